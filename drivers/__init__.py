@@ -1,0 +1,1 @@
+"""Models, tools and humans: all that touches the world."""

@@ -1,0 +1,114 @@
+"""Every error that Enactor raises on purpose.
+
+`BadInput` is the caller's mistake, `Refused` is a sound request that came at the wrong time, and
+`StoreError` is trouble with the database. Messages say where, what was found and what to try.
+"""
+
+from collections.abc import Sequence
+
+
+class EnactorError(Exception):
+    """The base of all the others."""
+
+
+class BadInput(EnactorError):
+    """The request cannot be right, whenever it is made."""
+
+
+class MalformedNet(BadInput):
+    def __init__(self, net: str, faults: Sequence[str]) -> None:
+        self.net, self.faults = net, tuple(faults)
+        super().__init__(f"Net {net!r} is malformed:" + "".join(f"\n  - {fault}" for fault in faults))
+
+
+class ColourMismatch(BadInput):
+    """A value does not belong to its colour, or would not come back from JSON as it went in."""
+
+    def __init__(self, where: str, field: str, problem: str) -> None:
+        self.where, self.field, self.problem = where, field, problem
+        super().__init__(f"{where}{f', field {field!r}' if field else ''}: {problem}")
+
+
+class UnknownId(BadInput):
+    """Nothing has this id, or several things start with it."""
+
+
+class Refused(EnactorError):
+    """The enactment's state does not allow this. Nothing was written."""
+
+
+class Stale(Refused):
+    """The workitem was decided, withdrawn or overtaken by its deadline."""
+
+
+class Owned(Refused):
+    def __init__(self, enactment: str, owner: str) -> None:
+        self.enactment, self.owner = enactment, owner
+        super().__init__(
+            f"Enactment {enactment!r} is being run by {owner}. Let it finish, or stop it and resume here."
+        )
+
+
+class LeaseLost(Refused):
+    def __init__(self, enactment: str) -> None:
+        self.enactment = enactment
+        super().__init__(
+            f"Another process took over enactment {enactment!r} after this one's lease ran out. "
+            "Nothing more was written from here."
+        )
+
+
+class NetChanged(Refused):
+    def __init__(self, enactment: str, differences: Sequence[str]) -> None:
+        self.enactment, self.differences = enactment, tuple(differences)
+        super().__init__(
+            f"Enactment {enactment!r} was started on a different net:"
+            + "".join(f"\n  - {difference}" for difference in differences)
+            + "\nResume it with the net that started it."
+        )
+
+
+class FiringError(EnactorError):
+    """A net's own code (a guard, key, delay, body or end condition) raised or broke its declaration."""
+
+    def __init__(self, transition: str | None, problem: str) -> None:
+        self.transition, self.problem = transition, problem
+        super().__init__(f"Transition {transition!r} {problem}" if transition else problem)
+
+
+class StoreError(EnactorError):
+    """The database could not be read or written. What it had acknowledged is safe."""
+
+
+class StoreBusy(StoreError):
+    """Someone else holds the write lock, and the caller asked not to wait."""
+
+
+class DamagedLog(StoreError):
+    """The stored events are not a history that Enactor could have written."""
+
+
+class DriverError(EnactorError):
+    """Raised by a driver to say that its work failed, and whether another attempt could help."""
+
+    def __init__(
+        self, message: str, *, retryable: bool = False, retry_after_seconds: float | None = None
+    ) -> None:
+        self.retryable, self.retry_after_seconds = retryable, retry_after_seconds
+        super().__init__(message)
+
+
+class Pause(EnactorError):
+    """Raised by a driver, before it does anything, when a limit is reached. Resuming asks it again."""
+
+    def __init__(self, limit: str, message: str) -> None:
+        self.limit = limit
+        super().__init__(message)
+
+
+def describe(error: BaseException) -> str:
+    """One storable line about an exception. Our own errors speak for themselves."""
+    text = str(error)
+    if not isinstance(error, EnactorError):
+        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return text[:10_000].encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""The event log: what is written, and the state that folding it gives. Needs no user code."""

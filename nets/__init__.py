@@ -1,0 +1,1 @@
+"""Agents as nets: their colours and the fragments they are built from."""

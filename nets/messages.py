@@ -1,0 +1,118 @@
+"""The dialog's colours: messages made of typed parts, in no vendor's format.
+
+These classes are part of the stored format. A new field needs a default, and none may be renamed.
+"""
+
+import operator
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+
+def sparse(default: Any) -> Any:
+    """A field whose empty default is left out of the JSON, so that it costs nothing in the store."""
+    return Field(default=default, exclude_if=operator.not_)
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Text(Frozen):
+    type: Literal["text"] = "text"
+    text: str
+    opaque: str | None = sparse(None)
+    """Data, such as a signature, that is sent back only to the model that made this part."""
+
+
+class Image(Frozen):
+    type: Literal["image"] = "image"
+    media_type: str
+    data: str
+    """Base64."""
+
+
+class Reasoning(Frozen):
+    type: Literal["reasoning"] = "reasoning"
+    text: str
+    opaque: str | None = sparse(None)
+
+
+class Call(Frozen):
+    type: Literal["call"] = "call"
+    id: str
+    name: str
+    arguments: dict[str, JsonValue]
+    problem: str | None = sparse(None)
+    """Why the call cannot run, such as arguments cut off in mid-stream. `arguments` is then empty."""
+    opaque: str | None = sparse(None)
+
+
+Content = Annotated[Text | Image, Field(discriminator="type")]
+
+
+class Output(Frozen):
+    """What a tool gave, when that is more than plain text."""
+
+    content: tuple[Content, ...]
+    is_error: bool = sparse(False)
+
+    @classmethod
+    def error(cls, text: str) -> "Output":
+        return cls(content=(Text(text=text),), is_error=True)
+
+
+class Result(Frozen):
+    type: Literal["result"] = "result"
+    call_id: str
+    content: tuple[Content, ...]
+    is_error: bool = sparse(False)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.content if isinstance(part, Text))
+
+
+Part = Annotated[Text | Image | Reasoning | Call | Result, Field(discriminator="type")]
+
+
+class Usage(Frozen):
+    """Tokens billed for one reply. Cached tokens count as input, and reasoning tokens as output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = sparse(0)
+    reasoning_tokens: int = sparse(0)
+
+
+class Message(Frozen):
+    """One entry in a dialog.
+
+    An assistant message with calls is followed by one tool message, which holds a result for each
+    call, in call order.
+    """
+
+    role: Literal["user", "assistant", "tool"]
+    parts: tuple[Part, ...]
+    model: str | None = sparse(None)
+    """Who wrote an assistant message, as `provider:name`."""
+    usage: Usage | None = sparse(None)
+    partial: bool = sparse(False)
+    """The reply was cut short, by the output limit or by an interruption."""
+
+    @classmethod
+    def user(cls, *content: str | Text | Image) -> "Message":
+        parts = tuple(Text(text=part) if isinstance(part, str) else part for part in content)
+        return cls(role="user", parts=parts)
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Call))
+
+    @property
+    def results(self) -> tuple[Result, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Result))
