@@ -1,0 +1,254 @@
+"""The agenda: a marking, and all that is enabled in it.
+
+Enabled bindings are of three sorts. Those of automatic transitions fire at once. Delayed ones sit on a
+timer until they are due. Those with a role are grouped into **choices**: the bindings of one role that
+compete for the same tokens.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from itertools import count
+from math import ceil
+
+from enactor.engine.arcs import Inscription
+from enactor.engine.colours import Value
+from enactor.engine.enabling import Index, Listing, Matcher, Urgent
+from enactor.engine.errors import FiringError, describe
+from enactor.engine.marking import Binding, Marking, Token
+from enactor.engine.net import Net
+from enactor.engine.transitions import Transition
+
+Choice = dict[str, Binding]
+"""The alternatives, by transition name. Never empty."""
+
+
+class Agenda:
+    """Methods that ask what is enabled run the net's own code, and may raise FiringError."""
+
+    def __init__(self, net: Net, constants: Mapping[str, Value], tokens: Iterable[Token] = ()) -> None:
+        self.net, self.constants = net, constants
+        self.marking = Marking(net.places)
+        self._reserved: set[str] = set()
+        self._matchers: dict[str, Matcher] = {
+            name: (Urgent if transition.urgent else Listing)(transition, constants, self._reserved)
+            for name, transition in net.transitions.items()
+        }
+        self._arcs_from: dict[str, list[tuple[Matcher, Index]]] = {name: [] for name in net.places}
+        for matcher in self._matchers.values():
+            for index in matcher.indexes:
+                self._arcs_from[index.arc.place.name].append((matcher, index))
+        self._telling_reads = _telling_reads(net.transitions.values())
+        self._unindexed: dict[str, Token] = {}
+        self._stirred = dict.fromkeys(self._matchers.values())
+        self._urgent: dict[Matcher, Binding] = {}
+        self._choices: dict[str, list[Binding]] = {}
+        self._changed: dict[str, None] = {}
+        self._due_ms: dict[Binding, int] = {}
+        self._timers: list[tuple[int, int, int, Binding]] = []
+        self._tickets = count()
+        self._waiting_on: defaultdict[str, dict[Binding, None]] = defaultdict(dict)
+        """For each token, the choices' and timers' bindings that hold it. Kept only if the net has timers."""
+        self._has_timers = any(each.after is not None for each in net.transitions.values())
+        self.move((), tokens)
+
+    def move(self, taken: Iterable[Token], made: Iterable[Token]) -> None:
+        """Change the marking. This runs none of the net's code, so it cannot fail half-way."""
+        for token in taken:
+            self.marking.remove(token)
+            self._reserved.discard(token.id)
+            if self._unindexed.pop(token.id, None) is None:
+                for matcher, index in self._arcs_from[token.place]:
+                    if matcher.remove(index, token):
+                        self._stirred[matcher] = None
+        for token in made:
+            self.marking.add(token)
+            self._unindexed[token.id] = token
+
+    def reserve(self, token_ids: Iterable[str], reserved: bool = True) -> None:
+        """Keep tokens from being taken by anything else, or free them. They stay in the marking."""
+        for token_id in token_ids:
+            if (token := self.marking.tokens.get(token_id)) and reserved != (token_id in self._reserved):
+                self._reserved ^= {token_id}
+                for matcher, index in self._arcs_from[token.place]:
+                    if index.arc.consumes and matcher.disturb(index, token):
+                        self._stirred[matcher] = None
+
+    def is_reserved(self, binding: Binding) -> bool:
+        return any(token.id in self._reserved for token in binding.taken)
+
+    def allows(self, binding: Binding) -> bool:
+        """Whether a binding that was enabled still is, reservations aside."""
+        self._index()
+        return self._matchers[binding.transition.name].allows(binding)
+
+    def has_ended(self) -> bool:
+        try:
+            return any(ending.holds(self.marking) for ending in self.net.endings)
+        except Exception as error:
+            raise FiringError(None, f"The net's end condition raised {describe(error)}") from error
+
+    def next_automatic(self) -> Binding | None:
+        self._index()
+        for matcher in [each for each in self._stirred if isinstance(each, Urgent)]:
+            if binding := matcher.first():
+                self._urgent[matcher] = binding
+            else:
+                self._urgent.pop(matcher, None)
+            del self._stirred[matcher]
+        if len(self._urgent) > 1:
+            return min(self._urgent.values(), key=lambda binding: binding.rank)
+        return next(iter(self._urgent.values()), None)
+
+    def next_due(self, now_ms: int) -> Binding | None:
+        """The automatic binding whose delay ran out first. Due bindings with a role join their choices."""
+        while (due_ms := self.due_ms()) is not None and due_ms <= now_ms:
+            binding = self._timers[0][-1]
+            if binding.transition.role is None:
+                return binding
+            del self._due_ms[binding]
+            self._offer(binding)
+        return None
+
+    def due_ms(self) -> int | None:
+        """When the next delay runs out."""
+        self._list()
+        while self._timers and self._timers[0][-1] not in self._due_ms:
+            heapq.heappop(self._timers)
+        return self._timers[0][0] if self._timers else None
+
+    def choice(self, key: str) -> Choice | None:
+        self._list()
+        bindings = self._choices.get(key)
+        if bindings is None:
+            return None
+        choice: Choice = {}
+        for binding in sorted(bindings, key=_oldest_read) if len(bindings) > 1 else bindings:
+            choice.setdefault(binding.transition.name, binding)
+        return choice
+
+    def changed_choices(self) -> list[str]:
+        """The keys of the choices that have come, gone or changed since the last call."""
+        self._list()
+        changed, self._changed = list(self._changed), {}
+        return changed
+
+    def deadline_ms(self, choice: Choice) -> int | None:
+        """When a timer will take away a token that this choice needs."""
+        needed = [token for binding in choice.values() for token in (*binding.taken, *binding.read)]
+        dues = [
+            self._due_ms[rival]
+            for token in needed
+            for rival in self._waiting_on.get(token.id, ())
+            if rival.transition.role is None and token in rival.taken
+        ]
+        return min(dues, default=None)
+
+    def _index(self) -> None:
+        for token in list(self._unindexed.values()):
+            for matcher, index in self._arcs_from[token.place]:
+                if matcher.add(index, token):
+                    self._stirred[matcher] = None
+            del self._unindexed[token.id]
+
+    def _list(self) -> None:
+        if self._unindexed:
+            self._index()
+        if not self._stirred:
+            return
+        for matcher in [each for each in self._stirred if isinstance(each, Listing)]:
+            gone, come = matcher.changes()
+            del self._stirred[matcher]
+            for binding in gone:
+                self._track(binding, waiting=False)
+                if self._due_ms.pop(binding, None) is None:
+                    self._retract(binding)
+            for binding in come:
+                self._track(binding, waiting=True)
+                if binding.transition.after is None:
+                    self._offer(binding)
+                else:
+                    self._schedule(binding)
+
+    def _schedule(self, binding: Binding) -> None:
+        if len(self._timers) > 2 * len(self._due_ms) + 16:  # Mostly timers that lost their race.
+            self._timers = sorted(timer for timer in self._timers if timer[-1] in self._due_ms)
+        due_ms = self._due_ms[binding] = _due_ms(binding)
+        heapq.heappush(self._timers, (due_ms, -binding.transition.priority, next(self._tickets), binding))
+
+    def _offer(self, binding: Binding) -> None:
+        key = self._key(binding)
+        self._choices.setdefault(key, []).append(binding)
+        self._changed[key] = None
+
+    def _retract(self, binding: Binding) -> None:
+        key = self._key(binding)
+        self._choices[key].remove(binding)
+        if not self._choices[key]:
+            del self._choices[key]
+        self._changed[key] = None
+
+    def _track(self, binding: Binding, *, waiting: bool) -> None:
+        if not self._has_timers:
+            return
+        for token in (*binding.taken, *binding.read):
+            holders = self._waiting_on[token.id]
+            if waiting:
+                holders[binding] = None
+            else:
+                del holders[binding]
+            if binding.transition.role is None and token in binding.taken:  # Their deadlines have moved.
+                self._changed |= {self._key(each): None for each in holders if each.transition.role}
+            if not holders:
+                del self._waiting_on[token.id]
+
+    def _key(self, binding: Binding) -> str:
+        """Names a choice by its role and tokens, so the name is the same after a restart."""
+        transition = binding.transition
+        key = f"{transition.role}:{' '.join([token.id for token in binding.taken])}"
+        for name in self._telling_reads[transition.name]:
+            key += f" ?{binding.tokens[name][0].id}"
+        return key if binding.taken else f"{key} {transition.name}"
+
+
+def _telling_reads(transitions: Iterable[Transition]) -> dict[str, list[str]]:
+    """For each transition, the read variables that tell one choice from another.
+
+    `assign(task=take(...), worker=read(...))` offers a choice for each worker. But a place that only some
+    of the rivals read must not split them: `approve`, which reads a budget, and `deny` are one choice.
+    """
+    rivals = defaultdict(list)
+    for each in transitions:
+        places = tuple(each.inputs[name].place for name in each.consuming)
+        rivals[each.role, places or each.name].append(each)
+    telling = {}
+    for group in rivals.values():
+        shared = set.intersection(*({each.inputs[name].place for name in each.reading} for each in group))
+        for each in group:
+            telling[each.name] = [name for name in each.reading if each.inputs[name].place in shared]
+    return telling
+
+
+def _oldest_read(binding: Binding) -> tuple[str, list[tuple[int, int]]]:
+    return binding.transition.name, [token.age for token in binding.read]
+
+
+def _due_ms(binding: Binding) -> int:
+    transition = binding.transition
+    try:
+        after = (
+            transition.after(binding.variables)
+            if isinstance(transition.after, Inscription)
+            else transition.after
+        )
+    except Exception as error:
+        raise FiringError(transition.name, f"raised in its delay: {describe(error)}") from error
+    if isinstance(after, timedelta):
+        newest_ms = max(token.at_ms for token in (*binding.taken, *binding.read))
+        return newest_ms + ceil(after.total_seconds() * 1000)
+    if isinstance(after, datetime) and after.tzinfo:
+        return ceil(after.timestamp() * 1000)
+    raise FiringError(
+        transition.name, f"gave {after!r} as its delay; give a timedelta, or a datetime with a zone"
+    )

@@ -1,0 +1,276 @@
+"""Finding a transition's enabled bindings, incrementally.
+
+A matcher keeps, for each input arc, the tokens which that arc admits, so a token is tested once, when
+it arrives. Those tokens are split into **partitions** that can be searched apart: by key if the
+transition joins, and otherwise by the value of the token on its first arc. A change to a partitioned arc
+disturbs one partition, which is why a join costs the same among 100 tokens as among 100,000. A change
+to any other arc disturbs them all.
+
+`Urgent` finds the one binding that an automatic transition should fire next, and looks no further.
+`Listing` keeps all bindings up to date, for transitions whose bindings wait: for a driver, or for time.
+"""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice
+
+from enactor.engine.arcs import ArcKind, Input, Inscription
+from enactor.engine.colours import Value
+from enactor.engine.errors import FiringError, describe
+from enactor.engine.marking import Binding, Token, Variables
+from enactor.engine.transitions import Transition
+
+MAX_SEARCH_STEPS = 500_000
+
+WHOLE: Hashable = object()
+"""The partition of the tokens on an arc that is not partitioned."""
+
+Bound = dict[str, tuple[Token, ...]]
+
+
+class Index:
+    """The tokens that one arc admits, by partition, oldest first."""
+
+    __slots__ = ("arc", "by_value", "name", "partition_of", "pools", "split")
+
+    def __init__(self, name: str, arc: Input, by_value: bool) -> None:
+        self.name, self.arc, self.by_value = name, arc, by_value
+        self.split = by_value or arc.key is not None
+        # A plain dict would walk over every deleted entry to find its oldest one.
+        self.pools: dict[Hashable, OrderedDict[str, Token]] = {}
+        self.partition_of: dict[str, Hashable] = {}
+
+    def add(self, token: Token) -> bool:
+        arc, partition = self.arc, token.value.identity if self.by_value else WHOLE
+        if arc.selective or arc.key is not None:
+            value = token.value.get()
+            if not arc.admits(value):
+                return False
+            if arc.key is not None:
+                partition = arc.key_of(value)
+        if (pool := self.pools.get(partition)) is None:
+            pool = self.pools[partition] = OrderedDict()
+        pool[token.id], self.partition_of[token.id] = token, partition
+        return True
+
+    def remove(self, token: Token) -> None:
+        partition = self.partition_of.pop(token.id)
+        del self.pools[partition][token.id]
+        if not self.pools[partition]:
+            del self.pools[partition]
+
+    def pool(self, partition: Hashable) -> Collection[Token]:
+        pool = self.pools.get(partition if self.split else WHOLE)
+        return pool.values() if pool else ()
+
+
+class Matcher:
+    def __init__(
+        self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]
+    ) -> None:
+        self.transition, self._constants, self._reserved = transition, constants, reserved
+        arcs = transition.inputs
+        keyed = [name for name, arc in arcs.items() if arc.key is not None and arc.required]
+        lead = next(iter(keyed or [name for name, arc in arcs.items() if arc.single]), None)
+        self.indexes = [Index(name, arc, name == lead and not keyed) for name, arc in arcs.items()]
+        self._lead = next((index for index in self.indexes if index.name == lead), None)
+        self._required = [index for index in self.indexes if index.arc.required]
+        self._disturbed: dict[Hashable, None] = {}
+        self._all_disturbed = True
+        self._steps = 0
+
+    def add(self, index: Index, token: Token) -> bool:
+        """Tell the matcher of a new token. Like `remove` and `disturb`, says whether it cares."""
+        try:
+            return index.add(token) and self.disturb(index, token)
+        except Exception as error:
+            raise self._raised(f"the arc of {index.name!r}", error) from error
+
+    def remove(self, index: Index, token: Token) -> bool:
+        if not self.disturb(index, token):
+            return False
+        index.remove(token)
+        return True
+
+    def disturb(self, index: Index, token: Token) -> bool:
+        if token.id not in index.partition_of:
+            return False
+        if index.split:
+            self._disturbed[index.partition_of[token.id]] = None
+        else:
+            self._all_disturbed = True
+        return True
+
+    def allows(self, binding: Binding) -> bool:
+        """Whether a binding that was once enabled still is, whoever has reserved its tokens."""
+        for index in self.indexes:
+            if any(token.id not in index.partition_of for token in binding.tokens[index.name]):
+                return False
+        lead = self._lead
+        partition = lead.partition_of[binding.tokens[lead.name][0].id] if lead else WHOLE
+        return all(
+            len(index.pool(partition)) == len(binding.tokens[index.name])
+            for index in self.indexes
+            if index.arc.kind in (ArcKind.INHIBIT, ArcKind.TAKE_ALL)
+        )
+
+    def _possible(self) -> bool:
+        return all(index.pools for index in self._required)
+
+    def _partitions(self) -> Iterable[Hashable]:
+        return self._lead.pools if self._lead else (WHOLE,)
+
+    def _search(self, partition: Hashable, position: int, bound: Bound) -> Iterator[Binding]:
+        """The partition's bindings, oldest first, one for each choice of values."""
+        if position == len(self.indexes):
+            binding = Binding.of(self.transition, bound, self._constants)
+            if self.transition.guard is None or self._ask("its guard", self.transition.guard, bound):
+                yield binding
+            return
+        index = self.indexes[position]
+        for tokens in self._candidates(index, partition, bound):
+            self._steps += 1
+            if self._steps > MAX_SEARCH_STEPS:
+                problem = f"has over {MAX_SEARCH_STEPS:,} ways to bind its tokens; join its arcs by key"
+                raise FiringError(self.transition.name, problem)
+            yield from self._search(partition, position + 1, {**bound, index.name: tokens})
+
+    def _candidates(self, index: Index, partition: Hashable, bound: Bound) -> Iterable[tuple[Token, ...]]:
+        arc, pool = index.arc, index.pool(partition)
+        if arc.kind is ArcKind.INHIBIT:
+            return () if pool else ((),)
+        reserved = self._reserved if arc.consumes else ()
+        if arc.kind is ArcKind.TAKE_ALL:
+            return () if any(token.id in reserved for token in pool) else (tuple(pool),)
+        used = {token.id for tokens in bound.values() for token in tokens}
+        open_tokens = (token for token in pool if token.id not in reserved and token.id not in used)
+        if arc.single:
+            return _distinct(islice(open_tokens, 1) if index.by_value else open_tokens)
+        wanted = self._ask("a count", arc.count, bound) if isinstance(arc.count, Inscription) else arc.count
+        if not isinstance(wanted, int) or wanted < 0:
+            raise FiringError(self.transition.name, f"computed {wanted!r} as the count of {index.name!r}")
+        return _selections(open_tokens, wanted) if len(pool) >= wanted else ()
+
+    def _ask(self, what: str, inscription: Inscription, bound: Bound) -> object:
+        try:
+            return inscription(Variables(self.transition, bound, self._constants))
+        except Exception as error:
+            raise self._raised(what, error) from error
+
+    def _raised(self, what: str, error: Exception) -> FiringError:
+        return FiringError(self.transition.name, f"raised in {what}: {describe(error)}")
+
+
+class Urgent(Matcher):
+    def __init__(
+        self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]
+    ) -> None:
+        super().__init__(transition, constants, reserved)
+        self._heap: list[tuple[tuple[int, int], int, Hashable]] = []
+        self._queued: dict[Hashable, int] = {}
+        self._tickets = count()
+        self._parked: dict[Hashable, None] = {} if self._lead else {WHOLE: None}
+        """Searched in vain, and not worth another look until something is disturbed."""
+
+    def remove(self, index: Index, token: Token) -> bool:
+        partition = index.partition_of.get(token.id)
+        cares = super().remove(index, token)
+        if cares and index.split and self._lead and partition not in self._lead.pools:
+            self._disturbed.pop(partition, None)
+            self._parked.pop(partition, None)
+        return cares
+
+    def first(self) -> Binding | None:
+        if not self._possible():
+            return None
+        self._requeue()
+        self._steps = 0
+        while self._heap:
+            _, ticket, partition = self._heap[0]
+            if self._queued.get(partition) == ticket:
+                if self._complete(partition):
+                    if binding := next(self._search(partition, 0, {}), None):
+                        return binding
+                    self._parked[partition] = None
+                del self._queued[partition]
+            heapq.heappop(self._heap)
+        return None
+
+    def _complete(self, partition: Hashable) -> bool:
+        return all(partition in index.pools for index in self._required if index.split)
+
+    def _requeue(self) -> None:
+        if self._all_disturbed:
+            self._disturbed |= self._parked
+        for partition in self._disturbed:
+            self._parked.pop(partition, None)
+            if self._complete(partition):
+                age = next(iter(self._lead.pool(partition))).age if self._lead else (0, 0)
+                ticket = self._queued[partition] = next(self._tickets)
+                heapq.heappush(self._heap, (age, ticket, partition))
+        self._disturbed, self._all_disturbed = {}, False
+
+
+class Listing(Matcher):
+    def __init__(
+        self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]
+    ) -> None:
+        super().__init__(transition, constants, reserved)
+        self._found: dict[Hashable, list[Binding]] = {}
+
+    def changes(self) -> tuple[list[Binding], list[Binding]]:
+        """The bindings that have gone, and those that have come, since the last call."""
+        possible, self._steps = self._possible(), 0
+        if self._all_disturbed:
+            self._disturbed = dict.fromkeys([*self._found, *(self._partitions() if possible else ())])
+        gone: list[Binding] = []
+        come: list[Binding] = []
+        for partition in self._disturbed:
+            before = {tuple(each.tokens.values()): each for each in self._found.pop(partition, ())}
+            for binding in self._search(partition, 0, {}) if possible else ():
+                kept = before.pop(tuple(binding.tokens.values()), None)
+                self._found.setdefault(partition, []).append(kept or binding)
+                if kept is None:
+                    come.append(binding)
+            gone += before.values()
+        self._disturbed, self._all_disturbed = {}, False
+        return gone, come
+
+
+def _distinct(tokens: Iterable[Token]) -> Iterator[tuple[Token]]:
+    seen = set()
+    for token in tokens:
+        if token.value.identity not in seen:
+            seen.add(token.value.identity)
+            yield (token,)
+
+
+def _selections(tokens: Iterator[Token], size: int) -> Iterator[tuple[Token, ...]]:
+    """Each multiset of `size` values once, made of its oldest tokens. The first costs only its size."""
+    oldest = tuple(islice(tokens, size))
+    if len(oldest) < size:
+        return
+    yield oldest
+    if size and (rest := list(tokens)):
+        groups: dict[Hashable, list[Token]] = {}
+        for token in (*oldest, *rest):
+            groups.setdefault(token.value.identity, []).append(token)
+        for chosen in _draw(list(groups.values()), size):
+            if (selection := tuple(sorted(chosen, key=lambda token: token.age))) != oldest:
+                yield selection
+
+
+def _draw(groups: Sequence[list[Token]], size: int) -> Iterator[list[Token]]:
+    left = [0] * (len(groups) + 1)
+    for position in reversed(range(len(groups))):
+        left[position] = left[position + 1] + len(groups[position])
+    stack: list[tuple[int, list[Token]]] = [(0, [])]
+    while stack:
+        position, chosen = stack.pop()
+        wanted = size - len(chosen)
+        if not wanted:
+            yield chosen
+        elif left[position] >= wanted:
+            group = groups[position]
+            stack += [(position + 1, chosen + group[:taken]) for taken in range(min(wanted, len(group)) + 1)]

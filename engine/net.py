@@ -1,0 +1,209 @@
+"""Defining a net."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+from enactor.engine.arcs import ANY, Inscription, Output, exactly
+from enactor.engine.colours import Colour, Value, colour_of
+from enactor.engine.errors import ColourMismatch, MalformedNet, describe
+from enactor.engine.places import Constant, Place
+from enactor.engine.transitions import Body, Transition, faults_of, read_signature
+
+if TYPE_CHECKING:
+    from enactor.engine.marking import Marking
+
+T = TypeVar("T")
+B = TypeVar("B", bound=Body)
+
+MAX_AUTOMATIC_FIRINGS = 10_000
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A condition on the marking that ends an enactment."""
+
+    marked: tuple[Place[Any], ...]
+    empty: tuple[Place[Any], ...]
+    predicate: "Callable[[Marking], object] | None"
+
+    def holds(self, marking: "Marking") -> bool:
+        return (
+            all(map(marking.count, self.marked))
+            and not any(map(marking.count, self.empty))
+            and (self.predicate is None or bool(self.predicate(marking)))
+        )
+
+
+class Fragment:
+    """Part of a net, whose names all get one prefix.
+
+    A reusable piece is a function that takes a fragment and the places that it shares with the rest.
+    """
+
+    def __init__(self, net: "Net", prefix: str) -> None:
+        self._net, self._prefix = net, prefix
+
+    def fragment(self, name: str) -> "Fragment":
+        return Fragment(self._net, f"{self._prefix}{name}.")
+
+    @overload
+    def place(self, name: str, colour: None = None, *, initial: Iterable[None] = ()) -> Place[None]: ...
+    @overload
+    def place(self, name: str, colour: type[T], *, initial: Iterable[T] = ()) -> Place[T]: ...
+    @overload
+    def place(self, name: str, colour: Any, *, initial: Iterable[Any] = ()) -> Place[Any]: ...
+    def place(self, name: str, colour: Any = None, *, initial: Iterable[Any] = ()) -> Place[Any]:
+        """Add a place. Without a colour its tokens are all None, as in a plain Petri net."""
+        name, faults = self._named(name)
+        if (
+            isinstance(initial, str | bytes | dict)
+            or not isinstance(initial, Iterable)
+            or hasattr(initial, "model_dump")
+        ):
+            faults, initial = [*faults, "initial must be a list of tokens"], ()
+        checked, values = _coloured(colour, initial, faults)
+        place = Place[Any](name, checked, values)
+        self._net._judge(f"place {name!r}", faults)
+        self._net.places.setdefault(name, place)
+        return place
+
+    def constant(self, name: str, colour: type[T], default: T = ANY) -> Constant[T]:
+        """Add a constant. Each enactment may give it another value, and must if it has no default."""
+        name, faults = self._named(name)
+        checked, values = _coloured(colour, () if default is ANY else [default], faults)
+        constant = Constant[T](name, checked, next(iter(values), None))
+        self._net._judge(f"constant {name!r}", faults)
+        self._net.constants.setdefault(name, constant)
+        return constant
+
+    def transition(
+        self,
+        *,
+        puts: Sequence[Place[Any] | Output] = (),
+        role: str | None = None,
+        guard: Callable[..., object] | None = None,
+        priority: int = 0,
+        after: timedelta | Callable[..., timedelta | datetime] | None = None,
+        standing: bool = False,
+        name: str | None = None,
+    ) -> Callable[[B], B]:
+        """Add the decorated function as a transition. It must be pure: its parameters in, tokens out.
+
+        With a `role` it waits for a driver or a person; without one it fires by itself, highest
+        `priority` first. `guard` and `after` ask for parameters by name. A delay counts from the newest
+        token bound. A `standing` offer, such as "send a message", is open without being waited for.
+        """
+        frame = inspect.currentframe()
+        scope = frame.f_back.f_locals if frame and frame.f_back else {}  # For postponed annotations.
+
+        def define(body: B) -> B:
+            full_name, faults = self._named(name or body.__name__)
+            listed = puts if isinstance(puts, Sequence) else [puts]
+            transition = Transition(
+                name=full_name,
+                body=body,
+                outputs=tuple(each if isinstance(each, Output) else exactly(1, each) for each in listed),
+                role=role,
+                guard=guard and Inscription(guard),
+                priority=priority,
+                after=Inscription(after) if callable(after) else after,
+                standing=standing,
+            )
+            faults += read_signature(transition, scope)
+            faults += faults_of(transition, {*self._net.places.values(), *self._net.constants.values()})
+            self._net._judge(f"transition {full_name!r}", faults)
+            self._net.transitions.setdefault(full_name, transition)
+            return body
+
+        return define
+
+    def _named(self, name: str) -> tuple[str, list[str]]:
+        full, net = f"{self._prefix}{name}", self._net
+        if not (isinstance(name, str) and name and full.isprintable()):
+            return full, ["a name must be printable text"]
+        taken = full in net.places or full in net.transitions or full in net.constants
+        return full, ["the name is already in use"] if taken else []
+
+
+class Net(Fragment):
+    """A coloured Petri net.
+
+    A faulty definition raises MalformedNet at once. Inside `with Net(...) as net:` the faults of all
+    definitions are gathered and raised together. Once a net has been used it cannot be changed.
+    """
+
+    def __init__(
+        self, name: str, *, version: str = "1", max_automatic_firings: int = MAX_AUTOMATIC_FIRINGS
+    ) -> None:
+        super().__init__(self, "")
+        self.name, self.version = name, str(version)
+        self.max_automatic_firings = max_automatic_firings
+        self.places: dict[str, Place[Any]] = {}
+        self.constants: dict[str, Constant[Any]] = {}
+        self.transitions: dict[str, Transition] = {}
+        self.endings: list[Ending] = []
+        self._faults: list[str] = []
+        self._gathering = self._sealed = False
+
+    def ends_when(
+        self, *conditions: "Place[Any] | Callable[[Marking], object]", empty: Sequence[Place[Any]] = ()
+    ) -> None:
+        """End as soon as these places are marked, these predicates hold and the `empty` places are.
+
+        Each call adds another way to end. An enactment also ends when nothing is left that could fire.
+        """
+        marked = tuple(each for each in conditions if isinstance(each, Place))
+        tests = [each for each in conditions if not isinstance(each, Place)]
+        known = set(self.places.values())
+        faults = [f"{each!r} is not a place of this net" for each in (*marked, *empty) if each not in known]
+        faults += [f"{each!r} is neither a place nor a predicate" for each in tests if not callable(each)]
+        self._judge("ends_when", faults if conditions or empty else ["it needs a condition"])
+        predicate = (lambda marking: all(test(marking) for test in tests)) if tests else None
+        self.endings.append(Ending(marked, tuple(empty), predicate))
+
+    def seal(self) -> Self:
+        """Finish the definition, or raise MalformedNet. Running or drawing a net does this."""
+        if self._faults:
+            raise MalformedNet(self.name, self._faults)
+        if not self.transitions:
+            raise MalformedNet(self.name, ["it has no transitions"])
+        self._sealed = True
+        return self
+
+    def __enter__(self) -> Self:
+        self._gathering = True
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._gathering = False
+        if kind is None:
+            self.seal()
+
+    def __repr__(self) -> str:
+        return f"<Net {self.name!r}: {len(self.places)} places, {len(self.transitions)} transitions>"
+
+    def _judge(self, what: str, faults: list[str]) -> None:
+        if self._sealed:
+            raise MalformedNet(self.name, [f"{what}: the net is already in use, so it cannot be changed"])
+        named = [f"{what}: {fault}" for fault in faults]
+        if named and not self._gathering:
+            raise MalformedNet(self.name, named)
+        self._faults += named
+
+
+def _coloured(annotation: Any, values: Iterable[Any], faults: list[str]) -> tuple[Colour, tuple[Value, ...]]:
+    try:
+        colour = colour_of(annotation)
+    except Exception as error:
+        faults.append(f"pydantic cannot use {annotation!r} as a colour: {describe(error).splitlines()[0]}")
+        return colour_of(Any), ()
+    written = []
+    for value in values:
+        try:
+            written.append(colour.write(value, "its value"))
+        except ColourMismatch as error:
+            faults.append(str(error))
+    return colour, tuple(written)

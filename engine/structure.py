@@ -1,0 +1,107 @@
+"""A net's structure as JSON: what the store keeps of it, and how two versions differ.
+
+Code is not structure. A body, guard or colour can be mended under a waiting enactment; stored tokens
+are checked against their colours when it resumes.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from enactor.engine.arcs import ANY, Input, Inscription
+from enactor.engine.net import Net
+from enactor.engine.transitions import Transition
+
+Json = dict[str, Any]
+
+_NOTES = frozenset({"colour", "variant", "schema", "guarded", "filtered"})
+"""Kept for readers who lack the code. A change in these alone is not a change of structure."""
+
+
+@dataclass(frozen=True)
+class Structure:
+    text: str
+    fingerprint: str
+
+    @property
+    def data(self) -> Json:
+        data: Json = json.loads(self.text)
+        return data
+
+
+_described: WeakKeyDictionary[Net, Structure] = WeakKeyDictionary()
+
+
+def structure_of(net: Net) -> Structure:
+    if net not in _described:
+        net.seal()
+        data = {
+            "name": net.name,
+            "version": net.version,
+            "places": {name: {"colour": place.colour.name} for name, place in net.places.items()},
+            "constants": {name: {"colour": constant.colour.name} for name, constant in net.constants.items()},
+            "transitions": {name: _transition(each) for name, each in net.transitions.items()},
+        }
+        text = json.dumps(data, separators=(",", ":"))
+        _described[net] = Structure(text, hashlib.sha256(text.encode()).hexdigest())
+    return _described[net]
+
+
+def differences(old: Json, new: Json) -> Iterator[str]:
+    """How a net's structure has changed, in words."""
+    for field in ("name", "version"):
+        if old[field] != new[field]:
+            yield f"its {field} was {old[field]!r} and is now {new[field]!r}"
+    for section in ("places", "constants", "transitions"):
+        yield from _compare(section.removesuffix("s"), old[section], new[section])
+
+
+def _compare(what: str, old: Json, new: Json) -> Iterator[str]:
+    yield from (f"{what} {name!r} was removed" for name in old if name not in new)
+    yield from (f"{what} {name!r} was added" for name in new if name not in old)
+    for name in (name for name in old if name in new):
+        for field in sorted((old[name].keys() | new[name].keys()) - _NOTES):
+            was, now = old[name].get(field), new[name].get(field)
+            if field in ("inputs", "free"):
+                part = "arc" if field == "inputs" else "free variable"
+                yield from _compare(f"{what} {name!r}: {part}", was, now)
+            elif was != now:
+                yield f"{what} {name!r}: {field} was {json.dumps(was)} and is now {json.dumps(now)}"
+
+
+def _transition(transition: Transition) -> Json:
+    outputs = [
+        {"places": [place.name for place in output.places], "least": output.least, "most": output.most}
+        for output in transition.outputs
+    ]
+    return {
+        "role": transition.role,
+        "priority": transition.priority,
+        "delayed": transition.after is not None,
+        "standing": transition.standing,
+        "guarded": transition.guard is not None,
+        "inputs": {name: _input(arc) for name, arc in transition.inputs.items()},
+        "outputs": sorted(outputs, key=lambda output: str(output["places"])),
+        "free": {
+            name: {"colour": free.colour.name, "schema": free.colour.schema, "required": free.default is None}
+            for name, free in transition.free.items()
+        },
+    }
+
+
+def _input(arc: Input) -> Json:
+    data: Json = {"kind": arc.kind.value, "place": arc.place.name}
+    if arc.count is not None:
+        data["count"] = "computed" if isinstance(arc.count, Inscription) else arc.count
+    if arc.variant is not None:
+        data["variant"] = arc.variant.__name__
+    if arc.equals is not ANY:
+        data["equals"] = arc.place.colour.write(arc.equals, "literal").text
+    if arc.key is not None:
+        data["keyed"] = True
+    if arc.where is not None:
+        data["filtered"] = True
+    return data

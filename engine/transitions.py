@@ -1,0 +1,211 @@
+"""Transitions: how a function's signature is read as arcs, and all that can be wrong with it."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from enactor.engine.arcs import ANY, ArcKind, Free, Input, Inscription, Output
+from enactor.engine.colours import Colour, Value, colour_of
+from enactor.engine.errors import ColourMismatch, describe
+from enactor.engine.places import Constant, Place, Tokens
+
+Body = Callable[..., Tokens | None]
+
+
+@dataclass(frozen=True)
+class FreeVariable:
+    colour: Colour
+    default: Value | None
+
+
+@dataclass(eq=False)
+class Transition:
+    name: str
+    body: Body
+    outputs: tuple[Output, ...]
+    role: str | None
+    guard: Inscription | None
+    priority: int
+    after: timedelta | Inscription | None
+    standing: bool
+    inputs: dict[str, Input] = field(default_factory=dict)
+    free: dict[str, FreeVariable] = field(default_factory=dict)
+    constants: dict[str, Constant[Any]] = field(default_factory=dict)
+
+    @cached_property
+    def urgent(self) -> bool:
+        """Whether it fires the moment it is enabled, before any driver or timer."""
+        return self.role is None and self.after is None
+
+    @cached_property
+    def consuming(self) -> tuple[str, ...]:
+        """Its variables that consume, by place, so that rivals list the same tokens in the same order."""
+        names = (name for name, arc in self.inputs.items() if arc.consumes)
+        return tuple(sorted(names, key=lambda name: self.inputs[name].place.name))
+
+    @cached_property
+    def reading(self) -> tuple[str, ...]:
+        names = (name for name, arc in self.inputs.items() if arc.kind is ArcKind.READ)
+        return tuple(sorted(names, key=lambda name: self.inputs[name].place.name))
+
+
+def read_signature(transition: Transition, scope: Mapping[str, Any]) -> Iterator[str]:
+    """Fill in a transition's variables from its body's parameters, yielding each fault."""
+    for name, parameter in inspect.signature(transition.body).parameters.items():
+        declared = parameter.default
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            yield f"parameter {name!r} must be one that can be passed by name"
+        elif isinstance(declared, Input):
+            transition.inputs[name] = declared
+            yield from _annotation_faults(name, declared, _annotation(transition.body, parameter, scope))
+        elif isinstance(declared, Constant):
+            transition.constants[name] = declared
+        elif not isinstance(declared, Free):
+            yield f"parameter {name!r} needs a default of take, read, take_all, inhibit, const or free"
+        elif (annotation := _annotation(transition.body, parameter, scope)) is ANY:
+            yield f"free variable {name!r} needs an annotation that can be resolved, as its colour"
+        else:
+            try:
+                colour = colour_of(annotation)
+                given = declared.default is not ANY
+                default = colour.write(declared.default, f"default of {name!r}") if given else None
+                transition.free[name] = FreeVariable(colour, default)
+            except ColourMismatch as error:
+                yield str(error)
+            except Exception as error:
+                yield f"free variable {name!r} has no usable colour: {describe(error).splitlines()[0]}"
+
+
+def faults_of(transition: Transition, known: Collection[object]) -> Iterator[str]:
+    """What is wrong with a transition, in a net that has the `known` places and constants."""
+    yield from _input_faults(transition, known)
+    yield from _output_faults(transition, known)
+    bound = {*transition.inputs, *transition.constants}
+    for what, inscription in (("guard", transition.guard), ("delay", transition.after)):
+        if isinstance(inscription, Inscription):
+            for name in inscription.needs:
+                if name not in bound:
+                    yield f"its {what} asks for {name!r}, which no arc or constant binds"
+    if inspect.iscoroutinefunction(transition.body):
+        yield "its body is async, but bodies are pure: give it a role, and do the work in a driver"
+    if transition.role is None and transition.free:
+        yield f"nobody can supply {', '.join(map(repr, transition.free))}: give the transition a role"
+    if transition.role is None and transition.standing:
+        yield "only a transition with a role can be a standing offer"
+    if transition.role is not None and not (
+        isinstance(transition.role, str) and transition.role.isprintable()
+    ):
+        yield f"its role must be a name, not {transition.role!r}"
+    if not isinstance(transition.priority, int):
+        yield f"its priority must be a whole number, not {transition.priority!r}"
+    if transition.urgent and all(arc.kind is ArcKind.READ for arc in transition.inputs.values()):
+        yield "it takes nothing and has no role, so it would fire for ever"
+    if transition.after is not None:
+        if not isinstance(transition.after, timedelta | Inscription):
+            yield f"its delay must be a timedelta or a function, not {transition.after!r}"
+        if not any(arc.consumes and arc.required for arc in transition.inputs.values()):
+            yield "its delay needs a token to count from, so it must take one"
+
+
+def _input_faults(transition: Transition, known: Collection[object]) -> Iterator[str]:
+    earlier = set(transition.constants)
+    for name, constant in transition.constants.items():
+        if constant not in known:
+            yield f"{name!r} uses constant {constant.name!r} of another net"
+    for name, arc in transition.inputs.items():
+        if not isinstance(arc.place, Place) or arc.place not in known:
+            yield f"{name!r} comes from {arc.place!r}, which is not a place of this net"
+            continue
+        members = _members(arc.place.colour.annotation)
+        if isinstance(arc.count, Inscription):
+            for needed in arc.count.needs:
+                if needed not in earlier:
+                    yield f"the count of {name!r} asks for {needed!r}, which no earlier parameter binds"
+        elif arc.count is not None and (not isinstance(arc.count, int) or arc.count < 1):
+            yield f"the count of {name!r} must be 1 or more, not {arc.count!r}"
+        if arc.variant is not None and not (
+            isinstance(arc.variant, type) and _overlap([arc.variant], members)
+        ):
+            yield f"{name!r} asks for the variant {arc.variant!r}, which {arc.place!r} cannot hold"
+        if arc.equals is not ANY:
+            try:
+                arc.place.colour.write(arc.equals, f"the literal of {name!r}")
+            except ColourMismatch as error:
+                yield str(error)
+        if isinstance(arc.key, str):
+            for member in [arc.variant] if arc.variant else members or ():
+                fields = getattr(member, "model_fields", None)
+                if fields is not None and arc.key not in fields and not hasattr(member, arc.key):
+                    yield f"{name!r} is keyed by {arc.key!r}, which {member.__name__} does not have"
+        earlier.add(name)
+    arcs = transition.inputs.values()
+    keyed = [arc for arc in arcs if arc.key is not None]
+    if keyed and not any(arc.required for arc in keyed):
+        yield "its key has no source: a take or a read must have a key too"
+    for name, arc in transition.inputs.items():
+        if arc.kind is ArcKind.TAKE_ALL and any(
+            other is not arc and other.place is arc.place and other.kind is not ArcKind.INHIBIT
+            for other in arcs
+        ):
+            yield f"{name!r} takes all of {arc.place!r}, so no other arc can bind a token there"
+
+
+def _output_faults(transition: Transition, known: Collection[object]) -> Iterator[str]:
+    places = [place for output in transition.outputs for place in output.places]
+    for place in places:
+        if not isinstance(place, Place) or place not in known:
+            yield f"it puts tokens in {place!r}, which is not a place of this net"
+    for place, times in Counter(place for place in places if isinstance(place, Place)).items():
+        if times > 1:
+            yield f"puts names {place.name!r} {times} times; write exactly({times}, ...) or many(...)"
+    for output in transition.outputs:
+        if not output.places or output.least < 0 or (output.most is not None and output.most < output.least):
+            yield "an output arc declares a count that no firing could meet"
+
+
+def _annotation(body: Body, parameter: inspect.Parameter, scope: Mapping[str, Any]) -> Any:
+    """A parameter's annotation, also when it is postponed, or ANY if there is none to be had."""
+    if parameter.annotation is parameter.empty:
+        return ANY
+    holder = type("Holder", (), {"__annotations__": {"it": parameter.annotation}})
+    try:
+        return get_type_hints(holder, getattr(body, "__globals__", {}), dict(scope), include_extras=True)[
+            "it"
+        ]
+    except (NameError, TypeError):
+        return ANY
+
+
+def _annotation_faults(name: str, arc: Input, annotation: Any) -> Iterator[str]:
+    if arc.single and annotation is not ANY and isinstance(arc.place, Place):
+        if not _overlap(_members(annotation), _members(arc.variant or arc.place.colour.annotation)):
+            wanted = getattr(annotation, "__name__", annotation)
+            yield f"{name!r} is annotated {wanted}, but {arc.place.name!r} holds {arc.place.colour.name}"
+
+
+def _members(annotation: Any) -> list[type] | None:
+    """The classes in a union, or None if the annotation is anything subtler."""
+    if hasattr(annotation, "__metadata__"):
+        return _members(annotation.__origin__)
+    origin = get_origin(annotation)
+    if origin in (Union, UnionType):
+        parts = [_members(each) for each in get_args(annotation)]
+        return None if None in parts else [member for part in parts for member in part or ()]
+    plain = type(None) if annotation is None else origin or annotation
+    return [plain] if isinstance(plain, type) and plain is not Any else None
+
+
+def _overlap(left: list[type] | None, right: list[type] | None) -> bool:
+    if left is None or right is None:
+        return True
+    try:
+        return any(
+            issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right
+        )
+    except TypeError:  # Protocols and typed dicts cannot be asked.
+        return True
