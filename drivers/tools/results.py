@@ -1,0 +1,75 @@
+"""Whatever a tool returns, made fit for the store and the model.
+
+By the time there is a value the tool has had its effect, so nothing here raises: a value that cannot
+be written as JSON is reported as well as it can be.
+"""
+
+import reprlib
+
+from pydantic_core import to_json
+
+from enactor.nets.messages import Image, Output, Text
+
+MAX_CHARACTERS = 50_000
+CUT_MARK = f"\n[Cut here: a result holds at most {MAX_CHARACTERS:,} characters.]"
+
+
+def storable(value: object) -> str | Output:
+    """Plain text where that says it all, otherwise an Output. Both are valid Unicode, and bounded."""
+    match value:
+        case str():
+            return clip(value)
+        case Output():
+            return _clip_output(value)
+        case Text() | Image():
+            return storable([value])
+        case list() | tuple() if _is_content(value):
+            parts = (Text(text=clip(part)) if isinstance(part, str) else part for part in value)
+            return _clip_output(Output(content=tuple(parts)))
+        case _:
+            return clip(_as_text(value))
+
+
+def clip(text: str, room: int = MAX_CHARACTERS) -> str:
+    """At most `room` characters, the mark of a cut included."""
+    if len(text) > room:
+        text = text[: max(room - len(CUT_MARK), 0)] + CUT_MARK
+    return well_formed(text)
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which file names can hold and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def _is_content(items: list[object] | tuple[object, ...]) -> bool:
+    return all(isinstance(item, str | Text | Image) for item in items) and any(
+        not isinstance(item, str) for item in items
+    )
+
+
+def _clip_output(output: Output) -> Output:
+    """The text parts share one allowance. Images are kept whole."""
+    room = MAX_CHARACTERS
+    parts: list[Text | Image] = []
+    for part in output.content:
+        if isinstance(part, Image):
+            parts.append(Image(media_type=well_formed(part.media_type), data=well_formed(part.data)))
+        elif room >= 0:
+            parts.append(Text(text=clip(part.text, room)))
+            room -= len(part.text)
+    return Output(content=tuple(parts), is_error=output.is_error)
+
+
+def _as_text(value: object) -> str:
+    try:
+        return to_json(value, fallback=repr).decode()
+    except Exception:
+        return f"The tool finished, but its result has no JSON form. In Python it is: {_repr(value)}"
+
+
+def _repr(value: object) -> str:
+    try:
+        return repr(value)
+    except Exception:
+        return reprlib.repr(value)  # Stops at a modest depth, and survives a __repr__ that raises.

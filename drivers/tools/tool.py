@@ -1,0 +1,289 @@
+"""Tools: what a model may call, and one checked call of one.
+
+A call has two steps, with an approval between them if it is risky. `Tool.prepare` validates and
+classifies it without any effect, and `Invocation.run` does the work.
+"""
+
+import asyncio
+import functools
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from pydantic import ValidationError
+
+from enactor.drivers.models.model import ToolSpec
+from enactor.drivers.tools.results import clip, storable, well_formed
+from enactor.drivers.tools.signature import Signature
+from enactor.engine.errors import BadInput, EnactorError, describe
+from enactor.engine.runtime.threads import invoke
+from enactor.nets.messages import Output
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+Arguments = Mapping[str, Any]
+
+MAX_FAULTS_LISTED = 20
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+"""The names that every vendor accepts."""
+
+
+class ToolError(EnactorError):
+    """A call failed or is not allowed. The message is meant for the model."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """Given to any parameter annotated with this class. The model never sees that parameter."""
+
+    enactment: str
+    key: str
+    """The idempotency key: the same for every attempt at this call, and for no other call."""
+    cancelled: threading.Event
+    """Set when the result is no longer wanted. A sync tool that takes long should watch it."""
+    deps: Any = None
+    """The user's own objects, such as a database connection. They are never stored."""
+
+
+class Tool(ABC):
+    """Something a model may call. A subclass says what the arguments are and does the work."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        risky: bool | Callable[[Arguments], object] = False,
+        read_only: bool = False,
+        idempotent: bool = False,
+        timeout_seconds: float | None = 60,
+        preview: Callable[[Arguments], str | None] | None = None,
+    ) -> None:
+        if not _NAME.fullmatch(name):
+            raise BadInput(
+                f"Model vendors reject the tool name {name!r}. Give it a name= of at most 64 ASCII letters, "
+                "digits, underscores and hyphens that starts with a letter or an underscore."
+            )
+        if not (isinstance(risky, bool) or callable(risky)):
+            raise BadInput(f"Tool {name!r} has risky={risky!r}. Give True, False or a predicate.")
+        if not (
+            timeout_seconds is None or (isinstance(timeout_seconds, int | float) and timeout_seconds > 0)
+        ):
+            raise BadInput(
+                f"Tool {name!r} has timeout_seconds={timeout_seconds!r}. "
+                "Give a positive number, or None for no limit."
+            )
+        self.name = name
+        self.read_only = read_only
+        self.idempotent = idempotent
+        self.timeout_seconds = timeout_seconds
+        self._risky, self._preview = risky, preview
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @property
+    @abstractmethod
+    def spec(self) -> ToolSpec: ...
+
+    @abstractmethod
+    def validate(self, arguments: Arguments) -> Arguments:
+        """Turn a model's JSON into the values that `call` takes, or raise ToolError."""
+
+    @abstractmethod
+    async def call(self, arguments: Arguments, context: ToolContext) -> object:
+        """Do the work. It may return or raise anything."""
+
+    @property
+    def may_be_risky(self) -> bool:
+        return self._risky is not False
+
+    @property
+    def retry_safe(self) -> bool:
+        """Whether a call that was cut off may run again without anyone being asked."""
+        return self.read_only or self.idempotent
+
+    def prepare(self, arguments: Arguments) -> "Invocation":
+        """Validate and classify a call. Raises ToolError if it is malformed or forbidden."""
+        values = self.validate(arguments)
+        return Invocation(self, values, self._is_risky(values))
+
+    def _is_risky(self, arguments: Arguments) -> bool:
+        if isinstance(self._risky, bool):
+            return self._risky
+        try:
+            return bool(self._risky(arguments))
+        except ToolError as error:
+            raise ToolError(clip(str(error))) from error
+        except (Exception, SystemExit):
+            return True  # A broken predicate must not open the gate.
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """A valid call that has not run yet."""
+
+    tool: Tool
+    arguments: Arguments
+    risky: bool
+
+    def preview(self) -> str | None:
+        """What a person should see before approving. It may read files, and never raises.
+
+        It is not cut short, since the part left out would be approved unseen.
+        """
+        if self.tool._preview is None:
+            return None
+        try:
+            text = self.tool._preview(self.arguments)
+            return None if text is None else well_formed(str(text))
+        except (Exception, SystemExit) as error:
+            return f"No preview: {_explain(error)}"
+
+    async def run(self, context: ToolContext) -> str | Output:
+        """The result, ready to store. A failure is a result too: only an interruption is raised."""
+        try:
+            return storable(await self.tool.call(self.arguments, context))
+        except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            return Output.error(_explain(error))
+
+
+class FunctionTool(Tool, Generic[P, R]):
+    """A Python function as a tool. Calling it calls the function, with no validation and no gate."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        risky: bool | Callable[..., object] = False,
+        preview: Callable[..., str | None] | None = None,
+        **options: Any,
+    ) -> None:
+        name = getattr(function, "__name__", repr(function)) if name is None else name
+        if isinstance(function, FunctionTool):
+            function = function._function
+        self._function: Callable[P, R] = function
+        self._description = description
+        self._signature = Signature(name, function, hidden=ToolContext)
+        super().__init__(
+            name,
+            risky=self._signature.adapt("risky", risky) if callable(risky) else risky,
+            preview=None if preview is None else self._signature.adapt("preview", preview),
+            **options,
+        )
+        self._options: dict[str, Any] = dict(
+            options, name=name, description=description, risky=risky, preview=preview
+        )
+        functools.update_wrapper(self, function, updated=())
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "FunctionTool[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "FunctionTool[Q, R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """A method declared with @tool becomes a tool of the instance that it is read from."""
+        if instance is None or not self._signature.is_method:
+            return self
+        return FunctionTool(MethodType(self._function, instance), **self._options)
+
+    @functools.cached_property
+    def spec(self) -> ToolSpec:
+        description = self._signature.description if self._description is None else self._description
+        return ToolSpec(self.name, description, self._signature.schema())
+
+    def validate(self, arguments: Arguments) -> Arguments:
+        try:
+            return self._signature.validate(arguments)
+        except BadInput:
+            raise  # The declaration is at fault, which the model cannot mend.
+        except Exception as error:
+            raise ToolError(clip(f"Invalid arguments for {self.name}:\n{_faults(error)}")) from error
+
+    async def call(self, arguments: Arguments, context: ToolContext) -> object:
+        return await invoke(self._function, **arguments, **dict.fromkeys(self._signature.hidden, context))
+
+
+@overload
+def tool(
+    function: Callable[P, R],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    risky: bool | Callable[..., object] = False,
+    read_only: bool = False,
+    idempotent: bool = False,
+    timeout_seconds: float | None = 60,
+    preview: Callable[..., str | None] | None = None,
+) -> FunctionTool[P, R]: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    risky: bool | Callable[..., object] = False,
+    read_only: bool = False,
+    idempotent: bool = False,
+    timeout_seconds: float | None = 60,
+    preview: Callable[..., str | None] | None = None,
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Offer a function, sync or async, to a model. Its signature and docstring describe it.
+
+    Args:
+        name: What the model calls it. The function's name by default.
+        description: Replaces the docstring's description.
+        risky: Whether a call needs approval: a flag, or a predicate that takes any of the validated
+            arguments by name. The predicate raises ToolError to forbid the call; if it raises
+            anything else, the call is risky.
+        read_only: It changes nothing, so it may run again after a crash or in a fork.
+        idempotent: Running it again with the same `ToolContext.key` has no further effect.
+        timeout_seconds: How long a call may take. None for no limit.
+        preview: Takes any of the arguments by name and gives the text shown to the approver.
+
+    Raises:
+        BadInput: No model could call this function as it is declared.
+    """
+    if function is None:
+        return functools.partial(FunctionTool, **options)
+    return FunctionTool(function, **options)
+
+
+def _faults(error: Exception) -> str:
+    if not isinstance(error, ValidationError):  # A user's validator broke, or the text is not Unicode.
+        return f"- {_explain(error)}"
+    lines = []
+    for fault in error.errors(include_url=False)[:MAX_FAULTS_LISTED]:
+        field = ".".join(map(str, fault["loc"])) or "arguments"
+        match fault["type"]:
+            case "missing":
+                lines.append(f"- {field}: required, but missing")
+            case "extra_forbidden":
+                lines.append(f"- {field}: no such argument")
+            case _:
+                lines.append(f"- {field}: {fault['msg']} (got {fault['input']!r:.80})")
+    if error.error_count() > len(lines):
+        lines.append(f"- and {error.error_count() - len(lines)} more")
+    return "\n".join(lines)
+
+
+def _explain(error: BaseException) -> str:
+    try:
+        return (clip(str(error)) if isinstance(error, ToolError) else describe(error)) or type(error).__name__
+    except Exception:  # Its __str__ is broken.
+        return type(error).__name__
