@@ -1,0 +1,148 @@
+"""The tools that read and change one file: read_file, write_file and edit_file."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from enactor.drivers.tools import textfile
+from enactor.drivers.tools.diff import unified_diff
+from enactor.drivers.tools.fence import Fence, reporting
+from enactor.drivers.tools.results import MAX_CHARACTERS
+from enactor.drivers.tools.textfile import LINE_END, UTF_8, WINDOWS_1252, Encoding, NotText
+from enactor.drivers.tools.tool import Tool, ToolContext, ToolError, tool
+
+PAGE_CHARACTERS = MAX_CHARACTERS - 300
+"""Leaves room for the notes, which a later cut would remove."""
+
+_changing = threading.Lock()
+"""The calls of one reply run in parallel. Without this, one of two edits to a file would be lost."""
+
+
+def file_tools(fence: Callable[[], Fence]) -> list[Tool]:
+    def risky_unless_forbidden(path: str) -> bool:
+        fence().resolve(path)  # Nobody should be asked to approve what cannot be done.
+        return True
+
+    def preview_write(path: str, content: str) -> str:
+        with reporting(path):
+            old, _ = _replaced(fence().resolve(path))
+        return unified_diff(path, old, _in_style_of(old, content))
+
+    def preview_edit(path: str, old_string: str, new_string: str) -> str:
+        with reporting(path):
+            old, _ = textfile.load(fence().resolve(path))
+        return unified_diff(path, old, _edit(path, old, old_string, new_string)[0])
+
+    @tool(read_only=True)
+    def read_file(
+        context: ToolContext,
+        path: str,
+        offset: Annotated[int, Field(ge=1)] = 1,
+        limit: Annotated[int, Field(ge=1)] = 200,
+    ) -> str:
+        """Read part of a text file. Each line comes after its number and a tab, which are not in the file.
+
+        Args:
+            path: The file, relative to the workspace.
+            offset: The first line to show, counting from 1.
+            limit: The most lines to show.
+        """
+        with reporting(path), textfile.open_lines(fence().resolve(path), context.cancelled) as opened:
+            lines, encoding = opened
+            page = "\n".join(_page(lines, offset, limit))
+        return f"{page}\n[Not UTF-8: read as Windows-1252.]" if encoding is WINDOWS_1252 else page
+
+    @tool(risky=risky_unless_forbidden, preview=preview_write)
+    def write_file(path: str, content: str) -> str:
+        """Create a file and its folders, or replace all of a file. To change part of one, use edit_file.
+
+        Args:
+            path: The file, relative to the workspace.
+            content: The whole text. An existing file keeps its encoding and line ends.
+        """
+        with reporting(path), _changing:
+            target = fence().resolve(path)
+            old, encoding = _replaced(target)
+            text = _in_style_of(old, content)
+            try:
+                data = encoding.encode(text)
+            except UnicodeEncodeError:  # None of the old text remains, so the file can change encoding.
+                data, encoding = UTF_8.encode(text), UTF_8
+            textfile.save(target, data)
+        return f"Wrote {len(data)} bytes to {path}, as {encoding.name}."
+
+    @tool(risky=risky_unless_forbidden, preview=preview_edit)
+    def edit_file(path: str, old_string: Annotated[str, Field(min_length=1)], new_string: str) -> str:
+        """Replace the first occurrence of some text in a file.
+
+        Args:
+            path: The file, relative to the workspace.
+            old_string: The exact text, with its indentation and without line numbers.
+            new_string: What to put in its place.
+        """
+        with reporting(path), _changing:
+            target = fence().resolve(path)
+            old, encoding = textfile.load(target)
+            new, report = _edit(path, old, old_string, new_string)
+            try:
+                textfile.save(target, encoding.encode(new))
+            except UnicodeEncodeError as error:
+                raise ToolError(
+                    f"{path} is in {encoding.name}, which has no {new[error.start]!r}. Nothing was changed."
+                ) from error
+        return report
+
+    return [read_file, write_file, edit_file]
+
+
+def _page(lines: Iterator[str], offset: int, limit: int) -> Iterator[str]:
+    room, number = PAGE_CHARACTERS, 0
+    for number, line in enumerate(lines, 1):
+        if number < offset:
+            continue
+        row = f"{number}\t{line}"
+        if number >= offset + limit or (len(row) > room and number > offset):
+            yield f"[Cut here. Read on with offset={number}.]"
+            return
+        yield row if len(row) <= room else f"{row[:room]} [The rest of this line is cut.]"
+        room -= len(row) + 1
+    if number < offset:
+        yield f"[The file ends at line {number}.]" if number else "[The file is empty.]"
+
+
+def _edit(path: str, text: str, old_string: str, new_string: str) -> tuple[str, str]:
+    """The edited text, and a report. A model cannot see line ends, so any kind matches any other."""
+    pattern = re.compile(LINE_END.pattern.join(map(re.escape, LINE_END.split(old_string))))
+    found = pattern.search(text)
+    if found is None:
+        raise ToolError(
+            f"old_string is not in {path}. Read the file again, and copy the text exactly: "
+            "with its spaces and tabs, and without line numbers."
+        )
+    before, after = text[: found.start()], text[found.end() :]
+    nearest_end = LINE_END.search(text, found.start()) or LINE_END.search(text)
+    replacement = LINE_END.sub(nearest_end[0], new_string) if nearest_end else new_string
+    report = f"Edited {path} at line {len(LINE_END.findall(before)) + 1}."
+    if others := len(pattern.findall(after)):
+        report += f" Later occurrences, left as they were: {others}."
+    return before + replacement + after, report
+
+
+def _replaced(path: Path) -> tuple[str | None, Encoding]:
+    """The text that writing to `path` would replace: None if there is no file."""
+    try:
+        return textfile.load(path)
+    except FileNotFoundError:
+        return None, UTF_8
+    except NotText as error:
+        return f"[{error}]\n", UTF_8
+
+
+def _in_style_of(old: str | None, content: str) -> str:
+    """Give `content` the old text's line ends, if that had one kind and `content` chose none."""
+    ends = set(LINE_END.findall(old or ""))
+    return content.replace("\n", ends.pop()) if len(ends) == 1 and "\r" not in content else content

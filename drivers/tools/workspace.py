@@ -1,0 +1,35 @@
+"""The built-in tools that act on a folder and on the web."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+
+from enactor.drivers.tools.fence import Fence
+from enactor.drivers.tools.files import file_tools
+from enactor.drivers.tools.search import search_tools
+from enactor.drivers.tools.shell import shell_tool
+from enactor.drivers.tools.tool import Tool
+from enactor.drivers.tools.web import web_tool
+from enactor.engine.errors import BadInput
+
+
+def workspace_tools(
+    root: str | Path = ".", *, protect: Iterable[Path] = (), allow_private_hosts: bool = False
+) -> list[Tool]:
+    """run_bash, read_file, write_file, edit_file, list_files, glob_files, grep and webfetch.
+
+    Args:
+        root: The folder that the file tools stay inside. run_bash starts there, but is not confined.
+        protect: Store files that the file tools must not see, beside any `.enactor` folder.
+        allow_private_hosts: Let webfetch reach loopback, private and link-local addresses.
+    """
+    folder = Path(root).expanduser().resolve()
+    if not folder.is_dir():
+        raise BadInput(f"The workspace {folder} is not a folder. Create it, or name another.")
+    fence = functools.partial(Fence, folder, [Path(store).absolute() for store in protect])
+    return [
+        shell_tool(folder),
+        *file_tools(fence),
+        *search_tools(fence),
+        web_tool(allow_private_hosts=allow_private_hosts),
+    ]
