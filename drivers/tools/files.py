@@ -119,17 +119,27 @@ def _edit(path: str, text: str, old_string: str, new_string: str) -> tuple[str, 
     pattern = re.compile(LINE_END.pattern.join(map(re.escape, LINE_END.split(old_string))))
     found = pattern.search(text)
     if found is None:
-        raise ToolError(
-            f"old_string is not in {path}. Read the file again, and copy the text exactly: "
-            "with its spaces and tabs, and without line numbers."
-        )
+        raise ToolError(f"old_string is not in {path}. {_advice(text, old_string)}")
     before, after = text[: found.start()], text[found.end() :]
     nearest_end = LINE_END.search(text, found.start()) or LINE_END.search(text)
     replacement = LINE_END.sub(nearest_end[0], new_string) if nearest_end else new_string
-    report = f"Edited {path} at line {len(LINE_END.findall(before)) + 1}."
+    report = f"Edited {path} at line {_line_of(found)}."
     if others := len(pattern.findall(after)):
         report += f" Later occurrences, left as they were: {others}."
     return before + replacement + after, report
+
+
+def _advice(text: str, old_string: str) -> str:
+    """Trailing spaces and tabs are easy to miss, so show them. Guessing could spoil an indentation."""
+    words = old_string.split()
+    if words and (near := re.search(r"\s+".join(map(re.escape, words)), text)):
+        actual = LINE_END.sub("\n", near[0])
+        return f"Only white space differs at line {_line_of(near)}, where the file has {actual!r}."
+    return "Read the file again, and copy the text exactly, without line numbers."
+
+
+def _line_of(match: re.Match[str]) -> int:
+    return len(LINE_END.findall(match.string, 0, match.start())) + 1
 
 
 def _replaced(path: Path) -> tuple[str | None, Encoding]:

@@ -115,6 +115,12 @@ async def test_edit_that_cannot_be_made_changes_nothing(old, new, complaint, roo
     assert (root / "a").read_bytes() == b"caf\xe9\r\n"
 
 
+async def test_edit_that_misses_by_white_space_shows_what_is_there(root, model):
+    (root / "a").write_bytes(b"top\r\none  \r\n\ttwo\r\n")
+    text = await model.fail("edit_file", path="a", old_string="one\n    two", new_string="")
+    assert text.endswith(r"at line 2, where the file has 'one  \n\ttwo'.")
+
+
 async def test_write_moves_to_utf8_when_the_old_encoding_cannot_hold_the_text(root, model):
     (root / "a").write_bytes(b"caf\xe9")
     assert "UTF-8" in await model.call("write_file", path="a", content="茶")
