@@ -1,0 +1,53 @@
+"""What HTTP statuses and retry headers mean, whichever vendor sends them."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from enactor.drivers.models.model import Fault, ModelError
+
+_FAULTS: dict[int, Fault] = {
+    401: "auth",
+    402: "billing",
+    403: "auth",
+    408: "server",
+    409: "server",
+    413: "overflow",
+    429: "rate_limit",
+}
+
+
+class NotFound(ModelError):
+    """The server has no such model, or no such path."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("rejected", message)
+
+
+def from_status(status: int, message: str, fault: Fault | None = None) -> ModelError:
+    """The error for a status. A wire that can tell more from the body names the `fault` itself."""
+    if status == 404 and fault is None:
+        return NotFound(message)
+    fault = fault or _FAULTS.get(status, "server" if status >= 500 else "rejected")
+    return ModelError(fault, message, retryable=fault in ("rate_limit", "server"))
+
+
+def obey_retry_headers(error: ModelError, headers: Mapping[str, str], now: datetime) -> ModelError:
+    """Let the server say whether and when to try again. `headers` is looked up by lower-case names."""
+    error.retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), error.retryable)
+    if (seconds := _retry_after_seconds(headers, now)) is not None:
+        error.retry_after_seconds = max(seconds, 0)
+    return error
+
+
+def _retry_after_seconds(headers: Mapping[str, str], now: datetime) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(amount := float(headers[name])):
+                return amount / per_second
+    with suppress(KeyError, ValueError, OverflowError):
+        date = parsedate_to_datetime(headers["retry-after"])
+        return (date.replace(tzinfo=date.tzinfo or UTC) - now).total_seconds()
+    return None

@@ -1,0 +1,97 @@
+"""A model behind an HTTP API: it finds the key, makes the attempt, and words the failure."""
+
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from enactor.drivers.models.faults import NotFound
+from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.replies import storable
+from enactor.drivers.models.settings import Settings, fits_header
+from enactor.drivers.models.wire import Wire
+from enactor.nets.messages import Message
+
+MAX_QUOTE_CHARACTERS = 800
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    """A kind of server. In the advice, `{name}` stands for the model's name."""
+
+    wire: Callable[[Settings], Wire]
+    default_url: str
+    url_variable: str | None = None
+    key_variable: str | None = None
+    if_unreachable: str = "Check the network and the base URL, and start the server if it is yours."
+    if_not_found: str = "Check that the server has a model named {name}, and that the base URL is right."
+    if_overflow: str = "Shorten the dialog, or use a model with a larger context window."
+
+
+class RemoteModel:
+    def __init__(self, provider: Provider, settings: Settings) -> None:
+        self._provider, self._settings, self._wire = provider, settings, provider.wire(settings)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name} at {self._settings.public_url}>"
+
+    @property
+    def name(self) -> str:
+        return self._settings.spec
+
+    def settings(self) -> dict[str, Any]:
+        return self._settings.public()
+
+    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
+        from enactor.drivers.models.transport import exchange  # httpx is slow to import.
+
+        key = self._key()
+        try:
+            return await exchange(self._wire, self._settings, key, request, preview)
+        except ModelError as error:
+            failure = self._explain(error, key)
+        raise failure  # Out here it has no context, which would still hold the secrets.
+
+    def _key(self) -> str | None:
+        """Looked up for each request, so that a model can be named and inspected without its key."""
+        settings, variable = self._settings, self._provider.key_variable
+        from_environment = os.environ.get(variable, "") if variable else ""
+        key = (from_environment if settings.api_key is None else settings.api_key).strip()
+        if not fits_header(key):
+            raise ModelError(
+                "auth", f"{self.name}: the key is not one line of ASCII text. {self._key_advice()}"
+            )
+        at_vendor = settings.public_url.startswith(self._provider.default_url)
+        has_login = settings.basic_token or "authorization" in map(str.lower, settings.headers)
+        if variable and at_vendor and not (key or has_login):
+            raise ModelError("auth", f"{self.name} needs a key. Set {variable}.")
+        return key or None
+
+    def _explain(self, error: ModelError, key: str | None) -> ModelError:
+        # Secrets go first: shortening could leave half of one, which would no longer be recognised.
+        cause = " ".join(self._settings.scrub(str(error), key).split())
+        cause = "".join(filter(str.isprintable, storable(cause[: MAX_QUOTE_CHARACTERS + 1])))
+        ending = "..." if len(cause) > MAX_QUOTE_CHARACTERS else "" if cause.endswith(".") else "."
+        return ModelError(
+            error.fault,
+            f"{self.name} at {self._settings.public_url}: {cause}{ending} {self._advice(error)}".rstrip(),
+            retryable=error.retryable,
+            retry_after_seconds=error.retry_after_seconds,
+        )
+
+    def _advice(self, error: ModelError) -> str:
+        if isinstance(error, NotFound):
+            advice = self._provider.if_not_found
+        else:
+            advice = {
+                "unreachable": self._provider.if_unreachable,
+                "overflow": self._provider.if_overflow,
+                "auth": self._key_advice(),
+                "billing": "Check the account's credit and spending limit.",
+            }.get(error.fault, "")
+        return advice.format(name=shlex.quote(self._settings.name))
+
+    def _key_advice(self) -> str:
+        variable = self._provider.key_variable
+        return f"Check {variable}." if variable and self._settings.api_key is None else "Check api_key."

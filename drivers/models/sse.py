@@ -1,0 +1,68 @@
+"""Server-sent events, from bytes.
+
+Lines are split before they are decoded, and only at CR and LF: Unicode's other line breaks are legal
+inside JSON strings, and a chunk may end in the middle of a character.
+"""
+
+from codecs import BOM_UTF8
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Event:
+    data: str
+    name: str = "message"
+
+
+class EventParser:
+    """Takes a body in chunks of any size, and gives the same events however it was cut."""
+
+    def __init__(self) -> None:
+        self._unended = bytearray()
+        self._after_cr = False
+        self._name = ""
+        self._data: list[str] = []
+        self._unframed: list[str] = []
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        events = []
+        for piece in chunk.splitlines(keepends=True):
+            self._unended += piece
+            if piece.endswith((b"\r", b"\n")):
+                events += self._end_line()
+        return events
+
+    def close(self) -> list[Event]:
+        """Give what the end of the body left open.
+
+        Text outside any event comes last, as an event named `unframed`. That is how a plain JSON answer
+        to a stream request arrives, and an error that a server writes bare into its stream.
+        """
+        events = self._end_line() + self._end_event()
+        if self._unframed:
+            events.append(Event("\n".join(self._unframed), "unframed"))
+        return events
+
+    def _end_line(self) -> list[Event]:
+        line = self._unended.removeprefix(BOM_UTF8).rstrip(b"\r\n").decode(errors="replace")
+        self._unended.clear()
+        if not line.strip():
+            return self._end_event()
+        field, _, value = line.partition(":")
+        if field == "data":
+            self._data.append(value.removeprefix(" "))
+        elif field == "event":
+            self._name = value.strip()
+        elif field not in ("", "id", "retry"):
+            self._unframed.append(line)
+        return []
+
+    def _end_event(self) -> list[Event]:
+        event = Event("\n".join(self._data), self._name or "message")
+        self._name, self._data = "", []
+        return [event] if event.data else []

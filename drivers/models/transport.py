@@ -1,0 +1,111 @@
+"""One HTTP exchange with a model's server, in any protocol."""
+
+import asyncio
+import json
+import ssl
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+import httpx
+
+from enactor.drivers.models.clients import borrow_client
+from enactor.drivers.models.faults import obey_retry_headers
+from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.settings import Settings
+from enactor.drivers.models.sse import Event, EventParser
+from enactor.drivers.models.wire import Reader, Wire
+from enactor.engine.errors import describe
+from enactor.nets.messages import Message
+
+MAX_REPLY_BYTES = 128 * 2**20
+MAX_ERROR_BYTES = 2**16
+LINGER_SECONDS = 0.25
+"""How long a response may take to close after its last event. Only a closed one frees its connection."""
+
+
+async def exchange(
+    wire: Wire, settings: Settings, key: str | None, request: Request, preview: Callable[[Delta], None]
+) -> Message:
+    """Post the request and read the reply. However this ends, no response is left open.
+
+    The timeout runs from one event to the next, so a slow model may take as long as it keeps writing.
+    Keep-alive comments are not events. Errors may quote secrets: the caller hides them.
+    """
+    reader, patience = wire.reader(request), settings.timeout_seconds
+    body = json.dumps(wire.body(request), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    try:
+        url = httpx.URL(wire.url())
+    except httpx.InvalidURL as error:
+        raise ModelError("rejected", f"the base URL is unusable ({error})") from None
+    headers = httpx.Headers({"Content-Type": "application/json", **wire.headers(key)})
+    if settings.basic_token:  # Moved out of the URL, which httpx logs.
+        headers["Authorization"] = f"Basic {settings.basic_token}"
+        url = url.copy_with(userinfo=b"")
+    headers.update(settings.headers)
+
+    try:
+        async with (
+            borrow_client(url) as client,
+            asyncio.timeout(patience) as deadline,
+            client.stream("POST", url, content=body, headers=headers) as response,
+        ):
+            if not response.is_success:
+                refusal = wire.error(response.status_code, await _error_body(response))
+                raise obey_retry_headers(refusal, response.headers, datetime.now(UTC))
+            await _read_events(response, reader, preview, deadline, patience)
+    except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
+        if not reader.complete:
+            raise _transport_error(error, settings) from None
+    return reader.message()
+
+
+async def _read_events(
+    response: httpx.Response,
+    reader: Reader,
+    preview: Callable[[Delta], None],
+    deadline: asyncio.Timeout,
+    patience: float,
+) -> None:
+    def deliver(events: Sequence[Event]) -> None:
+        for event in events:
+            for delta in reader.read(event):
+                preview(delta)
+
+    parser, loop, size = EventParser(), asyncio.get_running_loop(), 0
+    async for chunk in response.aiter_bytes():
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            raise ModelError(
+                "broken", f"the reply ran past {MAX_REPLY_BYTES >> 20} MiB. Set max_output_tokens"
+            )
+        if not reader.ended and (events := parser.feed(chunk)):
+            deliver(events)
+            if not deadline.expired():
+                deadline.reschedule(loop.time() + (LINGER_SECONDS if reader.ended else patience))
+    deliver(parser.close())
+
+
+async def _error_body(response: httpx.Response) -> str:
+    """As much of the explanation as arrives. The status stands without it."""
+    body = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_ERROR_BYTES:
+                break
+    except httpx.RequestError:
+        pass
+    if response.has_redirect_location:
+        return f"it redirects to {response.headers['location'].partition('?')[0]}, so correct the base URL"
+    return body.decode(errors="replace")
+
+
+def _transport_error(error: Exception, settings: Settings) -> ModelError:
+    if isinstance(error, TimeoutError):
+        silence = f"the server sent nothing for {settings.timeout_seconds:g} s"
+        return ModelError("server", f"{silence}. If the model is slow, raise timeout_seconds", retryable=True)
+    if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        return ModelError("broken", f"the connection broke ({describe(error)})", retryable=True)
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        remedy = "If it comes from a private authority, set SSL_CERT_FILE"
+        return ModelError("rejected", f"the server's certificate is not trusted ({error}). {remedy}")
+    return ModelError("unreachable", f"cannot connect ({describe(error)})", retryable=True)
