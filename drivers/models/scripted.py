@@ -1,0 +1,126 @@
+"""A model that says what a test tells it to."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeGuard
+
+from pydantic import JsonValue
+
+from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.pairing import PairingCheck
+from enactor.engine.errors import BadInput
+from enactor.nets.messages import Call, Message, Reasoning, Text, Usage
+
+
+def call(name: str, /, **arguments: JsonValue) -> Call:
+    """A call for a script. It gets its id when it is played."""
+    return Call(id="", name=name, arguments=arguments)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A step of a script in full. With an `error`, any text is previewed first, as in a broken stream."""
+
+    text: str = ""
+    reasoning: str = ""
+    calls: Sequence[Call] = ()
+    delay_seconds: float = 0
+    usage: Usage | None = None
+    error: Exception | None = None
+
+
+Step: TypeAlias = str | Call | Sequence[Call] | Reply | Exception
+Playwright: TypeAlias = Callable[[Sequence[Message]], Step | Awaitable[Step]]
+
+
+class Scripted:
+    """Plays a list of steps in order, or asks a function of the dialog for each one.
+
+        Scripted([call("refund", order="17"), "Refunded."])
+        Scripted(lambda dialog: "Refunded." if dialog[-1].results else call("refund", order="17"))
+
+    A list spends one step on each request, even one that is then cancelled. A function keeps no place, so
+    it stays right across a restart or a fork. It runs on the event loop, and must not block.
+    """
+
+    def __init__(self, script: Iterable[Step] | Playwright, name: str = "model") -> None:
+        if isinstance(script, str | Call | Reply | Exception):
+            raise BadInput("A script is a list of steps or a function. Put a single step in a list.")
+        self.requests: list[Request] = []
+        self._name = name
+        self._script = script if callable(script) else [_as_reply(step) for step in script]
+        self._played = 0
+        self._pairing = PairingCheck()
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}>"
+
+    @property
+    def name(self) -> str:
+        return f"scripted:{self._name}"
+
+    def settings(self) -> dict[str, Any]:
+        return {"provider": "scripted", "name": self._name}
+
+    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
+        self.requests.append(request)
+        if problem := self._pairing.problem(request.dialog):
+            raise ModelError("rejected", f"{self.name} refuses this dialog, as a real API would: {problem}.")
+        reply = await self._next(request.dialog)
+        await asyncio.sleep(reply.delay_seconds)
+        for word in _words(reply.reasoning):
+            preview(Delta("reasoning", word))
+        for word in _words(reply.text):
+            preview(Delta("text", word))
+        if reply.error is not None:
+            raise reply.error
+        return self._message(reply, position=len(request.dialog))
+
+    async def _next(self, dialog: Sequence[Message]) -> Reply:
+        if callable(self._script):
+            step = self._script(dialog)
+            return _as_reply(await step if inspect.isawaitable(step) else step)
+        if self._played == len(self._script):
+            raise ModelError(
+                "rejected",
+                f"The script of {self.name} is exhausted: it was asked for step {self._played + 1} "
+                f"of {self._played}. Add a step, or give a function of the dialog.",
+            )
+        self._played += 1
+        return self._script[self._played - 1]
+
+    def _message(self, reply: Reply, position: int) -> Message:
+        if not (reply.text.strip() or reply.calls):
+            raise ModelError("empty", f"{self.name} gave a reply with no text and no call.")
+        parts: list[Reasoning | Text | Call] = [Reasoning(text=reply.reasoning)] if reply.reasoning else []
+        if reply.text:
+            parts.append(Text(text=reply.text))
+        for index, each in enumerate(reply.calls):
+            parts.append(each.model_copy(update={"id": each.id or f"call_{position}_{index}"}, deep=True))
+        return Message(role="assistant", parts=tuple(parts), model=self.name, usage=reply.usage)
+
+
+def _as_reply(step: object) -> Reply:
+    match step:
+        case str():
+            return Reply(text=step)
+        case Exception():
+            return Reply(error=step)
+        case Call():
+            return Reply(calls=[step])
+        case Reply() if _are_calls(step.calls):
+            return step
+        case _ if _are_calls(step):
+            return Reply(calls=tuple(step))
+    raise BadInput(f"A script's step is text, a call, a list of calls, a Reply or an error, not {step!r}.")
+
+
+def _are_calls(items: object) -> TypeGuard[Sequence[Call]]:
+    return isinstance(items, Sequence) and all(isinstance(item, Call) for item in items)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\S+\s*|\s+", text)
