@@ -1,0 +1,101 @@
+"""Models by name. A new provider is one more entry in `PROVIDERS`."""
+
+import copy
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from enactor.drivers.models.model import Model
+from enactor.drivers.models.openai_chat import ChatCompletions
+from enactor.drivers.models.remote import Provider, RemoteModel
+from enactor.drivers.models.settings import Settings, without_secrets
+from enactor.engine.errors import BadInput
+
+DEFAULT_MODEL = "llama3.1"
+
+PROVIDERS = {
+    "ollama": Provider(
+        wire=ChatCompletions,
+        default_url="http://localhost:11434/v1",
+        url_variable="OLLAMA_URL",
+        if_unreachable="Run `ollama serve`, or set OLLAMA_URL to where Ollama is running.",
+        if_not_found="Run `ollama pull {name}`, or choose a model from `ollama list`.",
+        if_overflow="Shorten the dialog, or restart Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
+    ),
+    "openai": Provider(
+        wire=ChatCompletions, default_url="https://api.openai.com/v1", key_variable="OPENAI_API_KEY"
+    ),
+}
+
+_STORED_OPTIONS = ("base_url", "temperature", "max_output_tokens", "timeout_seconds", "extra_body")
+
+
+def model(
+    spec: str | None = None,
+    *,
+    base_url: str | None = None,
+    temperature: float | None = None,
+    max_output_tokens: int | None = None,
+    timeout_seconds: float = 120,
+    headers: Mapping[str, str] | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+    api_key: str | None = None,
+) -> Model:
+    """The model that `spec` names as `PROVIDER:NAME`, or else the one in AGENT_MODEL.
+
+    What is not set is not sent. Nothing is contacted, and no key is needed, until the first request.
+    Raises BadInput for an unknown provider or an unusable setting.
+    """
+    provider_name, name = _split(_default_spec() if spec is None else spec)
+    provider = PROVIDERS[provider_name]
+    settings = Settings(
+        provider=provider_name,
+        name=name,
+        base_url=base_url or _configured_url(provider),
+        temperature=temperature,
+        max_output_tokens=max_output_tokens,
+        timeout_seconds=timeout_seconds,
+        headers=dict(headers or {}),
+        extra_body=copy.deepcopy(dict(extra_body or {})),
+        api_key=api_key,
+    )
+    return RemoteModel(provider, settings)
+
+
+def from_settings(settings: Mapping[str, Any]) -> Model:
+    """The model whose `settings()` these are.
+
+    Secrets were never in them. The key comes from the environment, as does a URL's password or query if
+    the provider's variable still names the same server. Headers are gone.
+    """
+    spec = f"{settings.get('provider')}:{settings.get('name', '')}"
+    if settings.get("provider") == "scripted":
+        raise BadInput(f"Model {spec!r} is a script, which is not stored. Resume from the code that made it.")
+    options = {option: settings[option] for option in _STORED_OPTIONS if option in settings}
+    configured = _configured_url(PROVIDERS[_split(spec)[0]])
+    with suppress(ValueError):  # A malformed variable names no server.
+        if options.get("base_url") == without_secrets(configured):
+            options["base_url"] = configured
+    return model(spec, **options)
+
+
+def _default_spec() -> str:
+    """AGENT_MODEL may also be a bare Ollama name, which can hold a colon of its own."""
+    spec = os.environ.get("AGENT_MODEL", "").strip() or DEFAULT_MODEL
+    return spec if spec.partition(":")[0] in PROVIDERS else f"ollama:{spec}"
+
+
+def _split(spec: str) -> tuple[str, str]:
+    provider, _, name = spec.partition(":")
+    if provider not in PROVIDERS:
+        raise BadInput(
+            f"Unknown provider {provider!r} in model {spec!r}. "
+            f"Write PROVIDER:NAME, as in ollama:{DEFAULT_MODEL}. The providers are: {', '.join(PROVIDERS)}."
+        )
+    return provider, name
+
+
+def _configured_url(provider: Provider) -> str:
+    from_environment = os.environ.get(provider.url_variable, "") if provider.url_variable else ""
+    return from_environment.strip() or provider.default_url
