@@ -15,7 +15,7 @@ from math import ceil
 from enactor.engine.arcs import Inscription
 from enactor.engine.colours import Value
 from enactor.engine.enabling import Index, Listing, Matcher, Urgent
-from enactor.engine.errors import FiringError, describe
+from enactor.engine.errors import FiringError, locate
 from enactor.engine.marking import Binding, Marking, Token
 from enactor.engine.net import Net
 from enactor.engine.transitions import Transition
@@ -87,7 +87,7 @@ class Agenda:
         try:
             return any(ending.holds(self.marking) for ending in self.net.endings)
         except Exception as error:
-            raise FiringError(None, f"The net's end condition raised {describe(error)}") from error
+            raise FiringError(None, f"The net's end condition raised {locate(error)}") from error
 
     def next_automatic(self) -> Binding | None:
         self._index()
@@ -204,12 +204,12 @@ class Agenda:
                 del self._waiting_on[token.id]
 
     def _key(self, binding: Binding) -> str:
-        """Names a choice by its role and tokens, so the name is the same after a restart."""
+        """Names a choice by its tokens and role, as `12.0 12.1|role`, so it is the same after a restart."""
         transition = binding.transition
-        key = f"{transition.role}:{' '.join([token.id for token in binding.taken])}"
+        key = f"{' '.join([token.id for token in binding.taken])}|{transition.role}"
         for name in self._telling_reads[transition.name]:
-            key += f" ?{binding.tokens[name][0].id}"
-        return key if binding.taken else f"{key} {transition.name}"
+            key += f"|{binding.tokens[name][0].id}"
+        return key if binding.taken else f"{key}|{transition.name}"
 
 
 def _telling_reads(transitions: Iterable[Transition]) -> dict[str, list[str]]:
@@ -237,18 +237,12 @@ def _oldest_read(binding: Binding) -> tuple[str, list[tuple[int, int]]]:
 def _due_ms(binding: Binding) -> int:
     transition = binding.transition
     try:
-        after = (
-            transition.after(binding.variables)
-            if isinstance(transition.after, Inscription)
-            else transition.after
-        )
+        after = transition.after(binding.variables) if isinstance(transition.after, Inscription) else transition.after
     except Exception as error:
-        raise FiringError(transition.name, f"raised in its delay: {describe(error)}") from error
+        raise FiringError(transition.name, f"raised in its delay: {locate(error)}") from error
     if isinstance(after, timedelta):
         newest_ms = max(token.at_ms for token in (*binding.taken, *binding.read))
         return newest_ms + ceil(after.total_seconds() * 1000)
     if isinstance(after, datetime) and after.tzinfo:
         return ceil(after.timestamp() * 1000)
-    raise FiringError(
-        transition.name, f"gave {after!r} as its delay; give a timedelta, or a datetime with a zone"
-    )
+    raise FiringError(transition.name, f"gave {after!r} as its delay; give a timedelta, or a datetime with a zone")

@@ -104,9 +104,7 @@ def take(place: Place[Any], variant: type[V], **match: Unpack[Match]) -> V: ...
 def take(place: Place[T], *, count: Count, **match: Unpack[Match]) -> tuple[T, ...]: ...
 @overload
 def take(place: Place[Any], variant: type[V], *, count: Count, **match: Unpack[Match]) -> tuple[V, ...]: ...
-def take(
-    place: Place[Any], variant: type | None = None, *, count: Count | None = None, **match: Unpack[Match]
-) -> Any:
+def take(place: Place[Any], variant: type | None = None, *, count: Count | None = None, **match: Unpack[Match]) -> Any:
     """Consume one token, or `count` of them: a number, or a function of earlier parameters."""
     return Input(ArcKind.TAKE, place, variant, Inscription(count) if callable(count) else count, **match)
 

@@ -32,6 +32,11 @@ class Value:
         self.identity: Hashable = text or object()
         """Equal for tokens that are interchangeable."""
 
+    @property
+    def json(self) -> str:
+        """Its JSON, whole."""
+        return self.text or f"[{','.join(cell.json for cell in seq.cells_of(self.python))}]"
+
     def get(self) -> Any:
         """The Python value: shared if it is frozen all the way down, and otherwise a fresh copy."""
         return self.python if self.frozen else self.colour.adapter.validate_json(self.text)
@@ -101,9 +106,7 @@ class Colour:
         try:
             text = self._dump(python)
             if len(text) > MAX_TOKEN_BYTES:
-                raise Flaw(
-                    f"it takes {len(text):,} bytes, over the limit of 16 MB; store a path or URL instead"
-                )
+                raise Flaw(f"it takes {len(text):,} bytes, over the limit of 16 MB; store a path or URL instead")
             back = self.adapter.validate_json(text)
         except Flaw:
             raise
@@ -120,9 +123,7 @@ class Colour:
         if isinstance(error, ValidationError):
             first = error.errors()[0]
             return Flaw(f"{first['msg']}, found {brief(first['input'])}", *first["loc"])
-        if field := re.search(
-            r"Expected `(.+?)`.*field_name='(.+?)', input_value=(.*), input_type", str(error)
-        ):
+        if field := re.search(r"Expected `(.+?)`.*field_name='(.+?)', input_value=(.*), input_type", str(error)):
             return Flaw(f"expected {field[1]}, found {field[3]}", field[2])
         if "UnexpectedValue" in str(error):
             return Flaw(f"expected {self.name}, found {type(python).__name__} {brief(python)}")

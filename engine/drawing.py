@@ -37,9 +37,7 @@ def dot(structure: Json) -> str:
     lines = [f"{node} [shape=ellipse, label={quoted(label)}]" for node, label in places.items()]
     lines += [f"{node} [shape=box, label={quoted(label)}]" for node, label in transitions.items()]
     for edge in _edges(structure):
-        lines.append(
-            f"{edge.source} -> {edge.target} [label={quoted(edge.label)}{styles.get(edge.kind, '')}]"
-        )
+        lines.append(f"{edge.source} -> {edge.target} [label={quoted(edge.label)}{styles.get(edge.kind, '')}]")
     return "\n    ".join([f"digraph {quoted(structure['name'])} {{", "rankdir=LR", *lines]) + "\n}\n"
 
 

@@ -17,7 +17,7 @@ from itertools import count, islice
 
 from enactor.engine.arcs import ArcKind, Input, Inscription
 from enactor.engine.colours import Value
-from enactor.engine.errors import FiringError, describe
+from enactor.engine.errors import FiringError, locate
 from enactor.engine.marking import Binding, Token, Variables
 from enactor.engine.transitions import Transition
 
@@ -66,9 +66,7 @@ class Index:
 
 
 class Matcher:
-    def __init__(
-        self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]
-    ) -> None:
+    def __init__(self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]) -> None:
         self.transition, self._constants, self._reserved = transition, constants, reserved
         arcs = transition.inputs
         keyed = [name for name, arc in arcs.items() if arc.key is not None and arc.required]
@@ -159,13 +157,11 @@ class Matcher:
             raise self._raised(what, error) from error
 
     def _raised(self, what: str, error: Exception) -> FiringError:
-        return FiringError(self.transition.name, f"raised in {what}: {describe(error)}")
+        return FiringError(self.transition.name, f"raised in {what}: {locate(error)}")
 
 
 class Urgent(Matcher):
-    def __init__(
-        self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]
-    ) -> None:
+    def __init__(self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]) -> None:
         super().__init__(transition, constants, reserved)
         self._heap: list[tuple[tuple[int, int], int, Hashable]] = []
         self._queued: dict[Hashable, int] = {}
@@ -213,9 +209,7 @@ class Urgent(Matcher):
 
 
 class Listing(Matcher):
-    def __init__(
-        self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]
-    ) -> None:
+    def __init__(self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]) -> None:
         super().__init__(transition, constants, reserved)
         self._found: dict[Hashable, list[Binding]] = {}
 

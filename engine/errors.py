@@ -4,7 +4,9 @@
 `StoreError` is trouble with the database. Messages say where, what was found and what to try.
 """
 
+import traceback
 from collections.abc import Sequence
+from pathlib import PurePath
 
 
 class EnactorError(Exception):
@@ -44,9 +46,7 @@ class Stale(Refused):
 class Owned(Refused):
     def __init__(self, enactment: str, owner: str) -> None:
         self.enactment, self.owner = enactment, owner
-        super().__init__(
-            f"Enactment {enactment!r} is being run by {owner}. Let it finish, or stop it and resume here."
-        )
+        super().__init__(f"Enactment {enactment!r} is being run by {owner}. Let it finish, or stop it and resume here.")
 
 
 class LeaseLost(Refused):
@@ -91,9 +91,7 @@ class DamagedLog(StoreError):
 class DriverError(EnactorError):
     """Raised by a driver to say that its work failed, and whether another attempt could help."""
 
-    def __init__(
-        self, message: str, *, retryable: bool = False, retry_after_seconds: float | None = None
-    ) -> None:
+    def __init__(self, message: str, *, retryable: bool = False, retry_after_seconds: float | None = None) -> None:
         self.retryable, self.retry_after_seconds = retryable, retry_after_seconds
         super().__init__(message)
 
@@ -112,3 +110,11 @@ def describe(error: BaseException) -> str:
     if not isinstance(error, EnactorError):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     return text[:10_000].encode(errors="replace").decode()
+
+
+def locate(error: BaseException) -> str:
+    """`describe`, and where it was raised: the log keeps no traceback."""
+    frames = traceback.extract_tb(error.__traceback__, limit=-1)
+    if isinstance(error, EnactorError) or not frames:
+        return describe(error)
+    return f"{describe(error)} ({PurePath(frames[0].filename).name}, line {frames[0].lineno})"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from enactor.engine.colours import Colour, Value
-from enactor.engine.errors import BadInput, ColourMismatch, FiringError, describe
+from enactor.engine.errors import BadInput, ColourMismatch, FiringError, locate
 from enactor.engine.inspection import brief
 from enactor.engine.marking import Binding
 from enactor.engine.net import Net
@@ -23,21 +23,15 @@ def bind_free(
     """Check what a driver supplied against a transition's free variables, or raise BadInput."""
     if unknown := given.keys() - transition.free.keys():
         takes = ", ".join(map(repr, transition.free)) or "none"
-        raise BadInput(
-            f"Transition {transition.name!r} has no free variable {min(unknown)!r}; it has {takes}."
-        )
+        raise BadInput(f"Transition {transition.name!r} has no free variable {min(unknown)!r}; it has {takes}.")
     values = {}
     for name, variable in transition.free.items():
         if name in given:
-            values[name] = convert(
-                variable.colour, given[name], f"Free variable {name!r} of {transition.name!r}"
-            )
+            values[name] = convert(variable.colour, given[name], f"Free variable {name!r} of {transition.name!r}")
         elif variable.default is not None:
             values[name] = variable.default
         else:
-            raise BadInput(
-                f"Transition {transition.name!r} needs a value for {name!r} ({variable.colour.name})."
-            )
+            raise BadInput(f"Transition {transition.name!r} needs a value for {name!r} ({variable.colour.name}).")
     return values
 
 
@@ -47,7 +41,7 @@ def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
     try:
         tokens = transition.body(**binding.variables, **{name: value.get() for name, value in free.items()})
     except Exception as error:
-        raise FiringError(transition.name, f"raised {describe(error)}") from error
+        raise FiringError(transition.name, f"raised {locate(error)}") from error
     if tokens is None:
         tokens = Tokens()
     elif not isinstance(tokens, Tokens):
@@ -57,15 +51,11 @@ def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
     known = {id(value.python): value for value in at_hand if value.frozen}
     try:
         return [
-            (place.name, place.colour.write(value, place.name, known))
-            for place, values in tokens
-            for value in values
+            (place.name, place.colour.write(value, place.name, known)) for place, values in tokens for value in values
         ]
     except ColourMismatch as error:
         field = f", field {error.field!r}" if error.field else ""
-        raise FiringError(
-            transition.name, f"put a bad token in {error.where!r}{field}: {error.problem}"
-        ) from None
+        raise FiringError(transition.name, f"put a bad token in {error.where!r}{field}: {error.problem}") from None
 
 
 def _check_counts(transition: Transition, tokens: Tokens) -> None:
@@ -105,7 +95,5 @@ def bind_constants(net: Net, given: Mapping[str, Any]) -> dict[str, Value]:
         elif constant.default is not None:
             values[name] = constant.default
         else:
-            raise BadInput(
-                f"Net {net.name!r} needs a value for its constant {name!r} ({constant.colour.name})."
-            )
+            raise BadInput(f"Net {net.name!r} needs a value for its constant {name!r} ({constant.colour.name}).")
     return values

@@ -65,9 +65,7 @@ def unstorable(value: Any) -> Flaw | None:
         except PydanticSerializationError:
             if isinstance(value, str):
                 return Flaw("the text holds a lone surrogate, which is not Unicode")
-            return Flaw(
-                "the bytes are not UTF-8; set ser_json_bytes and val_json_bytes to 'base64' on the model"
-            )
+            return Flaw("the bytes are not UTF-8; set ser_json_bytes and val_json_bytes to 'base64' on the model")
     return None
 
 

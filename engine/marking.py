@@ -78,9 +78,7 @@ class Variables(Mapping[str, Any]):
             return self._constants[self._transition.constants[name].name].get()
         if arc.single:
             return self._tokens[name][0].value.get()
-        return (
-            None if arc.kind is ArcKind.INHIBIT else tuple(token.value.get() for token in self._tokens[name])
-        )
+        return None if arc.kind is ArcKind.INHIBIT else tuple(token.value.get() for token in self._tokens[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._tokens or name in self._transition.constants

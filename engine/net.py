@@ -135,9 +135,7 @@ class Net(Fragment):
     definitions are gathered and raised together. Once a net has been used it cannot be changed.
     """
 
-    def __init__(
-        self, name: str, *, version: str = "1", max_automatic_firings: int = MAX_AUTOMATIC_FIRINGS
-    ) -> None:
+    def __init__(self, name: str, *, version: str = "1", max_automatic_firings: int = MAX_AUTOMATIC_FIRINGS) -> None:
         super().__init__(self, "")
         self.name, self.version = name, str(version)
         self.max_automatic_firings = max_automatic_firings

@@ -48,7 +48,4 @@ class Tokens:
         return iter(self._groups)
 
     def __repr__(self) -> str:
-        return (
-            " + ".join(f"{place.name}({', '.join(map(repr, values))})" for place, values in self)
-            or "Tokens()"
-        )
+        return " + ".join(f"{place.name}({', '.join(map(repr, values))})" for place, values in self) or "Tokens()"

@@ -55,9 +55,7 @@ class Seq(Sequence[T], Generic[T]):
         position = range(len(self))[index]
         if isinstance(position, range):
             return tuple(self[each] for each in position)
-        item: T = (
-            self._cells[position].get() if position < self._count else self._tail[position - self._count]
-        )
+        item: T = self._cells[position].get() if position < self._count else self._tail[position - self._count]
         return item
 
     def __iter__(self) -> Iterator[T]:

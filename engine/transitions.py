@@ -97,9 +97,7 @@ def faults_of(transition: Transition, known: Collection[object]) -> Iterator[str
         yield f"nobody can supply {', '.join(map(repr, transition.free))}: give the transition a role"
     if transition.role is None and transition.standing:
         yield "only a transition with a role can be a standing offer"
-    if transition.role is not None and not (
-        isinstance(transition.role, str) and transition.role.isprintable()
-    ):
+    if transition.role is not None and not (isinstance(transition.role, str) and transition.role.isprintable()):
         yield f"its role must be a name, not {transition.role!r}"
     if not isinstance(transition.priority, int):
         yield f"its priority must be a whole number, not {transition.priority!r}"
@@ -128,9 +126,7 @@ def _input_faults(transition: Transition, known: Collection[object]) -> Iterator
                     yield f"the count of {name!r} asks for {needed!r}, which no earlier parameter binds"
         elif arc.count is not None and (not isinstance(arc.count, int) or arc.count < 1):
             yield f"the count of {name!r} must be 1 or more, not {arc.count!r}"
-        if arc.variant is not None and not (
-            isinstance(arc.variant, type) and _overlap([arc.variant], members)
-        ):
+        if arc.variant is not None and not (isinstance(arc.variant, type) and _overlap([arc.variant], members)):
             yield f"{name!r} asks for the variant {arc.variant!r}, which {arc.place!r} cannot hold"
         if arc.equals is not ANY:
             try:
@@ -149,8 +145,7 @@ def _input_faults(transition: Transition, known: Collection[object]) -> Iterator
         yield "its key has no source: a take or a read must have a key too"
     for name, arc in transition.inputs.items():
         if arc.kind is ArcKind.TAKE_ALL and any(
-            other is not arc and other.place is arc.place and other.kind is not ArcKind.INHIBIT
-            for other in arcs
+            other is not arc and other.place is arc.place and other.kind is not ArcKind.INHIBIT for other in arcs
         ):
             yield f"{name!r} takes all of {arc.place!r}, so no other arc can bind a token there"
 
@@ -174,9 +169,7 @@ def _annotation(body: Body, parameter: inspect.Parameter, scope: Mapping[str, An
         return ANY
     holder = type("Holder", (), {"__annotations__": {"it": parameter.annotation}})
     try:
-        return get_type_hints(holder, getattr(body, "__globals__", {}), dict(scope), include_extras=True)[
-            "it"
-        ]
+        return get_type_hints(holder, getattr(body, "__globals__", {}), dict(scope), include_extras=True)["it"]
     except (NameError, TypeError):
         return ANY
 
@@ -204,8 +197,6 @@ def _overlap(left: list[type] | None, right: list[type] | None) -> bool:
     if left is None or right is None:
         return True
     try:
-        return any(
-            issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right
-        )
+        return any(issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right)
     except TypeError:  # Protocols and typed dicts cannot be asked.
         return True

@@ -36,7 +36,10 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Give what `function` returns or raises, even if this task is cancelled meanwhile."""
+    """Give what `function` returns or raises, even if this task is cancelled meanwhile.
+
+    A second cancellation, such as a closing loop sends, does get through.
+    """
     loop, context, done = asyncio.get_running_loop(), contextvars.copy_context(), asyncio.Event()
     returned: list[T] = []
     raised: list[BaseException] = []
@@ -53,9 +56,10 @@ async def in_thread(function: Callable[[], T]) -> T:
         return announce
 
     _submit(job)
-    while not done.is_set():
-        with contextlib.suppress(asyncio.CancelledError):
-            await done.wait()
+    try:
+        await done.wait()
+    except asyncio.CancelledError:
+        await done.wait()
     if raised:
         raise raised[0]
     return returned[0]

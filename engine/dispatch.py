@@ -1,0 +1,134 @@
+"""Dispatch: which enabled choices go to a driver now, and which to the inbox."""
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterable, Mapping
+
+from enactor.engine.agenda import Choice
+from enactor.engine.driver import Driver, Policy, Workitem
+from enactor.engine.errors import FiringError, locate
+from enactor.engine.execution import Execution
+from enactor.engine.log.events import Body, Kind
+from enactor.engine.log.work import Phase
+from enactor.engine.reports import Launch
+
+
+class Dispatcher:
+    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], in_flight: Iterable[Launch]) -> None:
+        self._execution, self._drivers = execution, drivers
+        self._agenda, self._journal = execution.agenda, execution.journal
+        self.flying = {launch.workitem.work_key: launch for launch in in_flight}
+        """What drivers in this process are working on."""
+        self.launches: list[Launch] = []
+        self.recalls: list[Launch] = []
+        """Work whose result is no longer wanted."""
+        self._busy = Counter(launch.workitem.role for launch in self.flying.values())
+        self._queues: defaultdict[str, OrderedDict[str, Launch]] = defaultdict(OrderedDict)
+        self._backoff_ms: dict[str, int] = {}
+        self._review = dict.fromkeys([*self.flying, *execution.state.work])
+
+    @property
+    def has_queued(self) -> bool:
+        return any(self._queues.values())
+
+    @property
+    def retry_ms(self) -> int | None:
+        """When the next wait between attempts is over."""
+        return min(self._backoff_ms.values(), default=None)
+
+    def review(self, key: str) -> None:
+        self._review[key] = None
+
+    def land(self, key: str) -> Launch | None:
+        """Note that no driver is working on this any more."""
+        self._review[key] = None
+        if launch := self.flying.pop(key, None):
+            self._busy[launch.workitem.role] -= 1
+        return launch
+
+    def recall(self, key: str) -> None:
+        if launch := self.land(key):
+            self.recalls.append(launch)
+
+    def plan(self, key: str, choice: Choice) -> Launch | None:
+        """How a driver here would run this choice, or None if none would."""
+        workitem = Workitem(self._journal.enactment, key, self._journal.work(key), choice)
+        if (driver := self._drivers.get(workitem.role)) is None:
+            return None
+        try:
+            policy: Policy | None = driver.policy(workitem)
+        except Exception as error:
+            raise FiringError(workitem.transitions[0], f"has a driver that raised {locate(error)}") from error
+        return Launch(workitem, policy) if policy else None
+
+    def launch(self, launch: Launch) -> None:
+        self.flying[launch.workitem.work_key] = launch
+        self._busy[launch.workitem.role] += 1
+        self.launches.append(launch)
+
+    def dispatch(self, now_ms: int, *, starting: bool) -> None:
+        """Start what can be started. That reserves tokens, so only then is it known what to offer."""
+        self._review |= {key: None for key, due_ms in self._backoff_ms.items() if due_ms <= now_ms}
+        for_people: dict[str, Choice] = {}
+        while keys := [*self._review, *self._agenda.changed_choices()]:
+            self._review = {}
+            launches = [each for key in dict.fromkeys(keys) if (each := self._consider(key, now_ms, for_people))]
+            for launch in sorted(launches, key=_rank) if len(launches) > 1 else launches:
+                self._queues[launch.workitem.role][launch.workitem.work_key] = launch
+            if starting:
+                self._start_queued()
+        for key, choice in for_people.items():
+            self._offer(key, choice)
+
+    def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Launch | None:
+        work, choice = self._journal.work(key), self._agenda.choice(key)
+        for_people.pop(key, None)
+        self._backoff_ms.pop(key, None)
+        for queue in self._queues.values():
+            queue.pop(key, None)
+        if work.phase not in (Phase.ENABLED, Phase.OFFERED):
+            return None
+        if choice is None:
+            self.recall(key)
+            self._review.pop(key, None)
+            if work.phase is Phase.OFFERED:
+                self._execution.move(Kind.WITHDRAWN, key, {})
+        elif work.not_before_ms > now_ms:
+            self._backoff_ms[key] = work.not_before_ms
+        elif key not in self.flying:
+            if launch := self.plan(key, choice):
+                return launch
+            for_people[key] = choice
+        return None
+
+    def _start_queued(self) -> None:
+        while heads := [
+            head
+            for role, queue in self._queues.items()
+            if queue and self._busy[role] < (head := next(iter(queue.values()))).policy.concurrency
+        ]:
+            launch = min(heads, key=_rank) if len(heads) > 1 else heads[0]
+            workitem = launch.workitem
+            del self._queues[workitem.role][workitem.work_key]
+            if self._agenda.is_reserved(next(iter(workitem.choice.values()))):
+                continue  # A rival started a moment ago.
+            if launch.policy.reserves:
+                body = {"role": workitem.role, "options": workitem.options(), "safety": launch.policy.safety}
+                self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
+            self.launch(launch)
+
+    def _offer(self, key: str, choice: Choice) -> None:
+        work = self._journal.work(key)
+        workitem = Workitem(self._journal.enactment, key, work, choice)
+        options, deadline_ms = workitem.options(), self._agenda.deadline_ms(choice)
+        if work.phase is Phase.OFFERED and (work.options, work.deadline_ms) == (options, deadline_ms):
+            return
+        body: Body = {"role": workitem.role, "options": options}
+        if deadline_ms is not None:
+            body["deadline_ms"] = deadline_ms
+        if all(binding.transition.standing for binding in choice.values()):
+            body["standing"] = True
+        self._execution.move(Kind.OFFERED, key, body)
+
+
+def _rank(launch: Launch) -> tuple[int, list[tuple[int, int]]]:
+    return min(binding.rank for binding in launch.workitem.choice.values())

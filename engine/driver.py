@@ -1,0 +1,158 @@
+"""Drivers: whatever completes workitems by supplying their free bindings."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+from enactor.engine.agenda import Choice
+from enactor.engine.errors import BadInput
+from enactor.engine.log.work import Options, Safety, Work, idempotency_key, workitem_id
+from enactor.engine.marking import Marking
+from enactor.engine.net import Net
+from enactor.engine.places import Tokens
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A driver's result: which transition fires, and with what free binding."""
+
+    transition: str
+    free: Mapping[str, Any]
+    actor: str | None = None
+    """Who the log credits, if not the policy's actor."""
+    notes: Any = None
+    """JSON data for the log, which the net does not see."""
+
+
+class Workitem:
+    """A choice of transitions over the same tokens, as a driver is given it.
+
+    Index it by a variable's name for the value bound to it.
+    """
+
+    def __init__(self, enactment: str, work_key: str, work: Work, choice: Choice) -> None:
+        self.enactment, self.work_key, self.choice = enactment, work_key, choice
+        self.attempt, self._round = work.attempt, work.round
+        self.role = next(iter(choice.values())).transition.role or ""
+        self.preview: Callable[[str, str], None] = _unheard
+        """`preview(channel, text)` shows subscribers work in progress. It is not recorded."""
+
+    @cached_property
+    def id(self) -> str:
+        return workitem_id(self.enactment, self.work_key, self.attempt)
+
+    @cached_property
+    def key(self) -> str:
+        """An idempotency key: the same for every attempt at this work, and for nothing else."""
+        return idempotency_key(self.enactment, self.work_key, self._round)
+
+    @cached_property
+    def cancelled(self) -> threading.Event:
+        """Set when the result is no longer wanted. A function that runs in a thread should then return."""
+        return threading.Event()
+
+    @property
+    def transitions(self) -> tuple[str, ...]:
+        return tuple(self.choice)
+
+    def __contains__(self, name: str) -> bool:
+        return any(name in binding.variables for binding in self.choice.values())
+
+    def __getitem__(self, name: str) -> Any:
+        for binding in self.choice.values():
+            if name in binding.variables:
+                return binding.variables[name]
+        raise KeyError(name)
+
+    def complete(self, transition: str | None = None, /, **free: Any) -> Completion:
+        """The result to return. Name the transition if there is more than one to choose from."""
+        return Completion(transition or (next(iter(self.choice)) if len(self.choice) == 1 else ""), free)
+
+    def options(self) -> Options:
+        """The bound tokens, as the log names them."""
+        return {
+            transition: {
+                name: tokens[0].id if binding.transition.inputs[name].single else [token.id for token in tokens]
+                for name, tokens in binding.tokens.items()
+            }
+            for transition, binding in self.choice.items()
+        }
+
+    def __repr__(self) -> str:
+        return f"<Workitem {self.id} of {self.enactment!r}: {' or '.join(self.choice)}>"
+
+
+def _unheard(channel: str, text: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How the runtime treats a piece of work."""
+
+    safety: Safety = Safety.UNSAFE
+    """Unsafe work that is cut off is in doubt. Any other is simply run again."""
+    reserves: bool = True
+    """False lets rivals win while the driver works, which then is cancelled. Only for read-only work."""
+    timeout_seconds: float | None = None
+    retries: int = 0
+    """Further attempts after the driver raises or times out."""
+    backoff_seconds: float = 0.5
+    """The first wait between attempts. It doubles each time."""
+    max_backoff_seconds: float = 120
+    concurrency: int = 64
+    """The most workitems of this role that run at once in one enactment."""
+    on_failure: Callable[[Workitem, str], Completion] | None = None
+    """Turns a final failure, given its reason, into a result. Without it the enactment fails."""
+    actor: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.reserves and self.safety is not Safety.READ_ONLY:
+            raise BadInput("Work that reserves nothing can be dropped or repeated at any time: it must be read-only.")
+        if self.concurrency < 1 or self.retries < 0 or (self.timeout_seconds or 1) < 0:
+            raise BadInput("Concurrency must be 1 or more, and retries and the timeout cannot be negative.")
+
+
+class Driver(Protocol):
+    def policy(self, workitem: Workitem) -> Policy | None:
+        """How this workitem is to be run, or None to leave it to the inbox. Quick, and without effects."""
+
+    async def run(self, workitem: Workitem) -> "Completion | Child":
+        """Do the work. If it reserves, its start has been committed. Raise to fail, or Pause at a limit."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A net, and the drivers of its roles. A role without a driver waits in the inbox."""
+
+    net: Net
+    drivers: Mapping[str, Driver] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """JSON data on how the drivers are set up. Each entry is recorded whenever it changes."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """What an enactment begins with."""
+
+    tokens: Tokens = field(default_factory=Tokens)
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    strict: bool = True
+    """Whether finding the id in use, with other tokens or constants, is an error."""
+
+
+@dataclass(frozen=True)
+class Child:
+    """Returned by a driver to wait, durably, for another enactment.
+
+    After a restart the driver is asked again and must describe the same child, so it has to be retry-safe.
+    The child's id follows from the workitem: it is never started twice.
+    """
+
+    program: Program
+    start: Start
+    finish: Callable[[Marking], Completion]
+    """Makes the workitem's result from the child's final marking."""

@@ -1,0 +1,142 @@
+"""Writing the log: events are chained and applied here, and handed over in batches."""
+
+from collections.abc import Iterable
+
+from pydantic_core import to_json
+
+from enactor.engine.log.events import Body, Event, Kind
+from enactor.engine.log.packing import Packed, Packer
+from enactor.engine.log.state import State
+from enactor.engine.log.work import Phase, Safety, Work, workitem_id
+from enactor.engine.store import IN_DOUBT, Batch, Birth, Command, Lease, Offer, Status, Verb
+from enactor.engine.structure import Structure
+
+ENGINE = "engine"
+SNAPSHOT_EVERY_EVENTS = 256
+
+_UNTOUCHED = Work()
+
+
+class Journal:
+    """An enactment's state, and the events not yet committed. It needs none of the net's code."""
+
+    def __init__(self, enactment: str, state: State, snapshot_seq: int = 0) -> None:
+        self.enactment, self.state = enactment, state
+        self.now_ms = 0
+        self.structure: Structure | None = None
+        """To be stored with the next batch."""
+        self.pending_chars = 0
+        self.touched: dict[str, None] = {}
+        """The keys of the work that the pending events are about."""
+        self._events: list[Event] = []
+        self._snapshot_seq = snapshot_seq
+        self._listed = {key: work.attempt for key, work in state.work.items() if work.listed}
+
+    def work(self, key: str) -> Work:
+        return self.state.work.get(key, _UNTOUCHED)
+
+    def packer(self, inputs: Iterable[Packed] = ()) -> Packer:
+        """For the values of the next event."""
+        return Packer(self.state.seq + 1, inputs)
+
+    def append(
+        self,
+        kind: Kind,
+        body: Body,
+        actor: str = ENGINE,
+        packer: Packer | None = None,
+        reason: str | None = None,
+    ) -> None:
+        if reason is not None:
+            packer = packer or self.packer()
+            body["reason"] = packer.data(reason)
+        state, values = self.state, packer.texts if packer else ()
+        event = Event(state.seq + 1, kind.value, self.now_ms, actor, to_json(body).decode(), values, b"")
+        event.hash = event.expected_hash(state.hash)
+        state.apply(event, body)
+        self._events.append(event)
+        self.pending_chars += sum(map(len, values))
+
+    def move(
+        self,
+        kind: Kind,
+        key: str,
+        body: Body,
+        actor: str = ENGINE,
+        packer: Packer | None = None,
+        reason: str | None = None,
+    ) -> None:
+        """Append an event about the current attempt at a piece of work."""
+        self.touched[key] = None
+        self.append(kind, {**about(key, self.work(key).attempt), **body}, actor, packer, reason)
+
+    def end(self, cause: str, actor: str = ENGINE, reason: str | None = None) -> None:
+        body: Body = {"cause": cause}
+        if in_doubt := [
+            workitem_id(self.enactment, key, work.attempt)
+            for key, work in self.state.work.items()
+            if work.safety is Safety.UNSAFE and work.result is None
+        ]:
+            body["in_doubt"] = in_doubt  # Unless a late result follows, nobody knows what these did.
+        self.touched |= dict.fromkeys(self._listed)
+        self.append(Kind.ENDED, body, actor, reason=reason)
+
+    def cancel(self, command: Command) -> None:
+        if not self.state.ended:
+            self.end("forced", command.by, command.note)
+
+    def shelve(self, command: Command) -> None:
+        """Record mail that came too late to have its effect."""
+        packer = self.packer()
+        body = about(command.work, command.attempt) | {"verb": command.verb}
+        if command.verb in (Verb.COMPLETE, Verb.DELIVER):
+            free = {name: packer.data(data) for name, data in command.binding.items()}
+            body["result"] = {"transition": command.transition, "free": free}
+        self.append(Kind.LATE, body, command.by, packer, command.note)
+
+    def flush(self, lease: Lease | Birth, status: Status, due_ms: int | None = None) -> Batch:
+        """Hand over the pending events. If the batch is not written, this journal must be thrown away."""
+        opened, closed = [], []
+        for key in self.touched:
+            work, was = self.work(key), self._listed.pop(key, None)
+            if was is not None and (not work.listed or was != work.attempt):
+                closed.append(workitem_id(self.enactment, key, was))
+            if work.listed:
+                self._listed[key] = work.attempt
+                opened.append(self._offer(key, work))
+        batch = Batch(lease, self._events, status, due_ms, self.structure, opened, closed)
+        # A larger state is written more rarely, so that snapshots cost O(1) for each event.
+        state = self.state
+        if state.seq - self._snapshot_seq >= max(SNAPSHOT_EVERY_EVENTS, len(state.tokens)):
+            batch.snapshot, self._snapshot_seq = (state.seq, *state.snapshot()), state.seq
+        self._events, self.touched, self.structure, self.pending_chars = [], {}, None, 0
+        return batch
+
+    def _offer(self, key: str, work: Work) -> Offer:
+        tokens = self.state.tokens
+        options = {
+            transition: {
+                name: tokens[ids].ref if isinstance(ids, str) else [tokens[each].ref for each in ids]
+                for name, ids in variables.items()
+                if not isinstance(ids, str) or ids in tokens  # Work in doubt can outlive a token that it read.
+            }
+            for transition, variables in work.options.items()
+        }
+        return Offer(
+            id=workitem_id(self.enactment, key, work.attempt),
+            enactment=self.enactment,
+            work=key,
+            attempt=work.attempt,
+            kind=IN_DOUBT if work.phase is Phase.IN_DOUBT else work.role,
+            standing=work.standing,
+            deadline_ms=work.deadline_ms,
+            took=work.took,
+            needs=sorted(work.token_ids),
+            options=options,
+            reason=work.reason,
+            since_ms=self.now_ms,
+        )
+
+
+def about(key: str, attempt: int) -> Body:
+    return {"work": key} if attempt == 1 else {"work": key, "attempt": attempt}

@@ -1,0 +1,182 @@
+"""Storing each value once.
+
+A transition is pure, so whatever it produces that is not new came from its inputs. Each sizeable piece
+of JSON is therefore stored as a value of its own, and a later firing that passes the piece on, in any
+wrapping, writes a reference. No table of all values is needed, in memory or on disk.
+
+    {"@": "12.0"}                   value 0 of event 12
+    {"@": "12.0", "+": [items]}     that sequence plus these items; "@" is null for a new sequence
+
+A user's key that consists of "@" alone gets one more, so no data can pass for a reference.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from json.encoder import encode_basestring
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from enactor.engine import seq
+from enactor.engine.colours import Value
+from enactor.engine.errors import DamagedLog
+from enactor.engine.log.events import position
+
+SHARED_FROM_CHARS = 64
+
+
+class Packed(NamedTuple):
+    """A value in the log, with the references of the pieces that it is made of, by their text."""
+
+    value: Value
+    ref: str
+    pieces: dict[str, str]
+
+
+class Packer:
+    """Collects the values of one event."""
+
+    def __init__(self, event_seq: int, inputs: Iterable[Packed] = ()) -> None:
+        self.texts: list[str] = []
+        self._seq = event_seq
+        self._packed: dict[int, Packed] = {}
+        self._refs: dict[str, str] = {}
+        for packed in inputs:
+            self._packed[id(packed.value)] = packed
+            self._refs |= packed.pieces
+
+    def value(self, value: Value) -> Packed:
+        if (packed := self._packed.get(id(value))) is None:
+            pieces: dict[str, str] = {}
+            if not value.text:
+                text = self._sequence(value.python)
+            elif len(value.text) < SHARED_FROM_CHARS and '"@' not in value.text:
+                text = value.text
+            else:
+                text = self._text(from_json(value.text), pieces)
+            packed = self._packed[id(value)] = Packed(value, self._intern(text, pieces), pieces)
+        return packed
+
+    def data(self, data: Any) -> str:
+        """Store JSON data that belongs to no colour, such as a reason, and give its reference."""
+        return self._intern(self._text(data, {}), {})
+
+    def _sequence(self, sequence: seq.Seq[Any]) -> str:
+        parent, start = "null", 0
+        for packed in self._packed.values():
+            if not packed.value.text and seq.grew_from(sequence, packed.value.python):
+                parent, start = f'"{packed.ref}"', len(packed.value.python)
+        items = [f'{{"@":"{self.value(cell).ref}"}}' for cell in seq.cells_of(sequence, start)]
+        return f'{{"@":{parent},"+":[{",".join(items)}]}}'
+
+    def _text(self, data: Any, pieces: dict[str, str]) -> str:
+        if type(data) is str:
+            return encode_basestring(data)
+        if type(data) is dict:
+            fields = [f"{_key(name)}:{self._piece(child, pieces)}" for name, child in data.items()]
+            return f"{{{','.join(fields)}}}"
+        if type(data) is list:
+            return f"[{','.join([self._piece(child, pieces) for child in data])}]"
+        return to_json(data).decode()
+
+    def _piece(self, data: Any, pieces: dict[str, str]) -> str:
+        text = self._text(data, pieces)
+        return text if len(text) < SHARED_FROM_CHARS else f'{{"@":"{self._intern(text, pieces)}"}}'
+
+    def _intern(self, text: str, pieces: dict[str, str]) -> str:
+        if (ref := self._refs.get(text)) is None:
+            ref = self._refs[text] = f"{self._seq}.{len(self.texts)}"
+            self.texts.append(text)
+        pieces[text] = ref
+        return ref
+
+
+def _key(name: str) -> str:
+    return encode_basestring(f"@{name}" if name and not name.strip("@") else name)
+
+
+class Unpacker:
+    """Turns references back into JSON data. `fetch(first, last)` gives those events' values, by seq."""
+
+    BLOCK_EVENTS = 256
+    CACHED_CHARS = 32 * 1024 * 1024
+
+    def __init__(self, fetch: Callable[[int, int], Mapping[int, Sequence[str]]]) -> None:
+        self._fetch = fetch
+        self._cache: dict[int, Sequence[str]] = {}
+        self._misses = self._cached_chars = 0
+
+    def remember(self, event_seq: int, texts: Sequence[str]) -> None:
+        if self._cached_chars > self.CACHED_CHARS:
+            self._cache, self._cached_chars = {}, 0
+        self._cache[event_seq] = texts
+        self._cached_chars += 100 + sum(map(len, texts))
+
+    def get(self, ref: str, pieces: dict[str, str] | None = None) -> Any:
+        """The data that a reference stands for. The pieces that it is made of are added to `pieces`."""
+        text = self._text(ref)
+        data = _parse(text, ref)
+        if _is_sequence(data):
+            return [self._expand(item, ref, None) for item in self._items(ref, data)]
+        if pieces is not None:
+            pieces[text] = ref
+        return self._expand(data, ref, pieces) if '"@' in text else data
+
+    def brief(self, ref: str) -> Any:
+        """Like `get`, but a sequence is given as `{"appended": items}`, without its past."""
+        data = _parse(self._text(ref), ref)
+        return {"appended": self._expand(data["+"], ref, None)} if _is_sequence(data) else self.get(ref)
+
+    def _items(self, ref: str, data: Any) -> list[Any]:
+        links = [data["+"]]
+        while data["@"] is not None:
+            ref = _earlier(data["@"], ref)
+            data = _parse(self._text(ref), ref)
+            links.append(data["+"])
+        return [item for items in reversed(links) for item in items]
+
+    def _expand(self, data: Any, within: str, pieces: dict[str, str] | None) -> Any:
+        if type(data) is list:
+            return [self._expand(child, within, pieces) for child in data]
+        if type(data) is not dict:
+            return data
+        if "@" in data:
+            return self.get(_earlier(data["@"], within), pieces)
+        return {
+            name if name.strip("@") else name[1:]: self._expand(child, within, pieces) for name, child in data.items()
+        }
+
+    def _text(self, ref: str) -> str:
+        event_seq, index = position(ref)
+        if (texts := self._cache.get(event_seq)) is None:
+            # One lookup, as for an inbox row, reads one event. A long walk, as down a dialog, reads blocks.
+            self._misses += 1
+            span = 1 if self._misses <= 8 else self.BLOCK_EVENTS
+            first = event_seq - event_seq % span
+            fetched = self._fetch(first, first + span - 1)
+            for each in fetched.items():
+                self.remember(*each)
+            texts = fetched.get(event_seq, ())
+        if index >= len(texts):
+            raise DamagedLog(f"Value {ref} is missing from the log. Restore the store from a backup.")
+        return texts[index]
+
+
+def _is_sequence(data: Any) -> bool:
+    return type(data) is dict and "@" in data and "+" in data
+
+
+def _earlier(ref: str, than: str) -> str:
+    """References only point backwards, so following them always ends."""
+    try:
+        if position(ref) < position(than):
+            return ref
+    except (ValueError, AttributeError):
+        pass
+    raise DamagedLog(f"Value {than} holds a bad reference. Restore the store from a backup.")
+
+
+def _parse(text: str, ref: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:
+        raise DamagedLog(f"Value {ref} is not JSON. Restore the store from a backup.") from None

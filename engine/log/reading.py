@@ -1,0 +1,135 @@
+"""Reading an enactment from a store alone: its state at any point, its marking and its history."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from pydantic_core import from_json
+
+from enactor.engine.log.events import Body, Event
+from enactor.engine.log.packing import Unpacker
+from enactor.engine.log.state import State
+from enactor.engine.log.work import workitem_id
+from enactor.engine.store import Store
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A committed event, with its values in place. `details` depends on its kind."""
+
+    enactment: str
+    seq: int
+    kind: str
+    at: datetime
+    actor: str
+    transition: str | None
+    workitem: str | None
+    details: Mapping[str, Any]
+    hash: str
+
+    def json(self) -> dict[str, Any]:
+        head = {"seq": self.seq, "kind": self.kind, "at": iso(self.at), "actor": self.actor}
+        return {
+            **head,
+            "transition": self.transition,
+            "workitem": self.workitem,
+            **self.details,
+            "hash": self.hash,
+        }
+
+
+class Log:
+    """One enactment's log. Reading it needs none of the user's code, and takes no lease."""
+
+    def __init__(self, store: Store, enactment: str) -> None:
+        self.store, self.enactment = store, enactment
+        self.values = Unpacker(partial(store.values, enactment))
+        self.snapshot_seq = 0
+        """Where the last `state` started its fold from."""
+
+    def state(self, at: int | None = None, *, use_snapshot: bool = True) -> State:
+        """The state after event `at`, or the latest. A damaged snapshot is passed over."""
+        stored = self.store.snapshot(self.enactment) if use_snapshot else None
+        state = stored and State.restore(*stored)
+        if not state or (at is not None and at < state.seq):
+            state = State()
+        self.snapshot_seq = state.seq
+        for event in self._events(state.seq, at):
+            state.replay(event)
+        return state
+
+    def marking(self, state: State) -> dict[str, list[Any]]:
+        """The values in each marked place, as JSON data."""
+        marking: dict[str, list[Any]] = {}
+        for token in state.tokens.values():
+            marking.setdefault(token.place, []).append(self.values.get(token.ref))
+        return marking
+
+    def settings(self, state: State) -> dict[str, Any]:
+        return {name: self.values.get(ref) for name, ref in state.settings.items()}
+
+    def reason(self, state: State) -> str | None:
+        """Why the enactment failed, paused or was cancelled."""
+        return self.values.get(state.stop.reason) if state.stop and state.stop.reason else None
+
+    def history(self, after: int = 0, until: int | None = None) -> Iterator[Entry]:
+        return map(self.entry, self._events(after, until))
+
+    def entry(self, event: Event) -> Entry:
+        body = from_json(event.body)
+        body |= body.pop("result", {})
+        key, attempt, transition = (
+            body.pop("work", None),
+            body.pop("attempt", 1),
+            body.pop("transition", None),
+        )
+        if transition is None and len(body.get("options", ())) == 1:
+            (transition,) = body["options"]
+        if event.kind == "doubted":  # What people see and decide on is the attempt that this opens.
+            attempt += 1
+        workitem = key and workitem_id(self.enactment, key, attempt)
+        details = dict(self._detail(event, name, item) for name, item in body.items())
+        at = moment(event.at_ms)
+        return Entry(
+            self.enactment,
+            event.seq,
+            event.kind,
+            at,
+            event.actor,
+            transition,
+            workitem,
+            details,
+            event.hash.hex(),
+        )
+
+    def _detail(self, event: Event, name: str, item: Any) -> tuple[str, Any]:
+        brief = self.values.brief
+        match name:
+            case "free" | "constants" | "settings":
+                return name, {each: brief(ref) for each, ref in item.items()}
+            case "reason" | "notes":
+                return name, brief(item)
+            case "put":
+                put: list[Body] = [{"place": place, "value": brief(ref)} for place, ref in item]
+                return name, [{"id": f"{event.seq}.{index}", **token} for index, token in enumerate(put)]
+            case _ if name.endswith("_ms"):
+                return name.removesuffix("_ms"), iso(moment(item))
+        return name, item
+
+    def _events(self, after: int, until: int | None) -> Iterator[Event]:
+        for event in self.store.events(self.enactment, after, until):
+            self.values.remember(event.seq, event.values)
+            yield event
+
+
+LAST_MOMENT_MS = 253_402_300_799_000
+
+
+def moment(at_ms: int) -> datetime:
+    return datetime.fromtimestamp(max(0, min(at_ms, LAST_MOMENT_MS)) / 1000, UTC)
+
+
+def iso(at: datetime) -> str:
+    return at.isoformat(timespec="milliseconds").replace("+00:00", "Z")

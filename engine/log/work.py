@@ -1,0 +1,113 @@
+"""The workitem lifecycle, as the log records it.
+
+    enabled    nothing is recorded until something happens to it, or it was released for another attempt
+    offered    no driver here takes it, so it is in the inbox
+    started    a driver is at it, and its tokens are reserved
+    suspended  it waits for a child enactment
+    held       its result is recorded, but cannot fire yet
+    in doubt   it may have had its effect, and only a decision says what follows
+
+A workitem's id is a hash of its enactment, its tokens and its attempt. Every move that puts it before
+someone anew counts an attempt, so no id comes back, and a decision meant for one cannot reach the next.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from enactor.engine.log.events import Kind
+
+
+class Safety(StrEnum):
+    """What happens if work runs twice."""
+
+    READ_ONLY = "read_only"
+    IDEMPOTENT = "idempotent"
+    """Harmless, given the same key."""
+    UNSAFE = "unsafe"
+
+    @classmethod
+    def of(cls, *, read_only: bool, idempotent: bool) -> "Safety":
+        return cls.READ_ONLY if read_only else cls.IDEMPOTENT if idempotent else cls.UNSAFE
+
+
+class Phase(StrEnum):
+    ENABLED = "enabled"
+    OFFERED = "offered"
+    STARTED = "started"
+    SUSPENDED = "suspended"
+    HELD = "held"
+    IN_DOUBT = "in_doubt"
+
+
+class Move(NamedTuple):
+    sources: frozenset[Phase]
+    target: Phase
+    new_attempt: bool = False
+
+
+_ANY = frozenset(Phase)
+_OPEN = frozenset({Phase.ENABLED, Phase.OFFERED})
+
+MOVES: dict[str, Move] = {
+    Kind.OFFERED: Move(_OPEN, Phase.OFFERED),
+    Kind.STARTED: Move(_OPEN, Phase.STARTED),
+    Kind.SUSPENDED: Move(frozenset({Phase.STARTED}), Phase.SUSPENDED),
+    Kind.HELD: Move(_ANY - {Phase.HELD}, Phase.HELD),
+    Kind.DOUBTED: Move(_ANY - _OPEN, Phase.IN_DOUBT, new_attempt=True),
+    Kind.RELEASED: Move(_ANY, Phase.ENABLED, new_attempt=True),
+    Kind.WITHDRAWN: Move(_ANY - {Phase.ENABLED}, Phase.ENABLED, new_attempt=True),
+    Kind.FIRED: Move(_ANY, Phase.ENABLED, new_attempt=True),
+}
+
+Options = dict[str, dict[str, str | list[str]]]
+"""For each transition of a choice, the token id or ids bound to each variable."""
+
+
+@dataclass(slots=True)
+class Work:
+    """What the log knows of one choice."""
+
+    phase: Phase = Phase.ENABLED
+    attempt: int = 1
+    round: int = 0
+    """How often it has fired. Only a choice that takes no token can fire twice."""
+    failures: int = 0
+    not_before_ms: int = 0
+    role: str = ""
+    took: list[str] = field(default_factory=list)
+    options: Options = field(default_factory=dict)
+    standing: bool = False
+    deadline_ms: int | None = None
+    safety: Safety | None = None
+    """As declared when it was started."""
+    started_as: int | None = None
+    """The attempt whose result is still wanted."""
+    child: str | None = None
+    reason: str | None = None
+    result: dict[str, Any] | None = None
+
+    @property
+    def reserves(self) -> bool:
+        if self.phase is Phase.HELD:  # If the effect must not be repeated, its tokens must not be lost.
+            return self.safety is Safety.UNSAFE
+        return self.phase not in _OPEN
+
+    @property
+    def listed(self) -> bool:
+        return self.phase in (Phase.OFFERED, Phase.IN_DOUBT)
+
+    @property
+    def token_ids(self) -> set[str]:
+        bound = [ids for variables in self.options.values() for ids in variables.values()]
+        return {each for ids in bound for each in ([ids] if isinstance(ids, str) else ids)}
+
+
+def workitem_id(enactment: str, key: str, attempt: int) -> str:
+    return sha256(f"{enactment}\n{key}\n{attempt}".encode()).hexdigest()[:16]
+
+
+def idempotency_key(enactment: str, key: str, work_round: int) -> str:
+    """The same for every attempt at one piece of work, and different for any other."""
+    return sha256(f"{enactment}\n{key}\nround {work_round}".encode()).hexdigest()[:32]

@@ -1,0 +1,162 @@
+"""One enactment as a pure state machine: inputs and the time go in, events and launches come out.
+
+A step always runs in this order, which is the whole of the engine's scheduling:
+
+    1. each input in turn: mail first, then drivers' reports
+    2. each timer that is due, earliest first
+    3. starting drivers, and offering what is left to people
+
+After every firing, automatic transitions fire until none is enabled. So a driver's result only ever
+fires in a settled marking. Nothing here does I/O: the caller commits the step's batch, and only then
+acts on its launches.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from enactor.engine.dispatch import Dispatcher
+from enactor.engine.driver import Driver
+from enactor.engine.errors import FiringError
+from enactor.engine.execution import Execution
+from enactor.engine.log.events import Kind
+from enactor.engine.log.work import Phase
+from enactor.engine.marking import Binding
+from enactor.engine.outcomes import Outcomes
+from enactor.engine.reports import Launch, Report, Resume
+from enactor.engine.store import Command, Status, Verb
+
+MAX_STEP_CHARS = 256 * 1024 * 1024
+
+T = TypeVar("T")
+
+Input = Command | Report | Resume
+
+
+class Machine:
+    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], in_flight: Iterable[Launch] = ()) -> None:
+        self.journal, self.state = execution.journal, execution.state
+        self._execution, self._agenda = execution, execution.agenda
+        self._dispatcher = Dispatcher(execution, drivers, in_flight)
+        self._outcomes = Outcomes(execution, self._dispatcher, self._halt)
+        self._allowance = 0
+        self.timer_ms: int | None = None
+        """When the net's next delay runs out."""
+
+    @property
+    def retry_ms(self) -> int | None:
+        return None if self.state.stop else self._dispatcher.retry_ms
+
+    @property
+    def wants_people(self) -> bool:
+        return any(work.listed and not work.standing for work in self.state.work.values())
+
+    @property
+    def has_children(self) -> bool:
+        return any(work.phase is Phase.SUSPENDED for work in self.state.work.values())
+
+    @property
+    def status(self) -> Status:
+        if self.state.stop:
+            return Status(self.state.stop.status)
+        if self._dispatcher.flying or self._dispatcher.has_queued or self.retry_ms is not None:
+            return Status.RUNNING
+        live = (work for work in self.state.work.values() if work.listed or work.reserves)
+        if self.timer_ms is not None or any(not work.standing for work in live):
+            return Status.WAITING
+        return Status.IDLE
+
+    def step(self, now_ms: int, inputs: Iterable[Input], *, starting: bool = True) -> tuple[list[Launch], list[Launch]]:
+        """Advance, and give the work to launch and the work to cancel. Launches wait unless `starting`."""
+        self.journal.now_ms, dispatcher = now_ms, self._dispatcher
+        # A large marking may take many firings to drain. Only what goes far beyond that is a runaway.
+        self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
+        for each in inputs:
+            self._attempt(self._take, each)
+        self._attempt(self._proceed, starting)
+        if self.state.stop:
+            self._wind_down()
+        launches, recalls = dispatcher.launches, dispatcher.recalls
+        dispatcher.launches, dispatcher.recalls = [], []
+        return [each for each in launches if each not in recalls], recalls
+
+    def _attempt(self, action: Callable[[T], None], argument: T) -> None:
+        try:
+            action(argument)
+        except FiringError as error:
+            self._halt(Kind.FAILED, error.transition, str(error))
+
+    def _take(self, given: Input) -> None:
+        if isinstance(given, Resume):
+            self._resume()
+        elif not isinstance(given, Command):
+            self._outcomes.report(given)
+        elif given.verb is Verb.CANCEL:
+            self.journal.cancel(given)
+        else:
+            self._outcomes.command(given)
+        self._settle()
+
+    def _resume(self) -> None:
+        if self.state.stop and not self.state.ended:
+            self.journal.append(Kind.RESUMED, {})
+        for key, work in list(self.state.work.items()):
+            if key in self._dispatcher.flying:
+                continue
+            if work.phase is Phase.STARTED:
+                self._outcomes.cut_off(key, "The process stopped while this was running.")
+            elif work.phase is Phase.SUSPENDED:
+                choice = self._execution.bind(work.options)
+                if choice and (launch := self._dispatcher.plan(key, choice)):
+                    self._dispatcher.launch(launch)
+
+    def _proceed(self, starting: bool) -> None:
+        now_ms = self.journal.now_ms
+        self._settle()
+        while not self.state.stop:
+            while not self.state.stop and (binding := self._agenda.next_due(now_ms)):
+                self._occur(binding)
+                self._settle()
+            if self.state.stop:
+                return
+            self._dispatcher.dispatch(now_ms, starting=starting)
+            self.timer_ms = self._agenda.due_ms()
+            # Reserving a token uncovers its equals, which can be due already.
+            if self.timer_ms is None or self.timer_ms > now_ms:
+                break
+        if self.status is Status.IDLE and not any(work.listed for work in self.state.work.values()):
+            self.journal.end("implicit")
+
+    def _settle(self) -> None:
+        while not self.state.stop:
+            if self._agenda.has_ended():
+                self.journal.end("explicit")
+            elif binding := self._agenda.next_automatic():
+                self._occur(binding)
+            elif not (self._execution.held and self._outcomes.fire_held()):
+                return
+
+    def _occur(self, binding: Binding) -> None:
+        self._allowance -= 1
+        if self._allowance >= 0 and self.journal.pending_chars <= MAX_STEP_CHARS:
+            self._execution.occur(binding)
+            return
+        reason = (
+            f"Automatic transitions kept firing, {binding.transition.name!r} among them, with no driver or delay in "
+            "between. Mend the loop, or raise the net's max_automatic_firings, and resume."
+        )
+        self._halt(Kind.PAUSED, "max_automatic_firings", reason)
+
+    def _halt(self, kind: Kind, cause: str | None, reason: str) -> None:
+        stop = self.state.stop
+        if stop is None or (stop.status == Status.PAUSED and kind is Kind.FAILED):
+            self.journal.append(kind, {"cause": cause}, reason=reason)
+
+    def _wind_down(self) -> None:
+        """Tidy up after a stop, without asking the agenda: the net's code may be what is broken."""
+        self.timer_ms = None
+        if self.state.ended:
+            for key in list(self._dispatcher.flying):
+                self._dispatcher.recall(key)
+        for key, work in list(self.state.work.items()):
+            if work.phase is Phase.OFFERED and not work.token_ids <= self.state.tokens.keys():
+                self._execution.move(Kind.WITHDRAWN, key, {})

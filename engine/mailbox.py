@@ -1,0 +1,144 @@
+"""Deciding from outside: any process may do it, with a store and none of the net's code.
+
+Posting is the decision. It is checked against the stored schema and deadline, and claims its choice in
+the same transaction, so the answer is final whether or not an owner is running. An owner's batch that
+would undo it is refused by the store.
+"""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from enactor.engine.colours import MAX_TOKEN_BYTES
+from enactor.engine.errors import BadInput, Owned, Refused, Stale, UnknownId
+from enactor.engine.inspection import Flaw, is_frozen, unstorable
+from enactor.engine.log.journal import Journal
+from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.owners import new_owner
+from enactor.engine.store import IN_DOUBT, Command, Offer, Status, Store, Verb, Verdict
+from enactor.engine.structure import Json
+
+TIDY_LEASE_SECONDS = 10
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def free_variables(store: Store, offer: Offer) -> dict[str, Json]:
+    """For each transition on offer, the stored description of its free variables."""
+    summary = store.summary(offer.enactment)
+    if summary is None:
+        raise UnknownId(f"There is no enactment {offer.enactment!r}.")
+    transitions = store.structure(summary.fingerprint)["transitions"]
+    return {name: transitions[name]["free"] for name in offer.options}
+
+
+def complete(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> None:
+    """Fire one of an offer's transitions. It need not be named if the binding suits only one."""
+    data, options = as_json(binding), free_variables(store, offer)
+    if transition is not None and transition not in options:
+        raise BadInput(f"Workitem {offer.id} offers {' or '.join(options)}, not {transition!r}.")
+    candidates = options if transition is None else {transition: options[transition]}
+    faults = {name: _binding_fault(name, free, data) for name, free in candidates.items()}
+    fitting = [name for name, fault in faults.items() if fault is None]
+    if not fitting:
+        raise BadInput(" ".join(filter(None, faults.values())))
+    if len(fitting) > 1:
+        raise BadInput(f"Workitem {offer.id} offers {' or '.join(fitting)}. Say which transition should fire.")
+    _post(store, offer, Verb.COMPLETE, by, transition=fitting[0], binding=data)
+
+
+def resolve(store: Store, offer: Offer, verb: Verb, by: str, note: str | None = None) -> None:
+    """Have work in doubt run again, or count as failed."""
+    if offer.kind != IN_DOUBT:
+        raise Refused(f"Workitem {offer.id} is not in doubt: it waits for {' or '.join(offer.options)}.")
+    _post(store, offer, verb, by, note=as_json(note))
+
+
+def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
+    """End an enactment and its descendants by force. Raises Stale if it has ended already."""
+    store.post(Command(Verb.CANCEL, enactment, _actor(by), now_ms(), note=as_json(note)))
+    for each in (enactment, *(child.id for child in store.summaries(under=enactment))):
+        tidy(store, each)
+
+
+def tidy(store: Store, enactment: str) -> None:
+    """Apply the mail of an enactment that is over, or about to be, unless a live owner will."""
+    while (summary := store.summary(enactment)) and summary.status.ended and store.mail(enactment).commands:
+        try:
+            lease = store.claim(enactment, new_owner(), TIDY_LEASE_SECONDS)
+        except Owned:
+            return
+        log, mail = Log(store, enactment), store.mail(enactment)
+        journal = Journal(enactment, log.state(), log.snapshot_seq)
+        journal.now_ms = now_ms()
+        for command in mail.commands:
+            (journal.cancel if command.verb is Verb.CANCEL else journal.shelve)(command)
+        batch = journal.flush(lease, Status(journal.state.stop.status) if journal.state.stop else summary.status)
+        batch.mail_count, batch.applied_mail, batch.release = mail.count, True, True
+        if store.commit([batch])[0].verdict is not Verdict.WRITTEN:
+            store.release(lease)
+
+
+def admit(offer: Offer, claimed: Iterable[tuple[Offer, str]], at_ms: int) -> None:
+    """Raise Stale unless an open offer can be promised, given those promised already and to whom."""
+    if offer.deadline_ms is not None and at_ms >= offer.deadline_ms:
+        raise Stale(f"Workitem {offer.id} is closed: its deadline passed at {iso(moment(offer.deadline_ms))}.")
+    for rival, by in claimed:
+        if {*rival.took} & {*offer.needs}:
+            raise Stale(f"Workitem {offer.id} is closed: {by} decided first, on its rival {rival.id}.")
+
+
+def schema_fault(schema: Mapping[str, Any], data: Any) -> str | None:
+    """What is wrong with some JSON data, as `field: problem`."""
+    from jsonschema import Draft202012Validator, exceptions
+    from referencing import Registry
+
+    # An empty registry, so that a stored schema cannot make this process fetch a URL.
+    validator = Draft202012Validator(dict(schema), registry=Registry())
+    if (error := exceptions.best_match(validator.iter_errors(data))) is None:
+        return None
+    field = ".".join(map(str, error.absolute_path))
+    return f"{field}: {error.message:.300}" if field else f"{error.message:.300}"
+
+
+def _post(store: Store, offer: Offer, verb: Verb, by: str, **rest: Any) -> None:
+    store.post(Command(verb, offer.enactment, _actor(by), now_ms(), offer.id, offer.work, offer.attempt, **rest))
+
+
+def _binding_fault(transition: str, free: Json, binding: Any) -> str | None:
+    if not isinstance(binding, dict):
+        return "A binding is a JSON object, with a field for each free variable."
+    if unknown := binding.keys() - free.keys():
+        return f"{transition!r} has no free variable {min(unknown)!r}; it has {', '.join(map(repr, free)) or 'none'}."
+    for name, variable in free.items():
+        if name not in binding:
+            if variable["required"]:
+                return f"{transition!r} needs a value for {name!r} ({variable['colour']})."
+        elif fault := schema_fault(variable["schema"], binding[name]):
+            return f"{transition!r} cannot take this as {name!r} ({variable['colour']}): {fault}."
+    return None
+
+
+def as_json(python: Any) -> Any:
+    """Raises BadInput, naming the field, if it cannot be stored."""
+    try:
+        is_frozen(python)
+        if flaw := unstorable(python):
+            raise flaw
+        if len(text := to_json(python)) > MAX_TOKEN_BYTES:
+            raise Flaw("it is over the limit of 16 MB")
+        return from_json(text)
+    except Flaw as flaw:
+        raise BadInput(f"{flaw.field or 'The decision'} cannot be stored: {flaw.problem}.") from None
+    except ValueError as error:
+        raise BadInput(f"The decision cannot be stored as JSON: {error}") from None
+
+
+def _actor(by: str) -> str:
+    if not (isinstance(by, str) and by.strip() and by.isprintable() and len(by) <= 200):
+        raise BadInput(f"Who decides must be a printable name of up to 200 characters, not {by!r:.80}.")
+    return by

@@ -1,0 +1,216 @@
+"""What becomes of a piece of work when its driver reports, or someone decides on it.
+
+Two rules shape all of this. A result is always recorded: it fires, is held until it can, or is shelved as
+late. And unsafe work never returns to `enabled` unless it is known to have failed, or a person says so.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from enactor.engine.colours import Colour
+from enactor.engine.dispatch import Dispatcher
+from enactor.engine.driver import Completion
+from enactor.engine.errors import BadInput, FiringError, locate
+from enactor.engine.execution import Execution, Result
+from enactor.engine.firing import bind_free
+from enactor.engine.inspection import brief
+from enactor.engine.log.events import Body, Kind
+from enactor.engine.log.journal import ENGINE, about
+from enactor.engine.log.work import Options, Phase, Safety
+from enactor.engine.marking import Binding
+from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended
+from enactor.engine.store import Command, Verb
+
+Halt = Callable[[Kind, str | None, str], None]
+
+
+class Outcomes:
+    def __init__(self, execution: Execution, dispatcher: Dispatcher, halt: Halt) -> None:
+        self._execution, self._dispatcher, self._halt = execution, dispatcher, halt
+        self._journal, self._state = execution.journal, execution.state
+
+    def report(self, report: Report) -> None:
+        launch = report.launch
+        key, attempt = launch.workitem.work_key, launch.workitem.attempt
+        flying = self._dispatcher.flying.get(key) is launch
+        if flying:
+            self._dispatcher.land(key)
+        work = self._journal.work(key)
+        wanted = work.started_as == attempt or (flying and not work.reserves and work.attempt == attempt)
+        if not wanted or self._state.ended:
+            self._shelve(report)
+            return
+        match report:
+            case Finished(_, completion):
+                self._finished(launch, completion)
+            case Failed():
+                self._failed(report)
+            case Lost(_, reason) if work.phase is Phase.STARTED:
+                self.cut_off(key, reason)
+            case Suspended() if work.phase is Phase.STARTED:
+                self._execution.move(Kind.SUSPENDED, key, {"child": report.child_id}, launch.actor)
+            case Halted(_, reason, limit):
+                if work.phase is Phase.STARTED:
+                    self._release(key, launch.actor, reason)
+                self._halt(Kind.PAUSED if limit else Kind.FAILED, limit, reason)
+
+    def command(self, command: Command) -> None:
+        key, work = command.work, self._journal.work(command.work)
+        if command.verb is Verb.DELIVER:
+            wanted = work.started_as == command.attempt
+        else:
+            wanted = work.listed and work.attempt == command.attempt
+        if not wanted:
+            self._journal.shelve(command)
+        elif command.verb is Verb.RETRY:
+            self._release(key, command.by, command.note or "decided to run it again")
+        elif command.verb is Verb.FAIL:
+            choice = self._execution.bind(work.options)
+            launch = self._dispatcher.plan(key, choice) if choice else None
+            reason = command.note or "It was cut off, and was then declared to have failed."
+            self._give_up(key, launch, reason, command.by)
+        else:
+            self._decided(command)
+
+    def cut_off(self, key: str, reason: str) -> None:
+        if self._journal.work(key).safety is Safety.UNSAFE:
+            self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
+        else:
+            self._release(key, ENGINE, reason)
+
+    def fire_held(self) -> bool:
+        """Fire one held result if any can, and say so. See to those that cannot."""
+        for key, result in list(self._execution.held.items()):
+            work = self._journal.work(key)
+            binding = self._execution.bind(work.options).get(result.transition)
+            if binding and self._can_fire(key, binding):
+                self._execution.occur(binding, key, result)
+                self._dispatcher.review(key)
+                return True
+            if work.phase is Phase.HELD and work.safety is Safety.UNSAFE:
+                reason = f"The work is done and its result is recorded, but {result.transition!r} is no longer enabled."
+                self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
+            elif work.phase is Phase.HELD and not binding:
+                self._withdraw(key)
+        return False
+
+    def _finished(self, launch: Launch, completion: Completion) -> None:
+        key, work = launch.workitem.work_key, self._journal.work(launch.workitem.work_key)
+        try:
+            result = checked(launch, completion)
+        except BadInput as error:
+            reason = f"{error} The driver gave {brief(dict(completion.free), 2000)}."
+            if work.safety is Safety.UNSAFE:  # It has had its effect, so it must not simply be offered again.
+                self._execution.move(Kind.DOUBTED, key, {}, launch.actor, reason=reason)
+            else:
+                self._give_up(key, launch, reason, launch.actor)
+        else:
+            self._complete(key, launch.workitem.role, work.options or launch.workitem.options(), result)
+
+    def _decided(self, command: Command) -> None:
+        key, work = command.work, self._journal.work(command.work)
+        try:
+            if command.transition not in work.options:
+                raise BadInput(f"{command.transition!r} is no longer among the options.")
+            transition = self._execution.net.transitions[command.transition]
+            free = bind_free(transition, command.binding, Colour.parse)
+        except BadInput as error:  # It passed the stored schema, but not the colour's own validators.
+            self._journal.shelve(command)
+            again = Kind.RELEASED if work.phase is Phase.OFFERED else Kind.DOUBTED
+            self._execution.move(again, key, {}, reason=f"The decision by {command.by} was refused: {error}")
+            self._dispatcher.review(key)
+        else:
+            result = Result(transition.name, free, command.by, command.note, command.at_ms)
+            self._complete(key, work.role, work.options, result)
+
+    def _complete(self, key: str, role: str, options: Options, result: Result) -> None:
+        execution, work = self._execution, self._journal.work(key)
+        self._dispatcher.recall(key)
+        binding = execution.bind(options).get(result.transition)
+        if binding is None and work.safety is not Safety.UNSAFE:
+            execution.shelve(key, work.attempt, result)
+            self._withdraw(key)
+            return
+        try:
+            if binding and self._state.stop is None and self._can_fire(key, binding):
+                execution.occur(binding, key, result)
+                return
+        except FiringError:
+            execution.hold(key, role, options, result)
+            raise
+        execution.hold(key, role, options, result)
+
+    def _can_fire(self, key: str, binding: Binding) -> bool:
+        agenda = self._execution.agenda
+        return agenda.allows(binding) and (self._journal.work(key).reserves or not agenda.is_reserved(binding))
+
+    def _failed(self, report: Failed) -> None:
+        launch, policy = report.launch, report.launch.policy
+        key = launch.workitem.work_key
+        failures = self._journal.work(key).failures + 1
+        wait_seconds = report.retry_after_seconds
+        if wait_seconds is None:
+            # The jitter spreads out enactments that failed together, and needs no source of randomness.
+            jitter = 0.75 + int(launch.workitem.id[:2], 16) / 1024
+            wait_seconds = min(policy.backoff_seconds * 2 ** min(failures - 1, 30), policy.max_backoff_seconds) * jitter
+        if report.retryable and failures <= policy.retries and wait_seconds <= policy.max_backoff_seconds:
+            backoff = {
+                "failures": failures,
+                "not_before_ms": self._journal.now_ms + round(wait_seconds * 1000),
+            }
+            self._release(key, launch.actor, report.reason, backoff)
+        else:
+            self._give_up(key, launch, report.reason, launch.actor)
+
+    def _give_up(self, key: str, launch: Launch | None, reason: str, actor: str) -> None:
+        if launch and launch.policy.on_failure:
+            try:
+                result = checked(launch, launch.policy.on_failure(launch.workitem, reason))
+            except Exception as error:
+                reason = f"{reason} Its on_failure then raised {locate(error)}"
+            else:
+                result.actor = actor
+                options = self._journal.work(key).options or launch.workitem.options()
+                self._complete(key, launch.workitem.role, options, result)
+                return
+        self._release(key, actor, reason)
+        self._halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
+
+    def _release(self, key: str, actor: str, reason: str, backoff: Body | None = None) -> None:
+        self._execution.move(Kind.RELEASED, key, backoff or {}, actor, reason=reason)
+        self._dispatcher.review(key)
+
+    def _withdraw(self, key: str) -> None:
+        if self._journal.work(key).phase is not Phase.ENABLED:
+            self._execution.move(Kind.WITHDRAWN, key, {})
+        self._dispatcher.review(key)
+
+    def _shelve(self, report: Report) -> None:
+        launch = report.launch
+        key, attempt = launch.workitem.work_key, launch.workitem.attempt
+        reason = report.reason if isinstance(report, Failed) and launch.policy.reserves else None
+        if isinstance(report, Finished):
+            try:
+                self._execution.shelve(key, attempt, checked(launch, report.completion))
+            except BadInput as error:
+                reason = f"{error} The driver gave {brief(dict(report.completion.free), 2000)}."
+        if reason is not None:
+            self._journal.append(Kind.LATE, about(key, attempt), launch.actor, reason=reason)
+
+
+def checked(launch: Launch, completion: Completion) -> Result:
+    """Hold a driver's completion to the choice that it was given. Raises BadInput."""
+    choice = launch.workitem.choice
+    if completion.transition not in choice:
+        raise BadInput(f"Choose from {', '.join(choice)}: return workitem.complete(transition, ...).")
+    free = bind_free(choice[completion.transition].transition, completion.free)
+    return Result(completion.transition, free, completion.actor or launch.actor, _storable(completion.notes))
+
+
+def _storable(notes: Any) -> Any:
+    try:
+        return None if notes is None else from_json(to_json(notes, inf_nan_mode="null"))
+    except ValueError:
+        return brief(notes, 2000)

@@ -1,0 +1,38 @@
+"""Owners' names, which say enough for another process on the same host to tell that an owner is dead."""
+
+import contextlib
+import os
+import secrets
+import socket
+from pathlib import Path
+
+
+def new_owner() -> str:
+    return f"{os.getpid()} {secrets.token_hex(4)} {_host()}"
+
+
+def describe_owner(owner: str) -> str:
+    pid, _, host = owner.split(" ", 2)
+    return f"process {pid} on {host.partition('/')[0]}"
+
+
+def is_dead(owner: str) -> bool:
+    """True only when it is certain. A reused process id just means waiting for the lease to run out."""
+    pid, _, host = owner.split(" ", 2)
+    if host != _host() or int(pid) == os.getpid():
+        return False
+    import psutil
+
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.Error:
+        return False
+
+
+def _host() -> str:
+    # Containers can share a host name and a volume without seeing each other's processes.
+    with contextlib.suppress(OSError):
+        return f"{socket.gethostname()}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    return socket.gethostname()

@@ -1,0 +1,68 @@
+"""What the runtime tells the machine about work in flight."""
+
+from dataclasses import dataclass
+
+from enactor.engine.driver import Child, Completion, Policy, Workitem
+
+
+@dataclass(slots=True, eq=False)
+class Launch:
+    """One attempt at a workitem."""
+
+    workitem: Workitem
+    policy: Policy
+
+    @property
+    def actor(self) -> str:
+        return self.policy.actor or self.workitem.role
+
+
+@dataclass(slots=True)
+class Finished:
+    launch: Launch
+    completion: Completion
+
+
+@dataclass(slots=True)
+class Failed:
+    """The work has stopped, or is harmless if it has not."""
+
+    launch: Launch
+    reason: str
+    retryable: bool = False
+    retry_after_seconds: float | None = None
+
+
+@dataclass(slots=True)
+class Lost:
+    """The work was cut off, and nobody knows how far it got."""
+
+    launch: Launch
+    reason: str
+
+
+@dataclass(slots=True)
+class Suspended:
+    launch: Launch
+    child: Child
+
+    @property
+    def child_id(self) -> str:
+        return f"{self.launch.workitem.enactment}/{self.launch.workitem.key[:12]}"
+
+
+@dataclass(slots=True)
+class Halted:
+    """The enactment cannot go on for now: its driver reached a `limit`, or its child paused or failed."""
+
+    launch: Launch
+    reason: str
+    limit: str | None
+
+
+@dataclass(slots=True)
+class Resume:
+    """An owner takes the enactment up: clear a failure or pause, and see to work that was cut off."""
+
+
+Report = Finished | Failed | Lost | Suspended | Halted

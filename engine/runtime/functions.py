@@ -1,0 +1,63 @@
+"""Plain functions as drivers."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from enactor.engine.driver import Child, Completion, Policy, Workitem
+from enactor.engine.net import Net
+from enactor.engine.runtime.threads import invoke
+
+WORKITEM = "workitem"
+
+
+class FunctionDriver:
+    """Calls a function with the bound variables that it names; one named `workitem` gets the workitem.
+
+    It returns the free variable's value, a dict if there are several, or `workitem.complete(...)` to
+    choose among transitions.
+    """
+
+    def __init__(self, function: Callable[..., Any], policy: Policy | None = None) -> None:
+        self._function, self._policy = function, policy or Policy()
+        self._parameters = inspect.signature(function).parameters
+
+    def faults(self, net: Net, role: str) -> list[str]:
+        """What would stop this function from driving a role."""
+        transitions = [each for each in net.transitions.values() if each.role == role]
+        bound = {WORKITEM, *(name for each in transitions for name in (*each.inputs, *each.constants))}
+        return [
+            f"its parameter {name!r} is none of {', '.join(sorted(bound))}"
+            for name, parameter in self._parameters.items()
+            if name not in bound
+            and parameter.default is parameter.empty
+            and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        ]
+
+    def policy(self, workitem: Workitem) -> Policy:
+        return self._policy
+
+    async def run(self, workitem: Workitem) -> Completion | Child:
+        arguments = {name: workitem[name] for name in self._parameters if name in workitem}
+        if WORKITEM in self._parameters:
+            arguments.setdefault(WORKITEM, workitem)
+        returned = await invoke(self._function, **arguments)
+        if isinstance(returned, Child):
+            return replace(returned, finish=lambda marking: _completion(workitem, returned.finish(marking)))
+        return _completion(workitem, returned)
+
+
+def _completion(workitem: Workitem, returned: Any) -> Completion:
+    """Never raises, which would say that the work had failed. What does not fit is caught when it is checked."""
+    if isinstance(returned, Completion):
+        return returned
+    if len(workitem.choice) > 1:
+        return Completion("", {"returned": returned})
+    ((name, binding),) = workitem.choice.items()
+    free = binding.transition.free
+    if len(free) == 1:
+        return Completion(name, dict.fromkeys(free, returned))
+    if not free:
+        return Completion(name, {}, notes=returned)
+    return Completion(name, returned if isinstance(returned, Mapping) else {"returned": returned})

@@ -1,0 +1,218 @@
+"""What the engine asks of a store.
+
+The log is the truth. Summaries, offers and snapshots are projections of it, written in the same
+transaction. Every method is blocking, safe from any thread, waits out locks, and raises StoreError.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from typing import Any, NamedTuple, Protocol
+
+from enactor.engine.log.events import Event
+from enactor.engine.structure import Json, Structure
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    """It could go on, but no process is running it."""
+    RUNNING = "running"
+    WAITING = "waiting"
+    """For a person or a timer."""
+    PAUSED = "paused"
+    """At a limit."""
+    IDLE = "idle"
+    """Only standing offers are open, as between the turns of a conversation."""
+    FINISHED = "finished"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (Status.FINISHED, Status.CANCELLED)
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    net: str
+    fingerprint: str
+    status: Status
+    seq: int
+    created_ms: int
+    updated_ms: int
+    due_ms: int | None
+    labels: Mapping[str, str]
+
+
+class Lease(NamedTuple):
+    """The right to write. Each new owner raises the epoch, which fences off the one before."""
+
+    enactment: str
+    owner: str
+    epoch: int
+    handle: int
+    """The store's own key for the enactment."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A choice, or a piece of work in doubt, that anyone may decide."""
+
+    id: str
+    enactment: str
+    work: str
+    attempt: int
+    kind: str
+    """The role, or `in_doubt`."""
+    standing: bool
+    deadline_ms: int | None
+    took: Sequence[str]
+    needs: Sequence[str]
+    """The tokens that it takes or reads."""
+    options: Mapping[str, Mapping[str, str | list[str]]]
+    """For each transition, references to the values of its variables."""
+    reason: str | None
+    since_ms: int
+
+
+IN_DOUBT = "in_doubt"
+
+
+class Verb(StrEnum):
+    COMPLETE = "complete"
+    RETRY = "retry"
+    FAIL = "fail"
+    CANCEL = "cancel"
+    DELIVER = "deliver"
+    """The result of a driver that outlived its enactment's owner."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """Mail from outside, which the owner applies."""
+
+    verb: Verb
+    enactment: str
+    by: str
+    at_ms: int
+    workitem: str | None = None
+    work: str = ""
+    attempt: int = 1
+    transition: str | None = None
+    binding: Mapping[str, Any] = field(default_factory=dict)
+    note: str | None = None
+
+
+class Mail(NamedTuple):
+    commands: Sequence[Command]
+    count: int  # type: ignore[assignment]
+    """How many times the enactment has been sent anything, these commands included."""
+
+
+@dataclass
+class Birth:
+    """What the first batch of an enactment brings."""
+
+    id: str
+    owner: str
+    lease_seconds: float
+    net: str
+    labels: Mapping[str, str]
+
+
+@dataclass
+class Batch:
+    """Everything that one step changed. It is written whole or not at all."""
+
+    lease: Lease | Birth
+    events: Sequence[Event]
+    status: Status
+    due_ms: int | None = None
+    structure: Structure | None = None
+    opened: Sequence[Offer] = ()
+    """New offers, and new versions of open ones."""
+    closed: Sequence[str] = ()
+    snapshot: tuple[int, str, bytes] | None = None
+    mail_count: int = 0
+    """The mail up to here has been applied."""
+    applied_mail: bool = False
+    release: bool = False
+
+
+class Verdict(Enum):
+    WRITTEN = auto()
+    MORE_MAIL = auto()
+    """Written, but mail has come meanwhile, so the lease was kept."""
+    OVERRULED = auto()
+    """Not written: it would undo a decision that has been promised to someone. Read the mail, and redo it."""
+    FENCED = auto()
+    """Not written: the lease has passed to another owner."""
+    EXISTS = auto()
+    """Not written: the id is taken."""
+
+
+class Receipt(NamedTuple):
+    verdict: Verdict
+    lease: Lease | Birth
+
+
+class Store(Protocol):
+    # The log.
+    def commit(self, batches: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
+        """Write batches in one durable transaction. Unless told to `wait`, raise StoreBusy at a lock."""
+
+    def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
+        """In order, a page at a time, holding no lock between pages."""
+
+    def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]: ...
+
+    def snapshot(self, enactment: str) -> tuple[str, bytes] | None: ...
+
+    def structure(self, fingerprint: str) -> Json: ...
+
+    # Finding things.
+    def summary(self, enactment: str) -> Summary | None: ...
+
+    def summaries(
+        self,
+        *,
+        status: Status | None = None,
+        labels: Mapping[str, str] | None = None,
+        under: str | None = None,
+        limit: int | None = None,
+    ) -> list[Summary]:
+        """Newest first. `under` keeps only that enactment's descendants."""
+
+    def find_enactment(self, prefix: str) -> str:
+        """The id that is, or alone starts with, `prefix`. Raises UnknownId."""
+
+    def find_offer(self, prefix: str) -> Offer:
+        """Raises UnknownId, or Stale, saying who decided, if it is no longer open."""
+
+    def offers(self, enactment: str | None = None, *, standing: bool = False, limit: int | None = None) -> list[Offer]:
+        """The open ones, oldest first: of one enactment and its descendants, or of all."""
+
+    # Ownership.
+    def claim(self, enactment: str, owner: str, lease_seconds: float) -> Lease:
+        """Take the lease if it is free, has run out, or its owner is known to be dead. Raises Owned."""
+
+    def renew(self, leases: Sequence[Lease], lease_seconds: float) -> None: ...
+
+    def release(self, lease: Lease) -> None: ...
+
+    # The mailbox.
+    def post(self, command: Command) -> None:
+        """Claim the command's offer and keep the command, atomically. Raises Stale, writing nothing.
+
+        A cancel goes to the enactment's descendants too. Its ancestors are woken.
+        """
+
+    def mail(self, enactment: str) -> Mail: ...
+
+    def mail_counts(self, owner: str) -> Mapping[str, int]:
+        """For each enactment that this owner holds."""
+
+    def watch(self, bell: threading.Event) -> None:
+        """Set `bell` when mail is posted, where the store can tell. Held weakly."""
