@@ -1,0 +1,118 @@
+"""Finding enactments and offers. These read projections only, and load no log."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, select
+
+from enactor.engine.errors import UnknownId
+from enactor.engine.owners import is_dead
+from enactor.engine.store import Offer, Status, Summary
+from enactor.storage.mail import require_open
+from enactor.storage.rows import OPEN, below, offer_of, starts_with
+from enactor.storage.schema import enactments, labels, offers
+
+_OFFERS = select(offers, enactments.c.id.label("enactment_id")).join(enactments, enactments.c.key == offers.c.enactment)
+_CANDIDATES_SHOWN = 5
+_LABELS_AT_ONCE = 500
+
+
+def is_owned(row: Row[Any], now_ms: int) -> bool:
+    return row.owner is not None and row.lease_until_ms > now_ms and not is_dead(row.owner)
+
+
+def summary(connection: Connection, enactment: str, now_ms: int) -> Summary | None:
+    rows = connection.execute(select(enactments).where(enactments.c.id == enactment)).all()
+    return next(iter(_summarise(connection, rows, now_ms)), None)
+
+
+def summaries(
+    connection: Connection,
+    status: Status | None,
+    wanted: Mapping[str, str],
+    under: str | None,
+    limit: int | None,
+    now_ms: int,
+) -> list[Summary]:
+    query = select(enactments).order_by(enactments.c.key.desc())
+    if status is not None:
+        moving = (Status.RUNNING.value, Status.QUEUED.value)  # Which of these it is depends on its owner.
+        query = query.where(enactments.c.status.in_(moving if status in moving else [status.value]))
+    if under is not None:
+        query = query.where(below(under))
+    for name, value in wanted.items():
+        labelled = select(labels.c.enactment).where(labels.c.name == name, labels.c.value == value)
+        query = query.where(enactments.c.key.in_(labelled))
+    with connection.execute(query) as found:
+        rows = list(islice((row for row in found if status in (None, _status(row, now_ms))), limit))
+    return _summarise(connection, rows, now_ms)
+
+
+def find_enactment(connection: Connection, prefix: str) -> str:
+    ids = select(enactments.c.id).order_by(enactments.c.id)
+    if connection.execute(ids.where(enactments.c.id == prefix)).first():
+        return prefix
+    # A prefix of a parent's id is one of its children's too, and means the parent.
+    siblings = ids.where(
+        starts_with(enactments.c.id, prefix), enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")
+    )
+    found: str = _only(connection, siblings, prefix, "enactment", "list").id
+    return found
+
+
+def find_offer(connection: Connection, prefix: str) -> Offer:
+    row = _only(connection, _OFFERS.where(starts_with(offers.c.id, prefix)), prefix, "workitem", "inbox")
+    require_open(row)
+    return offer_of(row, row.enactment_id)
+
+
+def open_offers(connection: Connection, enactment: str | None, standing: bool, limit: int | None) -> list[Offer]:
+    query = _OFFERS.where(offers.c.state == OPEN)
+    if enactment is None:
+        query = query.where(offers.c.standing == standing)
+    else:
+        # Written as a subquery, and as an inequality, so that the planner starts from the enactment.
+        family = select(enactments.c.key).where((enactments.c.id == enactment) | below(enactment))
+        query = query.where(offers.c.enactment.in_(family.correlate(None)), offers.c.standing != (not standing))
+    query = query.order_by(offers.c.since_ms, offers.c.enactment, offers.c.position).limit(limit)
+    return [offer_of(row, row.enactment_id) for row in connection.execute(query)]
+
+
+def _only(connection: Connection, query: Select[Any], prefix: str, noun: str, command: str) -> Row[Any]:
+    rows = connection.execute(query.limit(_CANDIDATES_SHOWN)).all() if prefix else []
+    if not rows:
+        raise UnknownId(f"There is no {noun} {prefix!r}. `enactor {command}` shows what there is.")
+    if len(rows) > 1:
+        raise UnknownId(
+            f"Several {noun}s start with {prefix!r}: {', '.join(row.id for row in rows)}. Give more of the id."
+        )
+    return rows[0]
+
+
+def _status(row: Row[Any], now_ms: int) -> Status:
+    if row.status in (Status.RUNNING, Status.QUEUED):
+        return Status.RUNNING if is_owned(row, now_ms) else Status.QUEUED
+    return Status(row.status)
+
+
+def _summarise(connection: Connection, rows: Sequence[Row[Any]], now_ms: int) -> list[Summary]:
+    found: dict[int, dict[str, str]] = {row.key: {} for row in rows}
+    keys = iter(found)
+    while some := list(islice(keys, _LABELS_AT_ONCE)):
+        for key, name, value in connection.execute(select(labels).where(labels.c.enactment.in_(some))):
+            found[key][name] = value
+    return [
+        Summary(
+            row.id,
+            row.net,
+            row.fingerprint,
+            _status(row, now_ms),
+            row.seq,
+            row.created_ms,
+            row.updated_ms,
+            row.due_ms,
+            found[row.key],
+        )
+        for row in rows
+    ]

@@ -1,0 +1,81 @@
+"""Posting to the mailbox, inside a transaction."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection, Row, case, insert, select, update
+
+from enactor.engine.errors import Stale, UnknownId
+from enactor.engine.log.reading import iso, moment
+from enactor.engine.log.work import workitem_id
+from enactor.engine.mailbox import admit
+from enactor.engine.store import Command, Status, Verb
+from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_text, enactment_row, offer_of
+from enactor.storage.schema import commands, enactments, offers
+
+_ENDED = (Status.FINISHED.value, Status.CANCELLED.value)
+
+_AWOKEN = case(
+    (enactments.c.status.in_((Status.WAITING.value, Status.IDLE.value)), Status.QUEUED.value),
+    else_=enactments.c.status,
+)
+
+
+def post(connection: Connection, command: Command, now_ms: int) -> None:
+    row = enactment_row(connection, command.enactment, lock=True)
+    if command.verb is Verb.CANCEL:
+        if row.status in _ENDED:
+            raise Stale(f"Enactment {row.id!r} has ended already: it is {row.status}.")
+        living = select(enactments).where(below(row.id), enactments.c.status.not_in(_ENDED))
+        for each in (row, *connection.execute(living.order_by(enactments.c.id).with_for_update()).all()):
+            _mark_claimed(connection, offers.c.enactment == each.key, None, now_ms)
+            _keep(connection, each, replace(command, enactment=each.id), Status.CANCELLED.value)
+    elif command.verb is Verb.DELIVER:
+        # If the work is in doubt by now, this settles it: nobody should be asked any more.
+        doubt = workitem_id(row.id, command.work, command.attempt + 1)
+        is_doubt = (offers.c.id == doubt) & offers.c.detail.contains('"kind":"in_doubt"', autoescape=True)
+        _mark_claimed(connection, is_doubt, f"its own late result, from {command.by}", now_ms)
+        _keep(connection, row, command, _AWOKEN)
+    else:
+        _claim(connection, row, command, now_ms)
+        _keep(connection, row, command, _AWOKEN)
+    wake_ancestors(connection, row.id)
+
+
+def wake_ancestors(connection: Connection, enactment: str) -> None:
+    if names := ancestors(enactment):
+        woken = update(enactments).where(enactments.c.id.in_(names))
+        connection.execute(woken.values(mail_count=enactments.c.mail_count + 1, status=_AWOKEN))
+
+
+def require_open(offer: Row[Any]) -> None:
+    if offer.state == OPEN:
+        return
+    when = iso(moment(offer.closed_ms))
+    if offer.decided_by:
+        raise Stale(f"Workitem {offer.id} is closed: it was decided by {offer.decided_by} at {when}.")
+    if offer.deadline_ms is not None and offer.deadline_ms <= offer.closed_ms:
+        raise Stale(f"Workitem {offer.id} is closed: its deadline passed at {iso(moment(offer.deadline_ms))}.")
+    raise Stale(f"Workitem {offer.id} is closed: it was withdrawn at {when}. `enactor inbox` shows what is open.")
+
+
+def _claim(connection: Connection, row: Row[Any], command: Command, now_ms: int) -> None:
+    offer = connection.execute(select(offers).where(offers.c.id == command.workitem)).first()
+    if offer is None:
+        raise UnknownId(f"There is no workitem {command.workitem!r}.")
+    require_open(offer)
+    promised = connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state == CLAIMED))
+    admit(offer_of(offer, row.id), [(offer_of(each, row.id), each.decided_by) for each in promised], now_ms)
+    _mark_claimed(connection, offers.c.id == offer.id, command.by, now_ms)
+
+
+def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: int) -> None:
+    claim = update(offers).where(which, offers.c.state == OPEN)
+    connection.execute(claim.values(state=CLAIMED, decided_by=by, closed_ms=now_ms))
+
+
+def _keep(connection: Connection, row: Row[Any], command: Command, status: Any) -> None:
+    number = row.mail_count + 1
+    kept = {"enactment": row.key, "number": number, "verb": command.verb.value, "workitem": command.workitem}
+    connection.execute(insert(commands), {**kept, "command": command_text(command)})
+    connection.execute(update(enactments).where(enactments.c.key == row.key).values(mail_count=number, status=status))

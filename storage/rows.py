@@ -1,0 +1,83 @@
+"""Between rows and the engine's records, and the conditions that several queries share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, select
+
+from enactor.engine.errors import UnknownId
+from enactor.engine.log.events import Event
+from enactor.engine.store import Command, Offer, Verb
+from enactor.storage.schema import enactments
+
+OPEN, CLAIMED, CLOSED = "open", "claimed", "closed"
+
+_BETWEEN_VALUES = ",\n"
+"""Compact JSON holds no raw newline, so this splits a payload into the very texts that were hashed."""
+
+_DETAIL = ("work", "attempt", "kind", "took", "needs", "options", "reason")
+
+KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
+_BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
+
+
+def event_row(key: int, event: Event) -> dict[str, Any]:
+    return {
+        "enactment": key,
+        "seq": event.seq,
+        "kind": event.kind,
+        "at_ms": event.at_ms,
+        "actor": event.actor,
+        "body": event.body,
+        "hash": event.hash,
+        "payload": f"[{_BETWEEN_VALUES.join(event.values)}]" if event.values else None,
+    }
+
+
+def event_of(row: Sequence[Any]) -> Event:
+    _, seq, kind, at_ms, actor, body, digest, payload = row
+    return Event(seq, kind, at_ms, actor, body, values_of(payload), digest)
+
+
+def values_of(payload: str | None) -> Sequence[str]:
+    return payload[1:-1].split(_BETWEEN_VALUES) if payload else ()
+
+
+def offer_detail(offer: Offer) -> str:
+    return to_json({name: getattr(offer, name) for name in _DETAIL}).decode()
+
+
+def offer_of(row: Row[Any], enactment: str) -> Offer:
+    detail = from_json(row.detail)
+    return Offer(row.id, enactment, standing=row.standing, deadline_ms=row.deadline_ms, since_ms=row.since_ms, **detail)
+
+
+def command_text(command: Command) -> str:
+    return to_json(vars(command)).decode()
+
+
+def command_of(text: str) -> Command:
+    data = from_json(text)
+    return Command(**{**data, "verb": Verb(data["verb"])})
+
+
+def enactment_row(connection: Connection, enactment: str, *, lock: bool = False) -> Row[Any]:
+    row = connection.execute(_BY_ID.with_for_update() if lock else _BY_ID, {"id": enactment}).first()
+    if row is None:
+        raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
+    return row
+
+
+def starts_with(column: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
+    """A range, not LIKE: it uses the index, minds case, and has no wildcards to escape."""
+    return and_(column >= prefix, column < f"{prefix}\U0010ffff")
+
+
+def below(enactment: str) -> ColumnElement[bool]:
+    """A child's id is its parent's, a slash, and a name."""
+    return starts_with(enactments.c.id, f"{enactment}/")
+
+
+def ancestors(enactment: str) -> list[str]:
+    return [enactment[:cut] for cut, character in enumerate(enactment) if character == "/"]

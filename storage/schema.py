@@ -1,0 +1,95 @@
+"""The tables. A change here needs a migration; a test compares the two."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+
+# SQLite numbers a key by itself only if it is declared INTEGER, which there has 64 bits anyway.
+Key = BigInteger().with_variant(Integer(), "sqlite")
+
+metadata = MetaData()
+
+enactments = Table(
+    "enactments",
+    metadata,
+    Column("key", Key, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("net", Text, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("due_ms", BigInteger),
+    Column("created_ms", BigInteger, nullable=False),
+    Column("updated_ms", BigInteger, nullable=False),
+    Column("seq", BigInteger, nullable=False),
+    Column("owner", Text),
+    Column("epoch", BigInteger, nullable=False),
+    Column("lease_until_ms", BigInteger, nullable=False),
+    Column("mail_count", BigInteger, nullable=False),
+    Index("enactments_by_id", "id", unique=True),
+    Index("enactments_by_owner", "owner"),
+    Index("enactments_by_status", "status", "due_ms"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("enactment", BigInteger, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("kind", Text, nullable=False),
+    Column("at_ms", BigInteger, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("hash", LargeBinary, nullable=False),
+    Column("payload", Text),  # The event's values: a JSON array, one to a line.
+)
+
+nets = Table(
+    "nets",
+    metadata,
+    Column("fingerprint", Text, primary_key=True),
+    Column("structure", Text, nullable=False),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("enactment", Key, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, nullable=False),
+    Column("digest", LargeBinary, nullable=False),
+    Column("state", Text, nullable=False),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("enactment", BigInteger, primary_key=True, autoincrement=False),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Index("labels_by_value", "name", "value"),
+)
+
+# A closed offer keeps its row, without its detail, so that a late decision can be told who was first.
+offers = Table(
+    "offers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("enactment", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),  # open, claimed or closed
+    Column("standing", Boolean, nullable=False),
+    Column("since_ms", BigInteger, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("deadline_ms", BigInteger),
+    Column("closed_ms", BigInteger),
+    Column("decided_by", Text),
+    Column("detail", Text),
+    Index("offers_by_age", "state", "standing", "since_ms"),
+    Index("offers_by_enactment", "enactment", "state"),
+)
+
+commands = Table(
+    "commands",
+    metadata,
+    Column("enactment", BigInteger, primary_key=True, autoincrement=False),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("verb", Text, nullable=False),
+    Column("workitem", Text),
+    Column("command", Text, nullable=False),
+)

@@ -1,0 +1,180 @@
+"""The store. `enactor.engine.store.Store` says what each method promises."""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from weakref import WeakSet, finalize
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from enactor.engine.errors import DamagedLog, Owned
+from enactor.engine.log.events import Event
+from enactor.engine.mailbox import now_ms
+from enactor.engine.owners import describe_owner
+from enactor.engine.store import Batch, Command, Lease, Mail, Offer, Receipt, Status, Summary
+from enactor.engine.structure import Json
+from enactor.storage import batches, catalogue, mail, rows
+from enactor.storage.database import Database, Durability, locate
+from enactor.storage.schema import commands, enactments, events, nets, snapshots
+
+PAGE_EVENTS = 512
+PAGE_CHARS = 8 * 1024 * 1024
+
+_RANGE = (
+    events.c.enactment == rows.KEY_OF_ID,
+    events.c.seq >= bindparam("first"),
+    events.c.seq <= bindparam("last"),
+)
+_EVENTS = select(events).where(*_RANGE).order_by(events.c.seq).limit(PAGE_EVENTS)
+_VALUES = select(events.c.seq, events.c.payload).where(*_RANGE)
+_MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
+_HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactments.c.epoch == bindparam("held_epoch"))
+
+
+class SqlStore:
+    def __init__(
+        self,
+        db: str | os.PathLike[str],
+        *,
+        create: bool = True,
+        durability: Durability = "full",
+        clock: Callable[[], int] = now_ms,
+    ) -> None:
+        self.database = Database(locate(db), create=create, durability=durability)
+        self._read, self._write, self._clock = self.database.read, self.database.write, clock
+        finalize(self, self.database.close)
+        self._bells: WeakSet[threading.Event] = WeakSet()
+        self._structures: dict[str, Json] = {}
+
+    def close(self) -> None:
+        self.database.close()
+
+    def commit(self, group: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
+        return self._write(
+            lambda connection: [batches.write(connection, each, self._clock()) for each in group], wait=wait
+        )
+
+    def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
+        last = 2**62 if until is None else min(until, 2**62)
+        while after < last and (page := self._read(partial(_page, enactment, after + 1, last))):
+            yield from page
+            after = page[-1].seq
+
+    def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]:
+        found = self._read(
+            lambda connection: connection.execute(_VALUES, {"id": enactment, "first": first, "last": last}).all()
+        )
+        return {seq: rows.values_of(payload) for seq, payload in found}
+
+    def snapshot(self, enactment: str) -> tuple[str, bytes] | None:
+        query = select(snapshots).where(snapshots.c.enactment == rows.KEY_OF_ID)
+        row = self._read(lambda connection: connection.execute(query, {"id": enactment}).first())
+        return (row.state, row.digest) if row and isinstance(row.state, str) else None
+
+    def structure(self, fingerprint: str) -> Json:
+        if fingerprint not in self._structures:
+            query = select(nets.c.structure).where(nets.c.fingerprint == fingerprint)
+            try:
+                self._structures[fingerprint] = json.loads(
+                    self._read(lambda connection: connection.scalar(query)) or ""
+                )
+            except ValueError:
+                raise DamagedLog(f"The net {fingerprint[:12]} is missing from the store, or damaged.") from None
+        return self._structures[fingerprint]
+
+    def summary(self, enactment: str) -> Summary | None:
+        return self._read(lambda connection: catalogue.summary(connection, enactment, self._clock()))
+
+    def summaries(
+        self,
+        *,
+        status: Status | None = None,
+        labels: Mapping[str, str] | None = None,
+        under: str | None = None,
+        limit: int | None = None,
+    ) -> list[Summary]:
+        return self._read(
+            lambda connection: catalogue.summaries(connection, status, labels or {}, under, limit, self._clock())
+        )
+
+    def find_enactment(self, prefix: str) -> str:
+        return self._read(lambda connection: catalogue.find_enactment(connection, _searchable(prefix)))
+
+    def find_offer(self, prefix: str) -> Offer:
+        return self._read(lambda connection: catalogue.find_offer(connection, _searchable(prefix)))
+
+    def offers(self, enactment: str | None = None, *, standing: bool = False, limit: int | None = None) -> list[Offer]:
+        return self._read(lambda connection: catalogue.open_offers(connection, enactment, standing, limit))
+
+    def claim(self, enactment: str, owner: str, lease_seconds: float) -> Lease:
+        def take_over(connection: Connection) -> Lease:
+            row, at_ms = rows.enactment_row(connection, enactment, lock=True), self._clock()
+            if row.owner != owner and catalogue.is_owned(row, at_ms):
+                raise Owned(enactment, describe_owner(row.owner))
+            held = {
+                "owner": owner,
+                "epoch": row.epoch + 1,
+                "lease_until_ms": at_ms + round(lease_seconds * 1000),
+            }
+            connection.execute(_HELD, {"handle": row.key, "held_epoch": row.epoch, **held})
+            return Lease(enactment, owner, row.epoch + 1, row.key)
+
+        return self._write(take_over)
+
+    def renew(self, leases: Sequence[Lease], lease_seconds: float) -> None:
+        def extend(connection: Connection) -> None:
+            until = {"lease_until_ms": self._clock() + round(lease_seconds * 1000)}
+            connection.execute(_HELD, [_held(lease) | until for lease in leases])
+
+        self._write(extend)
+
+    def release(self, lease: Lease) -> None:
+        self._write(lambda connection: connection.execute(_HELD, {**_held(lease), "owner": None}))
+
+    def post(self, command: Command) -> None:
+        self._write(lambda connection: mail.post(connection, command, self._clock()))
+        for bell in self._read(lambda _: list(self._bells)):
+            bell.set()
+
+    def mail(self, enactment: str) -> Mail:
+        def collect(connection: Connection) -> Mail:
+            row = rows.enactment_row(connection, enactment)
+            # Only up to the count just read: what is posted between the two queries is for next time.
+            query = select(commands.c.command).where(
+                commands.c.enactment == row.key, commands.c.number <= row.mail_count
+            )
+            return Mail(
+                list(map(rows.command_of, connection.scalars(query.order_by(commands.c.number)))),
+                row.mail_count,
+            )
+
+        return self._read(collect)
+
+    def mail_counts(self, owner: str) -> Mapping[str, int]:
+        found = self._read(lambda connection: connection.execute(_MAIL_COUNTS, {"owner": owner}).all())
+        return {row.id: row.mail_count for row in found}
+
+    def watch(self, bell: threading.Event) -> None:
+        self._read(lambda _: self._bells.add(bell))
+
+
+def _page(enactment: str, first: int, last: int, connection: Connection) -> list[Event]:
+    page, chars = [], 0
+    with connection.execute(_EVENTS, {"id": enactment, "first": first, "last": last}) as found:
+        for row in found:
+            page.append(rows.event_of(row))
+            chars += len(row[-1] or "")
+            if chars > PAGE_CHARS:
+                break
+    return page
+
+
+def _held(lease: Lease) -> dict[str, int]:
+    return {"handle": lease.handle, "held_epoch": lease.epoch}
+
+
+def _searchable(prefix: str) -> str:
+    """Ids are printable. Anything else matches none, and the database may refuse it outright."""
+    return prefix if prefix.isprintable() else ascii(prefix)
