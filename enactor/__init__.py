@@ -1,0 +1,106 @@
+"""Enactor: durable agents and workflows on coloured Petri nets.
+
+Names are imported when first used, so that `enactor --help` and the pure kernel load no database or HTTP library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from enactor.agent import Agent
+    from enactor.database import Database, connect
+    from enactor.drivers.models.model import ModelError
+    from enactor.drivers.models.registry import model
+    from enactor.drivers.models.scripted import Reply, Scripted, call
+    from enactor.drivers.tools.tool import ToolContext, ToolError, tool
+    from enactor.drivers.tools.workspace import workspace_tools
+    from enactor.engine.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
+    from enactor.engine.driver import Completion, Policy, Workitem
+    from enactor.engine.errors import BadInput, DriverError, EnactorError, Refused, Stale, StoreError
+    from enactor.engine.log.work import Safety
+    from enactor.engine.net import Fragment
+    from enactor.engine.places import Place, Tokens
+    from enactor.engine.seq import Seq
+    from enactor.inbox import Waiting
+    from enactor.net import Net
+    from enactor.nets.messages import Image, Message, Output, Text
+    from enactor.run import Run
+
+_HOMES = {
+    "agent": "Agent",
+    "database": "Database connect",
+    "drivers.models.model": "ModelError",
+    "drivers.models.registry": "model",
+    "drivers.models.scripted": "Reply Scripted call",
+    "drivers.tools.tool": "ToolContext ToolError tool",
+    "drivers.tools.workspace": "workspace_tools",
+    "engine.arcs": "const exactly free inhibit many one_of optional read take take_all",
+    "engine.driver": "Completion Policy Workitem",
+    "engine.errors": "BadInput DriverError EnactorError Refused Stale StoreError",
+    "engine.log.work": "Safety",
+    "engine.net": "Fragment",
+    "engine.places": "Place Tokens",
+    "engine.seq": "Seq",
+    "inbox": "Waiting",
+    "net": "Net",
+    "nets.messages": "Image Message Output Text",
+    "run": "Run",
+}
+
+__all__ = [
+    "Agent",
+    "BadInput",
+    "Completion",
+    "Database",
+    "DriverError",
+    "EnactorError",
+    "Fragment",
+    "Image",
+    "Message",
+    "ModelError",
+    "Net",
+    "Output",
+    "Place",
+    "Policy",
+    "Refused",
+    "Reply",
+    "Run",
+    "Safety",
+    "Scripted",
+    "Seq",
+    "Stale",
+    "StoreError",
+    "Text",
+    "Tokens",
+    "ToolContext",
+    "ToolError",
+    "Waiting",
+    "Workitem",
+    "call",
+    "connect",
+    "const",
+    "exactly",
+    "free",
+    "inhibit",
+    "many",
+    "model",
+    "one_of",
+    "optional",
+    "read",
+    "take",
+    "take_all",
+    "tool",
+    "workspace_tools",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(import_module(f"enactor.{module}"), name)
+                return value
+        raise AttributeError(f"module 'enactor' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

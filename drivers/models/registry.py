@@ -23,9 +23,7 @@ PROVIDERS = {
         if_not_found="Run `ollama pull {name}`, or choose a model from `ollama list`.",
         if_overflow="Shorten the dialog, or restart Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
     ),
-    "openai": Provider(
-        wire=ChatCompletions, default_url="https://api.openai.com/v1", key_variable="OPENAI_API_KEY"
-    ),
+    "openai": Provider(wire=ChatCompletions, default_url="https://api.openai.com/v1", key_variable="OPENAI_API_KEY"),
 }
 
 _STORED_OPTIONS = ("base_url", "temperature", "max_output_tokens", "timeout_seconds", "extra_body")

@@ -59,9 +59,7 @@ class RemoteModel:
         from_environment = os.environ.get(variable, "") if variable else ""
         key = (from_environment if settings.api_key is None else settings.api_key).strip()
         if not fits_header(key):
-            raise ModelError(
-                "auth", f"{self.name}: the key is not one line of ASCII text. {self._key_advice()}"
-            )
+            raise ModelError("auth", f"{self.name}: the key is not one line of ASCII text. {self._key_advice()}")
         at_vendor = settings.public_url.startswith(self._provider.default_url)
         has_login = settings.basic_token or "authorization" in map(str.lower, settings.headers)
         if variable and at_vendor and not (key or has_login):

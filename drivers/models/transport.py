@@ -74,9 +74,7 @@ async def _read_events(
     parser, loop, size = EventParser(), asyncio.get_running_loop(), 0
     async for chunk in response.aiter_bytes():
         if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-            raise ModelError(
-                "broken", f"the reply ran past {MAX_REPLY_BYTES >> 20} MiB. Set max_output_tokens"
-            )
+            raise ModelError("broken", f"the reply ran past {MAX_REPLY_BYTES >> 20} MiB. Set max_output_tokens")
         if not reader.ended and (events := parser.feed(chunk)):
             deliver(events)
             if not deadline.expired():

@@ -22,10 +22,7 @@ class Fence:
     def __init__(self, root: Path, stores: Sequence[Path]) -> None:
         self.root = root
         files = [
-            Path(f"{name}{suffix}")
-            for store in stores
-            for name in {store, _real(store)}
-            for suffix in STORE_SUFFIXES
+            Path(f"{name}{suffix}") for store in stores for name in {store, _real(store)} for suffix in STORE_SUFFIXES
         ]
         files.append(root / STORE_FOLDER)
         with contextlib.suppress(OSError):

@@ -72,12 +72,9 @@ class Tool(ABC):
             )
         if not (isinstance(risky, bool) or callable(risky)):
             raise BadInput(f"Tool {name!r} has risky={risky!r}. Give True, False or a predicate.")
-        if not (
-            timeout_seconds is None or (isinstance(timeout_seconds, int | float) and timeout_seconds > 0)
-        ):
+        if not (timeout_seconds is None or (isinstance(timeout_seconds, int | float) and timeout_seconds > 0)):
             raise BadInput(
-                f"Tool {name!r} has timeout_seconds={timeout_seconds!r}. "
-                "Give a positive number, or None for no limit."
+                f"Tool {name!r} has timeout_seconds={timeout_seconds!r}. Give a positive number, or None for no limit."
             )
         self.name = name
         self.read_only = read_only
@@ -181,9 +178,7 @@ class FunctionTool(Tool, Generic[P, R]):
             preview=None if preview is None else self._signature.adapt("preview", preview),
             **options,
         )
-        self._options: dict[str, Any] = dict(
-            options, name=name, description=description, risky=risky, preview=preview
-        )
+        self._options: dict[str, Any] = dict(options, name=name, description=description, risky=risky, preview=preview)
         functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:

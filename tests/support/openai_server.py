@@ -176,9 +176,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body := self.rfile.read(length)) < length:
             raise ConnectionAbortedError
         headers = {name.lower(): value for name, value in self.headers.items()}
-        raw = self.server.owner.respond(
-            Received(self.path, headers, json.loads(body), self.client_address[1])
-        )
+        raw = self.server.owner.respond(Received(self.path, headers, json.loads(body), self.client_address[1]))
         if raw.hold:
             self._stall(until=raw.hold)
         self.send_response(raw.status)
@@ -246,9 +244,7 @@ def _deltas(answer: Answer, calls: list[Json]) -> list[bytes]:
         events += [chunk(**{name: word}) for word in re.findall(r"\S+\s*|\s+", text)]
     for index, call in enumerate(calls):
         name, arguments = call["function"]["name"], call["function"]["arguments"]
-        events.append(
-            chunk(tool_calls=[{**call, "index": index, "function": {"name": name, "arguments": ""}}])
-        )
+        events.append(chunk(tool_calls=[{**call, "index": index, "function": {"name": name, "arguments": ""}}]))
         for half in (arguments[: len(arguments) // 2], arguments[len(arguments) // 2 :]):
             events.append(chunk(tool_calls=[{"index": index, "function": {"arguments": half}}]))
     return events

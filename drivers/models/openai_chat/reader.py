@@ -41,9 +41,7 @@ class ChatReader:
         except (ValueError, RecursionError):
             if self.complete:
                 return []
-            raise ModelError(
-                "broken", f"the server sent unreadable JSON: {event.data}", retryable=True
-            ) from None
+            raise ModelError("broken", f"the server sent unreadable JSON: {event.data}", retryable=True) from None
         if chunk.get("error") or event.name == "error" or chunk.get("object") == "error":
             raise stream_error(chunk)
         if usage := _object(chunk.get("usage")):

@@ -22,6 +22,4 @@ def serve():
 @pytest.fixture
 def replying(serve):
     """A model whose server plays these steps."""
-    return lambda *steps, spec="openai:m", **settings: model(
-        spec, base_url=serve(*steps).base_url, **settings
-    )
+    return lambda *steps, spec="openai:m", **settings: model(spec, base_url=serve(*steps).base_url, **settings)

@@ -55,9 +55,7 @@ async def test_no_connection_is_left_open_whenever_the_cancel_comes(serve):
             await asking
     await asyncio.sleep(0)
     peers = {
-        f"http://{each.raddr.ip}:{each.raddr.port}/v1"
-        for each in psutil.Process().net_connections()
-        if each.raddr
+        f"http://{each.raddr.ip}:{each.raddr.port}/v1" for each in psutil.Process().net_connections() if each.raddr
     }
     assert server.base_url not in peers
 
@@ -114,7 +112,5 @@ async def test_only_remote_servers_are_reached_through_a_proxy(serve, monkeypatc
 
 
 def test_loopback_is_known_by_all_its_names():
-    assert all(
-        map(is_loopback, ["localhost", "a.localhost.", "127.9.9.9", "::1", "::ffff:127.0.0.1", "0.0.0.0"])
-    )
+    assert all(map(is_loopback, ["localhost", "a.localhost.", "127.9.9.9", "::1", "::ffff:127.0.0.1", "0.0.0.0"]))
     assert not any(map(is_loopback, ["localhost.test", "notlocalhost", "192.0.2.1"]))

@@ -69,9 +69,7 @@ def test_an_unusable_setting_is_refused_at_once_without_quoting_a_secret(setting
 
 async def test_a_missing_key_names_its_variable_before_anything_is_sent(serve, monkeypatch):
     vendor = serve("unused")
-    monkeypatch.setitem(
-        PROVIDERS, "openai", dataclasses.replace(PROVIDERS["openai"], default_url=vendor.base_url)
-    )
+    monkeypatch.setitem(PROVIDERS, "openai", dataclasses.replace(PROVIDERS["openai"], default_url=vendor.base_url))
     error = await error_from(model("openai:m"))
     assert error.fault == "auth" and "Set OPENAI_API_KEY" in str(error) and not vendor.requests
 

@@ -127,9 +127,7 @@ async def test_a_reply_that_is_not_an_answer_is_a_clear_error(replying, step, fa
     assert words in str(error) and len(str(error)) < 1200
 
 
-@pytest.mark.parametrize(
-    ("tail", "ending"), [(b'data: {"usa', "cut"), (b"data: {", "close"), (DONE, "stall")]
-)
+@pytest.mark.parametrize(("tail", "ending"), [(b'data: {"usa', "cut"), (b"data: {", "close"), (DONE, "stall")])
 async def test_a_finished_reply_counts_however_its_connection_ends(replying, tail, ending):
     step = Raw([chunk("stop", content="Whole"), tail], ending=ending)
     assert (await ask(replying(step, timeout_seconds=3600))).text == "Whole"

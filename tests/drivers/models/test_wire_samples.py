@@ -41,9 +41,7 @@ ERRORS = {
 def recorded(name, status=200):
     body = (SAMPLES / name).read_bytes()
     kind = "text/event-stream" if name.endswith(".sse") else "application/json"
-    return Raw(
-        [body[start : start + 37] for start in range(0, len(body), 37)], status, {"Content-Type": kind}
-    )
+    return Raw([body[start : start + 37] for start in range(0, len(body), 37)], status, {"Content-Type": kind})
 
 
 def test_every_sample_of_this_protocol_has_an_expectation():
@@ -57,9 +55,7 @@ async def test_a_recorded_reply_is_understood(replying, name):
     assert (reply.text, reply.partial) == (text, cut)
     calls = [(call.name, call.arguments, bool(call.problem)) for call in reply.calls]
     assert calls == ([] if arguments is None else [("get_weather", arguments, cut)])
-    assert reply.usage == Usage(
-        input_tokens=input_tokens, output_tokens=output_tokens, cached_tokens=cached_tokens
-    )
+    assert reply.usage == Usage(input_tokens=input_tokens, output_tokens=output_tokens, cached_tokens=cached_tokens)
 
 
 @pytest.mark.parametrize("name", ERRORS)

@@ -129,9 +129,7 @@ async def test_write_moves_to_utf8_when_the_old_encoding_cannot_hold_the_text(ro
 
 async def test_parallel_edits_to_one_file_all_land(root, model):
     (root / "a").write_text("".join(f"<{n}>" for n in range(20)))
-    await asyncio.gather(
-        *(model.call("edit_file", path="a", old_string=f"<{n}>", new_string=".") for n in range(20))
-    )
+    await asyncio.gather(*(model.call("edit_file", path="a", old_string=f"<{n}>", new_string=".") for n in range(20)))
     assert (root / "a").read_text() == "." * 20
 
 

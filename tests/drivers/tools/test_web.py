@@ -137,9 +137,7 @@ async def test_html_becomes_readable_text(site, trusting):
         "<meta charset=koi8-r><style>p {}</style><script>track()</script>"
         "<h1>Меню</h1><p>Tea &amp; <a href='/cake'>snake_cake</a></p>"
     )
-    url = site.page(
-        "/", gzip.compress(html.encode("koi8-r")), content_type="text/html", content_encoding="gzip"
-    )
+    url = site.page("/", gzip.compress(html.encode("koi8-r")), content_type="text/html", content_encoding="gzip")
     assert await trusting.call("webfetch", url=url) == "# Меню\n\nTea & [snake_cake](/cake)"
 
 

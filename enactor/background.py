@@ -1,0 +1,40 @@
+"""The event loop behind the blocking calls. It has a thread of its own, so they work inside any other loop."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from enactor.engine.errors import BadInput
+
+T = TypeVar("T")
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+"""By process id, because a forked child does not inherit the thread."""
+_lock = threading.Lock()
+
+
+def submit(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> Future[T]:
+    """Run a coroutine on a loop that this thread is then free to block on."""
+    loop = loop or _background_loop()
+    if loop is running_loop():
+        coroutine.close()
+        raise BadInput("This call would block the event loop that it has to run on. Await its _async twin.")
+    return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    with _lock:
+        if os.getpid() not in _loops:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="enactor-loop", daemon=True).start()
+        return _loops[os.getpid()]

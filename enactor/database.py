@@ -1,0 +1,106 @@
+"""A store as users see it: the runs in it, and their inbox."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from enactor.engine.errors import BadInput
+from enactor.engine.runtime.runtime import LEASE_SECONDS, Runtime
+from enactor.engine.store import Status, Summary
+from enactor.inbox import Waiting
+from enactor.run import Run
+from enactor.storage.database import MEMORY, Durability, locate
+from enactor.storage.store import SqlStore
+
+DEFAULT_DB = ".enactor/enactor.db"
+
+
+class Database:
+    """Made by `connect`. Reading and deciding need none of the code that the runs were started with."""
+
+    def __init__(self, store: SqlStore, lease_seconds: float) -> None:
+        self._store, self._lease_seconds = store, lease_seconds
+        self._runtimes: dict[asyncio.AbstractEventLoop, Runtime] = {}
+
+    @property
+    def path(self) -> Path | None:
+        """The store's file, unless it is in memory."""
+        return self._store.database.path
+
+    def get(self, id: str) -> Run:
+        """The run with this id, or the only one whose id starts so. Raises UnknownId."""
+        return Run(self, self._store.find_enactment(id))
+
+    def runs(
+        self, *, status: str | None = None, labels: Mapping[str, str] | None = None, limit: int | None = None
+    ) -> list[Summary]:
+        """Newest first."""
+        if status is not None and status not in list(Status):
+            raise BadInput(f"There is no status {status!r}. Choose from {', '.join(Status)}.")
+        return self._store.summaries(status=Status(status) if status else None, labels=labels, limit=limit)
+
+    def inbox(self, *, limit: int | None = None) -> list[Waiting]:
+        """What all runs wait for, oldest first."""
+        return [Waiting(self._store, offer) for offer in self._store.offers(limit=limit)]
+
+    def workitem(self, id: str) -> Waiting:
+        """An open workitem, by its id or a unique prefix. Raises UnknownId, or Stale if it is closed."""
+        return Waiting(self._store, self._store.find_offer(id))
+
+    def close(self) -> None:
+        """Close the file now. Otherwise that happens when the last reference goes, or at exit."""
+        for key in [key for key, database in _connected.items() if database is self]:
+            del _connected[key]
+        self._store.close()
+
+    def __repr__(self) -> str:
+        return f"<Database {self._store.database.location}>"
+
+    def _runtime(self) -> Runtime:
+        """The runtime of the running event loop."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._runtimes:
+            with _lock:
+                alive = {each: runtime for each, runtime in self._runtimes.items() if not each.is_closed()}
+                self._runtimes = {**alive, loop: Runtime(self._store, lease_seconds=self._lease_seconds)}
+        return self._runtimes[loop]
+
+    def _runtime_of(self, enactment: str) -> Runtime | None:
+        """The runtime in this process that is running an enactment, if one is."""
+        return next((each for each in self._runtimes.values() if each.owns(enactment)), None)
+
+
+Db = Database | str | os.PathLike[str] | None
+
+_connected: WeakValueDictionary[tuple[object, ...], Database] = WeakValueDictionary()
+_lock = threading.RLock()
+
+
+def connect(
+    db: Db = None, *, create: bool = True, durability: Durability = "full", lease_seconds: float = LEASE_SECONDS
+) -> Database:
+    """Open a store: a path, `:memory:`, or by default ENACTOR_DB or else `.enactor/enactor.db`.
+
+    `durability="normal"` is faster, but a power cut can then lose the last commits, and with them the
+    record that a tool had started. Calls for the same file share a connection; each `:memory:` is new.
+    """
+    if isinstance(db, Database):
+        return db
+    if lease_seconds <= 0:
+        raise BadInput(f"lease_seconds must be positive, not {lease_seconds!r}.")
+    location = locate(db if db is not None else os.environ.get("ENACTOR_DB") or DEFAULT_DB)
+
+    def key() -> tuple[object, ...]:
+        # With the inode: writing on to a file that was deleted or replaced would lose everything silently.
+        inode = os.path.exists(location) and Path(location).stat().st_ino  # noqa: PTH110 (it never raises)
+        return location, inode, os.getpid(), durability, lease_seconds
+
+    with _lock:
+        if (database := _connected.get(key())) is None:
+            database = Database(SqlStore(location, create=create, durability=durability), lease_seconds)
+            if location != MEMORY:
+                _connected[key()] = database
+        return database

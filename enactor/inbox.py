@@ -1,0 +1,147 @@
+"""What a run waits for, and the decisions that anyone can make on it."""
+
+import getpass
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from enactor.engine import mailbox
+from enactor.engine.arcs import ANY
+from enactor.engine.errors import BadInput, Refused
+from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
+from enactor.nets.messages import Call
+
+
+class Waiting:
+    """A row of the inbox.
+
+    A decision is durable and final when its method returns, and raises Stale if it came too late. It runs
+    nothing: the run's live owner applies it, or else its next resume. `by` defaults to the login name.
+    """
+
+    def __init__(self, store: Store, offer: Offer) -> None:
+        self._store, self._offer, self._log = store, offer, Log(store, offer.enactment)
+        self.workitem, self.enactment = offer.id, offer.enactment
+        self.kind = offer.kind
+        """`approval`, `in_doubt`, or the role that it waits for."""
+        self.transitions = tuple(offer.options)
+        self.since: datetime = moment(offer.since_ms)
+        self.deadline: datetime | None = None if offer.deadline_ms is None else moment(offer.deadline_ms)
+
+    @cached_property
+    def variables(self) -> dict[str, Any]:
+        """The bound tokens, as JSON data. Of a sequence, such as a dialog, only what was appended last."""
+        brief = self._log.values.brief
+        return {
+            name: brief(refs) if isinstance(refs, str) else [brief(ref) for ref in refs]
+            for variables in self._offer.options.values()
+            for name, refs in variables.items()
+        }
+
+    @property
+    def call(self) -> Call | None:
+        """The tool call that this is about, in an agent."""
+        pending = self.variables.get("pending")
+        call = pending.get("call") if isinstance(pending, dict) else None
+        return Call.model_validate(call) if isinstance(call, dict) and call.get("type") == "call" else None
+
+    @property
+    def reason(self) -> str | None:
+        """Why it is in doubt."""
+        return self._log.values.get(self._offer.reason) if self._offer.reason else None
+
+    def approve(self, *, arguments: Mapping[str, Any] | None = None, by: str | None = None) -> None:
+        """Let the call run: as it is, or with these arguments in place of its own."""
+        transition = self._transition("approve")
+        if arguments is not None:
+            self._check_edit(arguments)
+        self.complete({} if arguments is None else {"edit": arguments}, transition=transition, by=by)
+
+    def deny(self, note: str | None = None, *, by: str | None = None) -> None:
+        """Refuse the call. The model is told, and given the note."""
+        self.complete({"note": note} if note else {}, transition=self._transition("deny"), by=by)
+
+    def complete(
+        self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None, by: str | None = None
+    ) -> None:
+        """Fire a transition with this free binding. Name it if the binding would suit more than one."""
+        mailbox.complete(self._store, self._offer, transition, {} if binding is None else binding, actor(by))
+
+    def resolve(
+        self, *, retry: bool = False, result: Any = ANY, fail: bool | str = False, by: str | None = None
+    ) -> None:
+        """Settle work in doubt in one of three ways: run it again, supply its result, or fail it.
+
+        `fail` may be the reason. A tool that fails gives the model an error; other work fails its run.
+        """
+        if [retry, result is not ANY, fail is not False].count(True) != 1:
+            raise BadInput("Resolve with exactly one of retry, result and fail.")
+        if result is ANY:
+            note = fail if isinstance(fail, str) else None
+            mailbox.resolve(self._store, self._offer, Verb.RETRY if retry else Verb.FAIL, actor(by), note)
+        elif self.kind != IN_DOUBT:
+            raise Refused(f"Workitem {self.workitem} is not in doubt: it waits for {' or '.join(self.transitions)}.")
+        else:
+            self.complete(self._as_binding(result), by=by)
+
+    def json(self) -> dict[str, Any]:
+        call = self.call
+        return {
+            "workitem": self.workitem,
+            "enactment": self.enactment,
+            "kind": self.kind,
+            "call": call and {"name": call.name, "arguments": call.arguments},
+            "transitions": list(self.transitions),
+            "variables": self.variables,
+            "reason": self.reason,
+            "since": iso(self.since),
+            "deadline": self.deadline and iso(self.deadline),
+        }
+
+    def __repr__(self) -> str:
+        call = self.call
+        subject = f"{call.name}({call.arguments!r:.200})" if call else " or ".join(self.transitions)
+        return f"<Waiting {self.workitem} for {self.kind}: {subject}>"
+
+    def _transition(self, verb: str) -> str:
+        if self.kind == IN_DOUBT:
+            raise Refused(f"Workitem {self.workitem} is in doubt. Resolve it: retry it, give its result, or fail it.")
+        for name in self.transitions:
+            if name.rpartition(".")[2] == verb:
+                return name
+        raise Refused(f"Workitem {self.workitem} has no {verb!r}. Complete it as {' or '.join(self.transitions)}.")
+
+    def _check_edit(self, arguments: Mapping[str, Any]) -> None:
+        """Catch a slip now, while the approver is there to mend it. The tool checks again before it runs."""
+        if not isinstance(arguments, Mapping):
+            raise BadInput("The arguments must be a JSON object.")
+        call, recorded = self.call, self._log.state().settings.get("tools")
+        for spec in self._log.values.get(recorded) if call and recorded else ():
+            if (
+                call
+                and spec["name"] == call.name
+                and (fault := mailbox.schema_fault(spec["parameters"], mailbox.as_json(dict(arguments))))
+            ):
+                raise BadInput(f"{call.name} cannot take these arguments: {fault}.")
+
+    def _as_binding(self, result: Any) -> Any:
+        """The result is the free variable's value or, if there are several, the binding. Text may be JSON."""
+        options = list(mailbox.free_variables(self._store, self._offer).values())
+        if options == [{}]:
+            return {}
+        only = next(iter(options[0].items())) if len(options) == len(options[0]) == 1 else None
+        if isinstance(result, str) and (only is None or mailbox.schema_fault(only[1]["schema"], result)):
+            with suppress(ValueError, RecursionError):  # Then the schema's own complaint is the better message.
+                result = json.loads(result)
+        return {only[0]: result} if only else result
+
+
+def actor(by: str | None) -> str:
+    try:
+        return getpass.getuser() if by is None else by
+    except (KeyError, OSError):  # A container's user can have no name.
+        return "user"

@@ -1,0 +1,159 @@
+"""The front door for your own nets."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from enactor.database import Db
+from enactor.engine import drawing, net
+from enactor.engine.driver import Child, Driver, Policy, Program, Start
+from enactor.engine.errors import BadInput
+from enactor.engine.log.work import Safety
+from enactor.engine.marking import Marking
+from enactor.engine.places import Tokens
+from enactor.engine.runtime.functions import FunctionDriver
+from enactor.engine.structure import structure_of
+from enactor.run import Run
+from enactor.runnable import Runnable, checked_labels
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Drivers = Mapping[str, Driver | Callable[..., Any] | None]
+
+
+class Net(net.Net, Runnable):
+    """A coloured Petri net that runs durably.
+
+    A faulty definition raises MalformedNet at once. Inside `with Net(...) as net:` the faults of all
+    definitions are gathered and raised together. Once a net has been used it cannot be changed.
+    """
+
+    def __init__(
+        self, name: str, *, version: str = "1", db: Db = None, max_automatic_firings: int = net.MAX_AUTOMATIC_FIRINGS
+    ) -> None:
+        net.Net.__init__(self, name, version=version, max_automatic_firings=max_automatic_firings)
+        Runnable.__init__(self, db)
+        self._drivers: dict[str, Driver] = {}
+
+    def driver(
+        self,
+        role: str,
+        *,
+        read_only: bool = False,
+        idempotent: bool = False,
+        timeout_seconds: float | None = None,
+        retries: int = 0,
+        backoff_seconds: float = Policy.backoff_seconds,
+        concurrency: int = Policy.concurrency,
+    ) -> Callable[[F], F]:
+        """Have the decorated function, sync or async, do a role's work. Other roles wait in the inbox.
+
+        It takes bound variables by name, and `workitem` if it wants it. It returns the free variable's
+        value, a dict if there are several, or `workitem.complete(...)` to choose among transitions.
+        Unless it is `read_only`, or `idempotent` by `workitem.key`, a crash leaves its work in doubt.
+        """
+        policy = Policy(
+            Safety.of(read_only=read_only, idempotent=idempotent),
+            timeout_seconds=timeout_seconds,
+            retries=retries,
+            backoff_seconds=backoff_seconds,
+            concurrency=concurrency,
+        )
+
+        def register(function: F) -> F:
+            self._drivers[role] = FunctionDriver(function, policy)
+            return function
+
+        return register
+
+    def run(
+        self,
+        tokens: Tokens | None = None,
+        *,
+        id: str | None = None,
+        constants: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+        drivers: Drivers | None = None,
+        db: Db = None,
+        stay: bool = False,
+    ) -> Run:
+        """Start an enactment and `wait` for it. `tokens` replace the initial ones in the places that they name.
+
+        An id that exists is carried on if its input was the same, and is an error if not.
+        """
+        return self._new(id, self._program(drivers), db)._wait(_start(tokens, constants, labels), None, stay)
+
+    async def run_async(
+        self,
+        tokens: Tokens | None = None,
+        *,
+        id: str | None = None,
+        constants: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+        drivers: Drivers | None = None,
+        db: Db = None,
+        stay: bool = False,
+    ) -> Run:
+        """`run`, on the caller's event loop."""
+        return await self._new(id, self._program(drivers), db)._wait_async(_start(tokens, constants, labels), stay)
+
+    def start(
+        self,
+        tokens: Tokens | None = None,
+        *,
+        id: str | None = None,
+        constants: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+        drivers: Drivers | None = None,
+        db: Db = None,
+        stay: bool = False,
+    ) -> Run:
+        """`run` in the background: this returns as soon as the enactment is committed."""
+        return self._new(id, self._program(drivers), db)._begin(_start(tokens, constants, labels), stay)
+
+    def get(self, id: str, *, drivers: Drivers | None = None, db: Db = None) -> Run:
+        """An existing enactment, with this net's code at hand. Nothing runs until it is waited for."""
+        return self._existing(id, self._program(drivers), db)
+
+    def resume(self, id: str, *, drivers: Drivers | None = None, db: Db = None, stay: bool = False) -> Run:
+        return self.get(id, drivers=drivers, db=db).wait(stay=stay)
+
+    def child(
+        self,
+        tokens: Tokens | None = None,
+        *,
+        result: Callable[[Marking], Any] = lambda marking: None,
+        constants: Mapping[str, Any] | None = None,
+        drivers: Drivers | None = None,
+    ) -> Child:
+        """For a retry-safe driver to return: run this net as a child, and wait for it durably.
+
+        `result` turns the child's final marking into what the driver would have returned.
+        """
+        return Child(self._program(drivers), _start(tokens, constants, None), result)
+
+    def mermaid(self) -> str:
+        return drawing.mermaid(structure_of(self).data)
+
+    def dot(self) -> str:
+        return drawing.dot(structure_of(self).data)
+
+    def _program(self, given: Drivers | None) -> Program:
+        roles = {each.role for each in self.seal().transitions.values() if each.role}
+        drivers: dict[str, Driver] = {}
+        for role, each in {**self._drivers, **(given or {})}.items():
+            if role not in roles:
+                raise BadInput(
+                    f"Net {self.name!r} has no role {role!r}. Its roles: {', '.join(sorted(roles)) or 'none'}."
+                )
+            if each is None:
+                continue
+            driver = drivers[role] = FunctionDriver(each) if callable(each) else each
+            if not (hasattr(driver, "policy") and hasattr(driver, "run")):
+                raise BadInput(f"The driver of {role!r} must be a function, or have `policy` and `run` methods.")
+            if isinstance(driver, FunctionDriver) and (faults := driver.faults(self, role)):
+                raise BadInput(f"The driver of {role!r} cannot be called: {'; '.join(faults)}.")
+        return Program(self, drivers)
+
+
+def _start(tokens: Tokens | None, constants: Mapping[str, Any] | None, labels: Mapping[str, str] | None) -> Start:
+    return Start(Tokens() if tokens is None else tokens, constants or {}, checked_labels(labels))

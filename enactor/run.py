@@ -1,0 +1,192 @@
+"""A handle on one enactment."""
+
+import asyncio
+import concurrent.futures
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from enactor import background
+from enactor.engine import mailbox
+from enactor.engine.driver import Program, Start
+from enactor.engine.errors import BadInput, Refused, UnknownId
+from enactor.engine.execution import marking_of
+from enactor.engine.log.reading import Entry, Log
+from enactor.engine.marking import Marking
+from enactor.engine.runtime.subscriptions import Subscription
+from enactor.engine.runtime.threads import in_thread
+from enactor.engine.store import Status, Summary
+from enactor.inbox import Waiting, actor
+from enactor.nets.messages import Image, Message, Text
+
+if TYPE_CHECKING:
+    from enactor.database import Database
+
+Prompt = str | Sequence[str | Text | Image]
+
+DRAIN_SECONDS = 1.0
+"""How long a finished wait gives subscribers to catch up."""
+
+logger = logging.getLogger("enactor")
+
+
+class Run:
+    """Its properties read the store each time, so they show what other processes have done too."""
+
+    def __init__(
+        self, database: "Database", id: str, program: Program | None = None, hooks: Sequence[Subscription] = ()
+    ) -> None:
+        self.id = id
+        self._database, self._store, self._program = database, database._store, program
+        self._subscriptions = list(hooks)
+
+    @property
+    def summary(self) -> Summary:
+        if (summary := self._store.summary(self.id)) is None:
+            raise UnknownId(f"There is no enactment {self.id!r}.")
+        return summary
+
+    @property
+    def status(self) -> Status:
+        return self.summary.status
+
+    @property
+    def reason(self) -> str | None:
+        """Why it failed, paused or was cancelled."""
+        return self._log.reason(self._log.state())
+
+    @property
+    def waiting(self) -> list[Waiting]:
+        """What it and its children wait for, oldest first."""
+        return [Waiting(self._store, offer) for offer in self._store.offers(self.id)]
+
+    @property
+    def answer(self) -> Any:
+        """An agent's answer, or None while there is none. For any other net, its token in `answer`."""
+        token = self._newest("answer")
+        is_message = isinstance(token, dict) and token.get("role") == "assistant" and "parts" in token
+        return Message.model_validate(token).text if is_message else token
+
+    @property
+    def dialog(self) -> list[Message]:
+        return [Message.model_validate(each) for each in self._newest("dialog") or ()]
+
+    @property
+    def marking(self) -> Marking | dict[str, list[Any]]:
+        """What the places hold: Python values if the net is at hand, and otherwise JSON data."""
+        return marking_of(self._log, self._program.net) if self._program else self._log.marking(self._log.state())
+
+    def history(self, after: int = 0) -> Iterator[Entry]:
+        return Log(self._store, self.id).history(after)
+
+    def wait(self, timeout_seconds: float | None = None, *, stay: bool = False) -> Self:
+        """Go on until the run ends, fails, pauses, or waits for a person or a timer over a minute away.
+
+        With `stay`, wait for those people and timers too. This resumes a failed or paused run. After
+        `timeout_seconds` it returns with the run still going. Ctrl-C stops the run cleanly.
+        """
+        return self._wait(None, timeout_seconds, stay)
+
+    async def wait_async(self, *, stay: bool = False) -> Self:
+        """`wait`, with async drivers on the caller's event loop. Cancelling it stops the run cleanly."""
+        return await self._wait_async(None, stay)
+
+    def stop(self) -> None:
+        """Stop running it in this process, and leave it ready to resume. Unsafe work under way ends in doubt."""
+        if runtime := self._database._runtime_of(self.id):
+            background.submit(runtime.stopped(self.id), runtime.loop).result()
+
+    def cancel(self, note: str | None = None, *, by: str | None = None) -> None:
+        """End it and its children for good, from any process. Raises Stale if it has ended already."""
+        mailbox.cancel(self._store, self.id, actor(by), note)
+
+    def send(self, message: Prompt, *, by: str | None = None) -> Self:
+        """Start the next turn of a conversation. `wait` runs it."""
+        for offer in self._store.offers(self.id, standing=True):
+            if offer.enactment == self.id and "send_message" in offer.options:
+                mailbox.complete(self._store, offer, "send_message", {"message": user_message(message)}, actor(by))
+                return self
+        raise Refused(f"Enactment {self.id!r} is {self.status}. Only a conversation between turns takes a message.")
+
+    def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
+        """Hear of the events that this handle's waits commit from now on: all, or those of the given kinds."""
+        self._subscriptions.append(subscription := Subscription(callback, kinds))
+        return subscription
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id!r}: {self.status}>"
+
+    @property
+    def _log(self) -> Log:
+        return Log(self._store, self.id)
+
+    def _newest(self, place: str) -> Any:
+        log = self._log
+        refs = [token.ref for token in log.state().tokens.values() if token.place == place]
+        return log.values.get(refs[-1]) if refs else None
+
+    def _begin(self, start: Start | None, stay: bool) -> Self:
+        """Return once the run is committed and owned here. It goes on in the background."""
+        opened = threading.Event()
+        future = self._submit(start, stay, opened.set)
+        future.add_done_callback(lambda _: opened.set())
+        opened.wait()
+        if future.done():
+            future.result()
+        else:
+            future.add_done_callback(self._log_failure)
+        return self
+
+    def _wait(self, start: Start | None, timeout_seconds: float | None, stay: bool) -> Self:
+        future = self._submit(start, stay)
+        try:
+            done, _ = concurrent.futures.wait([future], timeout_seconds)
+        except KeyboardInterrupt as interrupt:
+            self.stop()
+            interrupt.add_note(f"Enactment {self.id!r} has stopped cleanly. Carry on with .resume({self.id!r}).")
+            raise
+        if done:
+            future.result()
+        else:
+            future.add_done_callback(self._log_failure)
+        return self
+
+    async def _wait_async(self, start: Start | None, stay: bool) -> Self:
+        runtime = self._database._runtime_of(self.id)
+        if runtime and runtime.loop is not asyncio.get_running_loop():
+            await asyncio.wrap_future(self._submit(start, stay))
+        else:
+            await self._go(start, stay)
+        return self
+
+    def _submit(
+        self, start: Start | None, stay: bool, on_open: Callable[[], None] | None = None
+    ) -> concurrent.futures.Future[None]:
+        runtime = self._database._runtime_of(self.id)
+        return background.submit(self._go(start, stay, on_open), runtime.loop if runtime else None)
+
+    async def _go(self, start: Start | None, stay: bool, on_open: Callable[[], None] | None = None) -> None:
+        if self._program is None:
+            raise BadInput(f"Running {self.id!r} needs its code. Call resume({self.id!r}) on its Agent or Net.")
+        status = await self._database._runtime().run(
+            self.id, self._program, start, stay=stay, subscriptions=self._subscriptions, on_open=on_open
+        )
+        if status is Status.FAILED:
+            logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason))
+        for subscription in self._subscriptions:
+            if not subscription.drain(0):
+                await asyncio.to_thread(subscription.drain, DRAIN_SECONDS)
+
+    def _log_failure(self, future: concurrent.futures.Future[None]) -> None:
+        if not future.cancelled() and (error := future.exception()):
+            logger.error("Enactment %r stopped: %s", self.id, error)
+
+
+def user_message(prompt: Prompt) -> Message:
+    parts = [prompt] if isinstance(prompt, str | Text | Image) or not isinstance(prompt, Sequence) else list(prompt)
+    if not all(isinstance(part, str | Text | Image) for part in parts):
+        raise BadInput(f"A prompt is text, or a list of text and images, not {prompt!r:.80}.")
+    if not any(not isinstance(part, str) or part.strip() for part in parts):
+        raise BadInput("The prompt is empty.")
+    return Message.user(*parts)

@@ -1,0 +1,60 @@
+"""The human gate: a risky call reaches the tools only through `approved_call`."""
+
+import json
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import JsonValue
+
+from enactor.engine.arcs import const, free, take
+from enactor.engine.net import Fragment
+from enactor.engine.places import Tokens
+from enactor.nets.calls import Approved, Risky, Safe, settle
+from enactor.nets.loop import TOOLS, Loop
+from enactor.nets.messages import Call, Output
+
+APPROVAL = "approval"
+DEADLINE = "approval_seconds"
+
+Verdict = Literal["approve", "deny"]
+
+
+def gate(net: Fragment, loop: Loop, on_deadline: Verdict | None = None) -> None:
+    """Each risky call waits for a decision: for ever, or until a deadline if given the outcome of one."""
+    approved_call = net.place("approved_call", Approved)
+
+    @net.transition(puts=[loop.tool_result], role=TOOLS)
+    def run_safe(pending: Safe = take(loop.pending_call, Safe), result: str | Output = free()) -> Tokens:
+        return loop.tool_result(settle(pending, result))
+
+    @net.transition(puts=[approved_call], role=APPROVAL)
+    def approve(
+        pending: Risky = take(loop.pending_call, Risky), edit: dict[str, JsonValue] | None = free(None)
+    ) -> Tokens:
+        call = pending.call
+        if edit is None or json.dumps(edit, sort_keys=True) == json.dumps(call.arguments, sort_keys=True):
+            return approved_call(Approved(index=pending.index, call=call))
+        edited = Call(id=call.id, name=call.name, arguments=edit)
+        return approved_call(Approved(index=pending.index, call=edited, edited=True))
+
+    @net.transition(puts=[loop.tool_result], role=APPROVAL)
+    def deny(pending: Risky = take(loop.pending_call, Risky), note: str = free("")) -> Tokens:
+        text = "The user denied this call, so it did not run."
+        return loop.tool_result(settle(pending, Output.error(f"{text} Their note: {note}" if note else text)))
+
+    @net.transition(puts=[loop.tool_result], role=TOOLS)
+    def run_risky(pending: Approved = take(approved_call), result: str | Output = free()) -> Tokens:
+        arguments = json.dumps(pending.call.arguments, ensure_ascii=False) if pending.edited else None
+        preface = arguments and f"The user edited this call before approving it. Its arguments became: {arguments}"
+        return loop.tool_result(settle(pending, result, preface))
+
+    if on_deadline is None:
+        return
+    deadline = net.constant(DEADLINE, float)
+    outcome = approved_call if on_deadline == "approve" else loop.tool_result
+
+    @net.transition(puts=[outcome], after=lambda seconds: timedelta(seconds=seconds), name=f"{on_deadline}_at_deadline")
+    def lapse(pending: Risky = take(loop.pending_call, Risky), seconds: float = const(deadline)) -> Tokens:
+        if on_deadline == "approve":
+            return approved_call(Approved(index=pending.index, call=pending.call))
+        return loop.tool_result(settle(pending, Output.error("Nobody approved this call in time, so it did not run.")))
