@@ -1,0 +1,40 @@
+# Every target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-live lint bench constraints clean
+
+demo: $(READY)
+	$(BIN)/enactor demo
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto
+
+# Needs micromamba, and downloads a model and its servers into .live (about 3 GB).
+test-live: $(READY)
+	$(BIN)/python -m tests.live.servers
+	$(BIN)/pytest -v -m live tests/live
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/mypy --strict --explicit-package-bases benchmarks
+	$(BIN)/lint-imports --no-cache
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+# Pins what is installed in .venv now.
+constraints:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+clean:
+	rm -rf .venv .live dist
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Enactor needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	touch $@
