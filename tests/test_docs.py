@@ -1,0 +1,42 @@
+"""Each page's Python blocks run from top to bottom, in a process and folder of their own."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.openai_server import OpenAIServer, tool_call
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+
+
+def refunding(body):
+    return "It is refunded." if body["messages"][-1]["role"] == "tool" else tool_call("refund", order="17", cents=500)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    (tmp_path / "page.py").write_text(code_of(page))
+    with OpenAIServer(refunding) as server:
+        environment = {**os.environ, "OLLAMA_URL": server.base_url}
+        done = subprocess.run(
+            [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    assert (done.returncode, done.stderr) == (0, "")
+    if page.name == "README.md":
+        assert done.stdout == "It is refunded.\n"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
