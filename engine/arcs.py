@@ -31,7 +31,7 @@ class Inscription:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._parameters = inspect.signature(function).parameters
+        self._parameters = dict(inspect.signature(function).parameters) if callable(function) else {}
         self.needs = tuple(name for name, each in self._parameters.items() if each.default is each.empty)
 
     def __call__(self, variables: Mapping[str, Any]) -> Any:

@@ -5,19 +5,29 @@ a live run and a resumed one work on the same thing, and the writer keeps no way
 """
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any, get_args, get_origin
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
 from enactor.engine import seq
 from enactor.engine.errors import ColourMismatch, describe
-from enactor.engine.inspection import Flaw, brief, difference, is_frozen, lost, unstorable
+from enactor.engine.inspection import MAX_TOKEN_BYTES as MAX_TOKEN_BYTES
+from enactor.engine.inspection import (
+    TOO_LARGE,
+    Flaw,
+    Survey,
+    bad_number,
+    brief,
+    canonical,
+    difference,
+    lost,
+    unserialisable,
+)
 from enactor.engine.seq import Seq
-
-MAX_TOKEN_BYTES = 16 * 1024 * 1024
 
 
 class Value:
@@ -25,12 +35,12 @@ class Value:
 
     __slots__ = ("colour", "frozen", "identity", "python", "text")
 
-    def __init__(self, colour: "Colour", python: Any, text: str, frozen: bool) -> None:
+    def __init__(self, colour: "Colour", python: Any, text: str, identity: str, frozen: bool) -> None:
         self.colour, self.python, self.frozen = colour, python, frozen
         self.text = text
         """Its JSON. Empty for a Seq, which is never serialised whole."""
-        self.identity: Hashable = text or object()
-        """Equal for tokens that are interchangeable."""
+        self.identity = identity
+        """Equal for the tokens of a colour that are interchangeable, in any process."""
 
     @property
     def json(self) -> str:
@@ -53,6 +63,7 @@ class Colour:
         self.annotation = annotation
         self.name = _name(annotation)
         self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        self.adapter.rebuild()  # Raises now, and not at the first token, if the type names one that is undefined.
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -63,71 +74,90 @@ class Colour:
 
     def write(self, python: Any, where: str, known: Known | None = None) -> Value:
         """Check a value of exactly this colour, or raise ColourMismatch."""
-        if known and (value := known.get(id(python))) and value.colour is self:
-            return value
         try:
-            return self._write(python, where, known)
-        except Flaw as flaw:
-            raise ColourMismatch(where, flaw.field, flaw.problem) from None
+            return self._checked(python, known)
+        except Exception as error:
+            raise _mismatch(where, error) from None
 
     def accept(self, python: Any, where: str) -> Value:
         """Like `write`, but first convert as pydantic does: a dict to a model, a list to a tuple."""
         try:
-            converted = self.adapter.validate_python(python)
-        except ValidationError as error:
-            raise _mismatch(where, error) from None
+            Survey(python)
+            return self._write(self.adapter.validate_python(python), None)
         except Exception as error:
-            raise ColourMismatch(where, "", describe(error)) from error
-        return self.write(converted, where)
+            raise _mismatch(where, error) from None
 
     def parse(self, data: Any, where: str) -> Value:
         """Like `accept`, for JSON data."""
         try:
-            return self.write(self.adapter.validate_json(to_json(data)), where)
-        except ValidationError as error:
+            Survey(data)
+            return self._write(self.adapter.validate_json(to_json(data)), None)
+        except Exception as error:
             raise _mismatch(where, error) from None
 
     def read(self, data: Any, where: str) -> Value:
         """Bring back stored JSON, or raise ColourMismatch if today's class would lose any of it."""
-        text = to_json(data)
         try:
-            python = self.adapter.validate_json(text)
-            again = self._dump(python)
-            if again != text and (flaw := lost(data, from_json(again))):
-                raise flaw
-            return Value(self, python, text.decode(), is_frozen(python))
-        except ValidationError as error:
-            raise _mismatch(where, error) from None
-        except Flaw as flaw:
-            raise ColourMismatch(where, flaw.field, flaw.problem) from None
-
-    def _write(self, python: Any, where: str, known: Known | None) -> Value:
-        frozen = is_frozen(python)
-        try:
-            text = self._dump(python)
-            if len(text) > MAX_TOKEN_BYTES:
-                raise Flaw(f"it takes {len(text):,} bytes, over the limit of 16 MB; store a path or URL instead")
-            back = self.adapter.validate_json(text)
-        except Flaw:
-            raise
+            return self._read(data)
         except Exception as error:
-            raise unstorable(python) or self._flaw(python, error) from None
+            raise _mismatch(where, error) from None
+
+    def _checked(self, python: Any, known: Known | None) -> Value:
+        if known and (value := known.get(id(python))) and value.colour is self:
+            return value
+        return self._write(python, known)
+
+    def _read(self, data: Any) -> Value:
+        text = to_json(data)
+        python = self.adapter.validate_json(text)
+        again = self._dump(python)
+        if again != text and (flaw := lost(data, from_json(again))):
+            raise flaw
+        return self._value(python, text, Survey(python))
+
+    def _write(self, python: Any, known: Known | None) -> Value:
+        survey = Survey(python)
+        try:
+            text, back = self._round_trip(python, strict=True)
+        except Exception as error:
+            raise self._why_refused(python, error) from None
+        # The token is what came back, and a frozenset can come back as an equal set.
+        return self._value(back, text, Survey(back) if survey.has_set else survey)
+
+    def _value(self, python: Any, json: bytes, survey: Survey) -> Value:
+        text = json.decode()
+        return Value(self, python, text, canonical(python) if survey.has_set else text, survey.frozen)
+
+    def _dump(self, python: Any, *, strict: bool = True) -> bytes:
+        return self.adapter.serializer.to_json(python, by_alias=True, round_trip=True, warnings=strict and "error")
+
+    def _round_trip(self, python: Any, *, strict: bool) -> tuple[bytes, Any]:
+        text = self._dump(python, strict=strict)
+        if len(text) > MAX_TOKEN_BYTES:
+            raise Flaw(TOO_LARGE)
+        try:
+            back = self.adapter.validate_json(text)
+        except ValidationError as error:
+            raise bad_number(python) or _flaw(error) from None
         if back != python:
-            raise unstorable(python) or difference(python, back)
-        return Value(self, back, text.decode(), frozen)
+            raise bad_number(python) or difference(python, back)
+        return text, back
 
-    def _dump(self, python: Any) -> bytes:
-        return self.adapter.serializer.to_json(python, by_alias=True, round_trip=True, warnings="error")
+    def _why_refused(self, python: Any, error: Exception) -> Flaw:
+        if not overlap(type(python), self.annotation):
+            return self._unexpected(python)
+        if isinstance(error, Flaw):
+            return error
+        try:  # The serialiser's own complaint has no path. A round trip that lets it pass may find one.
+            self._round_trip(python, strict=False)
+        except Flaw as flaw:
+            return flaw
+        except Exception:
+            return unserialisable(python) or _flaw(error)
+        return Flaw(f"{brief(python)} is not exactly of this colour: {' '.join(describe(error).split())}")
 
-    def _flaw(self, python: Any, error: Exception) -> Flaw:
-        if isinstance(error, ValidationError):
-            first = error.errors()[0]
-            return Flaw(f"{first['msg']}, found {brief(first['input'])}", *first["loc"])
-        if field := re.search(r"Expected `(.+?)`.*field_name='(.+?)', input_value=(.*), input_type", str(error)):
-            return Flaw(f"expected {field[1]}, found {field[3]}", field[2])
-        if "UnexpectedValue" in str(error):
-            return Flaw(f"expected {self.name}, found {type(python).__name__} {brief(python)}")
-        return Flaw(f"JSON cannot hold it ({error})", *_foreign_path(python))
+    def _unexpected(self, python: Any) -> Flaw:
+        return Flaw(f"expected {self.name}, found {type(python).__name__} {brief(python)}")
 
 
 class SeqColour(Colour):
@@ -142,18 +172,32 @@ class SeqColour(Colour):
     def adapter(self) -> TypeAdapter[Any]:  # type: ignore[override]
         return TypeAdapter(self.annotation)
 
-    def read(self, data: Any, where: str) -> Value:
+    def _read(self, data: Any) -> Value:
         if not isinstance(data, list):
-            raise ColourMismatch(where, "", f"expected {self.name}, found {brief(data)}")
-        cells = [self.item.read(item, f"{where}, item {index}") for index, item in enumerate(data)]
-        return Value(self, seq.of_cells(list(cells)), "", True)
+            raise self._unexpected(data)
+        cells: list[Value] = []
+        try:
+            for item in data:
+                cells.append(self.item._read(item))
+        except Exception as error:
+            raise _flaw(error).within(len(cells)) from None
+        return self._sequence(seq.extended(Seq(), cells))
 
-    def _write(self, python: Any, where: str, known: Known | None) -> Value:
+    def _write(self, python: Any, known: Known | None) -> Value:
         if not isinstance(python, Seq):
-            raise Flaw(f"expected {self.name}, found {type(python).__name__} {brief(python)}")
+            raise self._unexpected(python)
         if any(cell.colour is not self.item for cell in seq.cells_of(python, 0, 1)):
             python = Seq(python)
-        return Value(self, seq.written(python, lambda item: self.item.write(item, where, known)), "", True)
+        cells: list[Value] = []
+        try:
+            for item in seq.tail_of(python):
+                cells.append(self.item._checked(item, known))
+        except Exception as error:
+            raise _flaw(error).within(len(python) - len(seq.tail_of(python)) + len(cells)) from None
+        return self._sequence(seq.extended(python, cells))
+
+    def _sequence(self, written: Seq[Any]) -> Value:
+        return Value(self, written, "", seq.digest(written), frozen=True)
 
 
 def colour_of(annotation: Any) -> Colour:
@@ -170,6 +214,29 @@ def _colour_of(annotation: Any) -> Colour:
     return SeqColour(annotation) if Seq in (annotation, get_origin(annotation)) else Colour(annotation)
 
 
+def classes_of(annotation: Any) -> list[type] | None:
+    """The classes in a union, or None if the annotation is anything subtler."""
+    if hasattr(annotation, "__metadata__"):
+        return classes_of(annotation.__origin__)
+    origin = get_origin(annotation)
+    if origin in (Union, UnionType):
+        parts = [classes_of(each) for each in get_args(annotation)]
+        return None if None in parts else [member for part in parts for member in part or ()]
+    plain = type(None) if annotation is None else origin or annotation
+    return [plain] if isinstance(plain, type) and plain is not Any else None
+
+
+def overlap(one: Any, other: Any) -> bool:
+    """Whether a value could be of both types. In doubt, it could."""
+    left, right = classes_of(one), classes_of(other)
+    if left is None or right is None:
+        return True
+    try:
+        return any(issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right)
+    except TypeError:  # Protocols and typed dicts cannot be asked.
+        return True
+
+
 def _name(annotation: Any) -> str:
     if isinstance(annotation, type) and not get_args(annotation):
         return annotation.__name__
@@ -178,18 +245,17 @@ def _name(annotation: Any) -> str:
     return re.sub(r"(?:[\w<>]+\.)+(?=[A-Za-z_])| at 0x\w+", "", str(annotation))
 
 
-def _mismatch(where: str, error: ValidationError) -> ColourMismatch:
+def _mismatch(where: str, error: Exception) -> ColourMismatch:
+    flaw = _flaw(error)
+    return ColourMismatch(where, flaw.field, flaw.problem)
+
+
+def _flaw(error: Exception) -> Flaw:
+    """A colour's validators and serialisers are the user's code, and can raise anything."""
+    if isinstance(error, Flaw):
+        return error
+    if not isinstance(error, ValidationError):
+        return Flaw(describe(error))
     first = error.errors()[0]
     found = "" if first["type"] == "missing" else f", found {brief(first['input'])}"
-    return ColourMismatch(where, ".".join(map(str, first["loc"])), first["msg"] + found)
-
-
-def _foreign_path(python: Any) -> list[object]:
-    """The path to the first object that pydantic cannot serialise."""
-    children = python if isinstance(python, dict) else getattr(python, "__dict__", {})
-    for name, child in enumerate(python) if isinstance(python, list | tuple) else children.items():
-        try:
-            to_json(child)
-        except ValueError:
-            return [name, *_foreign_path(child)]
-    return []
+    return Flaw(first["msg"] + found, *first["loc"])

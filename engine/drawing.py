@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from enactor.engine.structure import Json
 
+_DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
+
 
 class _Edge(NamedTuple):
     source: str
@@ -30,7 +32,7 @@ def mermaid(structure: Json) -> str:
 
 def dot(structure: Json) -> str:
     def quoted(text: str) -> str:
-        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+        return '"' + text.translate(_DOT_ESCAPES) + '"'
 
     places, transitions = _labels(structure)
     styles = {"read": ", style=dashed", "inhibit": ", arrowhead=odot", "take_all": ", arrowhead=normalnormal"}

@@ -23,7 +23,8 @@ def bind_free(
     """Check what a driver supplied against a transition's free variables, or raise BadInput."""
     if unknown := given.keys() - transition.free.keys():
         takes = ", ".join(map(repr, transition.free)) or "none"
-        raise BadInput(f"Transition {transition.name!r} has no free variable {min(unknown)!r}; it has {takes}.")
+        stray = min(unknown, key=str)
+        raise BadInput(f"Transition {transition.name!r} has no free variable {stray!r}; it has {takes}.")
     values = {}
     for name, variable in transition.free.items():
         if name in given:
@@ -87,7 +88,7 @@ def initial_marking(net: Net, tokens: Tokens) -> Produced:
 
 def bind_constants(net: Net, given: Mapping[str, Any]) -> dict[str, Value]:
     if unknown := given.keys() - net.constants.keys():
-        raise BadInput(f"Net {net.name!r} has no constant {min(unknown)!r}.")
+        raise BadInput(f"Net {net.name!r} has no constant {min(unknown, key=str)!r}.")
     values = {}
     for name, constant in net.constants.items():
         if name in given:

@@ -1,8 +1,9 @@
-"""Looking inside a Python value: whether it can change, and which field JSON would not bring back."""
+"""Looking inside a Python value: its size, whether it can change, and which field JSON would not bring back."""
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -11,73 +12,114 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 
 from enactor.engine.seq import Seq
 
 MAX_DEPTH = 100
+MAX_TOKEN_BYTES = 16 * 1024 * 1024
+TOO_LARGE = "it is over the limit of 16 MB; store a path or URL instead"
 
-_PLAIN = frozenset({str, int, bool, float, bytes, type(None)})
-_ATOMS = (Enum, Decimal, UUID, PurePath, date, time, timedelta, str, int, float, bytes)
+_SCALARS = frozenset({int, bool, float, type(None)})
+_ATOMS = (Enum, Decimal, UUID, PurePath, date, time, timedelta, str, int, float, bytes, type(None))
 
 
 class Flaw(Exception):
-    """Something in a value that cannot be stored. `path` is filled in on the way out."""
+    """Something in a value that cannot be stored, and the path to it."""
 
     def __init__(self, problem: str, *path: object) -> None:
         self.problem, self.path = problem, list(path)
+
+    def within(self, name: object) -> "Flaw":
+        self.path.insert(0, name)
+        return self
 
     @property
     def field(self) -> str:
         return ".".join(map(str, self.path[:8])) + ("..." if len(self.path) > 8 else "")
 
 
-def is_frozen(value: Any, depth: int = 0) -> bool:
-    """Whether nothing in the value can be changed in place. Raises Flaw for what equality would miss."""
-    if type(value) in _PLAIN:
-        return True
-    if depth >= MAX_DEPTH:
-        raise Flaw(f"it is nested more than {MAX_DEPTH} levels deep")
-    frozen, children = _open(value)
-    for name, child in children:
-        if type(child) not in _PLAIN:
+class Survey:
+    """One walk over a value, before anything is serialised.
+
+    Raises Flaw if the value is past a limit, or holds what JSON would lose without making it unequal.
+    """
+
+    __slots__ = ("_seen", "frozen", "has_set")
+
+    def __init__(self, value: Any) -> None:
+        self.frozen, self.has_set = True, False
+        # Parts can be shared, and forty rounds of `x = [x, x]` make a value too large to walk.
+        # Each part is kept beside its size, so that its id is not reused.
+        self._seen: dict[tuple[int, int], tuple[int, object]] = {}
+        self._least_bytes(value, 0)
+
+    def _least_bytes(self, value: Any, depth: int) -> int:
+        if isinstance(value, (str, bytes)):
+            if len(value) > MAX_TOKEN_BYTES:
+                raise Flaw(TOO_LARGE)
+            return len(value)
+        if seen := self._seen.get((id(value), depth)):
+            return seen[0]
+        frozen, children = _open(value)
+        self.frozen &= frozen
+        if children is None:
+            _check_zone(value)
+            return 1
+        if depth >= MAX_DEPTH:
+            raise Flaw(f"it is nested more than {MAX_DEPTH} levels deep, or holds itself")
+        self.has_set |= isinstance(value, (set, frozenset))
+        size = 1
+        for name, child in children:
             try:
-                frozen &= is_frozen(child, depth + 1)
+                if type(name) is not str and type(name) is not int:
+                    _check_zone(name)
+                size += 2 if type(child) in _SCALARS else 1 + self._least_bytes(child, depth + 1)
             except Flaw as flaw:
-                flaw.path.insert(0, name)
-                raise
-    return frozen
+                raise flaw.within(name) from None
+            if size > MAX_TOKEN_BYTES:
+                raise Flaw(TOO_LARGE)
+        self._seen[id(value), depth] = size, value
+        return size
+
+
+def is_frozen(value: Any) -> bool:
+    """Whether nothing in the value can be changed in place. Raises Flaw as a Survey does."""
+    return Survey(value).frozen
+
+
+def canonical(value: Any) -> str:
+    """A text that, unlike its JSON, does not depend on the order in which the value's sets happen to be."""
+    children = _open(value)[1]
+    if children is None:
+        return repr(value)
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(canonical, value)))}}}"
+    return f"{type(value).__name__}({', '.join(f'{name!r}: {canonical(child)}' for name, child in children)})"
 
 
 def unstorable(value: Any) -> Flaw | None:
     """The first leaf that JSON has no form for."""
-    for name, child in _open(value)[1]:
-        if flaw := unstorable(name) or unstorable(child):
-            flaw.path.insert(0, ascii(name).strip("'"))
-            return flaw
-    if isinstance(value, float) and not math.isfinite(value):
-        return Flaw(f"JSON has no {value}; use None or a string")
-    if isinstance(value, int) and value.bit_length() > 14_000:
-        return Flaw("the number has too many digits; store it as a string")
-    if isinstance(value, str | bytes):
-        try:
-            to_json(value)
-        except PydanticSerializationError:
-            if isinstance(value, str):
-                return Flaw("the text holds a lone surrogate, which is not Unicode")
-            return Flaw("the bytes are not UTF-8; set ser_json_bytes and val_json_bytes to 'base64' on the model")
-    return None
+    return bad_number(value) or unserialisable(value)
+
+
+def unserialisable(value: Any) -> Flaw | None:
+    """The first leaf that pydantic refuses to serialise."""
+    return _first(value, _refused)
+
+
+def bad_number(value: Any) -> Flaw | None:
+    """The first number that pydantic serialises, but cannot read back."""
+    return _first(value, _unreadable)
 
 
 def difference(sent: Any, back: Any) -> Flaw:
     """Where two unequal values part."""
     if type(sent) is type(back) and not isinstance(sent, set | frozenset):
-        others = dict(_open(back)[1])
-        for name, child in _open(sent)[1]:
+        others = dict(_open(back)[1] or ())
+        for name, child in _open(sent)[1] or ():
             if name in others and child != others[name]:
-                flaw = difference(child, others[name])
-                flaw.path.insert(0, name)
-                return flaw
+                return difference(child, others[name]).within(name)
     return Flaw(f"{brief(sent)} would come back from JSON as {brief(back)}; give it a more exact type")
 
 
@@ -85,17 +127,15 @@ def lost(stored: Any, kept: Any) -> Flaw | None:
     """The first piece of stored JSON that its colour, as now defined, would drop or alter."""
     if isinstance(stored, dict) and isinstance(kept, dict):
         for name, child in stored.items():
-            flaw = lost(child, kept[name]) if name in kept else Flaw("the colour no longer has this field")
-            if flaw:
-                flaw.path.insert(0, name)
-                return flaw
+            if flaw := lost(child, kept[name]) if name in kept else Flaw("the colour no longer has this field"):
+                return flaw.within(name)
         return None
     if isinstance(stored, list) and isinstance(kept, list) and len(stored) == len(kept):
-        for index, pair in enumerate(zip(stored, kept, strict=True)):
-            # A set comes back in any order.
-            if (flaw := lost(*pair)) and all(lost(pair[0], other) for other in kept):
-                flaw.path.insert(0, index)
-                return flaw
+        intact = set(map(to_json, kept))  # A set comes back in any order.
+        for index, (item, counterpart) in enumerate(zip(stored, kept, strict=True)):
+            flaw = None if to_json(item) in intact else lost(item, counterpart)
+            if flaw and all(lost(item, other) for other in kept):
+                return flaw.within(index)
         return None
     return None if stored == kept else Flaw(f"{brief(stored)} would be read as {brief(kept)}")
 
@@ -108,26 +148,63 @@ def brief(value: Any, limit: int = 80) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
-def _open(value: Any) -> tuple[bool, Iterable[tuple[Any, Any]]]:
-    """Whether this level is immutable, and its children by name."""
-    if isinstance(value, tuple | frozenset):
+def _open(value: Any) -> tuple[bool, Iterable[tuple[Any, Any]] | None]:
+    """Whether this level is immutable, and its children by name: None for a leaf."""
+    if isinstance(value, (tuple, frozenset)):
         return True, enumerate(value)
-    if isinstance(value, list | set | Seq):
+    if isinstance(value, (list, set, deque)):
         return False, enumerate(value)
     if isinstance(value, dict):
         return False, value.items()
+    if isinstance(value, _ATOMS):
+        return True, None
     if isinstance(value, BaseModel):
         extra = value.__pydantic_extra__
-        sealed = bool(value.model_config.get("frozen")) and not extra and not value.__pydantic_private__
+        sealed = bool(value.model_config.get("frozen")) and extra is None and not value.__pydantic_private__
         return sealed, ({**vars(value), **extra} if extra else vars(value)).items()
-    if isinstance(value, datetime | time) and getattr(value.tzinfo, "key", "UTC") != "UTC":
+    if isinstance(value, Seq):
+        return False, enumerate(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+        return getattr(value, "__dataclass_params__").frozen, fields  # noqa: B009
+    return False, value.items() if isinstance(value, Mapping) else None
+
+
+def _check_zone(value: Any) -> None:
+    # Only a fixed offset can be told without a date.
+    if isinstance(value, (datetime, time)) and value.tzinfo and value.tzinfo.utcoffset(None) is None:
         raise Flaw(
             f"JSON keeps an offset but not the zone {value.tzinfo}; "
             "convert the time with .astimezone(UTC), and keep the zone in a field of its own"
         )
-    if isinstance(value, _ATOMS) or value is None:
-        return True, ()
-    if dataclasses.is_dataclass(value):
-        fields = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-        return getattr(value, "__dataclass_params__").frozen, fields  # noqa: B009
-    return False, value.items() if isinstance(value, Mapping) else ()
+
+
+def _first(value: Any, problem_of: Callable[[Any], str | None]) -> Flaw | None:
+    children = _open(value)[1]
+    if children is None:
+        problem = problem_of(value)
+        return Flaw(problem) if problem else None
+    for name, child in children:
+        if flaw := _first(name, problem_of) or _first(child, problem_of):
+            return flaw.within(name)
+    return None
+
+
+def _refused(leaf: Any) -> str | None:
+    try:
+        to_json(leaf)
+    except ValueError:
+        if isinstance(leaf, str):
+            return "the text holds a lone surrogate, which is not Unicode"
+        if isinstance(leaf, bytes):
+            return "the bytes are not UTF-8; set ser_json_bytes and val_json_bytes to 'base64' on the model"
+        return f"JSON cannot hold a {type(leaf).__name__}"
+    return None
+
+
+def _unreadable(leaf: Any) -> str | None:
+    if isinstance(leaf, float) and not math.isfinite(leaf):
+        return f"JSON has no {leaf}; use None or a string"
+    if isinstance(leaf, int) and leaf.bit_length() > 14_000:
+        return "the number has too many digits; store it as a string"
+    return None

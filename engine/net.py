@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
+from pydantic import BaseModel
+
 from enactor.engine.arcs import ANY, Inscription, Output, exactly
 from enactor.engine.colours import Colour, Value, colour_of
 from enactor.engine.errors import ColourMismatch, MalformedNet, describe
 from enactor.engine.places import Constant, Place
-from enactor.engine.transitions import Body, Transition, faults_of, read_signature
+from enactor.engine.transitions import Body, Transition, faults_of, is_name, is_plain_function, read_signature
 
 if TYPE_CHECKING:
     from enactor.engine.marking import Marking
@@ -58,11 +60,7 @@ class Fragment:
     def place(self, name: str, colour: Any = None, *, initial: Iterable[Any] = ()) -> Place[Any]:
         """Add a place. Without a colour its tokens are all None, as in a plain Petri net."""
         name, faults = self._named(name)
-        if (
-            isinstance(initial, str | bytes | dict)
-            or not isinstance(initial, Iterable)
-            or hasattr(initial, "model_dump")
-        ):
+        if isinstance(initial, str | bytes | dict | BaseModel) or not isinstance(initial, Iterable):
             faults, initial = [*faults, "initial must be a list of tokens"], ()
         checked, values = _coloured(colour, initial, faults)
         place = Place[Any](name, checked, values)
@@ -107,13 +105,13 @@ class Fragment:
                 body=body,
                 outputs=tuple(each if isinstance(each, Output) else exactly(1, each) for each in listed),
                 role=role,
-                guard=guard and Inscription(guard),
+                guard=None if guard is None else Inscription(guard),
                 priority=priority,
                 after=Inscription(after) if callable(after) else after,
                 standing=standing,
             )
             faults += read_signature(transition, scope)
-            faults += faults_of(transition, {*self._net.places.values(), *self._net.constants.values()})
+            faults += faults_of(transition, self._net._owns)
             self._net._judge(f"transition {full_name!r}", faults)
             self._net.transitions.setdefault(full_name, transition)
             return body
@@ -122,7 +120,7 @@ class Fragment:
 
     def _named(self, name: str) -> tuple[str, list[str]]:
         full, net = f"{self._prefix}{name}", self._net
-        if not (isinstance(name, str) and name and full.isprintable()):
+        if not (is_name(name) and is_name(full)):
             return full, ["a name must be printable text"]
         taken = full in net.places or full in net.transitions or full in net.constants
         return full, ["the name is already in use"] if taken else []
@@ -136,6 +134,10 @@ class Net(Fragment):
     """
 
     def __init__(self, name: str, *, version: str = "1", max_automatic_firings: int = MAX_AUTOMATIC_FIRINGS) -> None:
+        if not (is_name(name) and is_name(str(version))):
+            raise MalformedNet(name, ["its name and version must be printable text"])
+        if not isinstance(max_automatic_firings, int) or max_automatic_firings < 1:
+            raise MalformedNet(name, [f"max_automatic_firings must be 1 or more, not {max_automatic_firings!r}"])
         super().__init__(self, "")
         self.name, self.version = name, str(version)
         self.max_automatic_firings = max_automatic_firings
@@ -155,9 +157,10 @@ class Net(Fragment):
         """
         marked = tuple(each for each in conditions if isinstance(each, Place))
         tests = [each for each in conditions if not isinstance(each, Place)]
-        known = set(self.places.values())
-        faults = [f"{each!r} is not a place of this net" for each in (*marked, *empty) if each not in known]
-        faults += [f"{each!r} is neither a place nor a predicate" for each in tests if not callable(each)]
+        empty = empty if isinstance(empty, Sequence) else [empty]
+        strays = [each for each in (*marked, *empty) if not (isinstance(each, Place) and self._owns(each))]
+        faults = [f"{each!r} is not a place of this net" for each in strays]
+        faults += [f"{each!r} is neither a place nor a predicate" for each in tests if not is_plain_function(each)]
         self._judge("ends_when", faults if conditions or empty else ["it needs a condition"])
         predicate = (lambda marking: all(test(marking) for test in tests)) if tests else None
         self.endings.append(Ending(marked, tuple(empty), predicate))
@@ -182,6 +185,10 @@ class Net(Fragment):
 
     def __repr__(self) -> str:
         return f"<Net {self.name!r}: {len(self.places)} places, {len(self.transitions)} transitions>"
+
+    def _owns(self, part: object) -> bool:
+        name = getattr(part, "name", "")
+        return part is self.places.get(name) or part is self.constants.get(name)
 
     def _judge(self, what: str, faults: list[str]) -> None:
         if self._sealed:

@@ -1,6 +1,8 @@
 """The persistent sequence colour."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
 from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar, get_args, overload
 
@@ -9,9 +11,14 @@ from pydantic_core import CoreSchema, core_schema
 
 T = TypeVar("T")
 
+_growing = threading.Lock()
+"""Enactments on different threads can extend one sequence: a net's initial token."""
+
 
 class Cell(Protocol):
     """An item that has been checked against its colour."""
+
+    identity: str
 
     def get(self) -> Any: ...
 
@@ -23,21 +30,23 @@ class Seq(Sequence[T], Generic[T]):
     past is neither checked nor written again. Nested in another colour, it is a plain JSON array.
 
     Versions share one list of cells and differ in how many of them they see. `+` only notes the new
-    items; they become cells when the engine writes the token, so no other thread changes the list.
+    items; they become cells when the engine writes the token.
     """
 
-    __slots__ = ("_cells", "_count", "_mark", "_parent", "_tail")
+    __slots__ = ("_cells", "_count", "_digest", "_parent", "_tail")
 
     def __init__(self, items: Iterable[T] = ()) -> None:
         self._cells: list[Cell] = []
         self._count = 0
         self._tail: tuple[T, ...] = tuple(items)
-        self._mark: object = None  # Stands for the written version that this is, or grew from.
-        self._parent: object = None
+        self._digest = ""  # Of the cells, chained, so that equal sequences are known without comparing them.
+        self._parent: str | None = None  # The digest of the version that this one was written from.
 
     def __add__(self, items: Iterable[T]) -> "Seq[T]":
+        if isinstance(items, str | bytes):
+            raise TypeError("`+` would add this text a character at a time; use .append(text)")
         longer = Seq((*self._tail, *items))
-        longer._cells, longer._count, longer._mark = self._cells, self._count, self._mark
+        longer._cells, longer._count, longer._digest = self._cells, self._count, self._digest
         return longer
 
     def append(self, *items: T) -> "Seq[T]":
@@ -79,26 +88,32 @@ class Seq(Sequence[T], Generic[T]):
         return core_schema.no_info_after_validator_function(cls, items, serialization=as_list)
 
 
-def of_cells(cells: list[Cell]) -> Seq[Any]:
-    """A written sequence that owns these cells."""
-    written: Seq[Any] = Seq()
-    written._cells, written._count, written._mark = cells, len(cells), object()
-    return written
+def extended(seq: Seq[T], added: Sequence[Cell]) -> Seq[T]:
+    """The cells of a sequence, and then these."""
+    longer: Seq[T] = Seq()
+    longer._count, longer._digest, longer._parent = seq._count + len(added), seq._digest, seq._digest
+    for cell in added:
+        longer._digest = sha256((longer._digest + cell.identity).encode()).hexdigest()
+    with _growing:
+        # The first extension of a version takes over its list. A second, a branch, needs its own.
+        # So does the extension of an empty one, or a net's initial token would keep a run's items alive.
+        longer._cells = seq._cells if 0 < seq._count == len(seq._cells) else seq._cells[: seq._count]
+        longer._cells += added
+    return longer
 
 
-def written(seq: Seq[T], write: Callable[[T], Cell]) -> Seq[T]:
-    """The same sequence with its new items turned into cells."""
-    added = [write(item) for item in seq._tail]
-    # The first extension of a version takes over the list. A second, a branch, needs its own.
-    cells = seq._cells if len(seq._cells) == seq._count else seq._cells[: seq._count]
-    cells += added
-    result = of_cells(cells)
-    result._parent = seq._mark
-    return result
+def tail_of(seq: Seq[T]) -> tuple[T, ...]:
+    """The items that are not yet cells."""
+    return seq._tail
+
+
+def digest(seq: Seq[Any]) -> str:
+    """Equal for written sequences whose items are."""
+    return seq._digest
 
 
 def grew_from(seq: Seq[Any], parent: Seq[Any]) -> bool:
-    return seq._parent is not None and seq._parent is parent._mark
+    return seq._parent == parent._digest
 
 
 def cells_of(seq: Seq[Any], start: int = 0, stop: int | None = None) -> list[Any]:

@@ -99,7 +99,7 @@ def _input(arc: Input) -> Json:
     if arc.variant is not None:
         data["variant"] = arc.variant.__name__
     if arc.equals is not ANY:
-        data["equals"] = arc.place.colour.write(arc.equals, "literal").text
+        data["equals"] = arc.place.colour.write(arc.equals, "literal").identity
     if arc.key is not None:
         data["keyed"] = True
     if arc.where is not None:

@@ -2,19 +2,20 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
-from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
 from enactor.engine.arcs import ANY, ArcKind, Free, Input, Inscription, Output
-from enactor.engine.colours import Colour, Value, colour_of
+from enactor.engine.colours import Colour, Value, classes_of, colour_of, overlap
 from enactor.engine.errors import ColourMismatch, describe
 from enactor.engine.places import Constant, Place, Tokens
 
 Body = Callable[..., Tokens | None]
+Owns = Callable[[object], bool]
+"""Says whether something is a place or constant of the net."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,15 @@ class Transition:
 
     @cached_property
     def consuming(self) -> tuple[str, ...]:
-        """Its variables that consume, by place, so that rivals list the same tokens in the same order."""
-        names = (name for name, arc in self.inputs.items() if arc.consumes)
-        return tuple(sorted(names, key=lambda name: self.inputs[name].place.name))
+        return self._by_place(name for name, arc in self.inputs.items() if arc.consumes)
 
     @cached_property
     def reading(self) -> tuple[str, ...]:
-        names = (name for name, arc in self.inputs.items() if arc.kind is ArcKind.READ)
-        return tuple(sorted(names, key=lambda name: self.inputs[name].place.name))
+        return self._by_place(name for name, arc in self.inputs.items() if arc.kind is ArcKind.READ)
+
+    def _by_place(self, variables: Iterable[str]) -> tuple[str, ...]:
+        """Choices are named by their tokens in this order, so it must not depend on that of the parameters."""
+        return tuple(sorted(variables, key=lambda name: (self.inputs[name].place.name, name)))
 
 
 def read_signature(transition: Transition, scope: Mapping[str, Any]) -> Iterator[str]:
@@ -81,13 +83,14 @@ def read_signature(transition: Transition, scope: Mapping[str, Any]) -> Iterator
                 yield f"free variable {name!r} has no usable colour: {describe(error).splitlines()[0]}"
 
 
-def faults_of(transition: Transition, known: Collection[object]) -> Iterator[str]:
-    """What is wrong with a transition, in a net that has the `known` places and constants."""
-    yield from _input_faults(transition, known)
-    yield from _output_faults(transition, known)
+def faults_of(transition: Transition, owns: Owns) -> Iterator[str]:
+    yield from _input_faults(transition, owns)
+    yield from _output_faults(transition, owns)
     bound = {*transition.inputs, *transition.constants}
     for what, inscription in (("guard", transition.guard), ("delay", transition.after)):
         if isinstance(inscription, Inscription):
+            if not is_plain_function(inscription.function):
+                yield f"its {what} must be a plain function, not {inscription.function!r}"
             for name in inscription.needs:
                 if name not in bound:
                     yield f"its {what} asks for {name!r}, which no arc or constant binds"
@@ -97,8 +100,10 @@ def faults_of(transition: Transition, known: Collection[object]) -> Iterator[str
         yield f"nobody can supply {', '.join(map(repr, transition.free))}: give the transition a role"
     if transition.role is None and transition.standing:
         yield "only a transition with a role can be a standing offer"
-    if transition.role is not None and not (isinstance(transition.role, str) and transition.role.isprintable()):
+    if transition.role is not None and not is_name(transition.role):
         yield f"its role must be a name, not {transition.role!r}"
+    if transition.role == "in_doubt":
+        yield "its role cannot be 'in_doubt', which is what the inbox calls work that was cut off"
     if not isinstance(transition.priority, int):
         yield f"its priority must be a whole number, not {transition.priority!r}"
     if transition.urgent and all(arc.kind is ArcKind.READ for arc in transition.inputs.values()):
@@ -110,34 +115,31 @@ def faults_of(transition: Transition, known: Collection[object]) -> Iterator[str
             yield "its delay needs a token to count from, so it must take one"
 
 
-def _input_faults(transition: Transition, known: Collection[object]) -> Iterator[str]:
+def is_name(text: object) -> bool:
+    return isinstance(text, str) and text != "" and text.isprintable()
+
+
+def is_plain_function(function: object) -> bool:
+    """An async test would pass every time, since a coroutine is true."""
+    return callable(function) and not inspect.iscoroutinefunction(function)
+
+
+def _input_faults(transition: Transition, owns: Owns) -> Iterator[str]:
     earlier = set(transition.constants)
     for name, constant in transition.constants.items():
-        if constant not in known:
+        if not owns(constant):
             yield f"{name!r} uses constant {constant.name!r} of another net"
     for name, arc in transition.inputs.items():
-        if not isinstance(arc.place, Place) or arc.place not in known:
+        if isinstance(arc.place, Place) and owns(arc.place):
+            yield from _match_faults(name, arc)
+        else:
             yield f"{name!r} comes from {arc.place!r}, which is not a place of this net"
-            continue
-        members = _members(arc.place.colour.annotation)
         if isinstance(arc.count, Inscription):
             for needed in arc.count.needs:
                 if needed not in earlier:
                     yield f"the count of {name!r} asks for {needed!r}, which no earlier parameter binds"
         elif arc.count is not None and (not isinstance(arc.count, int) or arc.count < 1):
             yield f"the count of {name!r} must be 1 or more, not {arc.count!r}"
-        if arc.variant is not None and not (isinstance(arc.variant, type) and _overlap([arc.variant], members)):
-            yield f"{name!r} asks for the variant {arc.variant!r}, which {arc.place!r} cannot hold"
-        if arc.equals is not ANY:
-            try:
-                arc.place.colour.write(arc.equals, f"the literal of {name!r}")
-            except ColourMismatch as error:
-                yield str(error)
-        if isinstance(arc.key, str):
-            for member in [arc.variant] if arc.variant else members or ():
-                fields = getattr(member, "model_fields", None)
-                if fields is not None and arc.key not in fields and not hasattr(member, arc.key):
-                    yield f"{name!r} is keyed by {arc.key!r}, which {member.__name__} does not have"
         earlier.add(name)
     arcs = transition.inputs.values()
     keyed = [arc for arc in arcs if arc.key is not None]
@@ -150,16 +152,37 @@ def _input_faults(transition: Transition, known: Collection[object]) -> Iterator
             yield f"{name!r} takes all of {arc.place!r}, so no other arc can bind a token there"
 
 
-def _output_faults(transition: Transition, known: Collection[object]) -> Iterator[str]:
+def _match_faults(name: str, arc: Input) -> Iterator[str]:
+    colour = arc.place.colour
+    if arc.variant is not None and not (isinstance(arc.variant, type) and overlap(arc.variant, colour.annotation)):
+        yield f"{name!r} asks for the variant {arc.variant!r}, which {arc.place!r} cannot hold"
+    if arc.equals is not ANY:
+        try:
+            colour.write(arc.equals, f"the literal of {name!r}")
+        except ColourMismatch as error:
+            yield str(error)
+    if arc.where is not None and not is_plain_function(arc.where):
+        yield f"the `where` of {name!r} must be a plain function, not {arc.where!r}"
+    if isinstance(arc.key, str):
+        for member in classes_of(arc.variant or colour.annotation) or ():
+            fields = getattr(member, "model_fields", None) or getattr(member, "__dataclass_fields__", None)
+            if fields is not None and arc.key not in fields and not hasattr(member, arc.key):
+                yield f"{name!r} is keyed by {arc.key!r}, which {member.__name__} does not have"
+    elif arc.key is not None and not is_plain_function(arc.key):
+        yield f"the key of {name!r} must be a field's name or a plain function, not {arc.key!r}"
+
+
+def _output_faults(transition: Transition, owns: Owns) -> Iterator[str]:
     places = [place for output in transition.outputs for place in output.places]
     for place in places:
-        if not isinstance(place, Place) or place not in known:
+        if not (isinstance(place, Place) and owns(place)):
             yield f"it puts tokens in {place!r}, which is not a place of this net"
     for place, times in Counter(place for place in places if isinstance(place, Place)).items():
         if times > 1:
             yield f"puts names {place.name!r} {times} times; write exactly({times}, ...) or many(...)"
     for output in transition.outputs:
-        if not output.places or output.least < 0 or (output.most is not None and output.most < output.least):
+        least, most = output.least, output.least if output.most is None else output.most
+        if not (output.places and isinstance(least, int) and isinstance(most, int) and 0 <= least <= most):
             yield "an output arc declares a count that no firing could meet"
 
 
@@ -170,33 +193,12 @@ def _annotation(body: Body, parameter: inspect.Parameter, scope: Mapping[str, An
     holder = type("Holder", (), {"__annotations__": {"it": parameter.annotation}})
     try:
         return get_type_hints(holder, getattr(body, "__globals__", {}), dict(scope), include_extras=True)["it"]
-    except (NameError, TypeError):
+    except Exception:  # A postponed annotation is any expression.
         return ANY
 
 
 def _annotation_faults(name: str, arc: Input, annotation: Any) -> Iterator[str]:
-    if arc.single and annotation is not ANY and isinstance(arc.place, Place):
-        if not _overlap(_members(annotation), _members(arc.variant or arc.place.colour.annotation)):
-            wanted = getattr(annotation, "__name__", annotation)
-            yield f"{name!r} is annotated {wanted}, but {arc.place.name!r} holds {arc.place.colour.name}"
-
-
-def _members(annotation: Any) -> list[type] | None:
-    """The classes in a union, or None if the annotation is anything subtler."""
-    if hasattr(annotation, "__metadata__"):
-        return _members(annotation.__origin__)
-    origin = get_origin(annotation)
-    if origin in (Union, UnionType):
-        parts = [_members(each) for each in get_args(annotation)]
-        return None if None in parts else [member for part in parts for member in part or ()]
-    plain = type(None) if annotation is None else origin or annotation
-    return [plain] if isinstance(plain, type) and plain is not Any else None
-
-
-def _overlap(left: list[type] | None, right: list[type] | None) -> bool:
-    if left is None or right is None:
-        return True
-    try:
-        return any(issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right)
-    except TypeError:  # Protocols and typed dicts cannot be asked.
-        return True
+    checkable = arc.single and annotation is not ANY and isinstance(arc.place, Place)
+    if checkable and not overlap(annotation, arc.variant or arc.place.colour.annotation):
+        wanted = getattr(annotation, "__name__", annotation)
+        yield f"{name!r} is annotated {wanted}, but {arc.place.name!r} holds {arc.place.colour.name}"

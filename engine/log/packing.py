@@ -2,7 +2,8 @@
 
 A transition is pure, so whatever it produces that is not new came from its inputs. Each sizeable piece
 of JSON is therefore stored as a value of its own, and a later firing that passes the piece on, in any
-wrapping, writes a reference. No table of all values is needed, in memory or on disk.
+wrapping, writes a reference. No table of all values is needed, in memory or on disk. A sequence's pieces
+are those of all its items, in one table that its versions share, so extending it copies nothing.
 
     {"@": "12.0"}                   value 0 of event 12
     {"@": "12.0", "+": [items]}     that sequence plus these items; "@" is null for a new sequence
@@ -40,33 +41,39 @@ class Packer:
         self._seq = event_seq
         self._packed: dict[int, Packed] = {}
         self._refs: dict[str, str] = {}
+        self._sequences: list[Packed] = []
         for packed in inputs:
             self._packed[id(packed.value)] = packed
-            self._refs |= packed.pieces
+            if packed.value.text:
+                self._refs |= packed.pieces
+            else:
+                self._sequences.append(packed)
 
     def value(self, value: Value) -> Packed:
         if (packed := self._packed.get(id(value))) is None:
-            pieces: dict[str, str] = {}
-            if not value.text:
-                text = self._sequence(value.python)
-            elif len(value.text) < SHARED_FROM_CHARS and '"@' not in value.text:
-                text = value.text
-            else:
-                text = self._text(from_json(value.text), pieces)
-            packed = self._packed[id(value)] = Packed(value, self._intern(text, pieces), pieces)
+            packed = self._packed[id(value)] = self._plain(value) if value.text else self._sequence(value)
         return packed
 
     def data(self, data: Any) -> str:
         """Store JSON data that belongs to no colour, such as a reason, and give its reference."""
         return self._intern(self._text(data, {}), {})
 
-    def _sequence(self, sequence: seq.Seq[Any]) -> str:
-        parent, start = "null", 0
-        for packed in self._packed.values():
-            if not packed.value.text and seq.grew_from(sequence, packed.value.python):
-                parent, start = f'"{packed.ref}"', len(packed.value.python)
-        items = [f'{{"@":"{self.value(cell).ref}"}}' for cell in seq.cells_of(sequence, start)]
-        return f'{{"@":{parent},"+":[{",".join(items)}]}}'
+    def _plain(self, value: Value) -> Packed:
+        text, pieces = value.text, dict[str, str]()
+        if len(text) >= SHARED_FROM_CHARS or '"@' in text:
+            text = self._text(from_json(text), pieces)
+        return Packed(value, self._intern(text, pieces), pieces)
+
+    def _sequence(self, value: Value) -> Packed:
+        parent = next((each for each in self._sequences if seq.grew_from(value.python, each.value.python)), None)
+        base, start, pieces = "null", 0, {}
+        if parent:
+            base, start, pieces = f'"{parent.ref}"', len(parent.value.python), parent.pieces
+        items = []
+        for item in map(self.value, seq.cells_of(value.python, start)):
+            pieces |= item.pieces
+            items.append(f'{{"@":"{item.ref}"}}')
+        return Packed(value, self._intern(f'{{"@":{base},"+":[{",".join(items)}]}}', {}), pieces)
 
     def _text(self, data: Any, pieces: dict[str, str]) -> str:
         if type(data) is str:
@@ -83,7 +90,10 @@ class Packer:
         return text if len(text) < SHARED_FROM_CHARS else f'{{"@":"{self._intern(text, pieces)}"}}'
 
     def _intern(self, text: str, pieces: dict[str, str]) -> str:
-        if (ref := self._refs.get(text)) is None:
+        ref = self._refs.get(text)
+        for sequence in self._sequences:
+            ref = ref or sequence.pieces.get(text)
+        if ref is None:
             ref = self._refs[text] = f"{self._seq}.{len(self.texts)}"
             self.texts.append(text)
         pieces[text] = ref
@@ -116,7 +126,7 @@ class Unpacker:
         text = self._text(ref)
         data = _parse(text, ref)
         if _is_sequence(data):
-            return [self._expand(item, ref, None) for item in self._items(ref, data)]
+            return [self._expand(item, ref, pieces) for item in self._items(ref, data)]
         if pieces is not None:
             pieces[text] = ref
         return self._expand(data, ref, pieces) if '"@' in text else data
@@ -130,7 +140,8 @@ class Unpacker:
         links = [data["+"]]
         while data["@"] is not None:
             ref = _earlier(data["@"], ref)
-            data = _parse(self._text(ref), ref)
+            if not _is_sequence(data := _parse(self._text(ref), ref)):
+                raise DamagedLog(f"Value {ref} is not the sequence that it should be. Restore the store from a backup.")
             links.append(data["+"])
         return [item for items in reversed(links) for item in items]
 
@@ -162,7 +173,7 @@ class Unpacker:
 
 
 def _is_sequence(data: Any) -> bool:
-    return type(data) is dict and "@" in data and "+" in data
+    return type(data) is dict and "@" in data and type(data.get("+")) is list
 
 
 def _earlier(ref: str, than: str) -> str:
