@@ -7,21 +7,20 @@ compete for the same tokens.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
-from math import ceil
 
-from enactor.engine.arcs import Inscription
 from enactor.engine.colours import Value
 from enactor.engine.enabling import Index, Listing, Matcher, Urgent
 from enactor.engine.errors import FiringError, locate
-from enactor.engine.marking import Binding, Marking, Token
+from enactor.engine.marking import Binding, Marking, Rank, Token
 from enactor.engine.net import Net
 from enactor.engine.transitions import Transition
 
 Choice = dict[str, Binding]
 """The alternatives, by transition name. Never empty."""
+
+ByToken = dict[Token, dict[Binding, None]]
 
 
 class Agenda:
@@ -46,11 +45,12 @@ class Agenda:
         self._choices: dict[str, list[Binding]] = {}
         self._changed: dict[str, None] = {}
         self._due_ms: dict[Binding, int] = {}
-        self._timers: list[tuple[int, int, int, Binding]] = []
+        self._timers: list[tuple[int, Rank, int, Binding]] = []
         self._tickets = count()
-        self._waiting_on: defaultdict[str, dict[Binding, None]] = defaultdict(dict)
-        """For each token, the choices' and timers' bindings that hold it. Kept only if the net has timers."""
-        self._has_timers = any(each.after is not None for each in net.transitions.values())
+        # By token: the timers that would take it, and the offered bindings that need it. These give deadlines.
+        self._expiring: ByToken = {}
+        self._needing: ByToken = {}
+        self._has_timers = any(each.role is None and not each.urgent for each in net.transitions.values())
         self.move((), tokens)
 
     def move(self, taken: Iterable[Token], made: Iterable[Token]) -> None:
@@ -58,10 +58,10 @@ class Agenda:
         for token in taken:
             self.marking.remove(token)
             self._reserved.discard(token.id)
-            if self._unindexed.pop(token.id, None) is None:
-                for matcher, index in self._arcs_from[token.place]:
-                    if matcher.remove(index, token):
-                        self._stirred[matcher] = None
+            self._unindexed.pop(token.id, None)
+            for matcher, index in self._arcs_from[token.place]:
+                if matcher.remove(index, token):
+                    self._stirred[matcher] = None
         for token in made:
             self.marking.add(token)
             self._unindexed[token.id] = token
@@ -72,7 +72,7 @@ class Agenda:
             if (token := self.marking.tokens.get(token_id)) and reserved != (token_id in self._reserved):
                 self._reserved ^= {token_id}
                 for matcher, index in self._arcs_from[token.place]:
-                    if index.arc.consumes and matcher.disturb(index, token):
+                    if index.contested and matcher.disturb(index, token):
                         self._stirred[matcher] = None
 
     def is_reserved(self, binding: Binding) -> bool:
@@ -118,15 +118,18 @@ class Agenda:
             heapq.heappop(self._timers)
         return self._timers[0][0] if self._timers else None
 
-    def choice(self, key: str) -> Choice | None:
+    def bindings(self, key: str) -> Sequence[Binding]:
+        """All that a choice stands for. Bindings of one transition differ only in what they read."""
         self._list()
-        bindings = self._choices.get(key)
-        if bindings is None:
-            return None
+        return self._choices.get(key, ())
+
+    def choice(self, key: str) -> Choice | None:
+        """For each transition, the binding that reads the oldest tokens."""
+        bindings = self.bindings(key)
         choice: Choice = {}
         for binding in sorted(bindings, key=_oldest_read) if len(bindings) > 1 else bindings:
             choice.setdefault(binding.transition.name, binding)
-        return choice
+        return choice or None
 
     def changed_choices(self) -> list[str]:
         """The keys of the choices that have come, gone or changed since the last call."""
@@ -136,14 +139,8 @@ class Agenda:
 
     def deadline_ms(self, choice: Choice) -> int | None:
         """When a timer will take away a token that this choice needs."""
-        needed = [token for binding in choice.values() for token in (*binding.taken, *binding.read)]
-        dues = [
-            self._due_ms[rival]
-            for token in needed
-            for rival in self._waiting_on.get(token.id, ())
-            if rival.transition.role is None and token in rival.taken
-        ]
-        return min(dues, default=None)
+        needed = (token for binding in choice.values() for token in (*binding.taken, *binding.read))
+        return min((self._due_ms[timer] for token in needed for timer in self._expiring.get(token, ())), default=None)
 
     def _index(self) -> None:
         for token in list(self._unindexed.values()):
@@ -161,26 +158,33 @@ class Agenda:
             gone, come = matcher.changes()
             del self._stirred[matcher]
             for binding in gone:
-                self._track(binding, waiting=False)
                 if self._due_ms.pop(binding, None) is None:
                     self._retract(binding)
-            for binding in come:
-                self._track(binding, waiting=True)
-                if binding.transition.after is None:
+                elif binding.transition.role is None:
+                    _unfile(self._expiring, binding.taken, binding)
+            for binding, due_ms in come.items():
+                if due_ms is None:
                     self._offer(binding)
                 else:
-                    self._schedule(binding)
+                    self._schedule(binding, due_ms)
+            if matcher.transition.role is None:  # Deadlines have moved.
+                for token in dict.fromkeys(token for timer in (*gone, *come) for token in timer.taken):
+                    self._changed |= dict.fromkeys(map(self._key, self._needing.get(token, ())))
 
-    def _schedule(self, binding: Binding) -> None:
+    def _schedule(self, binding: Binding, due_ms: int) -> None:
         if len(self._timers) > 2 * len(self._due_ms) + 16:  # Mostly timers that lost their race.
             self._timers = sorted(timer for timer in self._timers if timer[-1] in self._due_ms)
-        due_ms = self._due_ms[binding] = _due_ms(binding)
-        heapq.heappush(self._timers, (due_ms, -binding.transition.priority, next(self._tickets), binding))
+        self._due_ms[binding] = due_ms
+        heapq.heappush(self._timers, (due_ms, binding.rank, next(self._tickets), binding))
+        if binding.transition.role is None:
+            _file(self._expiring, binding.taken, binding)
 
     def _offer(self, binding: Binding) -> None:
         key = self._key(binding)
         self._choices.setdefault(key, []).append(binding)
         self._changed[key] = None
+        if self._has_timers:
+            _file(self._needing, (*binding.taken, *binding.read), binding)
 
     def _retract(self, binding: Binding) -> None:
         key = self._key(binding)
@@ -188,20 +192,8 @@ class Agenda:
         if not self._choices[key]:
             del self._choices[key]
         self._changed[key] = None
-
-    def _track(self, binding: Binding, *, waiting: bool) -> None:
-        if not self._has_timers:
-            return
-        for token in (*binding.taken, *binding.read):
-            holders = self._waiting_on[token.id]
-            if waiting:
-                holders[binding] = None
-            else:
-                del holders[binding]
-            if binding.transition.role is None and token in binding.taken:  # Their deadlines have moved.
-                self._changed |= {self._key(each): None for each in holders if each.transition.role}
-            if not holders:
-                del self._waiting_on[token.id]
+        if self._has_timers:
+            _unfile(self._needing, (*binding.taken, *binding.read), binding)
 
     def _key(self, binding: Binding) -> str:
         """Names a choice by its tokens and role, as `12.0 12.1|role`, so it is the same after a restart."""
@@ -234,15 +226,13 @@ def _oldest_read(binding: Binding) -> tuple[str, list[tuple[int, int]]]:
     return binding.transition.name, [token.age for token in binding.read]
 
 
-def _due_ms(binding: Binding) -> int:
-    transition = binding.transition
-    try:
-        after = transition.after(binding.variables) if isinstance(transition.after, Inscription) else transition.after
-    except Exception as error:
-        raise FiringError(transition.name, f"raised in its delay: {locate(error)}") from error
-    if isinstance(after, timedelta):
-        newest_ms = max(token.at_ms for token in (*binding.taken, *binding.read))
-        return newest_ms + ceil(after.total_seconds() * 1000)
-    if isinstance(after, datetime) and after.tzinfo:
-        return ceil(after.timestamp() * 1000)
-    raise FiringError(transition.name, f"gave {after!r} as its delay; give a timedelta, or a datetime with a zone")
+def _file(table: ByToken, tokens: Iterable[Token], binding: Binding) -> None:
+    for token in tokens:
+        table.setdefault(token, {})[binding] = None
+
+
+def _unfile(table: ByToken, tokens: Iterable[Token], binding: Binding) -> None:
+    for token in tokens:
+        del table[token][binding]
+        if not table[token]:
+            del table[token]

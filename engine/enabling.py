@@ -13,29 +13,35 @@ to any other arc disturbs them all.
 import heapq
 from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 
 from enactor.engine.arcs import ArcKind, Input, Inscription
 from enactor.engine.colours import Value
 from enactor.engine.errors import FiringError, locate
+from enactor.engine.inspection import brief
 from enactor.engine.marking import Binding, Token, Variables
 from enactor.engine.transitions import Transition
 
 MAX_SEARCH_STEPS = 500_000
+"""Beyond one step for each arc of each partition, which any search must take."""
 
 WHOLE: Hashable = object()
 """The partition of the tokens on an arc that is not partitioned."""
 
+Age = tuple[int, int]
 Bound = dict[str, tuple[Token, ...]]
 
 
 class Index:
     """The tokens that one arc admits, by partition, oldest first."""
 
-    __slots__ = ("arc", "by_value", "name", "partition_of", "pools", "split")
+    __slots__ = ("arc", "by_value", "contested", "name", "partition_of", "pools", "split")
 
-    def __init__(self, name: str, arc: Input, by_value: bool) -> None:
+    def __init__(self, name: str, arc: Input, *, by_value: bool, contested: bool) -> None:
         self.name, self.arc, self.by_value = name, arc, by_value
+        self.contested = contested
+        """Whether the transition consumes from this place, so that reservations there matter."""
         self.split = by_value or arc.key is not None
         # A plain dict would walk over every deleted entry to find its oldest one.
         self.pools: dict[Hashable, OrderedDict[str, Token]] = {}
@@ -71,7 +77,11 @@ class Matcher:
         arcs = transition.inputs
         keyed = [name for name, arc in arcs.items() if arc.key is not None and arc.required]
         lead = next(iter(keyed or [name for name, arc in arcs.items() if arc.single]), None)
-        self.indexes = [Index(name, arc, name == lead and not keyed) for name, arc in arcs.items()]
+        consumed = {arc.place for arc in arcs.values() if arc.consumes}
+        self.indexes = [
+            Index(name, arc, by_value=name == lead and not keyed, contested=arc.place in consumed)
+            for name, arc in arcs.items()
+        ]
         self._lead = next((index for index in self.indexes if index.name == lead), None)
         self._required = [index for index in self.indexes if index.arc.required]
         self._disturbed: dict[Hashable, None] = {}
@@ -119,8 +129,12 @@ class Matcher:
     def _partitions(self) -> Iterable[Hashable]:
         return self._lead.pools if self._lead else (WHOLE,)
 
-    def _search(self, partition: Hashable, position: int, bound: Bound) -> Iterator[Binding]:
+    def _search(self, partition: Hashable) -> Iterator[Binding]:
         """The partition's bindings, oldest first, one for each choice of values."""
+        self._steps -= len(self.indexes)
+        return self._bind(partition, 0, {})
+
+    def _bind(self, partition: Hashable, position: int, bound: Bound) -> Iterator[Binding]:
         if position == len(self.indexes):
             binding = Binding.of(self.transition, bound, self._constants)
             if self.transition.guard is None or self._ask("its guard", self.transition.guard, bound):
@@ -132,7 +146,7 @@ class Matcher:
             if self._steps > MAX_SEARCH_STEPS:
                 problem = f"has over {MAX_SEARCH_STEPS:,} ways to bind its tokens; join its arcs by key"
                 raise FiringError(self.transition.name, problem)
-            yield from self._search(partition, position + 1, {**bound, index.name: tokens})
+            yield from self._bind(partition, position + 1, {**bound, index.name: tokens})
 
     def _candidates(self, index: Index, partition: Hashable, bound: Bound) -> Iterable[tuple[Token, ...]]:
         arc, pool = index.arc, index.pool(partition)
@@ -141,13 +155,16 @@ class Matcher:
         reserved = self._reserved if arc.consumes else ()
         if arc.kind is ArcKind.TAKE_ALL:
             return () if any(token.id in reserved for token in pool) else (tuple(pool),)
+        if arc.kind is ArcKind.READ and index.contested:
+            # Of equal tokens, read one that is reserved: the others may be needed for taking.
+            pool = sorted(pool, key=lambda token: token.id not in self._reserved) if self._reserved else pool
         used = {token.id for tokens in bound.values() for token in tokens}
         open_tokens = (token for token in pool if token.id not in reserved and token.id not in used)
         if arc.single:
             return _distinct(islice(open_tokens, 1) if index.by_value else open_tokens)
         wanted = self._ask("a count", arc.count, bound) if isinstance(arc.count, Inscription) else arc.count
         if not isinstance(wanted, int) or wanted < 0:
-            raise FiringError(self.transition.name, f"computed {wanted!r} as the count of {index.name!r}")
+            raise FiringError(self.transition.name, f"computed {brief(wanted)} as the count of {index.name!r}")
         return _selections(open_tokens, wanted) if len(pool) >= wanted else ()
 
     def _ask(self, what: str, inscription: Inscription, bound: Bound) -> object:
@@ -163,11 +180,12 @@ class Matcher:
 class Urgent(Matcher):
     def __init__(self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]) -> None:
         super().__init__(transition, constants, reserved)
-        self._heap: list[tuple[tuple[int, int], int, Hashable]] = []
+        self._heap: list[tuple[Age, int, Hashable]] = []
+        """Partitions, by the age that their first binding has at best. Only an entry in `_queued` counts."""
         self._queued: dict[Hashable, int] = {}
         self._tickets = count()
         self._parked: dict[Hashable, None] = {} if self._lead else {WHOLE: None}
-        """Searched in vain, and not worth another look until something is disturbed."""
+        """Their oldest token was tried in vain, and is not worth another look until something is disturbed."""
 
     def remove(self, index: Index, token: Token) -> bool:
         partition = index.partition_of.get(token.id)
@@ -178,19 +196,25 @@ class Urgent(Matcher):
         return cares
 
     def first(self) -> Binding | None:
+        """The binding with the oldest token on the arc that leads."""
         if not self._possible():
             return None
         self._requeue()
         self._steps = 0
         while self._heap:
-            _, ticket, partition = self._heap[0]
-            if self._queued.get(partition) == ticket:
-                if self._complete(partition):
-                    if binding := next(self._search(partition, 0, {}), None):
-                        return binding
-                    self._parked[partition] = None
+            age, ticket, partition = self._heap[0]
+            if self._queued.get(partition) != ticket:
+                heapq.heappop(self._heap)
+            elif not self._complete(partition):
                 del self._queued[partition]
-            heapq.heappop(self._heap)
+            elif (binding := next(self._search(partition), None)) is None:
+                del self._queued[partition]
+                self._parked[partition] = None
+            elif self._lead and (actual := binding.tokens[self._lead.name][0].age) > age:
+                self._queue(partition, actual)
+                self._parked[partition] = None
+            else:
+                return binding
         return None
 
     def _complete(self, partition: Hashable) -> bool:
@@ -202,10 +226,12 @@ class Urgent(Matcher):
         for partition in self._disturbed:
             self._parked.pop(partition, None)
             if self._complete(partition):
-                age = next(iter(self._lead.pool(partition))).age if self._lead else (0, 0)
-                ticket = self._queued[partition] = next(self._tickets)
-                heapq.heappush(self._heap, (age, ticket, partition))
+                self._queue(partition, next(iter(self._lead.pool(partition))).age if self._lead else (0, 0))
         self._disturbed, self._all_disturbed = {}, False
+
+    def _queue(self, partition: Hashable, age: Age) -> None:
+        ticket = self._queued[partition] = next(self._tickets)
+        heapq.heappush(self._heap, (age, ticket, partition))
 
 
 class Listing(Matcher):
@@ -213,23 +239,47 @@ class Listing(Matcher):
         super().__init__(transition, constants, reserved)
         self._found: dict[Hashable, list[Binding]] = {}
 
-    def changes(self) -> tuple[list[Binding], list[Binding]]:
-        """The bindings that have gone, and those that have come, since the last call."""
+    def changes(self) -> tuple[list[Binding], dict[Binding, int | None]]:
+        """The bindings that have gone since the last call, and those that have come, with their due times.
+
+        If the net's code raises, nothing has changed, and the next call tries again.
+        """
         possible, self._steps = self._possible(), 0
         if self._all_disturbed:
             self._disturbed = dict.fromkeys([*self._found, *(self._partitions() if possible else ())])
         gone: list[Binding] = []
-        come: list[Binding] = []
+        come: dict[Binding, int | None] = {}
+        found: dict[Hashable, list[Binding]] = {}
         for partition in self._disturbed:
-            before = {tuple(each.tokens.values()): each for each in self._found.pop(partition, ())}
-            for binding in self._search(partition, 0, {}) if possible else ():
+            before = {tuple(each.tokens.values()): each for each in self._found.get(partition, ())}
+            for binding in self._search(partition) if possible else ():
                 kept = before.pop(tuple(binding.tokens.values()), None)
-                self._found.setdefault(partition, []).append(kept or binding)
+                found.setdefault(partition, []).append(kept or binding)
                 if kept is None:
-                    come.append(binding)
+                    come[binding] = self._due_ms(binding)
             gone += before.values()
+        for partition in self._disturbed:
+            self._found.pop(partition, None)
+        self._found |= found
         self._disturbed, self._all_disturbed = {}, False
         return gone, come
+
+    def _due_ms(self, binding: Binding) -> int | None:
+        after = self.transition.after
+        if after is None:
+            return None
+        delay = self._ask("its delay", after, binding.tokens) if isinstance(after, Inscription) else after
+        if isinstance(delay, timedelta):
+            return max(token.at_ms for token in (*binding.taken, *binding.read)) + _ceil_ms(delay)
+        if isinstance(delay, datetime) and delay.tzinfo:
+            return _ceil_ms(delay - datetime.fromtimestamp(0, UTC))
+        problem = f"gave {brief(delay)} as its delay; give a timedelta, or a datetime with a zone"
+        raise FiringError(self.transition.name, problem)
+
+
+def _ceil_ms(span: timedelta) -> int:
+    whole, rest = divmod(span, timedelta(milliseconds=1))
+    return whole + bool(rest)
 
 
 def _distinct(tokens: Iterable[Token]) -> Iterator[tuple[Token]]:

@@ -12,6 +12,8 @@ from enactor.engine.transitions import Transition
 
 T = TypeVar("T")
 
+Rank = tuple[int, list[tuple[int, int]]]
+
 
 class Token:
     """A value in a place. Its id, `seq.index`, names the event that made it, so it is never reused."""
@@ -110,6 +112,6 @@ class Binding:
         return cls(transition, tokens, Variables(transition, tokens, constants), taken, read)
 
     @property
-    def rank(self) -> tuple[int, list[tuple[int, int]]]:
+    def rank(self) -> Rank:
         """Sorts the highest priority first, then the oldest tokens."""
         return -self.transition.priority, sorted([token.age for token in self.taken or self.read])
