@@ -34,6 +34,10 @@ class Database:
         """The run with this id, or the only one whose id starts so. Raises UnknownId."""
         return Run(self, self._store.find_enactment(id))
 
+    def find(self, id: str) -> Run | None:
+        """The run with exactly this id, if there is one."""
+        return Run(self, id) if id.isprintable() and self._store.summary(id) else None
+
     def runs(
         self, *, status: str | None = None, labels: Mapping[str, str] | None = None, limit: int | None = None
     ) -> list[Summary]:

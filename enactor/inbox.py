@@ -45,14 +45,24 @@ class Waiting:
     @property
     def call(self) -> Call | None:
         """The tool call that this is about, in an agent."""
-        pending = self.variables.get("pending")
-        call = pending.get("call") if isinstance(pending, dict) else None
-        return Call.model_validate(call) if isinstance(call, dict) and call.get("type") == "call" else None
+        return call_in(self.variables.get("pending"))
+
+    @property
+    def free(self) -> dict[str, dict[str, str]]:
+        """For each transition, the colour of each free variable that a binding has to supply."""
+        return {
+            transition: {name: each["colour"] for name, each in variables.items() if each["required"]}
+            for transition, variables in mailbox.free_variables(self._store, self._offer).items()
+        }
 
     @property
     def reason(self) -> str | None:
         """Why it is in doubt."""
         return self._log.values.get(self._offer.reason) if self._offer.reason else None
+
+    def require_open(self) -> None:
+        """Raise Stale, saying why, if it can no longer be decided."""
+        self._store.find_offer(self.workitem)
 
     def approve(self, *, arguments: Mapping[str, Any] | None = None, by: str | None = None) -> None:
         """Let the call run: as it is, or with these arguments in place of its own."""
@@ -138,6 +148,12 @@ class Waiting:
             with suppress(ValueError, RecursionError):  # Then the schema's own complaint is the better message.
                 result = json.loads(result)
         return {only[0]: result} if only else result
+
+
+def call_in(token: Any) -> Call | None:
+    """The tool call that a token carries, if it is an agent's pending or approved one."""
+    call = token.get("call") if isinstance(token, dict) else None
+    return Call.model_validate(call) if isinstance(call, dict) and call.get("type") == "call" else None
 
 
 def actor(by: str | None) -> str:

@@ -16,7 +16,7 @@ from enactor.engine.log.reading import Entry, Log
 from enactor.engine.marking import Marking
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread
-from enactor.engine.store import Status, Summary
+from enactor.engine.store import Command, Status, Summary
 from enactor.inbox import Waiting, actor
 from enactor.nets.messages import Image, Message, Text
 
@@ -30,6 +30,9 @@ DRAIN_SECONDS = 1.0
 
 logger = logging.getLogger("enactor")
 
+_OUTCOME = {"is_outcome": True}
+"""Marks a log record that a caller who reports how the run ended can leave out."""
+
 
 class Run:
     """Its properties read the store each time, so they show what other processes have done too."""
@@ -40,6 +43,7 @@ class Run:
         self.id = id
         self._database, self._store, self._program = database, database._store, program
         self._subscriptions = list(hooks)
+        self._going: concurrent.futures.Future[None] | None = None
 
     @property
     def summary(self) -> Summary:
@@ -54,7 +58,7 @@ class Run:
     @property
     def reason(self) -> str | None:
         """Why it failed, paused or was cancelled."""
-        return self._log.reason(self._log.state())
+        return self.log.reason(self.log.state())
 
     @property
     def waiting(self) -> list[Waiting]:
@@ -64,9 +68,7 @@ class Run:
     @property
     def answer(self) -> Any:
         """An agent's answer, or None while there is none. For any other net, its token in `answer`."""
-        token = self._newest("answer")
-        is_message = isinstance(token, dict) and token.get("role") == "assistant" and "parts" in token
-        return Message.model_validate(token).text if is_message else token
+        return answer_in(self._newest("answer"))
 
     @property
     def dialog(self) -> list[Message]:
@@ -75,10 +77,25 @@ class Run:
     @property
     def marking(self) -> Marking | dict[str, list[Any]]:
         """What the places hold: Python values if the net is at hand, and otherwise JSON data."""
-        return marking_of(self._log, self._program.net) if self._program else self._log.marking(self._log.state())
+        return marking_of(self.log, self._program.net) if self._program else self.log.marking(self.log.state())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """How its drivers were last set up, as recorded."""
+        log = self.log
+        return log.settings(log.state())
+
+    @property
+    def mail(self) -> Sequence[Command]:
+        """The decisions that are final, but that no owner has applied yet."""
+        return self._store.mail(self.id).commands
+
+    @property
+    def log(self) -> Log:
+        return Log(self._store, self.id)
 
     def history(self, after: int = 0) -> Iterator[Entry]:
-        return Log(self._store, self.id).history(after)
+        return self.log.history(after)
 
     def wait(self, timeout_seconds: float | None = None, *, stay: bool = False) -> Self:
         """Go on until the run ends, fails, pauses, or waits for a person or a timer over a minute away.
@@ -91,6 +108,21 @@ class Run:
     async def wait_async(self, *, stay: bool = False) -> Self:
         """`wait`, with async drivers on the caller's event loop. Cancelling it stops the run cleanly."""
         return await self._wait_async(None, stay)
+
+    def start(self, *, stay: bool = False) -> Self:
+        """`wait` in the background: this returns once the run is owned here. Call it again to change `stay`."""
+        return self._begin(None, stay)
+
+    def join(self, timeout_seconds: float | None = None) -> bool:
+        """Wait for the last `start` to come to rest, and say whether it has. Unlike `wait`, this resumes nothing.
+
+        Raises what stopped it, such as a StoreError.
+        """
+        if self._going is not None:
+            if not concurrent.futures.wait([self._going], timeout_seconds).done:
+                return False
+            self._going.result()
+        return True
 
     def stop(self) -> None:
         """Stop running it in this process, and leave it ready to resume. Unsafe work under way ends in doubt."""
@@ -117,12 +149,8 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id!r}: {self.status}>"
 
-    @property
-    def _log(self) -> Log:
-        return Log(self._store, self.id)
-
     def _newest(self, place: str) -> Any:
-        log = self._log
+        log = self.log
         refs = [token.ref for token in log.state().tokens.values() if token.place == place]
         return log.values.get(refs[-1]) if refs else None
 
@@ -132,6 +160,9 @@ class Run:
         future = self._submit(start, stay, opened.set)
         future.add_done_callback(lambda _: opened.set())
         opened.wait()
+        superseded, self._going = self._going, future
+        if superseded is not None:
+            superseded.cancel()  # Only now: cancelling the last waiter would interrupt the work under way.
         if future.done():
             future.result()
         else:
@@ -173,14 +204,20 @@ class Run:
             self.id, self._program, start, stay=stay, subscriptions=self._subscriptions, on_open=on_open
         )
         if status is Status.FAILED:
-            logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason))
+            logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason), extra=_OUTCOME)
         for subscription in self._subscriptions:
             if not subscription.drain(0):
                 await asyncio.to_thread(subscription.drain, DRAIN_SECONDS)
 
     def _log_failure(self, future: concurrent.futures.Future[None]) -> None:
         if not future.cancelled() and (error := future.exception()):
-            logger.error("Enactment %r stopped: %s", self.id, error)
+            logger.error("Enactment %r stopped: %s", self.id, error, extra=_OUTCOME)
+
+
+def answer_in(token: Any) -> Any:
+    """What a token of the place `answer` says: an agent's text, or else the token itself."""
+    is_message = isinstance(token, dict) and token.get("role") == "assistant" and "parts" in token
+    return Message.model_validate(token).text if is_message else token
 
 
 def user_message(prompt: Prompt) -> Message:
