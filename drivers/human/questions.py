@@ -1,0 +1,88 @@
+"""What a person is asked to decide, and how it is laid out for them."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Protocol
+
+from enactor.drivers.human.screen import Screen, Span, one_line
+from enactor.engine.store import IN_DOUBT
+from enactor.nets.gate import APPROVAL
+from enactor.nets.messages import Call
+
+Previewer = Callable[[Call], str | None]
+"""Gives what a call would do, such as a diff, or None to have its arguments shown."""
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class Question(Protocol):
+    """A row of the inbox. A decision raises Stale if it is too late, and BadInput if it does not fit."""
+
+    workitem: str
+    kind: str
+    transitions: tuple[str, ...]
+    deadline: datetime | None
+
+    @property
+    def call(self) -> Call | None: ...
+
+    @property
+    def variables(self) -> Mapping[str, Any]: ...
+
+    @property
+    def reason(self) -> str | None: ...
+
+    def require_open(self) -> None: ...
+
+    def approve(self, *, arguments: Mapping[str, Any] | None = None) -> None: ...
+
+    def deny(self, note: str | None = None) -> None: ...
+
+    def resolve(self, *, retry: bool = False, result: Any = ..., fail: bool | str = False) -> None: ...
+
+
+def no_preview(call: Call) -> None:
+    """The previewer for when the tools are not at hand."""
+
+
+def is_approval(question: Question) -> bool:
+    """Whether it is an agent's gate. A user's net may have a role of the same name, with any transitions."""
+    return question.kind == APPROVAL and question.call is not None
+
+
+def present(screen: Screen, question: Question, preview: Previewer = no_preview) -> None:
+    """Show all that is being decided. Nothing is cut, since the part left out would be decided unseen."""
+    call = question.call
+    subject = one_line(call.name if call else " or ".join(question.transitions))
+    opening = "In doubt" if question.kind == IN_DOUBT else f"Waiting for {one_line(question.kind)}"
+    screen.line((f"{opening}: {subject}", "bold yellow"), (f"  (workitem {question.workitem})", "dim"))
+    if call is None:
+        screen.quote(_fields(question.variables))
+    else:  # Work in doubt may have changed the files that a preview would compare against.
+        present_call(screen, call, preview if is_approval(question) else no_preview)
+    if question.reason:
+        screen.line(f"  {one_line(question.reason)}")
+    if question.deadline:
+        screen.line(f"  Decide by {question.deadline.astimezone():%Y-%m-%d %H:%M:%S}.")
+
+
+def present_call(screen: Screen, call: Call, preview: Previewer) -> None:
+    if not (text := preview(call)):
+        screen.quote(_fields(call.arguments))
+    elif text.startswith("No preview: "):  # The call can still be approved, and may work by the time that it runs.
+        screen.quote([*_fields(call.arguments), (one_line(text), "yellow")])
+    elif text.startswith("--- "):
+        screen.quote((line, _DIFF_STYLES.get(line[:1], "")) for line in text.split("\n"))
+    else:
+        screen.quote(text.split("\n"))
+
+
+def _fields(values: Mapping[str, Any]) -> Iterator[Span]:
+    for name, value in values.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if "\n" in text:
+            yield f"{one_line(name)}:"
+            yield from (f"    {line}" for line in text.split("\n"))
+        else:
+            yield f"{one_line(name)}: {text}"
