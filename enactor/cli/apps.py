@@ -1,0 +1,90 @@
+"""The code behind a run, which is the user's `--app` or the built-in agent, behind one face."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from enactor.agent import Agent
+from enactor.cli import advice, builtin, parsing
+from enactor.cli.context import Cli
+from enactor.cli.loading import load
+from enactor.drivers.tools.tool import ToolError
+from enactor.engine.errors import BadInput
+from enactor.engine.log.events import Kind
+from enactor.engine.places import Tokens
+from enactor.engine.runtime.subscriptions import Notice, Preview
+from enactor.net import Net
+from enactor.nets.messages import Call
+from enactor.run import Run, user_message
+
+Opener = Callable[[bool], Run]
+"""Sets a run going in the background, given whether it should stay through its waits."""
+
+
+class App:
+    def __init__(self, cli: Cli, code: Agent | Net) -> None:
+        self._cli, self._code = cli, code
+
+    @classmethod
+    def named(cls, cli: Cli, spec: str, options: builtin.Options) -> "App":
+        if options.flags:
+            raise BadInput(f"{options.flags[0]} sets up the built-in agent. With --app, set that in the app's code.")
+        code = load(spec)
+        cli.app, cli.app_db = spec, code._db
+        return cls(cli, code)
+
+    @classmethod
+    def built_in(cls, cli: Cli, options: builtin.Options, existing: Run | None) -> "App":
+        recorded = existing.settings if existing else {}
+        if existing and advice.WORKSPACE not in recorded:
+            command = advice.how_to_resume(cli, existing)
+            raise BadInput(f"Run {existing.id!r} was started from code, which is not stored. Name it: {command}")
+        return cls(cli, builtin.build(cli, options, recorded))
+
+    @property
+    def is_agent(self) -> bool:
+        return isinstance(self._code, Agent)
+
+    def starting(self, prompt: str, id: str | None, labels: Mapping[str, str]) -> Opener:
+        code = self._pointed_at_store()
+        if isinstance(code, Agent):
+            user_message(prompt)  # Refuse it now, before a store is made for it.
+            return lambda stay: code.start(prompt, id=id, labels=labels, stay=stay)
+        tokens, constants = _input_of(code, prompt)
+        return lambda stay: code.start(tokens, id=id, constants=constants, labels=labels, stay=stay)
+
+    def resuming(self, id: str) -> Opener:
+        code = self._pointed_at_store()
+        return lambda stay: code.get(id).start(stay=stay)
+
+    def listen(self, hear: Callable[[Notice], object]) -> None:
+        """Hear of every event and preview of the runs that are opened from now on."""
+        self._code.on(*Kind, Preview.kind)(hear)
+
+    def preview(self, call: Call) -> str | None:
+        if isinstance(self._code, Agent):
+            with suppress(ToolError):  # Then its bare arguments are shown.
+                return self._code._toolbox.prepare(call).preview()
+        return None
+
+    def _pointed_at_store(self) -> Agent | Net:
+        """A store that does not exist yet is left for the run to make, once its id has been found good."""
+        cli, code = self._cli, self._code
+        code._db = path = cli.store_path
+        code._database = cli.database() if path is None or cli.has_store else None
+        return code
+
+
+def _input_of(net: Net, prompt: str) -> tuple[Tokens, dict[str, Any]]:
+    tokens, constants = Tokens(), {}
+    for name, data in parsing.json_object(prompt, "For a net, PROMPT", '{"place": [token]}').items():
+        if name in net.places:
+            if not isinstance(data, list):
+                raise BadInput(f"Place {name!r} takes a list of tokens. Put a single token in a list.")
+            place = net.places[name]
+            tokens += place(*(place.colour.parse(each, f"A token for {name!r}").python for each in data))
+        elif name in net.constants:
+            constants[name] = net.constants[name].colour.parse(data, f"Constant {name!r}").python
+        else:
+            raise BadInput(f"Net {net.name!r} has no place {name!r}. Its places: {', '.join(net.places)}.")
+    return tokens, constants

@@ -1,0 +1,68 @@
+"""An event as one line of `history`."""
+
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from enactor.cli.wording import as_text, call_line, local_time
+from enactor.drivers.human.screen import Span, one_line
+from enactor.engine.log.events import Kind
+from enactor.engine.log.reading import Entry
+from enactor.inbox import call_in
+from enactor.nets.messages import Message, Output, Text
+
+GIST_CHARS = 80
+
+_KIND_STYLES: dict[str, str] = {
+    Kind.FIRED: "green",
+    Kind.OFFERED: "yellow",
+    Kind.DOUBTED: "yellow",
+    Kind.PAUSED: "yellow",
+    Kind.FAILED: "red",
+}
+
+
+def event_line(entry: Entry, width: int | None) -> list[Span]:
+    """The gist is cut to fit a terminal of this width."""
+    subject = entry.transition or "|".join(entry.details.get("options", ()))
+    gist = _gist(entry)
+    head = [
+        (f"{entry.seq:>4}  {local_time(entry.at)}  ", "dim"),
+        (f"{entry.kind:<11}", _KIND_STYLES.get(entry.kind, "")),
+        (f"{subject:<14} ", ""),
+        (f"{one_line(entry.actor):<16} " if gist else one_line(entry.actor), "magenta"),
+    ]
+    room = GIST_CHARS if width is None else width - sum(len(text) for text, _ in head)
+    return [*head, (one_line(gist, max(room, 12)), "dim")]
+
+
+def _gist(entry: Entry) -> str:
+    details = entry.details
+    if "reason" in details:
+        return as_text(details["reason"])
+    match entry.kind:
+        case Kind.OFFERED:
+            return f"workitem {entry.workitem}"
+        case Kind.STARTED:
+            return str(details["safety"])
+        case Kind.CONFIGURED:
+            return ", ".join(details.get("settings", ()))
+        case Kind.ENDED:
+            return str(details["cause"])
+    given = [value for value in details.get("free", {}).values() if value not in (None, "", [])]
+    calls = [token["value"] for token in details.get("put", ()) if call_in(token["value"])]
+    return _value(next(iter(given + calls), ""))
+
+
+def _value(data: Any) -> str:
+    if call := call_in(data):
+        return call_line(call, GIST_CHARS)
+    with suppress(ValidationError):
+        message = Message.model_validate(data)
+        return ", ".join(call_line(call, GIST_CHARS) for call in message.calls) or message.text
+    with suppress(ValidationError):
+        output = Output.model_validate(data)
+        text = " ".join(part.text if isinstance(part, Text) else f"[{part.media_type}]" for part in output.content)
+        return f"error: {text}" if output.is_error else text
+    return as_text(data)

@@ -1,0 +1,115 @@
+"""The commands that record a decision. They run nothing: the run's live owner, or its next resume, acts on it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from enactor.cli import parsing
+from enactor.cli.context import Cli
+from enactor.drivers.human.screen import one_line
+from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from enactor.inbox import Waiting
+
+Workitem = Annotated[str, typer.Argument(metavar="WORKITEM", help="Its id from `enactor inbox`, or a unique prefix.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the log. By default your login name.")]
+
+
+def approve(
+    cli: Cli,
+    workitem: Workitem,
+    arguments: Annotated[str | None, typer.Option(metavar="JSON", help="Run it with these arguments instead.")] = None,
+    by: By = None,
+) -> None:
+    """Let a risky call run."""
+    edit = None if arguments is None else parsing.json_object(arguments, "--arguments", '{"command": "ls"}')
+    row = cli.database().workitem(workitem)
+    row.approve(arguments=edit, by=by)
+    _confirm(cli, row, "approve", "Approved", by)
+
+
+def deny(
+    cli: Cli,
+    workitem: Workitem,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Tell the model why, or what to do instead.")] = None,
+    by: By = None,
+) -> None:
+    """Refuse a risky call."""
+    row = cli.database().workitem(workitem)
+    row.deny(note, by=by)
+    _confirm(cli, row, "deny", "Denied", by)
+
+
+def resolve(
+    cli: Cli,
+    workitem: Workitem,
+    retry: Annotated[bool, typer.Option("--retry", help="Run it again.")] = False,
+    result: Annotated[str | None, typer.Option(metavar="TEXT", help="It was done, and this is its result.")] = None,
+    fail: Annotated[bool, typer.Option("--fail", help="Count it as failed.")] = False,
+    by: By = None,
+) -> None:
+    """Settle work that was cut off, and is in doubt."""
+    if [retry, result is not None, fail].count(True) != 1:
+        raise BadInput("Give exactly one of --retry, --result TEXT and --fail.")
+    row = cli.database().workitem(workitem)
+    if result is not None:
+        row.resolve(result=result, by=by)
+        _confirm(cli, row, "result", "Recorded the result of", by)
+    else:
+        row.resolve(retry=retry, fail=fail, by=by)
+        _confirm(cli, row, "retry" if retry else "fail", "Allowed a retry of" if retry else "Failed", by)
+
+
+def complete(
+    cli: Cli,
+    workitem: Workitem,
+    binding: Annotated[str | None, typer.Option(metavar="JSON", help="A value for each free variable.")] = None,
+    transition: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which one fires, if the binding suits several.")
+    ] = None,
+    by: By = None,
+) -> None:
+    """Complete a workitem of any net."""
+    free = {} if binding is None else parsing.json_object(binding, "--binding", '{"receipt": "R-17"}')
+    row = cli.database().workitem(workitem)
+    row.complete(free, transition=transition, by=by)
+    _confirm(cli, row, "complete", "Completed", by, transition)
+
+
+def cancel(
+    cli: Cli,
+    id: parsing.RunId,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the log.")] = None,
+    by: By = None,
+) -> None:
+    """End a run and its children for good."""
+    from enactor.inbox import actor
+
+    run = cli.database().get(id)
+    run.cancel(note, by=by)
+    if cli.json:
+        cli.emit({"workitem": None, "enactment": run.id, "decision": "cancel", "by": actor(by), "status": run.status})
+    else:
+        cli.out.line(f"Cancelled run {run.id}.")
+
+
+def _confirm(cli: Cli, row: "Waiting", decision: str, done: str, by: str | None, chosen: str | None = None) -> None:
+    from enactor.cli import advice
+    from enactor.engine.store import Status
+    from enactor.inbox import actor
+
+    run = cli.database().get(row.enactment)
+    status = run.status
+    if cli.json:
+        cli.emit(
+            {"workitem": row.workitem, "enactment": run.id, "decision": decision, "by": actor(by), "status": status}
+        )
+        return
+    subject = row.call.name if row.call else chosen or f"workitem {row.workitem}"
+    cli.out.line(f"{done} {one_line(subject)} in run {run.id}.")
+    if status in (Status.QUEUED, Status.PAUSED, Status.FAILED):
+        cli.out.line("Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
+
+
+COMMANDS = {"approve": approve, "deny": deny, "resolve": resolve, "complete": complete, "cancel": cancel}

@@ -1,0 +1,118 @@
+"""What every command is given: the store that it was pointed at, and the ways to answer."""
+
+import io
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from enum import IntEnum
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import TYPE_CHECKING
+
+from enactor.drivers.human.screen import Screen
+
+if TYPE_CHECKING:
+    from enactor.database import Database, Db
+
+SPOOLED_CHARS = 8 * 1024 * 1024
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    WAITING = 3
+
+
+class Cli:
+    def __init__(self, *, json: bool = False) -> None:
+        self.json = json
+        self.db: str | None = None
+        self.app: str | None = None
+        self.app_db: Db = None
+        """The store that the app names for itself."""
+        self._stdout = sys.stdout or io.StringIO()  # It is None if the shell closed it.
+        self._database: Database | None = None
+        self._screen, self.err = Screen(self._stdout), Screen(sys.stderr or io.StringIO(), expendable=True)
+
+    @property
+    def out(self) -> Screen:
+        """Where text for people goes. Under --json that is stderr."""
+        return self.err if self.json else self._screen
+
+    @property
+    def is_interactive(self) -> bool:
+        return not self.json and sys.stdin is not None and sys.stdin.isatty() and self.out.is_terminal
+
+    @property
+    def named_db(self) -> str | None:
+        """The store given by --db or ENACTOR_DB."""
+        return self.db if self.db is not None else os.environ.get("ENACTOR_DB") or None
+
+    @property
+    def store_path(self) -> Path | None:
+        """The store's file, whether or not it exists yet. None if it is in memory."""
+        from enactor.database import DEFAULT_DB, Database
+        from enactor.storage.database import MEMORY, locate
+
+        chosen = self._chosen_db
+        if isinstance(chosen, Database):
+            return chosen.path
+        location = locate(DEFAULT_DB if chosen is None else chosen)
+        return None if location == MEMORY else Path(location)
+
+    @property
+    def has_store(self) -> bool:
+        return (path := self.store_path) is not None and path.exists()
+
+    def database(self) -> "Database":
+        """The store, which must exist."""
+        from enactor.database import connect
+
+        if self._database is None:
+            self._database = connect(self._chosen_db, create=False)
+        return self._database
+
+    def command_line(self, command: str, subject: str, *options: str) -> str:
+        """A command on this same store, ready to paste into a shell."""
+        db = self.named_db or (self.app_db and self.store_path)
+        rest = [*options, *(["--db", str(db)] if db else [])]
+        return shlex.join(["enactor", command, *([*rest, "--", subject] if subject[0] == "-" else [subject, *rest])])
+
+    def emit(self, document: object) -> None:
+        """Print the one JSON document. It is all ASCII, so it is safe on any terminal."""
+        self._stdout.write(json.dumps(document) + "\n")
+        self._stdout.flush()
+
+    def emit_each(self, items: Iterable[object]) -> None:
+        """`emit` a list of any length. It is spooled first, so that an error half-way can still be the document."""
+        with SpooledTemporaryFile(SPOOLED_CHARS, "w+") as spool:
+            spool.write("[")
+            for index, item in enumerate(items):
+                spool.write((",\n" if index else "") + json.dumps(item))
+            spool.write("]\n")
+            spool.seek(0)
+            shutil.copyfileobj(spool, self._stdout)
+        self._stdout.flush()
+
+    @contextmanager
+    def stdout_reserved(self) -> Iterator[None]:
+        """Under --json, send what the user's code prints to stderr, and what its subprocesses print too."""
+        with ExitStack() as stack:
+            if self.json:
+                stack.enter_context(redirect_stdout(sys.stderr))
+            if self.json and self._stdout is sys.__stdout__:
+                real = stack.enter_context(os.fdopen(os.dup(1), "w"))
+                stack.callback(setattr, self, "_stdout", self._stdout)
+                stack.callback(os.dup2, real.fileno(), 1)
+                os.dup2(2, 1)
+                self._stdout = real
+            yield
+
+    @property
+    def _chosen_db(self) -> "Db":
+        return self.app_db if self.named_db is None else self.named_db

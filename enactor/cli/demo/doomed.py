@@ -1,0 +1,7 @@
+"""The `--app` of the process that the demo kills. It is started in the demo's folder."""
+
+from pathlib import Path
+
+from enactor.cli.demo.shop import clerk
+
+agent = clerk(Path.cwd())

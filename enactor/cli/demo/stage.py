@@ -1,0 +1,39 @@
+"""What the demo's chapters share: the folder, the run, the screen, and the claims made so far."""
+
+import secrets
+from pathlib import Path
+
+from enactor.cli.demo import shop
+from enactor.cli.narration import Narrator
+from enactor.database import Database
+from enactor.drivers.human.screen import Screen
+from enactor.run import Run
+
+
+class Disproved(Exception):
+    """A claim was false, so the story cannot go on."""
+
+
+class Stage:
+    def __init__(self, screen: Screen, folder: Path, database: Database) -> None:
+        self.screen, self.folder, self.database = screen, folder, database
+        self.id = f"demo-{secrets.token_hex(3)}"
+        self.agent = shop.clerk(folder, database)
+        self.claims: dict[str, bool] = {}
+        self._narrator, self._told_seq = Narrator(screen, database), 0
+
+    @property
+    def run(self) -> Run:
+        return self.database.get(self.id)
+
+    def catch_up(self) -> None:
+        """Tell what the log has gained, whichever process wrote it."""
+        for entry in self.run.history(self._told_seq):
+            self._narrator.tell(entry)
+            self._told_seq = entry.seq
+
+    def claim(self, text: str, holds: bool) -> None:
+        self.claims[text] = holds
+        self.screen.line(("ok  ", "bold green") if holds else ("NOT SO  ", "bold red"), text)
+        if not holds:
+            raise Disproved(text)

@@ -1,0 +1,61 @@
+"""Importing what `--app` names. This is the only place where the command line runs the user's code."""
+
+import importlib
+import importlib.util
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+import enactor
+from enactor.agent import Agent
+from enactor.engine.errors import BadInput, describe
+from enactor.net import Net
+
+_NOT_THE_USERS = ("<", str(Path(enactor.__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+
+
+def load(spec: str) -> Agent | Net:
+    """The object at `module:attribute` or `path/to/file.py:attribute`. Raises BadInput."""
+    where, _, attribute = spec.rpartition(":")
+    if not (where and attribute):
+        raise BadInput(f"--app takes module:attribute or file.py:attribute, such as refunds:agent, not {spec!r}.")
+    module = _import(where)
+    found = getattr(module, attribute, None)
+    if isinstance(found, Agent | Net):
+        return found
+    problem = f"is a {type(found).__name__}, not an Agent or a Net" if hasattr(module, attribute) else "does not exist"
+    others = [f"{where}:{name}" for name, each in vars(module).items() if isinstance(each, Agent | Net)]
+    advice = f"Try {' or '.join(others)}." if others else "Define an Agent or a Net at the top level of the module."
+    raise BadInput(f"--app {spec} {problem}. {advice}")
+
+
+def _import(where: str) -> ModuleType:
+    is_file = where.endswith(".py")
+    if is_file and not Path(where).is_file():
+        raise BadInput(f"--app: there is no file {where}.")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        return _import_file(Path(where).resolve()) if is_file else importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{where}.".startswith(f"{error.name}."):
+            raise BadInput(f"--app: there is no module {where!r}, in this folder or installed.") from None
+        raise BadInput(f"--app {where} could not be loaded{_position(error)}: {describe(error)}") from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    sys.path.insert(0, str(path.parent))
+    name = f"enactor_app_{path.stem}" if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader, "every .py file has a loader"
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)  # Where pydantic looks up its names.
+    spec.loader.exec_module(module)
+    return module
+
+
+def _position(error: BaseException) -> str:
+    """The last line of the user's own that was running. A syntax error names its line itself."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    return f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""

@@ -1,0 +1,60 @@
+"""How `run` and `resume` end: the answer on stdout, and on stderr why there is none and how to go on."""
+
+from enactor.cli import advice
+from enactor.cli.context import Cli, Exit
+from enactor.cli.wording import as_text, local_time
+from enactor.drivers.human.questions import Previewer, no_preview
+from enactor.engine.log.reading import moment
+from enactor.engine.store import Status
+from enactor.inbox import Waiting
+from enactor.run import Run
+
+_EXIT_CODES = {
+    Status.FINISHED: Exit.DONE,
+    Status.IDLE: Exit.DONE,
+    Status.FAILED: Exit.FAILED,
+    Status.CANCELLED: Exit.FAILED,
+}
+
+
+def report(
+    cli: Cli, run: Run, preview: Previewer = no_preview, *, answer_is_told: bool = False, interrupted: bool = False
+) -> Exit:
+    status, answer, waiting = run.status, run.answer, run.waiting
+    if cli.json:
+        cli.emit({"id": run.id, "status": status, "answer": answer, "waiting": [each.json() for each in waiting]})
+    elif answer is not None and not answer_is_told:
+        cli.out.line(as_text(answer).removesuffix("\n"))
+    if interrupted and not status.ended:
+        _explain_interruption(cli, run, waiting)
+    elif status is Status.FINISHED or status is Status.IDLE:
+        if answer is None:
+            cli.err.line(f"Run {run.id} is {status}.")
+    elif status is Status.CANCELLED:
+        cli.err.line((f"Run {run.id} was cancelled", "bold red"), f": {reason}" if (reason := run.reason) else ".")
+    else:
+        _explain_stop(cli, run, status, waiting, preview)
+    return _EXIT_CODES.get(status, Exit.WAITING)
+
+
+def _explain_interruption(cli: Cli, run: Run, waiting: list[Waiting]) -> None:
+    cli.err.line((f"Run {run.id} has stopped cleanly.", "bold"))
+    advice.show_waiting(cli, cli.err, [each for each in waiting if each.reason])
+    cli.err.line("Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
+
+
+def _explain_stop(cli: Cli, run: Run, status: Status, waiting: list[Waiting], preview: Previewer) -> None:
+    lead = "Carry on with: "
+    if status is Status.FAILED:
+        cli.err.line((f"Run {run.id} failed: ", "bold red"), run.reason or "")
+        lead = "Once that is mended, carry on with: "
+    elif status is Status.PAUSED:
+        cli.err.line((f"Run {run.id} is paused: ", "bold yellow"), run.reason or "")
+    else:
+        due_ms = run.summary.due_ms
+        until = f" until {local_time(moment(due_ms))}" if due_ms and not waiting else ""
+        cli.err.line((f"Run {run.id} is {status}{until}.", "bold"))
+    advice.show_waiting(cli, cli.err, waiting, preview)
+    cli.err.line("Then carry on with: " if waiting else lead, (advice.how_to_resume(cli, run), "cyan"))
+    if status is Status.FAILED and cli.app is None:
+        cli.err.line(("To change the model or its server, add --model or --base-url.", "dim"))

@@ -1,0 +1,98 @@
+"""The program: its commands put together, and the one place where any error becomes a message and an exit code."""
+
+import inspect
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from enactor.cli import signals
+from enactor.cli.commands import deciding, demo, reading, running
+from enactor.cli.context import Cli, Exit
+from enactor.cli.diagnostics import logging_to
+from enactor.engine.errors import BadInput, EnactorError, locate
+
+GROUPS = (running, deciding, reading, demo)
+
+DbOption = Annotated[
+    str | None,
+    typer.Option("--db", metavar="PATH|URL", help="The store. By default ENACTOR_DB, or else .enactor/enactor.db."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and all else on stderr.")]
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Carry out a command line, and give its exit code."""
+    # Until the line has been parsed this is a guess, by which a usage error can be JSON too.
+    cli = Cli(json="--json" in arguments)
+    try:
+        with signals.raising(), logging_to(cli.err):
+            code = _program(cli)(list(arguments) or ["--help"], prog_name="enactor", standalone_mode=False)
+            return int(code or Exit.DONE)
+    except typer.TyperException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "enactor")
+        error.add_note(f"`{command} --help` shows the usage.")
+        return _fail(cli, error, error.format_message(), Exit.BAD_INPUT)
+    except signals.Interrupted as error:
+        return _fail(cli, error, "Interrupted.", error.exit_code)
+    except EnactorError as error:
+        return _fail(cli, error, str(error), Exit.BAD_INPUT if isinstance(error, BadInput) else Exit.FAILED)
+    except OSError as error:
+        return _fail(cli, error, str(error), Exit.FAILED)
+    except Exception as error:
+        return _fail(cli, error, f"Something unexpected went wrong: {locate(error)}", Exit.FAILED)
+
+
+def _fail(cli: Cli, error: BaseException, message: str, code: int) -> int:
+    notes = getattr(error, "__notes__", [])
+    cli.err.line(("error: ", "bold red"), message)
+    for note in notes:
+        cli.err.line(note)
+    if cli.json:
+        with suppress(OSError):
+            cli.emit({"error": "\n".join([message, *notes])})
+    return code
+
+
+def _program(cli: Cli) -> typer.Typer:
+    program = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+    @program.callback()
+    def enactor(db: DbOption = None, json: JsonOption = False) -> None:
+        """Run durable agents and workflows. Ids may be shortened to a unique prefix.
+
+        Exit codes: 0 done, 1 failed or refused, 2 bad usage or input, 3 waiting or paused.
+        """
+        cli.db = db
+
+    for group in GROUPS:
+        for name, command in group.COMMANDS.items():
+            program.command(name)(_with_shared_options(command, cli))
+    return program
+
+
+def _with_shared_options(command: Callable[..., int | None], cli: Cli) -> Callable[..., int | None]:
+    """The command as Typer sees it: without its first parameter, and with --db and --json."""
+
+    def call(*, context: typer.Context, db: DbOption = None, json: JsonOption = False, **own: Any) -> int | None:
+        cli.db = cli.db if db is None else db
+        cli.json = json or context.find_root().params["json"]
+        try:
+            with cli.stdout_reserved():
+                return command(cli, **own)
+        except BrokenPipeError:
+            return 128 + signal.SIGPIPE
+
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = list(inspect.signature(call).parameters.values())[:-1]
+    call.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    call.__doc__ = command.__doc__
+    return call
