@@ -1,0 +1,129 @@
+"""A person at a terminal, played through a pty."""
+
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import Process, Terminal, enactor, eventually
+from tests.support.openai_server import Answer, tool_call
+
+ASKS = "[y]es, [n]o, [e]dit: "
+DOUBTS = "[r]etry, [g]ive the result, [f]ail: "
+APPEND = tool_call("run_bash", command="echo once >> effects")
+
+
+def test_text_streams_before_the_reply_is_whole(serve):
+    with Terminal("run", "Hello", *serve(Answer("The first words", ending="stall")).options) as terminal:
+        terminal.expect("The first words")
+        terminal.type("\x03")
+        result = terminal.result()
+    assert result.code == 130 and "\nRun " in result.out and result.advised("resume")
+
+
+def test_calls_results_and_retries_show_and_the_answer_shows_once(serve):
+    Path("long.txt").write_text("line\n" * 100)
+    server = serve(tool_call("read_file", path="long.txt"), Answer("Half an", ending="cut"), "The whole answer.")
+    with Terminal("run", "Read", *server.options) as terminal:
+        for text in ("> read_file(long.txt)", "more lines", "Half an\n", "does not count. Retrying (attempt 2)"):
+            terminal.expect(text)
+        result = terminal.result()
+    assert result.code == 0 and result.out.count("The whole answer.") == 1
+
+
+def test_an_approval_shows_all_of_a_command_or_diff_and_takes_a_yes_or_a_no(serve):
+    command = "\n".join(f"echo {number} {'x' * 300} >> effects" for number in range(60))
+    Path("a.txt").write_text("old\n")
+    edit = tool_call("edit_file", path="a.txt", old_string="old", new_string="new")
+    server = serve(tool_call("run_bash", command=command), edit, "Done.")
+    with Terminal("run", "Go", *server.options) as terminal:
+        for line in command.splitlines():
+            terminal.expect(f"| {line}\n")
+        terminal.answer(ASKS, "")
+        terminal.answer(ASKS, "y")
+        terminal.expect("| -old\n  | +new\n")
+        terminal.answer(ASKS, "n")
+        terminal.answer("note for the model", "Leave it.")
+        assert terminal.result().code == 0
+    assert len(Path("effects").read_text().splitlines()) == 60
+    assert Path("a.txt").read_text() == "old\n" and "Leave it." in server.last_result
+
+
+def test_an_edit_is_shown_and_asked_about_before_it_runs(gated):
+    with Terminal("resume", "job") as terminal:
+        terminal.answer(ASKS, "e")
+        terminal.answer("command: ", "echo edited >> effects")
+        terminal.expect("| echo edited >> effects")
+        terminal.expect(ASKS)
+        assert not Path("effects").exists()
+        terminal.type("yes\n")
+        assert terminal.result().code == 0
+    assert Path("effects").read_text() == "edited\n"
+
+
+def test_typing_ahead_answers_no_question_and_end_of_input_leaves_it_waiting(serve):
+    hold = threading.Event()
+    server = serve(Answer(calls=[APPEND, tool_call("run_bash", command="touch second")], hold=hold))
+    with Terminal("run", "Go", *server.options) as terminal:
+        eventually(server.stalled.is_set)
+        terminal.type("y\ny\n")
+        terminal.expect("y\ny\n")
+        hold.set()
+        terminal.answer(ASKS, "n\n\ny")
+        terminal.expect("| touch second")
+        terminal.expect(ASKS)
+        terminal.type("\x04")
+        result = terminal.result()
+    assert result.code == 3 and result.advised("approve")
+    assert not Path("effects").exists() and not Path("second").exists()
+
+
+def test_parallel_calls_go_on_during_a_question_and_finish_after_end_of_input(serve):
+    slow = "touch begun; while [ ! -e go ] && [ $SECONDS -lt 60 ]; do sleep 0.05; done; touch ended"
+    with Terminal("run", "Go", *serve([tool_call("run_bash", command=slow), APPEND]).options) as terminal:
+        terminal.answer(ASKS, "y")
+        terminal.expect(ASKS)
+        eventually(Path("begun").exists)
+        terminal.type("\x04")
+        terminal.expect("\n")
+        Path("go").touch()
+        assert terminal.result().code == 3
+    assert Path("ended").exists()
+    assert [row["kind"] for row in enactor("inbox", "--json").json] == ["approval"]
+
+
+@pytest.mark.parametrize(("command", "told", "code"), [("approve", "decided by ada", 0), ("cancel", "cancelled", 1)])
+def test_the_question_is_dropped_when_another_process_is_first(gated, command, told, code):
+    with Terminal("resume", "job") as terminal:
+        terminal.expect(ASKS)
+        enactor(command, gated.workitem if command == "approve" else "job", "--by", "ada")
+        terminal.expect(told)
+        assert terminal.result().code == code
+
+
+def test_ctrl_c_at_a_question_leaves_it_open(gated):
+    with Terminal("resume", "job") as terminal:
+        terminal.expect(ASKS)
+        terminal.type("\x03")
+        assert terminal.result().code == 130
+    assert enactor("approve", gated.workitem).code == 0
+
+
+def test_work_in_doubt_is_settled_in_place(serve):
+    server = serve(tool_call("run_bash", command="echo once >> effects; sleep 60"), "Done.")
+    with Process("run", "Go", "--id", "job", "--net", "react", "--allow-risky", *server.options) as process:
+        eventually(Path("effects").exists)
+        process.terminate()
+        process.result()
+    with Terminal("resume", "job") as terminal:
+        terminal.expect("In doubt: run_bash")
+        terminal.answer(DOUBTS, "g")
+        terminal.answer("The result: ", "It went well.")
+        assert terminal.result().code == 0
+    assert server.last_result == "It went well."
+
+
+def test_a_wait_that_cannot_be_answered_here_is_not_sat_out(refunds):
+    with Terminal("run", '{"asked": [{"order": "17", "cents": 5}]}', "--app", refunds) as terminal:
+        result = terminal.result()
+    assert result.code == 3 and "--transition" in result.advised("complete")
