@@ -96,6 +96,10 @@ class DriverError(EnactorError):
         super().__init__(message)
 
 
+class InDoubt(EnactorError):
+    """Raised by a driver that cannot tell whether its work had its effect, as when a connection is cut."""
+
+
 class Pause(EnactorError):
     """Raised by a driver, before it does anything, when a limit is reached. Resuming asks it again."""
 

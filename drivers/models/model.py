@@ -22,13 +22,16 @@ class Request:
     dialog: Sequence[Message]
     system: str | None = None
     tools: Sequence[ToolSpec] = ()
+    output_schema: Mapping[str, Any] | None = None
+    """The JSON Schema, of an object, that the final answer should match. The system prompt says so too."""
 
 
 @dataclass(frozen=True)
 class Delta:
     """A piece of a reply that is still being written. It is a preview: the reply may never count."""
 
-    kind: Literal["text", "reasoning"]
+    kind: Literal["text", "reasoning", "reset"]
+    """A reset takes back all that has been shown of this reply."""
     text: str
 
 
