@@ -7,6 +7,7 @@ from enactor.engine.agenda import Choice
 from enactor.engine.driver import Driver, Policy, Workitem
 from enactor.engine.errors import FiringError, locate
 from enactor.engine.execution import Execution
+from enactor.engine.inspection import brief
 from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.work import Phase
 from enactor.engine.reports import Launch
@@ -58,6 +59,8 @@ class Dispatcher:
             policy: Policy | None = driver.policy(workitem)
         except Exception as error:
             raise FiringError(workitem.transitions[0], f"has a driver that raised {locate(error)}") from error
+        if not isinstance(policy, Policy | None):
+            raise FiringError(workitem.transitions[0], f"has a driver whose policy is {brief(policy)}, not a Policy")
         return Launch(workitem, policy) if policy else None
 
     def launch(self, launch: Launch) -> None:

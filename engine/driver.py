@@ -1,5 +1,6 @@
 """Drivers: whatever completes workitems by supplying their free bindings."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -98,7 +99,7 @@ class Policy:
     """False lets rivals win while the driver works, which then is cancelled. Only for read-only work."""
     timeout_seconds: float | None = None
     retries: int = 0
-    """Further attempts after the driver raises or times out."""
+    """Further attempts after the driver raises or, if the work is retry-safe, times out."""
     backoff_seconds: float = 0.5
     """The first wait between attempts. It doubles each time."""
     max_backoff_seconds: float = 120
@@ -111,8 +112,10 @@ class Policy:
     def __post_init__(self) -> None:
         if not self.reserves and self.safety is not Safety.READ_ONLY:
             raise BadInput("Work that reserves nothing can be dropped or repeated at any time: it must be read-only.")
-        if self.concurrency < 1 or self.retries < 0 or (self.timeout_seconds or 1) < 0:
-            raise BadInput("Concurrency must be 1 or more, and retries and the timeout cannot be negative.")
+        if self.concurrency < 1 or self.retries < 0 or not 0 <= self.backoff_seconds < math.inf:
+            raise BadInput("Concurrency must be 1 or more, and retries and the backoff cannot be negative.")
+        if self.timeout_seconds is not None and not self.timeout_seconds > 0:
+            raise BadInput(f"The timeout must be positive, or None for none, not {self.timeout_seconds!r}.")
 
 
 class Driver(Protocol):
@@ -154,5 +157,5 @@ class Child:
 
     program: Program
     start: Start
-    finish: Callable[[Marking], Completion]
-    """Makes the workitem's result from the child's final marking."""
+    finish: Callable[[Marking], Any]
+    """Makes, from the child's final marking, what would have been returned in its place."""

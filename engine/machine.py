@@ -2,9 +2,10 @@
 
 A step always runs in this order, which is the whole of the engine's scheduling:
 
-    1. each input in turn: mail first, then drivers' reports
-    2. each timer that is due, earliest first
-    3. starting drivers, and offering what is left to people
+    1. each input in turn: a cancel, a resume, other mail, and then drivers' reports
+    2. after a resume, the work that was cut off and that none of those inputs has settled
+    3. each timer that is due, earliest first
+    4. starting drivers, and offering what is left to people
 
 After every firing, automatic transitions fire until none is enabled. So a driver's result only ever
 fires in a settled marking. Nothing here does I/O: the caller commits the step's batch, and only then
@@ -51,10 +52,6 @@ class Machine:
         return any(work.listed and not work.standing for work in self.state.work.values())
 
     @property
-    def has_children(self) -> bool:
-        return any(work.phase is Phase.SUSPENDED for work in self.state.work.values())
-
-    @property
     def status(self) -> Status:
         if self.state.stop:
             return Status(self.state.stop.status)
@@ -70,8 +67,12 @@ class Machine:
         self.journal.now_ms, dispatcher = now_ms, self._dispatcher
         # A large marking may take many firings to drain. Only what goes far beyond that is a runaway.
         self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
+        inputs = sorted(inputs, key=_precedence)
         for each in inputs:
             self._attempt(self._take, each)
+        if Resume() in inputs:
+            for key in [key for key in self.state.work if key not in dispatcher.flying]:
+                self._attempt(self._recover, key)
         self._attempt(self._proceed, starting)
         if self.state.stop:
             self._wind_down()
@@ -87,7 +88,8 @@ class Machine:
 
     def _take(self, given: Input) -> None:
         if isinstance(given, Resume):
-            self._resume()
+            if self.state.stop and not self.state.ended:
+                self.journal.append(Kind.RESUMED, {})
         elif not isinstance(given, Command):
             self._outcomes.report(given)
         elif given.verb is Verb.CANCEL:
@@ -96,18 +98,15 @@ class Machine:
             self._outcomes.command(given)
         self._settle()
 
-    def _resume(self) -> None:
-        if self.state.stop and not self.state.ended:
-            self.journal.append(Kind.RESUMED, {})
-        for key, work in list(self.state.work.items()):
-            if key in self._dispatcher.flying:
-                continue
-            if work.phase is Phase.STARTED:
-                self._outcomes.cut_off(key, "The process stopped while this was running.")
-            elif work.phase is Phase.SUSPENDED:
-                choice = self._execution.bind(work.options)
-                if choice and (launch := self._dispatcher.plan(key, choice)):
-                    self._dispatcher.launch(launch)
+    def _recover(self, key: str) -> None:
+        work = self.journal.work(key)
+        if work.phase is Phase.STARTED:
+            self._outcomes.cut_off(key, "The process stopped while this was running.")
+        elif work.phase is Phase.SUSPENDED:
+            if not (choice := self._execution.bind(work.options)):
+                self._outcomes.withdraw(key)
+            elif launch := self._dispatcher.plan(key, choice):
+                self._dispatcher.launch(launch)
 
     def _proceed(self, starting: bool) -> None:
         now_ms = self.journal.now_ms
@@ -160,3 +159,14 @@ class Machine:
         for key, work in list(self.state.work.items()):
             if work.phase is Phase.OFFERED and not work.token_ids <= self.state.tokens.keys():
                 self._execution.move(Kind.WITHDRAWN, key, {})
+
+
+def _precedence(given: Input) -> int:
+    """A cancel is final, so nothing may finish the enactment ahead of it.
+
+    A resume clears only the failure that it found, never one that the mail brings: that would run again
+    the very work that someone has just declared to have failed.
+    """
+    if isinstance(given, Command):
+        return 0 if given.verb is Verb.CANCEL else 2
+    return 1 if isinstance(given, Resume) else 3

@@ -61,12 +61,16 @@ def resolve(store: Store, offer: Offer, verb: Verb, by: str, note: str | None = 
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
     """End an enactment and its descendants by force. Raises Stale if it has ended already."""
     store.post(Command(Verb.CANCEL, enactment, _actor(by), now_ms(), note=as_json(note)))
-    for each in (enactment, *(child.id for child in store.summaries(under=enactment))):
-        tidy(store, each)
+    tidy(store, enactment)
 
 
 def tidy(store: Store, enactment: str) -> None:
-    """Apply the mail of an enactment that is over, or about to be, unless a live owner will."""
+    """Apply the mail of an enactment and its descendants, where they are over and no live owner will."""
+    for each in (enactment, *(child.id for child in store.summaries(under=enactment))):
+        _tidy(store, each)
+
+
+def _tidy(store: Store, enactment: str) -> None:
     while (summary := store.summary(enactment)) and summary.status.ended and store.mail(enactment).commands:
         try:
             lease = store.claim(enactment, new_owner(), TIDY_LEASE_SECONDS)
@@ -75,7 +79,7 @@ def tidy(store: Store, enactment: str) -> None:
         log, mail = Log(store, enactment), store.mail(enactment)
         journal = Journal(enactment, log.state(), log.snapshot_seq)
         journal.now_ms = now_ms()
-        for command in mail.commands:
+        for command in sorted(mail.commands, key=lambda command: command.verb is not Verb.CANCEL):
             (journal.cancel if command.verb is Verb.CANCEL else journal.shelve)(command)
         batch = journal.flush(lease, Status(journal.state.stop.status) if journal.state.stop else summary.status)
         batch.mail_count, batch.applied_mail, batch.release = mail.count, True, True

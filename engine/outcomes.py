@@ -4,7 +4,7 @@ Two rules shape all of this. A result is always recorded: it fires, is held unti
 late. And unsafe work never returns to `enabled` unless it is known to have failed, or a person says so.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 from enactor.engine.colours import Colour
 from enactor.engine.dispatch import Dispatcher
 from enactor.engine.driver import Completion
-from enactor.engine.errors import BadInput, FiringError, locate
+from enactor.engine.errors import BadInput, FiringError, describe, locate
 from enactor.engine.execution import Execution, Result
 from enactor.engine.firing import bind_free
 from enactor.engine.inspection import brief
@@ -39,7 +39,7 @@ class Outcomes:
             self._dispatcher.land(key)
         work = self._journal.work(key)
         wanted = work.started_as == attempt or (flying and not work.reserves and work.attempt == attempt)
-        if not wanted or self._state.ended:
+        if not wanted or self._state.ended or (work.phase is Phase.IN_DOUBT and not isinstance(report, Finished)):
             self._shelve(report)
             return
         match report:
@@ -47,8 +47,8 @@ class Outcomes:
                 self._finished(launch, completion)
             case Failed():
                 self._failed(report)
-            case Lost(_, reason) if work.phase is Phase.STARTED:
-                self.cut_off(key, reason)
+            case Lost(_, reason, begun) if work.phase is Phase.STARTED:
+                self.cut_off(key, reason, begun=begun)
             case Suspended() if work.phase is Phase.STARTED:
                 self._execution.move(Kind.SUSPENDED, key, {"child": report.child_id}, launch.actor)
             case Halted(_, reason, limit):
@@ -67,18 +67,21 @@ class Outcomes:
         elif command.verb is Verb.RETRY:
             self._release(key, command.by, command.note or "decided to run it again")
         elif command.verb is Verb.FAIL:
-            choice = self._execution.bind(work.options)
-            launch = self._dispatcher.plan(key, choice) if choice else None
-            reason = command.note or "It was cut off, and was then declared to have failed."
-            self._give_up(key, launch, reason, command.by)
+            self._declared_failed(command)
         else:
             self._decided(command)
 
-    def cut_off(self, key: str, reason: str) -> None:
-        if self._journal.work(key).safety is Safety.UNSAFE:
+    def cut_off(self, key: str, reason: str, *, begun: bool = True) -> None:
+        work = self._journal.work(key)
+        if begun and work.safety is Safety.UNSAFE:
             self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
-        else:
-            self._release(key, ENGINE, reason)
+        else:  # It has not failed, but neither does a restart give it a new allowance of retries.
+            self._release(key, ENGINE, reason, {"failures": work.failures} if work.failures else None)
+
+    def withdraw(self, key: str) -> None:
+        if self._journal.work(key).phase is not Phase.ENABLED:
+            self._execution.move(Kind.WITHDRAWN, key, {})
+        self._dispatcher.review(key)
 
     def fire_held(self) -> bool:
         """Fire one held result if any can, and say so. See to those that cannot."""
@@ -93,7 +96,7 @@ class Outcomes:
                 reason = f"The work is done and its result is recorded, but {result.transition!r} is no longer enabled."
                 self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
             elif work.phase is Phase.HELD and not binding:
-                self._withdraw(key)
+                self.withdraw(key)
         return False
 
     def _finished(self, launch: Launch, completion: Completion) -> None:
@@ -101,13 +104,13 @@ class Outcomes:
         try:
             result = checked(launch, completion)
         except BadInput as error:
-            reason = f"{error} The driver gave {brief(dict(completion.free), 2000)}."
+            reason = describe(error)
             if work.safety is Safety.UNSAFE:  # It has had its effect, so it must not simply be offered again.
                 self._execution.move(Kind.DOUBTED, key, {}, launch.actor, reason=reason)
             else:
                 self._give_up(key, launch, reason, launch.actor)
         else:
-            self._complete(key, launch.workitem.role, work.options or launch.workitem.options(), result)
+            self._complete_launch(launch, result)
 
     def _decided(self, command: Command) -> None:
         key, work = command.work, self._journal.work(command.work)
@@ -116,14 +119,28 @@ class Outcomes:
                 raise BadInput(f"{command.transition!r} is no longer among the options.")
             transition = self._execution.net.transitions[command.transition]
             free = bind_free(transition, command.binding, Colour.parse)
-        except BadInput as error:  # It passed the stored schema, but not the colour's own validators.
+        except Exception as error:  # It passed the stored schema, but not the colour's own validators.
             self._journal.shelve(command)
             again = Kind.RELEASED if work.phase is Phase.OFFERED else Kind.DOUBTED
-            self._execution.move(again, key, {}, reason=f"The decision by {command.by} was refused: {error}")
+            self._execution.move(again, key, {}, reason=f"The decision by {command.by} was refused: {describe(error)}")
             self._dispatcher.review(key)
         else:
             result = Result(transition.name, free, command.by, command.note, command.at_ms)
             self._complete(key, work.role, work.options, result)
+
+    def _declared_failed(self, command: Command) -> None:
+        key, launch = command.work, None
+        try:
+            if choice := self._execution.bind(self._journal.work(key).options):
+                launch = self._dispatcher.plan(key, choice)
+        finally:  # The decision was promised, so it holds even if the driver's `policy` raises.
+            reason = command.note or "It was cut off, and was then declared to have failed."
+            self._give_up(key, launch, reason, command.by)
+
+    def _complete_launch(self, launch: Launch, result: Result) -> None:
+        workitem = launch.workitem
+        work = self._journal.work(workitem.work_key)
+        self._complete(workitem.work_key, workitem.role, work.options if work.reserves else workitem.options(), result)
 
     def _complete(self, key: str, role: str, options: Options, result: Result) -> None:
         execution, work = self._execution, self._journal.work(key)
@@ -131,7 +148,7 @@ class Outcomes:
         binding = execution.bind(options).get(result.transition)
         if binding is None and work.safety is not Safety.UNSAFE:
             execution.shelve(key, work.attempt, result)
-            self._withdraw(key)
+            self.withdraw(key)
             return
         try:
             if binding and self._state.stop is None and self._can_fire(key, binding):
@@ -156,10 +173,7 @@ class Outcomes:
             jitter = 0.75 + int(launch.workitem.id[:2], 16) / 1024
             wait_seconds = min(policy.backoff_seconds * 2 ** min(failures - 1, 30), policy.max_backoff_seconds) * jitter
         if report.retryable and failures <= policy.retries and wait_seconds <= policy.max_backoff_seconds:
-            backoff = {
-                "failures": failures,
-                "not_before_ms": self._journal.now_ms + round(wait_seconds * 1000),
-            }
+            backoff = {"failures": failures, "not_before_ms": self._journal.now_ms + round(wait_seconds * 1000)}
             self._release(key, launch.actor, report.reason, backoff)
         else:
             self._give_up(key, launch, report.reason, launch.actor)
@@ -172,19 +186,13 @@ class Outcomes:
                 reason = f"{reason} Its on_failure then raised {locate(error)}"
             else:
                 result.actor = actor
-                options = self._journal.work(key).options or launch.workitem.options()
-                self._complete(key, launch.workitem.role, options, result)
+                self._complete_launch(launch, result)
                 return
         self._release(key, actor, reason)
         self._halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
 
     def _release(self, key: str, actor: str, reason: str, backoff: Body | None = None) -> None:
         self._execution.move(Kind.RELEASED, key, backoff or {}, actor, reason=reason)
-        self._dispatcher.review(key)
-
-    def _withdraw(self, key: str) -> None:
-        if self._journal.work(key).phase is not Phase.ENABLED:
-            self._execution.move(Kind.WITHDRAWN, key, {})
         self._dispatcher.review(key)
 
     def _shelve(self, report: Report) -> None:
@@ -195,18 +203,27 @@ class Outcomes:
             try:
                 self._execution.shelve(key, attempt, checked(launch, report.completion))
             except BadInput as error:
-                reason = f"{error} The driver gave {brief(dict(report.completion.free), 2000)}."
+                reason = describe(error)
         if reason is not None:
             self._journal.append(Kind.LATE, about(key, attempt), launch.actor, reason=reason)
 
 
 def checked(launch: Launch, completion: Completion) -> Result:
-    """Hold a driver's completion to the choice that it was given. Raises BadInput."""
-    choice = launch.workitem.choice
-    if completion.transition not in choice:
-        raise BadInput(f"Choose from {', '.join(choice)}: return workitem.complete(transition, ...).")
-    free = bind_free(choice[completion.transition].transition, completion.free)
-    return Result(completion.transition, free, completion.actor or launch.actor, _storable(completion.notes))
+    """Hold a driver's completion to the choice that it was given. Raises BadInput, quoting what it gave."""
+    if not isinstance(completion, Completion):
+        raise BadInput(f"The driver gave {brief(completion, 2000)}, not workitem.complete(...).")
+    choice, free, actor = launch.workitem.choice, completion.free, completion.actor or launch.actor
+    try:
+        if not (isinstance(completion.transition, str) and completion.transition in choice):
+            raise BadInput(f"Choose from {', '.join(choice)}: return workitem.complete(transition, ...).")
+        if not (isinstance(free, Mapping) and all(isinstance(name, str) for name in free)):
+            raise BadInput("A free binding gives each variable by its name.")
+        if not (isinstance(actor, str) and actor.isprintable()):
+            raise BadInput(f"The actor must be a printable name, not {brief(actor)}.")
+        values = bind_free(choice[completion.transition].transition, free)
+    except BadInput as error:
+        raise BadInput(f"{describe(error).removesuffix('.')}. The driver gave {brief(free, 2000)}.") from error
+    return Result(completion.transition, values, actor, _storable(completion.notes))
 
 
 def _storable(notes: Any) -> Any:

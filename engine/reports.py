@@ -35,10 +35,11 @@ class Failed:
 
 @dataclass(slots=True)
 class Lost:
-    """The work was cut off, and nobody knows how far it got."""
+    """The work was cut off. If it had `begun`, nobody knows how far it got."""
 
     launch: Launch
     reason: str
+    begun: bool = True
 
 
 @dataclass(slots=True)

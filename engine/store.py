@@ -10,8 +10,13 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import Any, NamedTuple, Protocol
 
+from enactor.engine.errors import StoreError
 from enactor.engine.log.events import Event
 from enactor.engine.structure import Json, Structure
+
+
+class StoreClosed(StoreError):
+    """Unlike other trouble with a store, this will not pass."""
 
 
 class Status(StrEnum):
@@ -75,6 +80,8 @@ class Offer:
     """For each transition, references to the values of its variables."""
     reason: str | None
     since_ms: int
+    started_as: int | None = None
+    """For work in doubt, the attempt whose late result would still settle it."""
 
 
 IN_DOUBT = "in_doubt"
@@ -102,7 +109,8 @@ class Command:
     attempt: int = 1
     transition: str | None = None
     binding: Mapping[str, Any] = field(default_factory=dict)
-    note: str | None = None
+    note: Any = None
+    """JSON data: a person's words, or a driver's notes."""
 
 
 class Mail(NamedTuple):
@@ -134,6 +142,8 @@ class Batch:
     opened: Sequence[Offer] = ()
     """New offers, and new versions of open ones."""
     closed: Sequence[str] = ()
+    cancels: Sequence[Command] = ()
+    """For the children that are no longer waited for. Posted with the batch, so that no crash leaves an orphan."""
     snapshot: tuple[int, str, bytes] | None = None
     mail_count: int = 0
     """The mail up to here has been applied."""
@@ -148,7 +158,7 @@ class Verdict(Enum):
     OVERRULED = auto()
     """Not written: it would undo a decision that has been promised to someone. Read the mail, and redo it."""
     FENCED = auto()
-    """Not written: the lease has passed to another owner."""
+    """Not written: the lease has passed to another owner, or the parent of a new child has ended."""
     EXISTS = auto()
     """Not written: the id is taken."""
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from enactor.engine.store import Batch, Birth, Lease, Receipt, Verb, Verdict
-from enactor.storage.mail import wake_ancestors
+from enactor.engine.store import IN_DOUBT, Batch, Birth, Lease, Receipt, Status, Verb, Verdict
+from enactor.storage import mail
 from enactor.storage.rows import CLOSED, OPEN, event_row, offer_detail
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 
@@ -14,6 +14,7 @@ _BEAR = insert(enactments)
 _OFFER = insert(offers)
 _REVISE = update(offers).where(offers.c.id == bindparam("workitem"))
 _KEY = select(enactments.c.key).where(enactments.c.id == bindparam("id"))
+_STATUS = select(enactments.c.status).where(enactments.c.id == bindparam("id")).with_for_update()
 _HAS_NET = select(nets.c.fingerprint).where(nets.c.fingerprint == bindparam("fingerprint"))
 # One statement both checks that this owner still is the owner and that no mail has come, and takes the row's lock.
 _FENCE = update(enactments).where(
@@ -43,6 +44,9 @@ def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
 def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, Any], now_ms: int) -> Receipt:
     if connection.execute(_KEY, {"id": birth.id}).first():
         return Receipt(Verdict.EXISTS, birth)
+    # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
+    if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mail.ENDED:
+        return Receipt(Verdict.FENCED, birth)
     row = {
         **head,
         "id": birth.id,
@@ -71,11 +75,20 @@ def _fence(connection: Connection, batch: Batch, lease: Lease, head: dict[str, A
     unseen = select(commands.c.verb, commands.c.workitem).where(
         commands.c.enactment == lease.handle, commands.c.number > batch.mail_count
     )
-    closed = set(batch.closed)
-    if any(verb == Verb.CANCEL or workitem in closed for verb, workitem in connection.execute(unseen).all()):
+    if any(_would_undo(batch, verb, workitem) for verb, workitem in connection.execute(unseen).all()):
         return Verdict.OVERRULED
+    if batch.status in (Status.WAITING, Status.IDLE):  # Should the owner die now, the mail must not be forgotten.
+        head = head | {"status": Status.QUEUED.value}
     connection.execute(_FENCE, head | fence | {"seen": row.mail_count})
     return Verdict.MORE_MAIL
+
+
+def _would_undo(batch: Batch, verb: str, workitem: str | None) -> bool:
+    """Whether a batch that was made without a command would break what its sender has been promised."""
+    if verb == Verb.DELIVER:  # Nobody may be asked about work whose result is in the mail.
+        return any(offer.kind == IN_DOUBT for offer in batch.opened)
+    # A revised offer counts too: it may have lost the option that was chosen, or read other tokens.
+    return verb == Verb.CANCEL or workitem in batch.closed or any(offer.id == workitem for offer in batch.opened)
 
 
 def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> None:
@@ -88,13 +101,7 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
     for position, offer in enumerate(batch.opened):
         row = {"deadline_ms": offer.deadline_ms, "standing": offer.standing, "detail": offer_detail(offer)}
         if not connection.execute(_REVISE, {"workitem": offer.id, **row}).rowcount:
-            new = {
-                "id": offer.id,
-                "enactment": key,
-                "state": OPEN,
-                "since_ms": offer.since_ms,
-                "position": position,
-            }
+            new = {"id": offer.id, "enactment": key, "state": OPEN, "since_ms": offer.since_ms, "position": position}
             connection.execute(_OFFER, row | new)
     if batch.applied_mail:
         connection.execute(delete(commands).where(commands.c.enactment == key, commands.c.number <= batch.mail_count))
@@ -102,5 +109,7 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
         seq, state, digest = batch.snapshot
         connection.execute(delete(snapshots).where(snapshots.c.enactment == key))
         connection.execute(insert(snapshots), {"enactment": key, "seq": seq, "digest": digest, "state": state})
+    for command in batch.cancels:
+        mail.cancel(connection, command, now_ms)
     if batch.events and batch.status.ended:
-        wake_ancestors(connection, lease.enactment)
+        mail.wake_ancestors(connection, lease.enactment)

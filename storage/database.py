@@ -6,13 +6,16 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from sqlalchemy import Connection, StaticPool, create_engine, inspect
+from sqlalchemy import Connection, StaticPool, create_engine, event, inspect
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
 from enactor.engine.errors import BadInput, StoreBusy, StoreError
+from enactor.engine.store import StoreClosed
 from enactor.storage import migrations
 
 T = TypeVar("T")
@@ -36,6 +39,7 @@ class Database:
             _prepare_file(self.path, create)
         self._lock = threading.RLock()
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
+        event.listen(self._engine, "handle_error", _stay_connected)
         try:
             self._connection = self._engine.execution_options(isolation_level="AUTOCOMMIT").connect()
         except DBAPIError as error:
@@ -82,7 +86,7 @@ class Database:
                 raise StoreBusy(f"The store {self.location} is in use by another thread.")
             try:
                 if self._connection.closed:
-                    raise StoreError(f"The store {self.location} has been closed.")
+                    raise StoreClosed(f"The store {self.location} has been closed.")
                 return action(self._connection)
             except (DBAPIError, sqlite3.Error) as error:
                 problem = self._explain(error)
@@ -95,12 +99,10 @@ class Database:
 
     def _bring_up_to_date(self, durability: Durability) -> None:
         version = self.read(self._version)  # First, so that a file that is not ours is left untouched.
-        pragmas = (
-            f"page_size={PAGE_BYTES}",
-            "journal_mode=WAL",
-            f"synchronous={durability}",
-            "secure_delete=ON",
-        )
+        if version == 0 and self.path:
+            with suppress(OSError):  # An empty file that we were handed, as by `touch`. It may not be ours to change.
+                self.path.chmod(0o600)
+        pragmas = (f"page_size={PAGE_BYTES}", "journal_mode=WAL", f"synchronous={durability}", "secure_delete=ON")
         self.read(lambda _: [self._raw.execute(f"PRAGMA {each}").fetchall() for each in pragmas])
         if version < migrations.FORMAT:
             with _ALEMBIC:
@@ -127,7 +129,7 @@ class Database:
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_PROTOCOL:
                 return StoreBusy(f"{where} is locked.")
             case sqlite3.SQLITE_NOTADB:
-                return BadInput(f"{self.location} is not an Enactor store, nor any SQLite file. Name another file.")
+                return _not_sqlite(self.location)
             case sqlite3.SQLITE_FULL:
                 return StoreError(f"{where} cannot grow: the disk is full. Free some space, then resume.")
             case sqlite3.SQLITE_IOERR:
@@ -144,6 +146,15 @@ class Database:
 
 _ALEMBIC = threading.Lock()
 """Alembic keeps its context in a module global."""
+
+
+def _not_sqlite(location: str) -> BadInput:
+    return BadInput(f"{location} is not an Enactor store, nor any SQLite file. Name another file.")
+
+
+def _stay_connected(context: ExceptionContext) -> None:
+    """SQLAlchemy drops a connection on which Ctrl-C cuts a query short. SQLite's is none the worse for it."""
+    context.is_disconnect = False
 
 
 def locate(db: str | os.PathLike[str]) -> str:
@@ -165,6 +176,8 @@ def _prepare_file(path: Path, create: bool) -> None:
         if path.is_dir():
             raise BadInput(f"{path} is a folder. A store is a file, such as {path / 'enactor.db'}.")
         if path.exists():
+            if path.stat().st_size == 1:  # SQLite takes such a file to be empty, and would write over it.
+                raise _not_sqlite(str(path))
             return
         if not create:
             raise BadInput(f"There is no store at {path}. Name yours with --db or ENACTOR_DB.")

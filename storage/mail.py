@@ -1,5 +1,6 @@
 """Posting to the mailbox, inside a transaction."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,13 +8,12 @@ from sqlalchemy import Connection, Row, case, insert, select, update
 
 from enactor.engine.errors import Stale, UnknownId
 from enactor.engine.log.reading import iso, moment
-from enactor.engine.log.work import workitem_id
 from enactor.engine.mailbox import admit
 from enactor.engine.store import Command, Status, Verb
 from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_text, enactment_row, offer_of
 from enactor.storage.schema import commands, enactments, offers
 
-_ENDED = (Status.FINISHED.value, Status.CANCELLED.value)
+ENDED = (Status.FINISHED.value, Status.CANCELLED.value)
 
 _AWOKEN = case(
     (enactments.c.status.in_((Status.WAITING.value, Status.IDLE.value)), Status.QUEUED.value),
@@ -24,22 +24,28 @@ _AWOKEN = case(
 def post(connection: Connection, command: Command, now_ms: int) -> None:
     row = enactment_row(connection, command.enactment, lock=True)
     if command.verb is Verb.CANCEL:
-        if row.status in _ENDED:
+        if row.status in ENDED:
             raise Stale(f"Enactment {row.id!r} has ended already: it is {row.status}.")
-        living = select(enactments).where(below(row.id), enactments.c.status.not_in(_ENDED))
-        for each in (row, *connection.execute(living.order_by(enactments.c.id).with_for_update()).all()):
-            _mark_claimed(connection, offers.c.enactment == each.key, None, now_ms)
-            _keep(connection, each, replace(command, enactment=each.id), Status.CANCELLED.value)
+        cancel(connection, command, now_ms)
     elif command.verb is Verb.DELIVER:
         # If the work is in doubt by now, this settles it: nobody should be asked any more.
-        doubt = workitem_id(row.id, command.work, command.attempt + 1)
-        is_doubt = (offers.c.id == doubt) & offers.c.detail.contains('"kind":"in_doubt"', autoescape=True)
-        _mark_claimed(connection, is_doubt, f"its own late result, from {command.by}", now_ms)
+        for offer in [offer_of(each, row.id) for each in _offers(connection, row, OPEN)]:
+            if (offer.work, offer.started_as) == (command.work, command.attempt):
+                _mark_claimed(connection, offers.c.id == offer.id, f"its own late result, from {command.by}", now_ms)
         _keep(connection, row, command, _AWOKEN)
     else:
         _claim(connection, row, command, now_ms)
         _keep(connection, row, command, _AWOKEN)
     wake_ancestors(connection, row.id)
+
+
+def cancel(connection: Connection, command: Command, now_ms: int) -> None:
+    """Send a cancel to whichever of an enactment and its descendants have not ended."""
+    family = (enactments.c.id == command.enactment) | below(command.enactment)
+    living = select(enactments).where(family, enactments.c.status.not_in(ENDED))
+    for row in connection.execute(living.order_by(enactments.c.id).with_for_update()).all():
+        _mark_claimed(connection, offers.c.enactment == row.key, None, now_ms)
+        _keep(connection, row, replace(command, enactment=row.id), Status.CANCELLED.value)
 
 
 def wake_ancestors(connection: Connection, enactment: str) -> None:
@@ -64,9 +70,13 @@ def _claim(connection: Connection, row: Row[Any], command: Command, now_ms: int)
     if offer is None:
         raise UnknownId(f"There is no workitem {command.workitem!r}.")
     require_open(offer)
-    promised = connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state == CLAIMED))
-    admit(offer_of(offer, row.id), [(offer_of(each, row.id), each.decided_by) for each in promised], now_ms)
+    promised = [(offer_of(each, row.id), each.decided_by) for each in _offers(connection, row, CLAIMED)]
+    admit(offer_of(offer, row.id), promised, now_ms)
     _mark_claimed(connection, offers.c.id == offer.id, command.by, now_ms)
+
+
+def _offers(connection: Connection, row: Row[Any], state: str) -> Sequence[Row[Any]]:
+    return connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state == state)).all()
 
 
 def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: int) -> None:

@@ -16,7 +16,7 @@ OPEN, CLAIMED, CLOSED = "open", "claimed", "closed"
 _BETWEEN_VALUES = ",\n"
 """Compact JSON holds no raw newline, so this splits a payload into the very texts that were hashed."""
 
-_DETAIL = ("work", "attempt", "kind", "took", "needs", "options", "reason")
+_DETAIL = ("work", "attempt", "kind", "took", "needs", "options", "reason", "started_as")
 
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
 _BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))

@@ -95,8 +95,9 @@ class SqlStore:
         under: str | None = None,
         limit: int | None = None,
     ) -> list[Summary]:
+        wanted = {_searchable(name): _searchable(value) for name, value in (labels or {}).items()}
         return self._read(
-            lambda connection: catalogue.summaries(connection, status, labels or {}, under, limit, self._clock())
+            lambda connection: catalogue.summaries(connection, status, wanted, under, limit, self._clock())
         )
 
     def find_enactment(self, prefix: str) -> str:
@@ -113,11 +114,7 @@ class SqlStore:
             row, at_ms = rows.enactment_row(connection, enactment, lock=True), self._clock()
             if row.owner != owner and catalogue.is_owned(row, at_ms):
                 raise Owned(enactment, describe_owner(row.owner))
-            held = {
-                "owner": owner,
-                "epoch": row.epoch + 1,
-                "lease_until_ms": at_ms + round(lease_seconds * 1000),
-            }
+            held = {"owner": owner, "epoch": row.epoch + 1, "lease_until_ms": at_ms + round(lease_seconds * 1000)}
             connection.execute(_HELD, {"handle": row.key, "held_epoch": row.epoch, **held})
             return Lease(enactment, owner, row.epoch + 1, row.key)
 
@@ -145,10 +142,8 @@ class SqlStore:
             query = select(commands.c.command).where(
                 commands.c.enactment == row.key, commands.c.number <= row.mail_count
             )
-            return Mail(
-                list(map(rows.command_of, connection.scalars(query.order_by(commands.c.number)))),
-                row.mail_count,
-            )
+            texts = connection.scalars(query.order_by(commands.c.number))
+            return Mail([rows.command_of(text) for text in texts], row.mail_count)
 
         return self._read(collect)
 
@@ -175,6 +170,6 @@ def _held(lease: Lease) -> dict[str, int]:
     return {"handle": lease.handle, "held_epoch": lease.epoch}
 
 
-def _searchable(prefix: str) -> str:
-    """Ids are printable. Anything else matches none, and the database may refuse it outright."""
-    return prefix if prefix.isprintable() else ascii(prefix)
+def _searchable(text: str) -> str:
+    """Ids and labels are printable. Anything else matches none, and the database may refuse it outright."""
+    return text if str(text).isprintable() else ascii(text)

@@ -13,6 +13,7 @@ from enactor.engine.structure import Structure
 
 ENGINE = "engine"
 SNAPSHOT_EVERY_EVENTS = 256
+ABANDONED = "Its parent went on without it."
 
 _UNTOUCHED = Work()
 
@@ -28,6 +29,8 @@ class Journal:
         self.pending_chars = 0
         self.touched: dict[str, None] = {}
         """The keys of the work that the pending events are about."""
+        self.abandoned: list[str] = []
+        """The children that the pending events stop waiting for."""
         self._events: list[Event] = []
         self._snapshot_seq = snapshot_seq
         self._listed = {key: work.attempt for key, work in state.work.items() if work.listed}
@@ -67,8 +70,10 @@ class Journal:
         reason: str | None = None,
     ) -> None:
         """Append an event about the current attempt at a piece of work."""
-        self.touched[key] = None
-        self.append(kind, {**about(key, self.work(key).attempt), **body}, actor, packer, reason)
+        work, self.touched[key] = self.work(key), None
+        if work.child and kind in (Kind.FIRED, Kind.WITHDRAWN):
+            self.abandoned.append(work.child)
+        self.append(kind, {**about(key, work.attempt), **body}, actor, packer, reason)
 
     def end(self, cause: str, actor: str = ENGINE, reason: str | None = None) -> None:
         body: Body = {"cause": cause}
@@ -79,6 +84,7 @@ class Journal:
         ]:
             body["in_doubt"] = in_doubt  # Unless a late result follows, nobody knows what these did.
         self.touched |= dict.fromkeys(self._listed)
+        self.abandoned += [work.child for work in self.state.work.values() if work.child]
         self.append(Kind.ENDED, body, actor, reason=reason)
 
     def cancel(self, command: Command) -> None:
@@ -92,7 +98,9 @@ class Journal:
         if command.verb in (Verb.COMPLETE, Verb.DELIVER):
             free = {name: packer.data(data) for name, data in command.binding.items()}
             body["result"] = {"transition": command.transition, "free": free}
-        self.append(Kind.LATE, body, command.by, packer, command.note)
+        if command.note is not None:
+            body["notes"] = packer.data(command.note)
+        self.append(Kind.LATE, body, command.by, packer)
 
     def flush(self, lease: Lease | Birth, status: Status, due_ms: int | None = None) -> Batch:
         """Hand over the pending events. If the batch is not written, this journal must be thrown away."""
@@ -104,12 +112,13 @@ class Journal:
             if work.listed:
                 self._listed[key] = work.attempt
                 opened.append(self._offer(key, work))
-        batch = Batch(lease, self._events, status, due_ms, self.structure, opened, closed)
+        cancels = [Command(Verb.CANCEL, child, ENGINE, self.now_ms, note=ABANDONED) for child in self.abandoned]
+        batch = Batch(lease, self._events, status, due_ms, self.structure, opened, closed, cancels)
         # A larger state is written more rarely, so that snapshots cost O(1) for each event.
         state = self.state
         if state.seq - self._snapshot_seq >= max(SNAPSHOT_EVERY_EVENTS, len(state.tokens)):
             batch.snapshot, self._snapshot_seq = (state.seq, *state.snapshot()), state.seq
-        self._events, self.touched, self.structure, self.pending_chars = [], {}, None, 0
+        self._events, self.touched, self.abandoned, self.structure, self.pending_chars = [], {}, [], None, 0
         return batch
 
     def _offer(self, key: str, work: Work) -> Offer:
@@ -135,6 +144,7 @@ class Journal:
             options=options,
             reason=work.reason,
             since_ms=self.now_ms,
+            started_as=work.started_as,
         )
 
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
-from enactor.engine.log.state import State
+from enactor.engine.log.state import State, damaged
 from enactor.engine.log.work import workitem_id
 from enactor.engine.store import Store
 
@@ -50,14 +50,15 @@ class Log:
         """Where the last `state` started its fold from."""
 
     def state(self, at: int | None = None, *, use_snapshot: bool = True) -> State:
-        """The state after event `at`, or the latest. A damaged snapshot is passed over."""
-        stored = self.store.snapshot(self.enactment) if use_snapshot else None
-        state = stored and State.restore(*stored)
-        if not state or (at is not None and at < state.seq):
-            state = State()
+        """The state after event `at`, or the latest. Raises DamagedLog; a damaged snapshot is passed over."""
+        # The chain cannot show that its own tail is gone. The head is read first, because the log may grow.
+        summary = self.store.summary(self.enactment) if at is None else None
+        state = (use_snapshot and self._snapshot(at)) or State()
         self.snapshot_seq = state.seq
         for event in self._events(state.seq, at):
             state.replay(event)
+        if summary and state.seq < summary.seq:
+            raise damaged(state.seq + 1, "is missing")
         return state
 
     def marking(self, state: State) -> dict[str, list[Any]]:
@@ -80,29 +81,23 @@ class Log:
     def entry(self, event: Event) -> Entry:
         body = from_json(event.body)
         body |= body.pop("result", {})
-        key, attempt, transition = (
-            body.pop("work", None),
-            body.pop("attempt", 1),
-            body.pop("transition", None),
-        )
+        key, attempt, transition = body.pop("work", None), body.pop("attempt", 1), body.pop("transition", None)
         if transition is None and len(body.get("options", ())) == 1:
             (transition,) = body["options"]
         if event.kind == "doubted":  # What people see and decide on is the attempt that this opens.
             attempt += 1
         workitem = key and workitem_id(self.enactment, key, attempt)
         details = dict(self._detail(event, name, item) for name, item in body.items())
-        at = moment(event.at_ms)
-        return Entry(
-            self.enactment,
-            event.seq,
-            event.kind,
-            at,
-            event.actor,
-            transition,
-            workitem,
-            details,
-            event.hash.hex(),
-        )
+        at, digest = moment(event.at_ms), event.hash.hex()
+        return Entry(self.enactment, event.seq, event.kind, at, event.actor, transition, workitem, details, digest)
+
+    def _snapshot(self, at: int | None) -> State | None:
+        """The stored snapshot, if it is whole, belongs to this log, and is no later than `at`."""
+        stored = self.store.snapshot(self.enactment)
+        state = stored and State.restore(*stored)
+        if not state or (at is not None and at < state.seq):
+            return None
+        return state if any(event.hash == state.hash for event in self._events(state.seq - 1, state.seq)) else None
 
     def _detail(self, event: Event, name: str, item: Any) -> tuple[str, Any]:
         brief = self.values.brief

@@ -49,18 +49,18 @@ class State:
     def replay(self, event: Event) -> None:
         """Apply a stored event, after checking its place in the chain. Raises DamagedLog."""
         if event.seq != self.seq + 1:
-            raise _damaged(self.seq + 1, "is missing")
+            raise damaged(self.seq + 1, "is missing")
         if event.hash != event.expected_hash(self.hash):
-            raise _damaged(event.seq, "does not match its hash")
+            raise damaged(event.seq, "does not match its hash")
         try:
             self.apply(event, from_json(event.body))
         except (KeyError, ValueError, TypeError) as error:
-            raise _damaged(event.seq, f"is malformed ({error!r})") from error
+            raise damaged(event.seq, f"is malformed ({error!r})") from error
 
     def apply(self, event: Event, body: Body) -> None:
         kind = event.kind
         if self.stop is not None and self.ended and kind != Kind.LATE:
-            raise _damaged(event.seq, "comes after the end")
+            raise damaged(event.seq, "comes after the end")
         if kind in MOVES and "work" in body:
             self._move(event, body)
         match kind:
@@ -78,13 +78,13 @@ class State:
                 status = "cancelled" if body["cause"] == "forced" else "finished"
                 self.stop, self.work = Stop(status, body["cause"], body.get("reason")), {}
             case _ if kind not in MOVES and kind != Kind.LATE:
-                raise _damaged(event.seq, f"is of an unknown kind, {kind!r}")
+                raise damaged(event.seq, f"is of an unknown kind, {kind!r}")
         self.seq, self.hash = event.seq, event.hash
 
     def _fire(self, event: Event, body: Body) -> None:
         for token_id in (*body.get("took", ()), *body.get("read", ())):
             if token_id not in self.tokens:
-                raise _damaged(event.seq, f"uses token {token_id}, which was not there")
+                raise damaged(event.seq, f"uses token {token_id}, which was not there")
         for token_id in body.get("took", ()):
             del self.tokens[token_id]
         for index, (place, ref) in enumerate(body.get("put", ())):
@@ -94,12 +94,13 @@ class State:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]
         work = self.work.get(key) or Work()
         if work.phase not in move.sources or body.get("attempt", 1) != work.attempt:
-            raise _damaged(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
+            raise damaged(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
         if kind == Kind.FIRED and body.get("took"):
             self.work.pop(key, None)
             return
         if move.target is Phase.ENABLED:
-            work = Work(attempt=work.attempt, round=work.round + (kind == Kind.FIRED))
+            child = work.child if kind == Kind.RELEASED else None  # The next attempt waits for the same one.
+            work = Work(attempt=work.attempt, round=work.round + (kind == Kind.FIRED), child=child)
             work.failures, work.not_before_ms = body.get("failures", 0), body.get("not_before_ms", 0)
         if "options" in body:
             work.role, work.options = body["role"], body["options"]
@@ -113,8 +114,8 @@ class State:
                 work.child = body["child"]
             case Kind.HELD:
                 work.started_as, work.result = None, {**body["result"], "actor": event.actor}
-            case Kind.DOUBTED:
-                work.reason = body["reason"]
+            case Kind.DOUBTED | Kind.RELEASED:
+                work.reason = body.get("reason")
         work.took = taken_by(key)
         work.phase, work.attempt = move.target, work.attempt + move.new_attempt
         self.work[key] = work
@@ -153,5 +154,5 @@ def taken_by(key: str) -> list[str]:
     return key.partition("|")[0].split()
 
 
-def _damaged(seq: int, problem: str) -> DamagedLog:
+def damaged(seq: int, problem: str) -> DamagedLog:
     return DamagedLog(f"The log is damaged: event {seq} {problem}. Restore the store from a backup.")

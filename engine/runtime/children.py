@@ -1,26 +1,26 @@
 """An owner's child enactments.
 
 A child runs until it comes to rest, like any enactment. If it has not ended by then it is **parked**: it
-holds no lease and no marking, and is run again when its timer is due or its parent gets mail. The store
-counts mail for a child, and the child's end, as mail for its ancestors.
+holds no lease and no marking, and is looked at again when its timer is due or its parent gets mail. The
+store counts mail for a child, and the child's end, as mail for its ancestors. A child that its parent no
+longer waits for is cancelled by the store, with the batch that says so.
 """
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from enactor.engine import mailbox
-from enactor.engine.errors import EnactorError, Owned, Stale, describe, locate
+from enactor.engine.errors import EnactorError, Owned, describe, locate
 from enactor.engine.execution import marking_of
-from enactor.engine.log.journal import ENGINE
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
+from enactor.engine.log.work import Phase
 from enactor.engine.reports import Failed, Finished, Halted, Report, Suspended
-from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.runtime.threads import in_thread
-from enactor.engine.store import Status
+from enactor.engine.runtime.subscriptions import Audience
+from enactor.engine.runtime.threads import start_thread
+from enactor.engine.store import Status, Summary
 
 if TYPE_CHECKING:
     from enactor.engine.runtime.runtime import Runtime
@@ -31,98 +31,113 @@ OWNED_RETRY_MS = 1000
 @dataclass
 class _Wait:
     suspended: Suspended
-    task: asyncio.Task[None] | None = None
-    mail_count: int | None = None
-    """The parent's count when the child was last run."""
+    task: asyncio.Task[Report | None] | None = None
+    parked: bool = False
+    """It was last seen at rest."""
+    stirred: bool = True
+    """Something may have changed since it was last looked at."""
     due_ms: int | None = None
 
 
 class Children:
-    def __init__(
-        self, runtime: "Runtime", subscriptions: Sequence[Subscription], tell: Callable[[Report | None], None]
-    ) -> None:
-        self._runtime, self._subscriptions, self._tell = runtime, subscriptions, tell
+    def __init__(self, runtime: "Runtime", audience: Audience, tell: Callable[[Report | None], None]) -> None:
+        self._runtime, self._audience, self._tell = runtime, audience, tell
         self._waits: dict[str, _Wait] = {}
-
-    @property
-    def active(self) -> bool:
-        return any(wait.task for wait in self._waits.values())
+        self._stopped = False
 
     @property
     def due_ms(self) -> int | None:
-        return min((wait.due_ms for wait in self._waits.values() if wait.due_ms and not wait.task), default=None)
+        return min((wait.due_ms for wait in self._waits.values() if wait.due_ms is not None), default=None)
 
-    def follow(self, suspended: Suspended) -> None:
-        self._waits.setdefault(suspended.launch.workitem.work_key, _Wait(suspended)).mail_count = None
+    def busy(self, state: State, now_ms: int) -> bool:
+        """Whether a child is running, or has reason to."""
+        return any(wait.task or self._is_wanted(key, state, now_ms) for key, wait in self._waits.items())
 
-    def wanting(self, state: State, mail_count: int, now_ms: int) -> list[_Wait]:
-        """The parked children that have reason to run, or to be cancelled."""
-        return [
-            wait
-            for key, wait in self._waits.items()
-            if not wait.task
-            and (
-                _orphaned(key, state)
-                or (not state.stop and (wait.mail_count != mail_count or (wait.due_ms or now_ms + 1) <= now_ms))
-            )
-        ]
+    def all_parked(self, state: State) -> bool:
+        return all(key in self._waits and self._waits[key].parked for key in state.work if _is_suspended(key, state))
 
-    def tend(self, state: State, mail_count: int, now_ms: int) -> None:
-        for key, wait in self._waits.items():
-            if wait.task and wait.mail_count is not None and _orphaned(key, state):
-                wait.mail_count = None
-                self._runtime.spawn(self._cancel(wait.suspended.child_id))
-        for wait in self.wanting(state, mail_count, now_ms):
-            orphaned = _orphaned(wait.suspended.launch.workitem.work_key, state)
-            wait.mail_count, wait.due_ms = None if orphaned else mail_count, None
-            wait.task = self._runtime.spawn(self._attend(wait, orphaned))
+    def follow(self, reports: Iterable[Report]) -> None:
+        """Take note of the children that drivers have named. None runs before `tend`."""
+        for report in reports:
+            if isinstance(report, Suspended):
+                self._waits.setdefault(report.launch.workitem.work_key, _Wait(report)).suspended = report
+
+    def stir(self) -> None:
+        for wait in self._waits.values():
+            wait.stirred = True
+
+    def tend(self, state: State, now_ms: int) -> None:
+        """Run the children that have reason to, now that `state` is committed."""
+        for key, wait in list(self._waits.items()):
+            if wait.task:
+                continue
+            if not _is_suspended(key, state):
+                del self._waits[key]
+            elif self._is_wanted(key, state, now_ms):
+                wait.stirred, wait.due_ms = False, None
+                wait.task = self._runtime.loop.create_task(self._attend(wait))
+                wait.task.add_done_callback(partial(self._attended, key))
 
     def stop(self) -> None:
+        self._stopped = True
         for wait in self._waits.values():
-            if wait.task:
-                self._runtime.stop(wait.suspended.child_id)
+            if wait.task and not wait.task.cancelling():
+                wait.task.cancel()
 
-    async def _attend(self, wait: _Wait, orphaned: bool) -> None:
-        suspended, report = wait.suspended, None
+    def _is_wanted(self, key: str, state: State, now_ms: int) -> bool:
+        wait = self._waits[key]
+        has_reason = wait.stirred or (wait.due_ms is not None and wait.due_ms <= now_ms)
+        return has_reason and not (self._stopped or state.stop) and _is_suspended(key, state)
+
+    async def _attend(self, wait: _Wait) -> Report | None:
+        launch, child_id = wait.suspended.launch, wait.suspended.child_id
         try:
-            if orphaned:
-                await self._cancel(suspended.child_id)
-            else:
-                report = await self._run(wait)
+            return await self._run(wait)
         except Owned:
-            wait.due_ms = self._runtime.clock() + OWNED_RETRY_MS
+            wait.parked, wait.due_ms = True, self._runtime.clock() + OWNED_RETRY_MS
+            return None
         except EnactorError as error:
-            report = Halted(suspended.launch, f"Child {suspended.child_id}: {describe(error)}", None)
+            return Halted(launch, f"Child {child_id}: {describe(error)}", None)
         except Exception as error:
-            report = Halted(suspended.launch, f"Finishing child {suspended.child_id} raised {locate(error)}", None)
-        wait.task = None
-        if report or orphaned:
-            del self._waits[suspended.launch.workitem.work_key]
+            return Halted(launch, f"Finishing child {child_id} raised {locate(error)}", None)
+
+    def _attended(self, key: str, task: asyncio.Task[Report | None]) -> None:
+        self._waits[key].task = None
+        if report := None if task.cancelled() else task.result():
+            del self._waits[key]
         self._tell(report)
 
     async def _run(self, wait: _Wait) -> Report | None:
-        launch, child, child_id = wait.suspended.launch, wait.suspended.child, wait.suspended.child_id
-        runtime, start = self._runtime, replace(child.start, strict=False)
-        status = await runtime.run(child_id, child.program, start, subscriptions=self._subscriptions)
-        log = Log(runtime.store, child_id)
+        runtime, child, child_id = self._runtime, wait.suspended.child, wait.suspended.child_id
+        look = partial(runtime.store.summary, child_id)
+        summary = await start_thread(look)
+        # Mail for one child stirs them all. Its summary shows that a sibling has none, without loading it.
+        if not (wait.parked and summary and _is_at_rest(summary, runtime.clock())):
+            wait.parked, start = False, None if summary else replace(child.start, strict=False)
+            status = await runtime.run(child_id, child.program, start, subscriptions=self._audience)
+            if report := await self._report(wait.suspended, status):
+                return report
+            summary = await start_thread(look)
+        wait.parked, wait.due_ms = True, summary.due_ms if summary else None
+        return None
+
+    async def _report(self, suspended: Suspended, status: Status) -> Report | None:
+        launch, child, child_id = suspended.launch, suspended.child, suspended.child_id
+        log = Log(self._runtime.store, child_id)
         if status is Status.FINISHED:
-            return Finished(launch, child.finish(await in_thread(lambda: marking_of(log, child.program.net))))
+            return Finished(launch, child.finish(await start_thread(partial(marking_of, log, child.program.net))))
         if status is Status.CANCELLED:
             return Failed(launch, f"Child {child_id} was cancelled.")
         if status in (Status.FAILED, Status.PAUSED):
-            state = await in_thread(log.state)
+            state = await start_thread(log.state)
             limit = state.stop.cause if state.stop and status is Status.PAUSED else None
-            return Halted(launch, f"Child {child_id} {status}: {await in_thread(lambda: log.reason(state))}", limit)
-        summary = await in_thread(lambda: runtime.store.summary(child_id))
-        wait.due_ms = summary.due_ms if summary else None
+            return Halted(launch, f"Child {child_id} {status}: {await start_thread(partial(log.reason, state))}", limit)
         return None
 
-    async def _cancel(self, child_id: str) -> None:
-        with contextlib.suppress(Stale):
-            await in_thread(
-                lambda: mailbox.cancel(self._runtime.store, child_id, ENGINE, "Its parent went on without it.")
-            )
+
+def _is_suspended(key: str, state: State) -> bool:
+    return key in state.work and state.work[key].phase is Phase.SUSPENDED
 
 
-def _orphaned(key: str, state: State) -> bool:
-    return key not in state.work or state.work[key].child is None
+def _is_at_rest(summary: Summary, now_ms: int) -> bool:
+    return summary.status in (Status.WAITING, Status.IDLE) and (summary.due_ms is None or summary.due_ms > now_ms)

@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from pydantic_core import from_json
 
 from enactor.engine import mailbox
-from enactor.engine.errors import BadInput, StoreError
+from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.outcomes import checked
 from enactor.engine.reports import Finished, Report
-from enactor.engine.runtime.threads import in_thread
-from enactor.engine.store import Command, Store, Verb
+from enactor.engine.runtime.threads import start_thread
+from enactor.engine.store import Command, Store, StoreClosed, Verb
 
 RETRY_SECONDS = 0.25
 DRAIN_SECONDS = 10
@@ -22,9 +22,9 @@ logger = logging.getLogger("enactor")
 
 
 class Courier:
-    def __init__(self, store: Store, spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]) -> None:
-        self._store, self._spawn = store, spawn
-        self._underway: dict[asyncio.Task[None], str] = {}
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._underway: dict[asyncio.Future[None], str] = {}
 
     def deliver(self, report: Report) -> None:
         """Post a result, trying for as long as the process lives. Work that reserved nothing is just redone."""
@@ -45,34 +45,34 @@ class Courier:
             attempt=workitem.attempt,
             transition=result.transition,
             binding={name: from_json(value.json) for name, value in result.free.items()},
+            note=result.notes,
         )
-        task = self._spawn(self._post(command))
-        self._underway[task] = workitem.enactment
-        task.add_done_callback(self._underway.pop)
+        posted = start_thread(partial(self._post, command))
+        self._underway[posted] = workitem.enactment
+        posted.add_done_callback(self._underway.pop)
 
     async def drain(self, enactment: str) -> None:
-        """Give an enactment's results a while to get through, since the process may be about to exit."""
-        if tasks := [task for task, each in self._underway.items() if each == enactment]:
-            await asyncio.wait(tasks, timeout=DRAIN_SECONDS)
+        """Give an enactment's results a while to get through."""
+        if underway := [posted for posted, each in self._underway.items() if each == enactment]:
+            await asyncio.wait(underway, timeout=DRAIN_SECONDS)
 
-    async def _post(self, command: Command) -> None:
-        warned = False
-        for action in (
-            partial(self._store.post, command),
-            partial(mailbox.tidy, self._store, command.enactment),
-        ):
-            while True:
-                try:
-                    await in_thread(action)
-                    break
-                except StoreError as error:
-                    if not warned:
-                        logger.warning(
-                            "Holding on to a result of %s until it can be stored. %s",
-                            command.enactment,
-                            error,
-                        )
-                    warned = True
-                    await asyncio.sleep(RETRY_SECONDS)
-                except BadInput:  # The enactment has been deleted.
-                    return
+    def _post(self, command: Command) -> None:
+        try:
+            _persist(partial(self._store.post, command), command.enactment)
+            _persist(partial(mailbox.tidy, self._store, command.enactment), command.enactment)
+        except (BadInput, StoreError) as error:
+            logger.warning("A late result of %s is not in its log: %s", command.enactment, error)
+
+
+def _persist(write: Callable[[], None], enactment: str) -> None:
+    warned = False
+    while True:
+        try:
+            return write()
+        except (StoreClosed, DamagedLog):
+            raise
+        except StoreError as error:
+            if not warned:
+                logger.warning("Holding on to a result of %s until it can be stored. %s", enactment, error)
+            warned = True
+            time.sleep(RETRY_SECONDS)

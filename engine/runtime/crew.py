@@ -6,14 +6,12 @@ from functools import partial
 from enactor.engine.driver import Driver, Workitem
 from enactor.engine.reports import Launch, Report
 from enactor.engine.runtime.flight import Flight, Why
-from enactor.engine.runtime.subscriptions import Preview, Subscription
+from enactor.engine.runtime.subscriptions import Audience, Preview
 
 
 class Crew:
-    def __init__(
-        self, drivers: Mapping[str, Driver], subscriptions: Sequence[Subscription], wake: Callable[[], None]
-    ) -> None:
-        self._drivers, self._subscriptions, self._wake = drivers, subscriptions, wake
+    def __init__(self, drivers: Mapping[str, Driver], audience: Audience, wake: Callable[[], None]) -> None:
+        self._drivers, self._audience, self._wake = drivers, audience, wake
         self.reports: list[Report] = []
         """Kept until they are committed, so that a step which has to be redone loses none."""
         self.wanted: dict[Launch, None] = {}
@@ -63,5 +61,4 @@ class Crew:
             tell(report)
 
     def _show(self, workitem: Workitem, channel: str, text: str) -> None:
-        for subscription in self._subscriptions:
-            subscription.show(Preview(workitem.enactment, workitem.id, channel, text))
+        self._audience.show(Preview(workitem.enactment, workitem.id, channel, text))

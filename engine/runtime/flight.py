@@ -16,6 +16,7 @@ from enactor.engine.log.work import Safety
 from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended
 
 GRACE_SECONDS = 1.0
+INTERRUPTED = "It was interrupted while it was running."
 
 logger = logging.getLogger("enactor")
 
@@ -33,46 +34,63 @@ class Flight:
         self._driver, self._loop = driver, asyncio.get_running_loop()
         self._why: Why | None = None
         self._begun = False
+        self._cancels = 0
+        """How often `stop` has cancelled the task: once at most, which a thread outlasts."""
         self._task = self._loop.create_task(self._fly())
         self._timers: list[asyncio.TimerHandle] = []
         if (seconds := launch.policy.timeout_seconds) is not None:
             self._timers.append(self._loop.call_later(seconds, self.stop, Why.TIMEOUT))
 
     def stop(self, why: Why) -> None:
-        if self.done:
+        if self.done or why is self._why:
             return
         if self._why is None:
             self.launch.workitem.cancelled.set()
-            if self._begun:
+            if self._begun and not self._loop_is_closing:
+                self._cancels = 1
                 self._task.cancel()
         self._why = why
         # Recalled work that has effects is waited for until its timeout, so that its result gets recorded.
         if why is not Why.RECALL or self.launch.policy.safety is Safety.READ_ONLY:
-            seconds = 0 if why is Why.RECALL else GRACE_SECONDS
-            self._timers.append(self._loop.call_later(seconds, lambda: self.tell(self._overdue())))
+            self._timers.append(self._loop.call_later(0 if why is Why.RECALL else GRACE_SECONDS, self._give_up))
+
+    @property
+    def _loop_is_closing(self) -> bool:
+        """Whether someone else has cancelled the task. Then its ending does not show that its thread has."""
+        return self._task.cancelling() > self._cancels
+
+    def _give_up(self) -> None:
+        self._cancel_timers()
+        if self._loop_is_closing:  # It waits for every task, so this one must let go of its thread.
+            self._task.cancel()
+        self.tell(self._overdue())
+
+    def _cancel_timers(self) -> None:
+        while self._timers:
+            self._timers.pop().cancel()
 
     async def _fly(self) -> None:
-        self._begun = True
-        try:
-            report = self._stopped() if self._why else self._returned(await self._driver.run(self.launch.workitem))
-        except asyncio.CancelledError:
-            report = self._stopped()
-        except (Exception, SystemExit) as error:
-            logger.debug("The driver of %r raised", self.launch.workitem, exc_info=True)
-            report = self._stopped() if self._why else self._raised(error)
+        report: Report = Lost(self.launch, "It was stopped before it began.", begun=False)
+        if self._why is None:
+            self._begun = True
+            try:
+                report = self._returned(await self._driver.run(self.launch.workitem))
+            except (KeyboardInterrupt, GeneratorExit):
+                raise
+            except BaseException as error:
+                logger.debug("The driver of %r raised", self.launch.workitem, exc_info=True)
+                report = self._stopped() if self._why or self._loop_is_closing else self._raised(error)
         self.done = True
-        for timer in self._timers:
-            timer.cancel()
+        self._cancel_timers()
         self.tell(report)
 
     def _returned(self, outcome: object) -> Report:
         if isinstance(outcome, Completion):
             return Finished(self.launch, outcome)
-        policy = self.launch.policy
         if not isinstance(outcome, Child):
             reason = f"The driver returned {brief(outcome, 2000)}, not workitem.complete(...)."
-            return (Lost if policy.safety is Safety.UNSAFE else Failed)(self.launch, reason)
-        if policy.safety is Safety.UNSAFE or not policy.reserves:
+            return (Failed if self._retry_safe else Lost)(self.launch, reason)
+        if not (self._retry_safe and self.launch.policy.reserves):
             return Failed(self.launch, "A driver that waits for a child must reserve, and be retry-safe.")
         return Suspended(self.launch, outcome)
 
@@ -84,21 +102,22 @@ class Flight:
         return Failed(self.launch, f"The driver of {self.launch.workitem.role!r} raised {locate(error)}", True)
 
     def _stopped(self) -> Report:
-        if self._why is Why.TIMEOUT:
-            return Failed(self.launch, f"{self._timed_out}, and was stopped part-way.", True)
+        if self._loop_is_closing or self._why is Why.SHUTDOWN:
+            return Lost(self.launch, INTERRUPTED)
         if self._why is Why.RECALL:
             return Failed(self.launch, "It was no longer wanted, and was stopped part-way.")
-        return Lost(self.launch, "It was interrupted while it was running.")
+        # Part of an effect may have been had, so only retry-safe work is tried again unasked.
+        return Failed(self.launch, f"{self._timed_out}, and was stopped part-way.", self._retry_safe)
 
     def _overdue(self) -> Report:
         if self._why is not Why.TIMEOUT:
-            return Lost(self.launch, "It was interrupted while it was running.")
+            return Lost(self.launch, INTERRUPTED, self._begun)
         reason = f"{self._timed_out}, and may still be running."
-        return (
-            Lost(self.launch, reason)
-            if self.launch.policy.safety is Safety.UNSAFE
-            else Failed(self.launch, reason, True)
-        )
+        return Failed(self.launch, reason, True) if self._retry_safe else Lost(self.launch, reason)
+
+    @property
+    def _retry_safe(self) -> bool:
+        return self.launch.policy.safety is not Safety.UNSAFE
 
     @property
     def _timed_out(self) -> str:

@@ -5,6 +5,7 @@ enactment to another process while still at work.
 """
 
 import asyncio
+import contextlib
 import logging
 import threading
 import time
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from enactor.engine.errors import StoreError
-from enactor.engine.store import Lease, Store
+from enactor.engine.store import Lease, Store, StoreClosed
 
 POLL_SECONDS = 0.05
 
@@ -22,8 +23,8 @@ logger = logging.getLogger("enactor")
 @dataclass
 class _Kept:
     lease: Lease
-    mail_count: int | None
     alert: Callable[[], None]
+    mail_count: int | None = 0
 
 
 class Keeper:
@@ -35,10 +36,10 @@ class Keeper:
         self._running = False
         store.watch(self._bell)
 
-    def keep(self, lease: Lease, mail_count: int, alert: Callable[[], None]) -> None:
+    def keep(self, lease: Lease, alert: Callable[[], None]) -> None:
         """Call `alert` on the loop when the enactment gets mail, or its lease seems to be gone."""
         with self._lock:
-            self._kept[lease.enactment] = _Kept(lease, mail_count, alert)
+            self._kept[lease.enactment] = _Kept(lease, alert)
             if not self._running:
                 self._running = True
                 threading.Thread(target=self._run, name="enactor-keeper", daemon=True).start()
@@ -62,10 +63,11 @@ class Keeper:
                 if time.monotonic() - renewed >= self._lease_seconds / 4:
                     renewed = time.monotonic()
                     self._store.renew([each.lease for each in kept], self._lease_seconds)
-            except (
-                StoreError,
-                RuntimeError,
-            ) as error:  # The owners find out for themselves when they commit.
+            except StoreClosed:  # No owner can go on, and one that sleeps would never find out.
+                with contextlib.suppress(RuntimeError):
+                    for each in kept:
+                        self._loop.call_soon_threadsafe(each.alert)
+            except (StoreError, RuntimeError) as error:  # The owners find out for themselves when they commit.
                 logger.debug("Could not keep leases: %s", error)
 
     def _check(self, kept: list[_Kept]) -> None:

@@ -1,26 +1,27 @@
 """The one task that runs an enactment, for as long as it holds the lease.
 
-Its loop is: step the machine, commit, act. Drivers are launched and callers are answered only after the
-commit. The machine runs ahead of the store, so when a batch is turned down, the machine is thrown away,
-loaded again, and given the same reports.
+Each turn steps the machine, commits, and acts. Drivers are launched and callers are answered only after
+the commit. The machine runs ahead of the store, so when a batch is turned down, the machine is thrown
+away, loaded again, and given the same reports.
 """
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from enactor.engine import mailbox
 from enactor.engine.driver import Program, Start
-from enactor.engine.errors import LeaseLost, StoreError
+from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError
 from enactor.engine.execution import Execution, check_same_start
 from enactor.engine.log.reading import Log
 from enactor.engine.machine import Input, Machine
-from enactor.engine.reports import Launch, Resume, Suspended
+from enactor.engine.reports import Launch, Resume
+from enactor.engine.runtime.callers import Caller, Callers
 from enactor.engine.runtime.children import Children
 from enactor.engine.runtime.crew import Crew
-from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.runtime.threads import in_thread
+from enactor.engine.runtime.subscriptions import Audience
+from enactor.engine.runtime.threads import in_thread, outlast
 from enactor.engine.store import Batch, Birth, Lease, Mail, Status, Verdict
 
 if TYPE_CHECKING:
@@ -29,202 +30,214 @@ if TYPE_CHECKING:
 PATIENCE_MS = 60_000
 """A timer this near is sat out, if no person is needed. A later one is left to the next resume."""
 
+LONGEST_SLEEP_SECONDS = 30
+"""The loop's clock stands still while a laptop sleeps, and due times do not."""
+
 
 class Owner:
-    def __init__(
-        self, runtime: "Runtime", enactment: str, program: Program, subscriptions: Sequence[Subscription]
-    ) -> None:
-        self.enactment, self.program = enactment, program
-        self._runtime, self._store, self._subscriptions = runtime, runtime.store, subscriptions
-        self.opened, self.closed = asyncio.Event(), asyncio.Event()
-        """Opened: its first step is committed, or it has closed without one."""
-        self.closing = False
-        self.waiters: dict[asyncio.Future[Status], bool] = {}
-        """Each with whether it stays through waits for people and timers."""
+    def __init__(self, runtime: "Runtime", enactment: str, program: Program, first: Caller) -> None:
+        self._runtime, self._store, self._enactment, self._program = runtime, runtime.store, enactment, program
         self._woken = asyncio.Event()
-        self._crew = Crew(program.drivers, subscriptions, self._woken.set)
-        self._children = Children(runtime, subscriptions, self._crew.hear)
-        self._lease: Lease | Birth | None = None
+        self._callers, self._audience = Callers(first), Audience(runtime.store, enactment)
+        self._audience.add(first.subscriptions)
+        self._crew = Crew(program.drivers, self._audience, self._woken.set)
+        self._children = Children(runtime, self._audience, self._crew.hear)
+        self._lease: Lease | None = None
         self._machine: Machine | None = None
-        self._mail, self._mail_due = Mail((), 0), False
-        self._resuming = self._stopping = False
-        self._stored: tuple[Status, int | None, int] | None = None
+        self._mail = Mail((), 0)
+        self._mail_due = self._resuming = self._stopping = False
+        self._status = Status.QUEUED
+        self._due_ms: int | None = None
+        self.task = runtime.loop.create_task(self._serve(first.start))
+        self.task.add_done_callback(self._close)
 
-    def wake(self) -> None:
+    def join(self, caller: Caller) -> None:
+        self._callers.newcomers.append(caller)
         self._woken.set()
 
-    def resume(self) -> None:
-        """Someone wants it to go on: look at the mail, and clear a failure or pause."""
-        self._resuming |= self._machine is not None and self._machine.state.stop is not None
-        self._alert()
+    async def leave(self, caller: Caller) -> None:
+        """The last to leave stops the enactment."""
+        self._callers.remove(caller)
+        self._woken.set()
+        if not self._callers:
+            self.stop()
+            await asyncio.wait([self.task])
 
     def stop(self) -> None:
         """Start nothing more, interrupt what is running, record what that leaves, and let go."""
-        self._stopping = self.closing = True
+        self._stopping = True
+        self._callers.admitted += self._callers.newcomers  # Or they would start it again at once.
+        self._callers.newcomers = []
         self._crew.stop()
         self._children.stop()
         self._woken.set()
 
-    async def serve(self, start: Start | None) -> None:
-        outcome: Status | BaseException
+    async def _serve(self, start: Start | None) -> None:
         try:
-            if start is None or not await self._create(start):
+            await self._runtime.courier.drain(self._enactment)  # A result on its way is not work cut off.
+            if not (start and await self._create(start)):
                 await self._claim(start)
-            while (status := await self._turn()) is None:
+            while self._lease:
                 await self._sleep()
-            outcome = status
-        except (Exception, asyncio.CancelledError) as error:
-            outcome = error
-        self.closing = True
-        try:
-            await self._let_go()
+                await self._turn(self._lease)
         finally:
-            self._runtime.forget(self)
-            self.opened.set()
-            self.closed.set()
-            self._answer(outcome, everyone=True)
+            await self._let_go()
 
     async def _create(self, start: Start) -> bool:
-        runtime = self._runtime
-        execution = Execution.create(self.enactment, self.program, start, runtime.clock())
-        self._machine = Machine(execution, self.program.drivers)
-        self._lease = Birth(self.enactment, runtime.name, runtime.lease_seconds, self.program.net.name, start.labels)
-        if await self._advance(self._machine, self._lease) is Verdict.EXISTS:
-            self._machine = self._lease = None
-        return self._machine is not None
+        runtime, program = self._runtime, self._program
+        machine = Machine(Execution.create(self._enactment, program, start, runtime.clock()), program.drivers)
+        birth = Birth(self._enactment, runtime.name, runtime.lease_seconds, program.net.name, start.labels)
+        if not await self._advance(machine, birth):
+            return False
+        self._machine = machine
+        return True
 
     async def _claim(self, start: Start | None) -> None:
         runtime = self._runtime
-        if start and start.strict:
-            await in_thread(partial(check_same_start, Log(self._store, self.enactment), self.program.net, start))
-        self._lease = await in_thread(partial(self._store.claim, self.enactment, runtime.name, runtime.lease_seconds))
-        runtime.keeper.keep(self._lease, 0, self._alert)
-        self._resuming = self._mail_due = True
+        await self._check(start)
+        try:
+            self._hold(
+                await in_thread(partial(self._store.claim, self._enactment, runtime.name, runtime.lease_seconds))
+            )
+        except Owned:
+            summary = await in_thread(partial(self._store.summary, self._enactment))
+            if not (summary and summary.status.ended):
+                raise
+            self._status = summary.status  # Its owner is only tidying up.
+        self._resuming = True
+        self._alert()
 
-    async def _turn(self) -> Status | None:
-        """Advance until there is nothing to do for now. Gives the status if the lease has been given up."""
-        while self._lease is not None and (self._woken.is_set() or self._machine is None):
-            self._woken.clear()
-            resuming, self._resuming = self._resuming, False
-            if self._machine is None or resuming:
-                self._machine = await in_thread(partial(self._load, list(self._crew.wanted)))
-            if self._mail_due:
-                self._mail_due, self._stored = False, None
-                self._mail = await in_thread(partial(self._store.mail, self.enactment))
-            if await self._advance(self._machine, self._lease, resuming) is Verdict.OVERRULED:
-                self._machine, self._mail_due = None, True
-                self._resuming |= resuming
-        return self._stored[0] if self._lease is None and self._stored else None
+    async def _check(self, start: Start | None) -> None:
+        if start and start.strict:
+            await in_thread(partial(check_same_start, Log(self._store, self._enactment), self._program.net, start))
+
+    async def _sleep(self) -> None:
+        timer = None
+        if self._due_ms is not None:
+            seconds = min(max(self._due_ms - self._runtime.clock(), 1) / 1000, LONGEST_SLEEP_SECONDS)
+            timer = self._runtime.loop.call_later(seconds, self._woken.set)
+        if self._stopping or not self.task.cancelling():
+            with contextlib.suppress(asyncio.CancelledError):
+                await self._woken.wait()
+        if timer:
+            timer.cancel()
+        if self.task.cancelling() and not self._stopping:  # The loop is closing.
+            self.stop()
+        self._woken.clear()
+
+    async def _turn(self, lease: Lease) -> None:
+        while self._callers.newcomers and not self._stopping:
+            await self._admit(self._callers.newcomers[0])
+        if self._machine is None:
+            self._machine = await in_thread(partial(self._load, list(self._crew.wanted)))
+        alerted, self._mail_due = self._mail_due, False
+        if alerted:
+            self._mail = await in_thread(partial(self._store.mail, self._enactment))
+            self._children.stir()
+        # An alert may mean that the lease is gone, and only a commit can tell.
+        if not await self._advance(self._machine, lease, always_commit=alerted):
+            self._machine = None
+            self._alert()
+
+    async def _admit(self, caller: Caller) -> None:
+        try:
+            await self._check(caller.start)
+        except EnactorError as error:
+            caller.tell(error)
+            self._callers.remove(caller)
+        if caller in self._callers.newcomers:
+            self._callers.newcomers.remove(caller)
+            self._callers.admitted.append(caller)
+            self._audience.add(caller.subscriptions)
+            self._mail_due = True
+            if self._machine and self._machine.state.stop:  # The net's code may have raised half-way through it.
+                self._machine, self._resuming = None, True
 
     def _load(self, in_flight: list[Launch]) -> Machine:
-        execution = Execution.load(Log(self._store, self.enactment), self.program, self._runtime.clock())
-        return Machine(execution, self.program.drivers, in_flight)
+        execution = Execution.load(Log(self._store, self._enactment), self._program, self._runtime.clock())
+        return Machine(execution, self._program.drivers, in_flight)
 
-    async def _advance(self, machine: Machine, lease: Lease | Birth, resuming: bool = False) -> Verdict:
-        now_ms, mail, reports = self._runtime.clock(), self._mail, list(self._crew.reports)
-        inputs: list[Input] = [*mail.commands, *reports, *([Resume()] if resuming else ())]
+    async def _advance(self, machine: Machine, lease: Lease | Birth, *, always_commit: bool = False) -> bool:
+        """Step, commit and act. False if the store turned the step down, and so nothing was done."""
+        now_ms, reports = self._runtime.clock(), list(self._crew.reports)
+        inputs: list[Input] = [*self._mail.commands, *reports, *([Resume()] if self._resuming else ())]
         launches, recalls = machine.step(now_ms, inputs, starting=not self._stopping)
-        for report in reports:
-            if isinstance(report, Suspended) and machine.journal.work(report.launch.workitem.work_key).child:
-                self._children.follow(report)
+        self._children.follow(reports)
         resting = not launches and self._is_resting(machine, now_ms)
         batch = self._batch(machine, lease, resting)
-        verdict = Verdict.WRITTEN
-        stored = batch.status, batch.due_ms, batch.mail_count
-        if batch.events or batch.release or batch.applied_mail or stored != self._stored:
-            was_closing, self.closing = self.closing, self.closing or batch.release
-            verdict, lease = await self._runtime.committer.commit(batch)
-            self.closing = was_closing or self._stopping or (batch.release and verdict is Verdict.WRITTEN)
-            if verdict is Verdict.FENCED:
-                raise LeaseLost(self.enactment)
-            if verdict in (Verdict.OVERRULED, Verdict.EXISTS):
-                return verdict
-            self._written(batch, verdict, lease)
-        self._stored, self._mail = stored, Mail((), mail.count)
+        changed = batch.events or batch.release or (batch.status, batch.due_ms) != (self._status, self._due_ms)
+        if (changed or always_commit) and not await self._commit(batch):
+            return False
+        self._resuming, self._mail = False, Mail((), self._mail.count)
         self._crew.committed(len(reports), launches, recalls)
         if self._stopping:
             self._crew.stop()
-        elif self._lease is not None:
-            self._children.tend(machine.state, mail.count, now_ms)
-        if resting and self._lease is not None and not self._woken.is_set():
-            self._answer(batch.status, everyone=False)
-        return verdict
+        if batch.cancels:
+            await self._tidy(batch)
+        if self._lease:
+            self._children.tend(machine.state, now_ms)
+            self._callers.opened()
+            if resting and not self._woken.is_set():
+                self._callers.rested(batch.status)
+        return True
 
     def _is_resting(self, machine: Machine, now_ms: int) -> bool:
-        if self._crew.active or self._children.active:
+        if self._crew.active or machine.journal.abandoned or self._children.busy(machine.state, now_ms):
             return False
-        if self._stopping:
-            return True
         soon = machine.timer_ms is not None and machine.timer_ms - now_ms <= PATIENCE_MS
-        if machine.retry_ms is not None or (soon and not machine.wants_people):
-            return False
-        return not self._children.wanting(machine.state, self._mail.count, now_ms)
+        return self._stopping or not (machine.retry_ms is not None or (soon and not machine.wants_people))
 
     def _batch(self, machine: Machine, lease: Lease | Birth, resting: bool) -> Batch:
-        status = machine.status
-        if not machine.state.stop and (self._children.active or (self._stopping and machine.has_children)):
-            status = Status.RUNNING
-        staying = any(self.waiters.values()) and not (self._stopping or machine.state.stop)
-        release = resting and not staying
-        status = Status.QUEUED if release and status is Status.RUNNING else status
-        batch = machine.journal.flush(lease, status, self._due_ms(machine))
-        batch.mail_count, batch.applied_mail, batch.release = (
-            self._mail.count,
-            bool(self._mail.commands),
-            release,
-        )
+        status, due_ms, halted = machine.status, None, machine.state.stop is not None
+        if not halted:
+            dues = (machine.timer_ms, machine.retry_ms, self._children.due_ms)
+            due_ms = min((due for due in dues if due is not None), default=None)
+            if status is Status.WAITING and not self._children.all_parked(machine.state):
+                status = Status.RUNNING
+        release = resting and (halted or self._stopping or not self._callers.staying)
+        batch = machine.journal.flush(lease, Status.QUEUED if release and status is Status.RUNNING else status, due_ms)
+        batch.mail_count, batch.applied_mail, batch.release = self._mail.count, bool(self._mail.commands), release
         return batch
 
-    def _written(self, batch: Batch, verdict: Verdict, lease: Lease | Birth) -> None:
-        self._lease = None if batch.release and verdict is Verdict.WRITTEN else lease
-        if isinstance(batch.lease, Birth) and isinstance(self._lease, Lease):
-            self._runtime.keeper.keep(self._lease, 0, self._alert)
+    async def _commit(self, batch: Batch) -> bool:
+        verdict, lease = await outlast(self._runtime.committer.commit(batch))
+        if verdict is Verdict.FENCED:
+            raise LeaseLost(self._enactment)
+        if isinstance(lease, Birth) or verdict is Verdict.OVERRULED:
+            return False
+        self._status, self._due_ms = batch.status, batch.due_ms
         if verdict is Verdict.MORE_MAIL:
             self._alert()
-        for subscription in self._subscriptions if batch.events else ():
-            subscription.publish(self._store, self.enactment, batch.events)
-        if self._lease is not None:
-            self.opened.set()
+        elif batch.release:
+            self._lease = None
+        elif self._lease is None:
+            self._hold(lease)
+        self._audience.publish(batch.events)
+        return True
 
-    def _due_ms(self, machine: Machine) -> int | None:
-        dues = (machine.timer_ms, machine.retry_ms, None if machine.state.stop else self._children.due_ms)
-        return min((due for due in dues if due is not None), default=None)
+    async def _tidy(self, batch: Batch) -> None:
+        """Close the logs of abandoned children that are parked. Those that run see to their own."""
+        for command in batch.cancels:
+            await in_thread(partial(mailbox.tidy, self._store, command.enactment))
+        self._woken.set()
 
-    async def _sleep(self) -> None:
-        due_ms = self._due_ms(self._machine) if self._machine else None
-        if due_ms is None:
-            await self._woken.wait()
-            return
-        # Never for long: the loop's clock stands still while a laptop sleeps, and the due time does not.
-        seconds = min(max(due_ms - self._runtime.clock(), 1) / 1000, 30)
-        timer = asyncio.get_running_loop().call_later(seconds, self._woken.set)
-        try:
-            await self._woken.wait()
-        finally:
-            timer.cancel()
+    def _hold(self, lease: Lease) -> None:
+        self._lease = lease
+        self._runtime.keeper.keep(lease, self._alert)
 
     def _alert(self) -> None:
         self._mail_due = True
         self._woken.set()
 
-    def _answer(self, outcome: Status | BaseException, *, everyone: bool) -> None:
-        for waiter, stays in list(self.waiters.items()):
-            if everyone or not stays:
-                del self.waiters[waiter]
-                if waiter.done():
-                    continue
-                if isinstance(outcome, Status):
-                    waiter.set_result(outcome)
-                elif isinstance(outcome, asyncio.CancelledError):
-                    waiter.cancel()
-                else:
-                    waiter.set_exception(outcome)
-
     async def _let_go(self) -> None:
-        self._runtime.keeper.drop(self.enactment)
+        self._runtime.keeper.drop(self._enactment)
         self._children.stop()
         self._crew.disband(self._runtime.courier.deliver)
-        if isinstance(self._lease, Lease):
+        if self._lease:
             with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
                 await in_thread(partial(self._store.release, self._lease))
-        await self._runtime.courier.drain(self.enactment)
+        await self._runtime.courier.drain(self._enactment)  # The process may be about to exit.
+
+    def _close(self, task: asyncio.Task[None]) -> None:
+        self._runtime.forget(self._enactment)
+        self._callers.closed(asyncio.CancelledError() if task.cancelled() else task.exception() or self._status)

@@ -13,6 +13,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -36,33 +37,38 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Give what `function` returns or raises, even if this task is cancelled meanwhile.
+    """Give what `function` returns or raises, even if this task is cancelled meanwhile."""
+    return await outlast(start_thread(function))
 
-    A second cancellation, such as a closing loop sends, does get through.
-    """
-    loop, context, done = asyncio.get_running_loop(), contextvars.copy_context(), asyncio.Event()
-    returned: list[T] = []
-    raised: list[BaseException] = []
 
-    def announce() -> None:
+async def outlast(future: asyncio.Future[T]) -> T:
+    """Await a future through a cancellation. A second one, such as a closing loop sends, does get through."""
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        return await asyncio.shield(future)
+
+
+def start_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    """Call a function in a thread. Cancelling the future, or closing its loop, leaves the thread to finish."""
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def announce(settle: Callable[[Any], None], outcome: object) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is listening.
-            loop.call_soon_threadsafe(done.set)
+            loop.call_soon_threadsafe(lambda: None if future.done() else settle(outcome))
 
     def job() -> Callable[[], None]:
         try:
-            returned.append(context.run(function))
+            return partial(announce, future.set_result, context.run(function))
+        except StopIteration as error:  # A future cannot carry one.
+            wrapped = RuntimeError("the function raised StopIteration").with_traceback(error.__traceback__)
+            return partial(announce, future.set_exception, wrapped)
         except BaseException as error:
-            raised.append(error)
-        return announce
+            return partial(announce, future.set_exception, error)
 
     _submit(job)
-    try:
-        await done.wait()
-    except asyncio.CancelledError:
-        await done.wait()
-    if raised:
-        raise raised[0]
-    return returned[0]
+    return future
 
 
 def _submit(job: _Job) -> None:
