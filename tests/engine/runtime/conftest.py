@@ -1,0 +1,73 @@
+import gc
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from enactor import connect
+from enactor.engine import mailbox
+from enactor.engine.runtime import flight, owner
+from tests.support.staging import PATIENCE_SECONDS, Latch, Processes, Tally
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "store.db"
+
+
+@pytest.fixture
+def db(path):
+    database = connect(path)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def latch():
+    latch = Latch()
+    yield latch
+    latch.open()
+
+
+@pytest.fixture
+def tally(tmp_path):
+    return Tally(tmp_path / "tally")
+
+
+@pytest.fixture
+def processes():
+    processes = Processes()
+    yield processes
+    processes.close()
+
+
+@pytest.fixture
+def skip(monkeypatch):
+    """`skip(duration)` moves the engine's clock on. Sleeping owners notice."""
+    skipped_ns = 0
+
+    def skip(duration):
+        nonlocal skipped_ns
+        skipped_ns += int(duration.total_seconds() * 1e9)
+
+    monkeypatch.setattr(mailbox, "time", SimpleNamespace(time_ns=lambda: time.time_ns() + skipped_ns))
+    monkeypatch.setattr(owner, "LONGEST_SLEEP_SECONDS", 0.01)
+    return skip
+
+
+@pytest.fixture(autouse=True)
+def long_grace(monkeypatch):
+    """A driver that stops when asked is never taken to be stuck, however slow the machine."""
+    monkeypatch.setattr(flight, "GRACE_SECONDS", PATIENCE_SECONDS)
+
+
+@pytest.fixture
+def no_grace(long_grace, monkeypatch):
+    monkeypatch.setattr(flight, "GRACE_SECONDS", 0)
+
+
+@pytest.fixture(autouse=True)
+def nothing_escapes_to_the_loop(caplog):
+    yield
+    gc.collect(1)
+    assert [record.getMessage() for record in caplog.get_records("call") if record.name == "asyncio"] == []

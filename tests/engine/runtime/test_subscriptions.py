@@ -1,0 +1,147 @@
+"""Subscribers hear of everything, in order, once it is committed, and can harm nothing."""
+
+import asyncio
+import threading
+
+import pytest
+
+import enactor.run
+from enactor import BadInput
+from tests.support.jobs import done, jobs, kinds, offer, request
+from tests.support.staging import before_commit, has, until
+
+
+def listening(net, *wanted):
+    heard = []
+    net.on(*wanted)(heard.append)
+    return heard
+
+
+def test_a_hook_hears_the_whole_history_in_order(db):
+    net = jobs(db, lambda job: job, todo=list("abcdef"))
+    heard, run = listening(net), net.run()
+    until(lambda: heard and heard[-1].kind == "ended")
+    assert heard == list(run.history())
+
+
+def test_a_hook_hears_only_its_kinds(db):
+    net = jobs(db, lambda: 1 / 0)
+    heard = listening(net, "created", "failed")
+    net.run()
+    until(lambda: len(heard) == 2)
+    assert [entry.kind for entry in heard] == ["created", "failed"]
+
+
+def test_an_unknown_kind_is_refused(db):
+    with pytest.raises(BadInput, match="no event kind 'fried'"):
+        listening(jobs(db), "fried")
+
+
+def test_nobody_hears_of_a_step_that_was_never_committed(db):
+    run, net = request(db).run(), request(db)
+    heard, seen = listening(net), len(kinds(run))
+    before_commit(db, has("started"), offer(run, "manager").approve)
+    net.resume(run.id, drivers={"clerk": lambda: "settled"})
+    until(lambda: heard and heard[-1].kind == "ended")
+    assert heard == list(run.history(seen))
+    assert "started" not in [entry.kind for entry in heard]
+
+
+def test_a_stuck_hook_delays_neither_the_run_nor_other_hooks_and_misses_nothing(db, latch, monkeypatch):
+    monkeypatch.setattr(enactor.run, "DRAIN_SECONDS", 0)
+    net = jobs(db, lambda job: job, todo=list("abc"))
+    net.on()(latch)
+    other, run = listening(net, "ended"), net.run()
+    until(lambda: other and latch.calls)
+    assert (run.status, len(latch.calls)) == ("finished", 1)
+    latch.open()
+    until(lambda: latch.calls == list(run.history()))
+
+
+@pytest.mark.parametrize("error", [ValueError, SystemExit])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_hook_that_raises_is_logged_and_goes_on_hearing(db, caplog, error, is_async):
+    def hook(entry):
+        raise error(entry.kind)
+
+    async def async_hook(entry):
+        hook(entry)
+
+    net = jobs(db, lambda job: job)
+    net.on()(async_hook if is_async else hook)
+    run = net.run()
+    until(lambda: len(caplog.records) == len(kinds(run)))
+    assert ([str(record.exc_info[1]) for record in caplog.records], done(run)) == (kinds(run), ["a"])
+
+
+async def test_an_async_hook_runs_on_the_runs_loop_one_notice_at_a_time(db):
+    net, queue = jobs(db, lambda job: job), asyncio.Queue()
+
+    @net.on()
+    async def hook(entry):
+        await asyncio.sleep(0.01 if entry.kind == "created" else 0)
+        queue.put_nowait((entry.kind, asyncio.get_running_loop()))
+
+    expected = [(kind, asyncio.get_running_loop()) for kind in kinds(await net.run_async())]
+    assert [await queue.get() for _ in expected] == expected
+
+
+def test_an_async_hook_outlives_a_loop_that_closes_under_it(db, monkeypatch):
+    monkeypatch.setattr(enactor.run, "DRAIN_SECONDS", 0)
+    net, heard, began = jobs(db, lambda job: job), [], threading.Event()
+
+    @net.on()
+    async def hook(entry):
+        heard.append(entry.kind)
+        if entry.kind == "created":
+            began.set()
+            await asyncio.Event().wait()
+
+    async def main():
+        run = await net.run_async()
+        await asyncio.to_thread(began.wait)
+        return run
+
+    run = asyncio.run(main())
+    until(lambda: heard == kinds(run))
+
+
+def test_previews_come_in_order_among_the_events_and_are_not_stored(db):
+    def worker(workitem):
+        for piece in ("he", "llo"):
+            workitem.preview("text", piece)
+        return "x"
+
+    net = jobs(db, worker)
+    heard, run = listening(net, "started", "preview", "fired"), net.run()
+    until(lambda: len(heard) == 4)
+    assert [getattr(notice, "text", notice.kind) for notice in heard] == ["started", "he", "llo", "fired"]
+    assert "llo" not in repr(list(run.history()))
+
+
+def test_a_handle_that_joins_a_live_run_hears_of_it_and_no_hook_hears_twice(db):
+    net = jobs(db)
+    hooked, joined = listening(net, "fired", "ended"), []
+    handle = net.get(net.start(stay=True).id)
+    handle.subscribe(joined.append, "fired", "ended")
+    handle.wait().waiting[0].complete({"result": "x"})
+    until(lambda: all(heard and heard[-1].kind == "ended" for heard in (hooked, joined)))
+    assert [entry.kind for entry in hooked] == [entry.kind for entry in joined] == ["fired", "ended"]
+
+
+def test_a_parents_hooks_hear_of_its_children(db):
+    net = jobs(db, lambda: jobs(db, lambda: "x").child(result=lambda marking: "y"), read_only=True)
+    heard = listening(net, "ended")
+    net.run(id="top")
+    until(lambda: len(heard) == 2)
+    assert [entry.enactment.count("/") for entry in heard] == [1, 0]
+
+
+def test_a_closed_subscription_hears_no_more(db):
+    run, closed, still_open = jobs(db).run(), [], []
+    run.subscribe(closed.append).close()
+    run.subscribe(still_open.append, "ended")
+    run.waiting[0].complete({"result": "x"})
+    run.wait()
+    until(lambda: still_open)
+    assert closed == []

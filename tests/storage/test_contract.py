@@ -1,0 +1,327 @@
+"""What every store promises. A new back end joins by adding a parameter to `location`."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+from sqlalchemy import event
+from sqlalchemy.dialects import postgresql
+
+from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownId
+from enactor.engine.log.events import Event
+from enactor.engine.store import IN_DOUBT, Batch, Birth, Command, Offer, Status, StoreClosed, Verb, Verdict
+from enactor.engine.structure import structure_of
+from enactor.storage import store as sql_store
+from enactor.storage.store import SqlStore
+from tests.support.jobs import jobs
+
+ANN, BOB = "1 ann elsewhere", "2 bob elsewhere"
+STRUCTURE = structure_of(jobs(None))
+
+
+class Clock:
+    now_ms = 1000
+
+    def __call__(self):
+        return self.now_ms
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture(params=["file", "memory"])
+def location(request, path):
+    return path if request.param == "file" else ":memory:"
+
+
+@pytest.fixture
+def store(location, clock):
+    """Each statement that a test makes it run must also compile for PostgreSQL."""
+    store, dialect = SqlStore(location, clock=clock), postgresql.dialect()
+
+    @event.listens_for(store.database._connection, "before_execute")
+    def is_portable(connection, statement, many, parameters, options):
+        statement.compile(dialect=dialect, column_keys=list(many[0] if many else parameters))
+
+    yield store
+    store.close()
+
+
+def happening(seq, *values):
+    return Event(seq, "fired", 1000 + seq, "engine", "{}", list(values) or (), bytes([seq % 256]) * 32)
+
+
+def birth(id, *, labels=None, status=Status.WAITING, **rest):
+    return Batch(Birth(id, ANN, 10, "jobs", labels or {}), [happening(1)], status, structure=STRUCTURE, **rest)
+
+
+def bear(store, id, **rest):
+    verdict, lease = store.commit([birth(id, **rest)])[0]
+    assert verdict is Verdict.WRITTEN
+    return lease
+
+
+def write(store, lease, *events, status=Status.WAITING, **rest):
+    return store.commit([Batch(lease, events, status, **rest)])[0].verdict
+
+
+def offering(id, enactment="one", *, took=("1.0",), **rest):
+    offer = Offer(id, enactment, f"{id}|role", 1, "role", False, None, list(took), list(took), {"t": {}}, None, 1000)
+    return replace(offer, **rest)
+
+
+def decision(offer, by="ann"):
+    return Command(Verb.COMPLETE, offer.enactment, by, 1000, offer.id, offer.work, offer.attempt, "t", {"x": [1]})
+
+
+def ids(found):
+    return [each.id for each in found]
+
+
+def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
+    monkeypatch.setattr(sql_store, "PAGE_CHARS", 1000)
+    events = [happening(seq, '"a,\\nb"', f'{{"é😀":[{seq}]}}') for seq in range(2, 700)]
+    write(store, bear(store, "one"), *events)
+    bear(store, "other")
+    assert list(store.events("one")) == [happening(1), *events]
+    assert list(store.events("one", 10, 12)) == events[9:11]
+    assert store.values("one", 1, 2) == {1: (), 2: events[0].values}
+    assert list(store.events("nobody")) == []
+
+
+def test_a_transaction_is_written_whole_or_not_at_all(store):
+    lease = bear(store, "one")
+    with pytest.raises(StoreError):
+        store.commit([birth("two"), Batch(lease, [happening(2), happening(1)], Status.FINISHED)])
+    assert [(each.id, each.seq, each.status) for each in store.summaries()] == [("one", 1, "waiting")]
+    assert len(list(store.events("one"))) == 1
+
+
+def test_an_id_is_born_once_even_within_one_transaction(store):
+    verdicts = [receipt.verdict for receipt in store.commit([birth("one"), birth("one"), birth("two")])]
+    assert verdicts == [Verdict.WRITTEN, Verdict.EXISTS, Verdict.WRITTEN]
+
+
+def test_a_structure_is_kept_by_its_fingerprint(store):
+    bear(store, "one")
+    assert store.structure(store.summary("one").fingerprint) == STRUCTURE.data
+    with pytest.raises(DamagedLog):
+        store.structure("unknown")
+
+
+def test_a_snapshot_replaces_the_one_before(store):
+    lease = bear(store, "one")
+    assert store.snapshot("one") is None
+    for seq in (2, 3):
+        write(store, lease, happening(seq), snapshot=(seq, f"state {seq}", b"digest"))
+    assert store.snapshot("one") == ("state 3", b"digest")
+
+
+def test_a_lease_is_exclusive_until_it_runs_out_and_renewal_extends_it(store, clock):
+    lease = bear(store, "one")
+    clock.now_ms += 9000
+    store.renew([lease], 10)
+    clock.now_ms += 9999
+    with pytest.raises(Owned, match="process 1 on elsewhere"):
+        store.claim("one", BOB, 10)
+    clock.now_ms += 1
+    assert store.claim("one", BOB, 10).epoch == lease.epoch + 1
+
+
+def test_a_stale_lease_can_neither_write_nor_renew_nor_release(store, clock):
+    stale = bear(store, "one")
+    clock.now_ms += 10_000
+    store.claim("one", BOB, 10)
+    assert write(store, stale, happening(2), status=Status.FINISHED) is Verdict.FENCED
+    store.release(stale)
+    store.renew([stale], 3600)
+    assert (store.mail_counts(ANN), store.mail_counts(BOB), store.summary("one").seq) == ({}, {"one": 0}, 1)
+    clock.now_ms += 10_000
+    assert store.claim("one", ANN, 10).owner == ANN
+
+
+def test_of_rival_claims_exactly_one_succeeds(store):
+    bear(store, "one", release=True)
+    barrier = threading.Barrier(6)
+
+    def claim(number):
+        barrier.wait()
+        return store.claim("one", f"{number} rival elsewhere", 10)
+
+    with ThreadPoolExecutor(6) as pool:
+        errors = [type(future.exception()) for future in [pool.submit(claim, number) for number in range(6)]]
+    assert (errors.count(type(None)), errors.count(Owned)) == (1, 5)
+
+
+def test_running_is_shown_as_queued_once_the_lease_is_gone(store, clock):
+    bear(store, "one", status=Status.RUNNING)
+    assert (ids(store.summaries(status=Status.RUNNING)), store.summaries(status=Status.QUEUED)) == (["one"], [])
+    clock.now_ms += 10_000
+    assert (store.summaries(status=Status.RUNNING), ids(store.summaries(status=Status.QUEUED))) == ([], ["one"])
+
+
+def test_enactments_are_listed_newest_first_by_label_status_and_family(store):
+    bear(store, "a", labels={"tenant": "x", "ticket": "1"})
+    bear(store, "a/1", labels={"tenant": "x"}, status=Status.FAILED)
+    bear(store, "ab", labels={"tenant": "y%", "ticket": "1"})
+    assert (ids(store.summaries()), ids(store.summaries(limit=1))) == (["ab", "a/1", "a"], ["ab"])
+    assert ids(store.summaries(labels={"tenant": "x"})) == ["a/1", "a"]
+    assert ids(store.summaries(labels={"tenant": "x", "ticket": "1"})) == ["a"]
+    assert store.summaries(labels={"tenant": "%"}) == store.summaries(labels={"tenant": "\ud800"}) == []
+    assert ids(store.summaries(status=Status.FAILED)) == ids(store.summaries(under="a")) == ["a/1"]
+    assert store.summary("ab").labels == {"tenant": "y%", "ticket": "1"}
+
+
+ODD_IDS = ["100%", "1000", "a_b", "axb", "Case", "case", "it's", "back\\slash", "é😀", "run", "run-2", "top", "top/kid"]
+
+
+def test_a_prefix_is_taken_literally(store):
+    store.commit([birth(id) for id in ODD_IDS])
+    meant = {"100%": "100%", "a_": "a_b", "C": "Case", "it'": "it's", "back\\": "back\\slash", "é": "é😀"}
+    meant |= {"run": "run", "run-": "run-2", "to": "top", "top/": "top/kid"}
+    assert {prefix: store.find_enactment(prefix) for prefix in meant} == meant
+    for prefix in ["", "%", "_", "1%", "CASE", "\0", "\ud800", "\U0010ffff"]:
+        with pytest.raises(UnknownId, match="There is no enactment"):
+            store.find_enactment(prefix)
+    with pytest.raises(UnknownId, match=r"Several .* 100%, 1000"):
+        store.find_enactment("10")
+
+
+def test_offers_are_listed_oldest_first_by_family_and_apart_from_standing_ones(store):
+    newer, first, second = offering("c", since_ms=2000), offering("b1", "one/kid"), offering("a1", "one/kid")
+    standing, other = offering("s", standing=True), offering("b2", "one-more", since_ms=3000)
+    bear(store, "one", opened=[newer, standing])
+    bear(store, "one/kid", opened=[first, second])
+    bear(store, "one-more", opened=[other])
+    assert (store.offers(), store.offers(limit=1)) == ([first, second, newer, other], [first])
+    assert (store.offers("one"), store.offers("one", standing=True)) == ([first, second, newer], [standing])
+    assert store.find_offer("a") == second
+    with pytest.raises(UnknownId, match="Several"):
+        store.find_offer("b")
+
+
+def test_an_offer_is_revised_in_place_and_stays_closed(store):
+    lease = bear(store, "one", opened=[offering("a")])
+    write(store, lease, opened=[offering("a", deadline_ms=5000, since_ms=2000)])
+    assert store.offers() == [offering("a", deadline_ms=5000)]
+    write(store, lease, closed=["a"])
+    with pytest.raises(Stale, match="withdrawn"):
+        store.post(decision(offering("a")))
+    assert (store.offers(), store.mail("one")) == ([], ([], 0))
+
+
+def test_posting_claims_the_offer_queues_the_enactment_and_rings_the_bell(store):
+    offer, bell = offering("a"), threading.Event()
+    lease = bear(store, "one", opened=[offer], release=True)
+    store.watch(bell)
+    store.post(decision(offer))
+    assert (store.offers(), store.summary("one").status, bell.is_set()) == ([], "queued", True)
+    assert store.mail("one") == ([decision(offer)], 1)
+    assert write(store, lease, closed=["a"], mail_count=1, applied_mail=True) is Verdict.WRITTEN
+    assert store.mail("one") == ([], 1)
+    with pytest.raises(Stale, match="decided by ann"):
+        store.post(decision(offer, "bob"))
+
+
+def test_a_promise_shuts_out_only_the_offers_that_need_its_tokens(store):
+    reader = offering("reader", took=["1.1"], needs=["1.0", "1.1"])
+    winner, taker, apart = offering("winner"), offering("taker"), offering("apart", took=["1.2"])
+    bear(store, "one", opened=[winner, taker, reader, apart])
+    store.post(decision(winner))
+    for loser in (taker, reader):
+        with pytest.raises(Stale, match="ann decided first"):
+            store.post(decision(loser))
+    store.post(decision(apart))
+    assert [command.workitem for command in store.mail("one").commands] == ["winner", "apart"]
+
+
+def test_a_deadline_is_judged_by_the_stores_clock(store, clock):
+    early, late = offering("early", deadline_ms=2000), offering("late", took=["1.1"], deadline_ms=2000)
+    bear(store, "one", opened=[early, late])
+    clock.now_ms = 1999
+    store.post(decision(early))
+    clock.now_ms = 2000
+    with pytest.raises(Stale, match="deadline passed"):
+        store.post(decision(late))
+
+
+@pytest.mark.parametrize(
+    ("command", "change"),
+    [
+        (decision(offering("a")), {"closed": ["a"]}),
+        (decision(offering("a")), {"opened": [offering("a", options={"other": {}})]}),
+        (Command(Verb.CANCEL, "one", "ann", 1000), {}),
+        (Command(Verb.DELIVER, "one", "tool", 1000, work="w"), {"opened": [offering("b", kind=IN_DOUBT)]}),
+    ],
+)
+def test_a_batch_that_would_undo_unread_mail_is_overruled(store, command, change):
+    lease = bear(store, "one", opened=[offering("a")])
+    store.post(command)
+    assert write(store, lease, happening(2), **change) is Verdict.OVERRULED
+    assert store.summary("one").seq == 1
+
+
+def test_a_batch_beside_unread_mail_is_written_but_keeps_the_lease_and_the_run_queued(store, clock):
+    lease = bear(store, "one", opened=[offering("a")])
+    store.post(decision(offering("a")))
+    assert write(store, lease, happening(2), release=True) is Verdict.MORE_MAIL
+    clock.now_ms += 10_000
+    assert (store.mail_counts(ANN), store.summary("one").seq, store.summary("one").status) == ({"one": 1}, 2, "queued")
+
+
+def test_a_late_result_claims_only_the_doubt_about_its_own_attempt(store):
+    bear(store, "one", opened=[offering("a", kind=IN_DOUBT, work="w", attempt=4, started_as=3)])
+    store.post(Command(Verb.DELIVER, "one", "tool", 1000, work="w", attempt=1))
+    assert ids(store.offers()) == ["a"]
+    store.post(Command(Verb.DELIVER, "one", "tool", 1000, work="w", attempt=3))
+    assert store.offers() == []
+
+
+def test_a_cancel_reaches_living_descendants_wakes_ancestors_and_bars_new_children(store):
+    for id in ("top", "top/a", "top/a/x", "top/ab"):
+        bear(store, id, release=True)
+    bear(store, "top/a/over", status=Status.FINISHED)
+    store.post(Command(Verb.CANCEL, "top/a", "ann", 1000))
+    assert [each.status for each in store.summaries()] == ["finished", "waiting", "cancelled", "cancelled", "queued"]
+    assert store.commit([birth("top/a/new")])[0].verdict is Verdict.FENCED
+    with pytest.raises(Stale, match="ended already"):
+        store.post(Command(Verb.CANCEL, "top/a", "ann", 1000))
+
+
+def test_a_batch_cancels_the_children_that_it_abandons(store):
+    lease = bear(store, "top")
+    bear(store, "top/kid", opened=[offering("a", "top/kid")])
+    cancels = [Command(Verb.CANCEL, id, "engine", 1000) for id in ("top/kid", "top/unborn")]
+    write(store, lease, happening(2), status=Status.FINISHED, cancels=cancels)
+    assert (store.summary("top/kid").status, store.offers()) == ("cancelled", [])
+
+
+def test_an_unknown_enactment_is_named_as_such(store):
+    assert store.summary("nobody") is None
+    for ask in (store.mail, lambda id: store.claim(id, ANN, 10), lambda id: store.post(decision(offering("a", id)))):
+        with pytest.raises(UnknownId, match="nobody"):
+            ask("nobody")
+
+
+def test_ctrl_c_in_the_middle_of_a_query_leaves_the_store_usable(store):
+    bear(store, "one")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    for action in (store.summaries, lambda: bear(store, "two")):
+        event.listen(store.database._engine, "do_execute", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            action()
+        event.remove(store.database._engine, "do_execute", interrupt)
+    bear(store, "three")
+    assert ids(store.summaries()) == ["three", "one"]
+
+
+def test_a_closed_store_says_so(store):
+    store.close()
+    with pytest.raises(StoreClosed):
+        store.summaries()

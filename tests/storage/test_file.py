@@ -1,0 +1,106 @@
+"""The SQLite file: how it is made, and which files are refused."""
+
+import json
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+
+from enactor import BadInput, StoreError, connect
+from enactor.storage.database import Database, locate
+from tests.support.jobs import jobs
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def files(folder):
+    return {each.name: (each.read_bytes(), each.stat().st_mode) for each in folder.iterdir()}
+
+
+@pytest.mark.parametrize("touched", [False, True])
+def test_only_its_owner_can_read_the_file_and_its_side_files(path, touched):
+    if touched:
+        path.touch(0o644)
+    with closing(connect(path)) as db:
+        jobs(db).run()
+        modes = {each.name: stat.S_IMODE(each.stat().st_mode) for each in path.parent.iterdir()}
+    assert modes == {"store.db": 0o600, "store.db-wal": 0o600, "store.db-shm": 0o600}
+
+
+@pytest.mark.parametrize(("options", "synchronous"), [({}, 2), ({"durability": "normal"}, 1)])
+def test_every_connection_uses_wal_and_syncs_fully_unless_told_otherwise(path, options, synchronous):
+    for _ in ("made", "reopened"):
+        with closing(Database(str(path), **options)) as database:
+            found = [database._raw.execute(f"PRAGMA {each}").fetchone()[0] for each in ("journal_mode", "synchronous")]
+        assert found == ["wal", synchronous]
+
+
+def _create_and_run(number, barrier, path):
+    barrier.wait()
+    assert jobs(path, lambda job: job).run(id=str(number)).status == "finished"
+
+
+def test_many_processes_can_create_one_store_at_once(tmp_path, processes):
+    path = tmp_path / "new" / "store.db"
+    processes.together(6, _create_and_run, path)
+    assert sql(path, "SELECT id FROM enactments ORDER BY id") == [(each,) for each in "012345"]
+    assert sql(path, "SELECT * FROM enactor_version") == [("1",)]
+
+
+def from_the_future(path):
+    connect(path).close()
+    sql(path, "UPDATE enactor_version SET version_num = '99'")
+
+
+@pytest.mark.parametrize(
+    ("make", "complaint"),
+    [
+        (lambda path: path.write_text("Dear diary,\n" * 100), "nor any SQLite file"),
+        (lambda path: path.write_text("x"), "nor any SQLite file"),
+        (lambda path: sql(path, "CREATE TABLE events (name)"), "not an Enactor store"),
+        (from_the_future, "format 99, from a newer Enactor"),
+    ],
+)
+def test_a_file_that_is_not_ours_to_write_is_refused_and_left_untouched(path, make, complaint):
+    make(path)
+    before = files(path.parent)
+    with pytest.raises(BadInput, match=complaint):
+        connect(path)
+    assert files(path.parent) == before
+
+
+def test_a_truncated_store_is_called_damaged(path):
+    connect(path).close()
+    path.write_bytes(path.read_bytes()[:20_000])
+    with pytest.raises(StoreError, match="damaged"):
+        connect(path).runs()
+
+
+def test_a_place_that_cannot_hold_a_store_is_refused_and_nothing_is_made(tmp_path, path):
+    with pytest.raises(BadInput, match="is a folder"):
+        connect(tmp_path)
+    with pytest.raises(BadInput, match="There is no store"):
+        connect(path, create=False)
+    assert files(tmp_path) == {}
+    path.write_text("in the way")
+    with pytest.raises(StoreError, match="cannot be made"):
+        connect(path / "below.db")
+
+
+def test_a_location_is_a_path_or_an_sqlite_url(path):
+    assert locate(path) == locate(f"sqlite:///{path}") == str(path.resolve())
+    assert locate("sqlite://") == locate(":memory:") == ":memory:"
+    for bad in ("", "a\0b", "mysql://somewhere/db"):
+        with pytest.raises(BadInput):
+            locate(bad)
+
+
+def test_values_are_json_that_plain_sql_can_read(path):
+    with closing(connect(path)) as db:
+        jobs(db, lambda: "the result").run()
+    assert sql(path, "SELECT value FROM events, json_each(payload) WHERE kind = 'fired'") == [("the result",)]
+    assert all(isinstance(json.loads(body), dict) for (body,) in sql(path, "SELECT body FROM events"))
