@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from enactor.agent import Agent
     from enactor.database import Database, connect
     from enactor.drivers.models.model import ModelError
+    from enactor.drivers.models.race import fallback, race
     from enactor.drivers.models.registry import model
     from enactor.drivers.models.scripted import Reply, Scripted, call
     from enactor.drivers.tools.tool import ToolContext, ToolError, tool
@@ -30,6 +31,7 @@ _HOMES = {
     "agent": "Agent",
     "database": "Database connect",
     "drivers.models.model": "ModelError",
+    "drivers.models.race": "fallback race",
     "drivers.models.registry": "model",
     "drivers.models.scripted": "Reply Scripted call",
     "drivers.tools.tool": "ToolContext ToolError tool",
@@ -80,12 +82,14 @@ __all__ = [
     "connect",
     "const",
     "exactly",
+    "fallback",
     "free",
     "inhibit",
     "many",
     "model",
     "one_of",
     "optional",
+    "race",
     "read",
     "take",
     "take_all",

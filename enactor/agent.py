@@ -5,39 +5,48 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, get_args
 
-from enactor.database import Db
-from enactor.drivers.models import registry
+from enactor.database import Database, Db
+from enactor.drivers.models.answers import AnswerType
+from enactor.drivers.models.budget import MAX_STEPS, Budget
 from enactor.drivers.models.driver import ModelDriver
-from enactor.drivers.models.model import Model
+from enactor.drivers.models.model import Model, Request
+from enactor.drivers.models.race import Race, race
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
-from enactor.engine.driver import Program, Start
+from enactor.engine.driver import Child, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.seq import Seq
 from enactor.engine.structure import structure_of
-from enactor.nets.agents import NetName, agent_net
+from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
-from enactor.run import Prompt, Run, user_message
+from enactor.nets.steering import SLOTS
+from enactor.run import Prompt, Run, answer_in, user_message
 from enactor.runnable import Runnable, checked_labels
 
-MAX_STEPS = 40
+MAX_SLOTS = 100
 
 
 class Agent(Runnable):
     """A model with tools, run durably.
 
     Args:
-        model: `PROVIDER:NAME`, or a model object. By default AGENT_MODEL, on Ollama.
+        model: `PROVIDER:NAME`, a model object, or a `race` of them. By default AGENT_MODEL, on Ollama.
         tools: Made with `@tool`. A plain function counts as a tool that is neither risky nor retry-safe.
         system: The system prompt.
-        net: `gate` holds each risky call for approval. `react` has no gate.
+        output: The type of the final answer. An invalid one goes back to the model.
+        net: `gate` holds each risky call for approval, `plan` has each reply's calls reviewed, `plan+gate`
+            does both, and `react` neither.
         conversation: An answer ends only the turn, and `run.send` starts the next.
-        allow_risky: Let a net without a gate run risky tools. The waiver is recorded.
+        planning: Give the model a scratchpad and a to-do list, and by default a system prompt on their use.
+        allow_risky: Let `react` run risky tools. The waiver is recorded.
         approval_deadline: How long an approval waits, if not for ever.
         on_deadline: What then happens to the call.
+        steering_slots: How many messages can be queued for it at once.
         max_steps: The run pauses after so many model steps on one prompt.
+        max_tokens: Or after so many tokens, in and out.
+        max_seconds: Or so long after the prompt.
         retries: Further attempts after a model's passing fault, such as a 429.
         deps: Handed to tools as `context.deps`, and never stored.
         db: The store; see `connect`.
@@ -45,16 +54,21 @@ class Agent(Runnable):
 
     def __init__(
         self,
-        model: str | Model | None = None,
+        model: str | Model | Race | None = None,
         *,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         system: str | None = None,
+        output: Any = None,
         net: NetName = "gate",
         conversation: bool = False,
+        planning: bool = False,
         allow_risky: bool = False,
         approval_deadline: timedelta | None = None,
         on_deadline: Verdict = "deny",
+        steering_slots: int = SLOTS,
         max_steps: int = MAX_STEPS,
+        max_tokens: int | None = None,
+        max_seconds: float | None = None,
         retries: int = 3,
         deps: Any = None,
         db: Db = None,
@@ -62,33 +76,38 @@ class Agent(Runnable):
         super().__init__(db)
         _require(net in get_args(NetName), f"net is one of {', '.join(get_args(NetName))}, not {net!r}")
         _require(on_deadline in get_args(Verdict), f"on_deadline is 'approve' or 'deny', not {on_deadline!r}")
-        _require(isinstance(max_steps, int) and max_steps > 0, f"max_steps must be 1 or more, not {max_steps!r}")
         _require(isinstance(approval_deadline, timedelta | None), "approval_deadline must be a timedelta")
-        _require(net == "gate" or approval_deadline is None, "approval_deadline needs a gate")
-        _require(net != "gate" or not allow_risky, "allow_risky is for net='react': a gate always asks")
-        self.model = registry.model(model) if model is None or isinstance(model, str) else model
-        self._toolbox = Toolbox(
-            (each if isinstance(each, Tool) else tool(each) for each in tools), deps=deps, allow_risky=allow_risky
-        )
-        risky = [name for name, each in self._toolbox.tools.items() if each.may_be_risky]
         _require(
-            net != "react" or allow_risky or not risky,
-            f"net 'react' has no gate for {', '.join(risky)}. Use net='gate', or waive it with allow_risky=True",
+            steering_slots in range(conversation, MAX_SLOTS + 1),
+            f"steering_slots is 0 to {MAX_SLOTS}, and a conversation needs one",
         )
         lapse = None if approval_deadline is None else on_deadline
+        self._shape = shape = Shape(net, conversation, steering_slots, planning, output is not None, lapse)
+        _require(shape.gated or approval_deadline is None, "approval_deadline needs a gate")
+        _require(net == "react" or not allow_risky, "allow_risky is for net='react': the others always ask")
         self._constants = {} if approval_deadline is None else {DEADLINE: approval_deadline.total_seconds()}
-        thinker = ModelDriver(self.model, self._toolbox, system=system, max_steps=max_steps, retries=retries)
+
+        declared = [each if isinstance(each, Tool) else tool(each) for each in tools]
+        risky = ", ".join(each.name for each in declared if each.may_be_risky)
+        waiver = "Use net='gate', or waive it with allow_risky=True"
+        _require(net != "react" or allow_risky or not risky, f"net 'react' has no gate for {risky}. {waiver}")
+        self._toolbox = Toolbox(declared, deps=deps, ungated=allow_risky or net == "plan")
+
+        self.model = models = model if isinstance(model, Race) else race(model)
+        self._answer_type = None if output in (None, str) else AnswerType(output)
+        request, budget = self._request(system), Budget(max_steps, max_tokens, max_seconds)
+        thinker = ModelDriver(models, self._toolbox, request, budget, retries=retries, answer_type=self._answer_type)
         self._settings: dict[str, Any] = {
-            "agent": {"net": net, "conversation": conversation, "allow_risky": allow_risky, "max_steps": max_steps},
-            "models": [self.model.settings()],
-            "system": system,
-            "tools": [asdict(spec) for spec in self._toolbox.specs],
+            "agent": {**asdict(shape), **asdict(budget), "allow_risky": allow_risky},
+            "models": [each.settings() for each in models.models],
+            "system": request.system,
+            "tools": [asdict(spec) for spec in request.tools],
         }
-        self._program = Program(
-            agent_net(net, conversation=conversation, on_deadline=lapse),
-            {MODEL: thinker, TOOLS: self._toolbox},
-            self._settings,
-        )
+        if len(models.models) > 1:
+            self._settings["race"] = {"stagger_seconds": models.stagger_seconds}
+        if shape.typed:
+            self._settings["output"] = request.output_schema
+        self._program = Program(agent_net(shape), {MODEL: thinker, TOOLS: self._toolbox}, self._settings)
 
     def run(
         self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, stay: bool = False
@@ -111,6 +130,10 @@ class Agent(Runnable):
         """`run` in the background: this returns as soon as the run is committed."""
         return self._new(id, self._program, None)._begin(self._start(prompt, labels), stay)
 
+    def enqueue(self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None) -> Run:
+        """Commit a run and leave it queued. Nothing runs until it is waited for or resumed."""
+        return self._new(id, self._program, None)._enqueue(self._start(prompt, labels))
+
     def get(self, id: str) -> Run:
         """An existing run, with this agent at hand. Nothing runs until it is waited for."""
         return self._existing(id, self._program, None)
@@ -118,15 +141,52 @@ class Agent(Runnable):
     def resume(self, id: str, *, stay: bool = False) -> Run:
         return self.get(id).wait(stay=stay)
 
+    def child(self, prompt: Prompt) -> Child:
+        """For a retry-safe tool or driver to return: run this agent as a child, and give its answer."""
+        _require(not self._shape.conversation, "a conversation never ends, so it cannot be a sub-agent")
+        start = self._start(prompt, None)
+        return Child(self._program, start, lambda marking: self._read_answer(marking.one("answer").model_dump()))
+
+    def as_tool(self, name: str, description: str, *, risky: bool = False) -> Tool:
+        """This agent as another's tool. It has a dialog of its own, and its approvals show in its parent's inbox."""
+        self.child("A task.")  # So that an agent that cannot be a child is refused now.
+
+        async def delegate(task: str) -> Child:
+            """
+            Args:
+                task: All that it needs to know. It sees nothing else of this conversation.
+            """
+            return self.child(task)
+
+        return tool(delegate, name=name, description=description, risky=risky, idempotent=True)
+
     def mermaid(self) -> str:
         return drawing.mermaid(structure_of(self._program.net).data)
 
     def dot(self) -> str:
         return drawing.dot(structure_of(self._program.net).data)
 
+    def _request(self, system: str | None) -> Request:
+        """All that the model is sent, apart from the dialog."""
+        specs, typed = self._toolbox.specs, self._answer_type
+        if typed:
+            system = f"{system}\n\n{typed.instruction}" if system else typed.instruction
+        return Request((), system, specs, typed.schema if typed else None)
+
     def _start(self, prompt: Prompt, labels: Mapping[str, str] | None) -> Start:
         dialog = self._program.net.places["dialog"](Seq([user_message(prompt)]))
         return Start(dialog, self._constants, checked_labels(labels))
+
+    def _handle(self, database: Database, id: str, program: Program) -> Run:
+        run = super()._handle(database, id, program)
+        run._read_answer = self._read_answer
+        return run
+
+    def _read_answer(self, token: Any) -> Any:
+        text, typed = answer_in(token), self._answer_type
+        if typed is None or text is None:
+            return text
+        return None if typed.complaint(text) else typed.parse(text)  # An interrupted turn has no typed answer.
 
 
 def _require(holds: bool, problem: str) -> None:

@@ -10,10 +10,12 @@ from typing import Any
 
 from enactor.engine import mailbox
 from enactor.engine.arcs import ANY
-from enactor.engine.errors import BadInput, Refused
+from enactor.engine.errors import BadInput, Refused, Stale
 from enactor.engine.log.reading import Log, iso, moment
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
 from enactor.nets.messages import Call
+
+_FOR_PLANS = {"approve": "approve_proposal", "deny": "reject_proposal", "override": "manual_input"}
 
 
 class Waiting:
@@ -27,7 +29,7 @@ class Waiting:
         self._store, self._offer, self._log = store, offer, Log(store, offer.enactment)
         self.workitem, self.enactment = offer.id, offer.enactment
         self.kind = offer.kind
-        """`approval`, `in_doubt`, or the role that it waits for."""
+        """`approval`, `plan`, `in_doubt`, or the role that it waits for."""
         self.transitions = tuple(offer.options)
         self.since: datetime = moment(offer.since_ms)
         self.deadline: datetime | None = None if offer.deadline_ms is None else moment(offer.deadline_ms)
@@ -45,7 +47,14 @@ class Waiting:
     @property
     def call(self) -> Call | None:
         """The tool call that this is about, in an agent."""
-        return call_in(self.variables.get("pending"))
+        return next(iter(self.calls), None)
+
+    @property
+    def calls(self) -> list[Call]:
+        """All its calls. Only a plan can hold more than one."""
+        proposal = self.variables.get("proposal")
+        tokens = proposal.get("calls", ()) if isinstance(proposal, dict) else [self.variables.get("pending")]
+        return [call for token in tokens if (call := call_in(token))]
 
     @property
     def free(self) -> dict[str, dict[str, str]]:
@@ -74,6 +83,12 @@ class Waiting:
     def deny(self, note: str | None = None, *, by: str | None = None) -> None:
         """Refuse the call. The model is told, and given the note."""
         self.complete({"note": note} if note else {}, transition=self._transition("deny"), by=by)
+
+    def override(self, instruction: str, *, by: str | None = None) -> None:
+        """Set a plan aside, and tell the model what to do instead."""
+        if not (isinstance(instruction, str) and instruction.strip()):
+            raise BadInput("Say what the model should do instead.")
+        self.complete({"note": instruction}, transition=self._transition("override"), by=by)
 
     def complete(
         self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None, by: str | None = None
@@ -105,6 +120,7 @@ class Waiting:
             "enactment": self.enactment,
             "kind": self.kind,
             "call": call and {"name": call.name, "arguments": call.arguments},
+            "calls": [{"name": each.name, "arguments": each.arguments} for each in self.calls],
             "transitions": list(self.transitions),
             "variables": self.variables,
             "reason": self.reason,
@@ -121,7 +137,7 @@ class Waiting:
         if self.kind == IN_DOUBT:
             raise Refused(f"Workitem {self.workitem} is in doubt. Resolve it: retry it, give its result, or fail it.")
         for name in self.transitions:
-            if name.rpartition(".")[2] == verb:
+            if name.rpartition(".")[2] in (verb, _FOR_PLANS[verb]):
                 return name
         raise Refused(f"Workitem {self.workitem} has no {verb!r}. Complete it as {' or '.join(self.transitions)}.")
 
@@ -129,6 +145,8 @@ class Waiting:
         """Catch a slip now, while the approver is there to mend it. The tool checks again before it runs."""
         if not isinstance(arguments, Mapping):
             raise BadInput("The arguments must be a JSON object.")
+        if len(self.calls) > 1:
+            raise BadInput("This plan has several calls, so it cannot be edited. Override it with what you want.")
         call, recorded = self.call, self._log.state().settings.get("tools")
         for spec in self._log.values.get(recorded) if call and recorded else ():
             if (
@@ -148,6 +166,21 @@ class Waiting:
             with suppress(ValueError, RecursionError):  # Then the schema's own complaint is the better message.
                 result = json.loads(result)
         return {only[0]: result} if only else result
+
+
+def take_up(store: Store, enactment: str, transition: str, binding: Mapping[str, Any], by: str | None) -> bool:
+    """Complete any one of an enactment's standing offers of a transition. False if none is open."""
+    tried: set[str] = set()
+    while offers := [
+        offer
+        for offer in store.offers(enactment, standing=True)
+        if offer.enactment == enactment and transition in offer.options and offer.id not in tried
+    ]:
+        tried.add(offers[0].id)
+        with suppress(Stale):  # Someone else was quicker to this one.
+            mailbox.complete(store, offers[0], transition, binding, actor(by))
+            return True
+    return False
 
 
 def call_in(token: Any) -> Call | None:

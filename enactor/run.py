@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from enactor import background
 from enactor.engine import mailbox
 from enactor.engine.driver import Program, Start
+from enactor.engine.enqueuing import enqueue
 from enactor.engine.errors import BadInput, Refused, UnknownId
 from enactor.engine.execution import marking_of
 from enactor.engine.log.reading import Entry, Log
@@ -17,8 +18,9 @@ from enactor.engine.marking import Marking
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread
 from enactor.engine.store import Command, Status, Summary
-from enactor.inbox import Waiting, actor
-from enactor.nets.messages import Image, Message, Text
+from enactor.inbox import Waiting, actor, take_up
+from enactor.nets.messages import Image, Message, Text, Usage
+from enactor.nets.usage import usage_in
 
 if TYPE_CHECKING:
     from enactor.database import Database
@@ -43,6 +45,7 @@ class Run:
         self.id = id
         self._database, self._store, self._program = database, database._store, program
         self._subscriptions = list(hooks)
+        self._read_answer: Callable[[Any], Any] = answer_in
         self._going: concurrent.futures.Future[None] | None = None
 
     @property
@@ -68,11 +71,16 @@ class Run:
     @property
     def answer(self) -> Any:
         """An agent's answer, or None while there is none. For any other net, its token in `answer`."""
-        return answer_in(self._newest("answer"))
+        return self._read_answer(self._newest("answer"))
 
     @property
     def dialog(self) -> list[Message]:
         return [Message.model_validate(each) for each in self._newest("dialog") or ()]
+
+    @property
+    def usage(self) -> dict[str, Usage]:
+        """The tokens that each model has used, summaries and late replies included. A child counts its own."""
+        return usage_in(self.history())
 
     @property
     def marking(self) -> Marking | dict[str, list[Any]]:
@@ -134,12 +142,22 @@ class Run:
         mailbox.cancel(self._store, self.id, actor(by), note)
 
     def send(self, message: Prompt, *, by: str | None = None) -> Self:
-        """Start the next turn of a conversation. `wait` runs it."""
-        for offer in self._store.offers(self.id, standing=True):
-            if offer.enactment == self.id and "send_message" in offer.options:
-                mailbox.complete(self._store, offer, "send_message", {"message": user_message(message)}, actor(by))
-                return self
-        raise Refused(f"Enactment {self.id!r} is {self.status}. Only a conversation between turns takes a message.")
+        """Give an agent a message for when it would otherwise finish. In an idle conversation, that is at once.
+
+        Like `steer` and `interrupt`, this is durable, works from any process, and runs nothing by itself.
+        Raises Refused if the agent has ended or its queue is full.
+        """
+        return self._tell("append_follow_up", message, by)
+
+    def steer(self, message: Prompt, *, by: str | None = None) -> Self:
+        """Give an agent a message before its next model step. A reply in flight is dropped; a tool runs on."""
+        return self._tell("append_steering", message, by)
+
+    def interrupt(self, *, by: str | None = None) -> Self:
+        """End a conversation's turn: stop its tools, drop its waiting calls, and keep the text written so far."""
+        if not take_up(self._store, self.id, "interrupt", {}, by):
+            raise Refused(f"Enactment {self.id!r} is {self.status}, with no turn of a conversation to interrupt.")
+        return self
 
     def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
         """Hear of the events that this handle's waits commit from now on: all, or those of the given kinds."""
@@ -149,10 +167,25 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id!r}: {self.status}>"
 
+    def _tell(self, transition: str, message: Prompt, by: str | None) -> Self:
+        if take_up(self._store, self.id, transition, {"message": user_message(message)}, by):
+            return self
+        summary = self.summary
+        if summary.status.ended:
+            raise Refused(f"Enactment {self.id!r} is {summary.status}, so it takes no more messages.")
+        if transition not in self._store.structure(summary.fingerprint)["transitions"]:
+            raise Refused(f"Enactment {self.id!r} runs on a net that takes no messages.")
+        raise Refused(f"The message queue of {self.id!r} is full. A slot returns when the agent takes a message in.")
+
     def _newest(self, place: str) -> Any:
         log = self.log
         refs = [token.ref for token in log.state().tokens.values() if token.place == place]
         return log.values.get(refs[-1]) if refs else None
+
+    def _enqueue(self, start: Start) -> Self:
+        assert self._program
+        enqueue(self._store, self.id, self._program, start, mailbox.now_ms())
+        return self
 
     def _begin(self, start: Start | None, stay: bool) -> Self:
         """Return once the run is committed and owned here. It goes on in the background."""

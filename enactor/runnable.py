@@ -49,11 +49,14 @@ class Runnable:
                 f"{id!r:.80} cannot be an id. Give up to {MAX_NAME_CHARS} printable characters, with no slash "
                 "and no space at either end."
             )
-        return Run(self.db if db is None else connect(db), id, program, self._hooks)
+        return self._handle(self.db if db is None else connect(db), id, program)
 
     def _existing(self, id: str, program: Program, db: Db) -> Run:
         database = self.db if db is None else connect(db)
-        return Run(database, database.get(id).id, program, self._hooks)
+        return self._handle(database, database.get(id).id, program)
+
+    def _handle(self, database: Database, id: str, program: Program) -> Run:
+        return Run(database, id, program, self._hooks)
 
 
 def checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:

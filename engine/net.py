@@ -86,6 +86,7 @@ class Fragment:
         priority: int = 0,
         after: timedelta | Callable[..., timedelta | datetime] | None = None,
         standing: bool = False,
+        stop_when: Place[Any] | None = None,
         name: str | None = None,
     ) -> Callable[[B], B]:
         """Add the decorated function as a transition. It must be pure: its parameters in, tokens out.
@@ -93,6 +94,7 @@ class Fragment:
         With a `role` it waits for a driver or a person; without one it fires by itself, highest
         `priority` first. `guard` and `after` ask for parameters by name. A delay counts from the newest
         token bound. A `standing` offer, such as "send a message", is open without being waited for.
+        Work under way is told to stop once the place `stop_when` is marked.
         """
         frame = inspect.currentframe()
         scope = frame.f_back.f_locals if frame and frame.f_back else {}  # For postponed annotations.
@@ -109,6 +111,7 @@ class Fragment:
                 priority=priority,
                 after=Inscription(after) if callable(after) else after,
                 standing=standing,
+                stop_when=stop_when,
             )
             faults += read_signature(transition, scope)
             faults += faults_of(transition, self._net._owns)

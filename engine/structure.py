@@ -82,6 +82,7 @@ def _transition(transition: Transition) -> Json:
         "priority": transition.priority,
         "delayed": transition.after is not None,
         "standing": transition.standing,
+        "stop_when": transition.stop_when and transition.stop_when.name,
         "guarded": transition.guard is not None,
         "inputs": {name: _input(arc) for name, arc in transition.inputs.items()},
         "outputs": sorted(outputs, key=lambda output: str(output["places"])),

@@ -34,6 +34,7 @@ class Transition:
     priority: int
     after: timedelta | Inscription | None
     standing: bool
+    stop_when: Place[Any] | None = None
     inputs: dict[str, Input] = field(default_factory=dict)
     free: dict[str, FreeVariable] = field(default_factory=dict)
     constants: dict[str, Constant[Any]] = field(default_factory=dict)
@@ -100,6 +101,8 @@ def faults_of(transition: Transition, owns: Owns) -> Iterator[str]:
         yield f"nobody can supply {', '.join(map(repr, transition.free))}: give the transition a role"
     if transition.role is None and transition.standing:
         yield "only a transition with a role can be a standing offer"
+    if transition.stop_when is not None and not (transition.role and owns(transition.stop_when)):
+        yield "stop_when needs a place of this net, and a role whose work there is to stop"
     if transition.role is not None and not is_name(transition.role):
         yield f"its role must be a name, not {transition.role!r}"
     if transition.role == "in_doubt":

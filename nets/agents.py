@@ -1,26 +1,56 @@
 """The built-in agent nets, put together from fragments."""
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 from enactor.engine.net import Net
+from enactor.nets import loop as fragments
+from enactor.nets.conversation import conversing
 from enactor.nets.gate import Verdict, gate
-from enactor.nets.loop import Loop, acting, conversing, thinking
+from enactor.nets.plan import reviewing
+from enactor.nets.steering import SLOTS, steering
 
-NetName = Literal["react", "gate"]
+NetName = Literal["react", "gate", "plan", "plan+gate"]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Which fragments an agent's net is made of. Any combination is a net."""
+
+    net: NetName = "gate"
+    conversation: bool = False
+    steering_slots: int = SLOTS
+    planning: bool = False
+    typed: bool = False
+    on_deadline: Verdict | None = None
+
+    @property
+    def gated(self) -> bool:
+        return "gate" in self.net
+
+    @property
+    def reviewed(self) -> bool:
+        return "plan" in self.net
 
 
 @cache
-def agent_net(name: NetName = "gate", *, conversation: bool = False, on_deadline: Verdict | None = None) -> Net:
-    with Net(name) as net:
-        loop = Loop.within(net)
-        thinking(net, loop)
-        if name == "gate":
-            gate(net, loop, on_deadline)
+def agent_net(shape: Shape) -> Net:
+    with Net(shape.net) as net:
+        loop = fragments.Loop.within(net, interruptible=shape.conversation)
+        (reviewing if shape.reviewed else fragments.calling)(net, loop)
+        fragments.answering(net, loop)
+        if shape.gated:
+            gate(net, loop, shape.on_deadline)
         else:
-            acting(net, loop)
-        if conversation:
+            fragments.acting(net, loop)
+        fragments.merging(net, loop)
+        fragments.compacting(net, loop)
+        if shape.typed:
+            fragments.correcting(net, loop)
+        queues = steering(net, loop, shape.steering_slots) if shape.steering_slots else []
+        if shape.conversation:
             conversing(net, loop)
         else:
-            net.ends_when(loop.answer)
+            net.ends_when(loop.answer, empty=queues)
     return net

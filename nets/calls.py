@@ -3,11 +3,13 @@
 These classes are part of the stored format. A new field needs a default, and none may be renamed.
 """
 
+import json
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
-from enactor.nets.messages import Call, Frozen, Output, Result, Text, sparse
+from enactor.nets.messages import Call, Frozen, Message, Output, Result, Text, sparse
 
 
 class Ready(Frozen):
@@ -15,6 +17,18 @@ class Ready(Frozen):
 
     steps: int = sparse(0)
     tokens: int = sparse(0)
+    bad_answers: int = sparse(0)
+    prompted_ms: int = sparse(0)
+    """When the prompt came. Noted only under a time budget."""
+
+    def after(self, reply: Message, prompted_ms: int, *, steps: int = 1, bad_answers: int = 0) -> "Ready":
+        spent = reply.usage.input_tokens + reply.usage.output_tokens if reply.usage else 0
+        return Ready(
+            steps=self.steps + steps,
+            tokens=self.tokens + spent,
+            bad_answers=self.bad_answers + bad_answers,
+            prompted_ms=prompted_ms,
+        )
 
 
 class Round(Frozen):
@@ -24,28 +38,43 @@ class Round(Frozen):
     then: Ready
 
 
-class Safe(Frozen):
-    kind: Literal["safe"] = "safe"
+class Window(Frozen):
+    """What the model is shown: a summary, and the dialog from `start` on. The dialog itself stays whole."""
+
+    start: int = sparse(0)
+    summary: str = sparse("")
+    made_at: int = sparse(0)
+    """The dialog's length when it was summarised."""
+
+
+class Tagged(Frozen):
     index: int = sparse(0)
     """Its position among the calls of its reply."""
     call: Call
+    edited: bool = sparse(False)
 
 
-class Risky(Frozen):
+class Safe(Tagged):
+    kind: Literal["safe"] = "safe"
+
+
+class Risky(Tagged):
     kind: Literal["risky"] = "risky"
-    index: int = sparse(0)
-    call: Call
+
+
+class Approved(Tagged):
+    """A call exactly as it may run."""
 
 
 Pending = Annotated[Safe | Risky, Field(discriminator="kind")]
 
 
-class Approved(Frozen):
-    """A call exactly as it may run."""
+class Proposal(Frozen):
+    """A reply's calls, and what the model said of them, under review."""
 
-    index: int = sparse(0)
-    call: Call
-    edited: bool = sparse(False)
+    text: str
+    calls: tuple[Pending, ...]
+    then: Ready
 
 
 class Settled(Frozen):
@@ -53,9 +82,27 @@ class Settled(Frozen):
     result: Result
 
 
-def settle(pending: Safe | Risky | Approved, output: str | Output, preface: str | None = None) -> Settled:
+def tag(reply: Message, risky: Sequence[int]) -> tuple[Safe | Risky, ...]:
+    return tuple((Risky if index in risky else Safe)(index=index, call=call) for index, call in enumerate(reply.calls))
+
+
+def revised(call: Call, edit: Mapping[str, JsonValue] | None) -> Call | None:
+    """The call with these arguments, unless they are what it has already."""
+    # Compared as JSON, where 1 is not true.
+    if edit is None or json.dumps(edit, sort_keys=True) == json.dumps(call.arguments, sort_keys=True):
+        return None
+    return Call(id=call.id, name=call.name, arguments=dict(edit))
+
+
+def settle(pending: Tagged, output: str | Output) -> Settled:
     """Pair a call with its result. The net does this, so no driver can answer the wrong call."""
-    content, is_error = ((Text(text=output),), False) if isinstance(output, str) else (output.content, output.is_error)
-    opening = (Text(text=preface),) if preface else ()
-    result = Result(call_id=pending.call.id, content=(*opening, *content), is_error=is_error)
-    return Settled(index=pending.index, result=result)
+    content = (Text(text=output),) if isinstance(output, str) else output.content
+    if pending.edited:
+        arguments = json.dumps(pending.call.arguments, ensure_ascii=False)
+        content = (Text(text=f"The user edited this call. Its arguments became: {arguments}"), *content)
+    is_error = not isinstance(output, str) and output.is_error
+    return Settled(index=pending.index, result=Result(call_id=pending.call.id, content=content, is_error=is_error))
+
+
+def results_message(settled: Sequence[Settled]) -> Message:
+    return Message(role="tool", parts=tuple(each.result for each in sorted(settled, key=lambda each: each.index)))

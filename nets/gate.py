@@ -1,6 +1,5 @@
 """The human gate: a risky call reaches the tools only through `approved_call`."""
 
-import json
 from datetime import timedelta
 from typing import Literal
 
@@ -9,9 +8,10 @@ from pydantic import JsonValue
 from enactor.engine.arcs import const, free, take
 from enactor.engine.net import Fragment
 from enactor.engine.places import Tokens
-from enactor.nets.calls import Approved, Risky, Safe, settle
+from enactor.nets.calls import Approved, Risky, Safe, revised, settle
+from enactor.nets.conversation import abandoning
 from enactor.nets.loop import TOOLS, Loop
-from enactor.nets.messages import Call, Output
+from enactor.nets.messages import Output
 
 APPROVAL = "approval"
 DEADLINE = "approval_seconds"
@@ -23,7 +23,7 @@ def gate(net: Fragment, loop: Loop, on_deadline: Verdict | None = None) -> None:
     """Each risky call waits for a decision: for ever, or until a deadline if given the outcome of one."""
     approved_call = net.place("approved_call", Approved)
 
-    @net.transition(puts=[loop.tool_result], role=TOOLS)
+    @net.transition(puts=[loop.tool_result], role=TOOLS, stop_when=loop.interrupted)
     def run_safe(pending: Safe = take(loop.pending_call, Safe), result: str | Output = free()) -> Tokens:
         return loop.tool_result(settle(pending, result))
 
@@ -31,23 +31,21 @@ def gate(net: Fragment, loop: Loop, on_deadline: Verdict | None = None) -> None:
     def approve(
         pending: Risky = take(loop.pending_call, Risky), edit: dict[str, JsonValue] | None = free(None)
     ) -> Tokens:
-        call = pending.call
-        if edit is None or json.dumps(edit, sort_keys=True) == json.dumps(call.arguments, sort_keys=True):
-            return approved_call(Approved(index=pending.index, call=call))
-        edited = Call(id=call.id, name=call.name, arguments=edit)
-        return approved_call(Approved(index=pending.index, call=edited, edited=True))
+        edited = revised(pending.call, edit)
+        return approved_call(
+            Approved(index=pending.index, call=edited or pending.call, edited=pending.edited or bool(edited))
+        )
 
     @net.transition(puts=[loop.tool_result], role=APPROVAL)
     def deny(pending: Risky = take(loop.pending_call, Risky), note: str = free("")) -> Tokens:
         text = "The user denied this call, so it did not run."
         return loop.tool_result(settle(pending, Output.error(f"{text} Their note: {note}" if note else text)))
 
-    @net.transition(puts=[loop.tool_result], role=TOOLS)
+    @net.transition(puts=[loop.tool_result], role=TOOLS, stop_when=loop.interrupted)
     def run_risky(pending: Approved = take(approved_call), result: str | Output = free()) -> Tokens:
-        arguments = json.dumps(pending.call.arguments, ensure_ascii=False) if pending.edited else None
-        preface = arguments and f"The user edited this call before approving it. Its arguments became: {arguments}"
-        return loop.tool_result(settle(pending, result, preface))
+        return loop.tool_result(settle(pending, result))
 
+    abandoning(net, loop, approved_call, "abandon_approved_call")
     if on_deadline is None:
         return
     deadline = net.constant(DEADLINE, float)
@@ -56,5 +54,5 @@ def gate(net: Fragment, loop: Loop, on_deadline: Verdict | None = None) -> None:
     @net.transition(puts=[outcome], after=lambda seconds: timedelta(seconds=seconds), name=f"{on_deadline}_at_deadline")
     def lapse(pending: Risky = take(loop.pending_call, Risky), seconds: float = const(deadline)) -> Tokens:
         if on_deadline == "approve":
-            return approved_call(Approved(index=pending.index, call=pending.call))
+            return approve(pending, None)
         return loop.tool_result(settle(pending, Output.error("Nobody approved this call in time, so it did not run.")))

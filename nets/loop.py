@@ -1,18 +1,24 @@
 """The ReAct loop: think, run the calls, merge their results, and think again.
 
-Exactly one of `ready`, `round` and `answer` is marked at any time, and `dialog` always holds one token.
+One token of control goes round, through `ready`, `round` and `answer` or a fragment's own place, and
+`dialog` always holds one token. Whatever adds a user's message needs `ready` or `answer`, so nothing can
+come between a call and its result.
+
+All that the model can do at its turn takes the same tokens, and so is one choice.
 """
 
 from dataclasses import dataclass
 
-from enactor.engine.arcs import free, many, take
+from enactor.engine.arcs import free, many, read, take
 from enactor.engine.net import Fragment
 from enactor.engine.places import Place, Tokens
 from enactor.engine.seq import Seq
-from enactor.nets.calls import Pending, Ready, Risky, Round, Safe, Settled, settle
+from enactor.nets.calls import Pending, Ready, Risky, Round, Safe, Settled, Window, results_message, settle, tag
 from enactor.nets.messages import Message, Output
 
 MODEL, TOOLS, USER = "model", "tools", "user"
+
+Dialog = Seq[Message]
 
 
 @dataclass(frozen=True)
@@ -20,74 +26,111 @@ class Loop:
     """The places that an agent's fragments share."""
 
     ready: Place[Ready]
-    dialog: Place[Seq[Message]]
+    dialog: Place[Dialog]
+    window: Place[Window]
     round: Place[Round]
     pending_call: Place[Safe | Risky]
     tool_result: Place[Settled]
     answer: Place[Message]
+    interrupted: Place[None] | None
+    """In a conversation: marked while a turn is being wound up."""
 
     @classmethod
-    def within(cls, net: Fragment) -> "Loop":
+    def within(cls, net: Fragment, *, interruptible: bool = False) -> "Loop":
         return cls(
             ready=net.place("ready", Ready, initial=[Ready()]),
-            dialog=net.place("dialog", Seq[Message], initial=[Seq()]),
+            dialog=net.place("dialog", Dialog, initial=[Seq()]),
+            window=net.place("window", Window, initial=[Window()]),
             round=net.place("round", Round),
             pending_call=net.place("pending_call", Pending),
             tool_result=net.place("tool_result", Settled),
             answer=net.place("answer", Message),
+            interrupted=net.place("interrupted") if interruptible else None,
         )
 
 
-def thinking(net: Fragment, loop: Loop) -> None:
-    """The model either calls tools or answers. Its driver, never the model, says which calls are `risky`."""
+def calling(net: Fragment, loop: Loop) -> None:
+    """The model's calls go ahead unreviewed. Its driver, never the model, says which are `risky`."""
 
     @net.transition(puts=[loop.dialog, loop.round, many(loop.pending_call, at_least=1)], role=MODEL)
     def think_tool(
         ready: Ready = take(loop.ready),
-        dialog: Seq[Message] = take(loop.dialog),
+        dialog: Dialog = take(loop.dialog),
+        window: Window = read(loop.window),
         reply: Message = free(),
         risky: tuple[int, ...] = free(),
+        prompted_ms: int = free(0),
     ) -> Tokens:
-        calls = [(Risky if index in risky else Safe)(index=index, call=call) for index, call in enumerate(reply.calls)]
-        this_round = Round(calls=len(calls), then=_after(ready, reply))
+        calls = tag(reply, risky)
+        this_round = Round(calls=len(calls), then=ready.after(reply, prompted_ms))
         return loop.dialog(dialog.append(reply)) + loop.round(this_round) + loop.pending_call(*calls)
 
+
+def answering(net: Fragment, loop: Loop) -> None:
     @net.transition(puts=[loop.dialog, loop.answer], role=MODEL)
     def think_answer(
-        ready: Ready = take(loop.ready), dialog: Seq[Message] = take(loop.dialog), answer: Message = free()
+        ready: Ready = take(loop.ready),
+        dialog: Dialog = take(loop.dialog),
+        window: Window = read(loop.window),
+        answer: Message = free(),
     ) -> Tokens:
         if answer.calls:
             raise ValueError("an answer cannot hold calls, since they would get no result")
         return loop.dialog(dialog.append(answer)) + loop.answer(answer)
 
-    @net.transition(puts=[loop.dialog, loop.ready])
-    def merge_result(
-        this_round: Round = take(loop.round),
-        settled: tuple[Settled, ...] = take(loop.tool_result, count=lambda this_round: this_round.calls),
-        dialog: Seq[Message] = take(loop.dialog),
+
+def correcting(net: Fragment, loop: Loop) -> None:
+    """An answer that is not of the type wanted goes back to the model."""
+
+    @net.transition(puts=[loop.dialog, loop.ready], role=MODEL)
+    def reject_answer(
+        ready: Ready = take(loop.ready),
+        dialog: Dialog = take(loop.dialog),
+        window: Window = read(loop.window),
+        reply: Message = free(),
+        complaint: str = free(),
+        prompted_ms: int = free(0),
     ) -> Tokens:
-        results = tuple(each.result for each in sorted(settled, key=lambda each: each.index))
-        return loop.dialog(dialog.append(Message(role="tool", parts=results))) + loop.ready(this_round.then)
+        again = ready.after(reply, prompted_ms, bad_answers=1)
+        return loop.dialog(dialog.append(reply, Message.user(complaint))) + loop.ready(again)
+
+
+def compacting(net: Fragment, loop: Loop) -> None:
+    """The model's view moves forward, over a summary. Only at its turn, so no call is parted from its result."""
+    next_window = net.place("next_window", Window)
+
+    @net.transition(puts=[loop.dialog, loop.ready, next_window], role=MODEL)
+    def compact(
+        ready: Ready = take(loop.ready),
+        dialog: Dialog = take(loop.dialog),
+        window: Window = read(loop.window),
+        summary: Message = free(),
+        start: int = free(),
+        prompted_ms: int = free(0),
+    ) -> Tokens:
+        if not window.start < start <= len(dialog) or (start < len(dialog) and dialog[start].role == "tool"):
+            raise ValueError(f"the window cannot start at message {start}")
+        moved = Window(start=start, summary=summary.text, made_at=len(dialog))
+        return loop.dialog(dialog) + loop.ready(ready.after(summary, prompted_ms, steps=0)) + next_window(moved)
+
+    @net.transition(puts=[loop.window], priority=2)
+    def move_window(old: Window = take(loop.window), new: Window = take(next_window)) -> Tokens:
+        return loop.window(new)
 
 
 def acting(net: Fragment, loop: Loop) -> None:
-    """Every call goes straight to the tools."""
+    """Every pending call goes to the tools."""
 
-    @net.transition(puts=[loop.tool_result], role=TOOLS)
+    @net.transition(puts=[loop.tool_result], role=TOOLS, stop_when=loop.interrupted)
     def run_tool(pending: Safe | Risky = take(loop.pending_call), result: str | Output = free()) -> Tokens:
         return loop.tool_result(settle(pending, result))
 
 
-def conversing(net: Fragment, loop: Loop) -> None:
-    """An answer ends only the turn. A message starts the next."""
-
-    @net.transition(puts=[loop.dialog, loop.ready], role=USER, standing=True)
-    def send_message(
-        answer: Message = take(loop.answer), dialog: Seq[Message] = take(loop.dialog), message: Message = free()
+def merging(net: Fragment, loop: Loop) -> None:
+    @net.transition(puts=[loop.dialog, loop.ready])
+    def merge_result(
+        this_round: Round = take(loop.round),
+        settled: tuple[Settled, ...] = take(loop.tool_result, count=lambda this_round: this_round.calls),
+        dialog: Dialog = take(loop.dialog),
     ) -> Tokens:
-        return loop.dialog(dialog.append(message)) + loop.ready(Ready())
-
-
-def _after(ready: Ready, reply: Message) -> Ready:
-    spent = reply.usage.input_tokens + reply.usage.output_tokens if reply.usage else 0
-    return Ready(steps=ready.steps + 1, tokens=ready.tokens + spent)
+        return loop.dialog(dialog.append(results_message(settled))) + loop.ready(this_round.then)

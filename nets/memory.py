@@ -9,7 +9,7 @@ takes the oldest call first: that is what keeps the calls of one reply in order.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from enactor.engine.arcs import take
 from enactor.engine.net import Fragment
@@ -55,7 +55,7 @@ _TODO_TOOLS: dict[str, type[AppendTodo | UpdateTodo | ListTodos]] = {
     "todo_update": UpdateTodo,
     "todo_list": ListTodos,
 }
-TOOLS: dict[str, type[BaseModel]] = {**_SCRATCHPAD_TOOLS, **_TODO_TOOLS}
+TOOLS: dict[str, type[Arguments]] = {**_SCRATCHPAD_TOOLS, **_TODO_TOOLS}
 
 
 def planning(net: Fragment, loop: Loop) -> None:

@@ -1,29 +1,138 @@
 """The driver of the `model` role."""
 
-from enactor.drivers.models.model import Model, Request
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from enactor.drivers.models import compaction
+from enactor.drivers.models.answers import MAX_BAD_ANSWERS, AnswerType
+from enactor.drivers.models.budget import Budget
+from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.race import Outcome, Race
 from enactor.drivers.tools.driver import Toolbox
 from enactor.engine.driver import Completion, Policy, Workitem
-from enactor.engine.errors import Pause
+from enactor.engine.errors import DriverError
 from enactor.engine.log.work import Safety
+from enactor.engine.mailbox import now_ms
+from enactor.nets.calls import Ready, Window
+from enactor.nets.messages import Message, Text
+
+MAX_DRAFTS = 1000
+SUMMARY_TRIES = 3
 
 
 class ModelDriver:
-    """Asks a model what comes next. It reserves nothing, and after a crash the model is simply asked again."""
+    """Asks the models what comes next. It reserves nothing, and after a crash they are simply asked again."""
 
-    def __init__(self, model: Model, toolbox: Toolbox, *, system: str | None, max_steps: int, retries: int) -> None:
-        self._model, self._toolbox, self._system, self._max_steps = model, toolbox, system, max_steps
-        self._specs = toolbox.specs
-        self._policy = Policy(Safety.READ_ONLY, reserves=False, retries=retries, actor=model.name)
+    def __init__(
+        self,
+        models: Race,
+        toolbox: Toolbox,
+        request: Request,
+        budget: Budget,
+        *,
+        retries: int,
+        answer_type: AnswerType | None = None,
+    ) -> None:
+        """`request` is all that is sent apart from the dialog."""
+        self._models, self._toolbox, self._request = models, toolbox, request
+        self._budget, self._answer_type = budget, answer_type
+        self._policy = Policy(Safety.READ_ONLY, reserves=False, retries=retries, actor=models.name)
+        self._drafts: OrderedDict[str, tuple[int, list[str]]] = OrderedDict()
+        """For each enactment, its latest reply's place in the dialog, and its text so far."""
 
     def policy(self, workitem: Workitem) -> Policy:
         return self._policy
 
     async def run(self, workitem: Workitem) -> Completion:
-        if (steps := workitem["ready"].steps) >= self._max_steps:
-            raise Pause("max_steps", f"The model has taken {steps} steps on this prompt. Resume with a higher limit.")
-        request = Request(workitem["dialog"], self._system, self._specs)
-        reply = await self._model.reply(request, lambda delta: workitem.preview(delta.kind, delta.text))
-        if not (calls := reply.calls):
-            return workitem.complete("think_answer", answer=reply)
-        risky = tuple(index for index, call in enumerate(calls) if self._toolbox.is_risky(call))
-        return workitem.complete("think_tool", reply=reply, risky=risky)
+        if workitem.transitions == ("keep_partial",):
+            place, draft = self._drafts.pop(workitem.enactment, (0, []))
+            text = "".join(draft) if place == len(workitem["dialog"]) else ""
+            parts = (Text(text=text),) if text.strip() else ()
+            return workitem.complete(partial=Message(role="assistant", parts=parts, partial=True))
+        dialog: Sequence[Message] = workitem["dialog"]
+        window: Window = workitem["window"]
+        self._budget.check(workitem["ready"], (now_ms() - _prompted_ms(workitem)) / 1000)
+        request = replace(self._request, dialog=compaction.view(dialog, window))
+        fresh = len(dialog) - window.made_at
+        limit = await self._window_tokens()
+        is_full = limit and fresh and compaction.estimate(request, fresh) > compaction.COMPACT_AT * limit
+        if is_full and limit and (compacted := await self._compact(workitem, limit)):
+            return compacted
+        try:
+            outcome = await self._ask(workitem, request)
+        except ModelError as error:
+            # The window is smaller than this request, whatever was said of it.
+            if error.fault == "overflow" and (
+                compacted := await self._compact(workitem, compaction.estimate(request, 0))
+            ):
+                return compacted
+            raise
+        return self._interpret(workitem, outcome)
+
+    async def _window_tokens(self) -> int | None:
+        known = [await each.context_tokens() for each in self._models.models if hasattr(each, "context_tokens")]
+        return min(filter(None, known), default=None)
+
+    async def _ask(self, workitem: Workitem, request: Request) -> Outcome:
+        draft: list[str] = []
+        self._drafts[workitem.enactment] = len(workitem["dialog"]), draft
+        self._drafts.move_to_end(workitem.enactment)
+        if len(self._drafts) > MAX_DRAFTS:
+            self._drafts.popitem(last=False)
+
+        def preview(delta: Delta) -> None:
+            if delta.kind == "reset":
+                draft.clear()
+            elif delta.kind == "text":
+                draft.append(delta.text)
+            workitem.preview(delta.kind, delta.text)
+
+        # The draft is left behind even on success: an interruption may yet overtake this reply.
+        return await self._models.run(request, preview)
+
+    def _interpret(self, workitem: Workitem, outcome: Outcome) -> Completion:
+        reply = outcome.reply
+        if calls := reply.calls:
+            risky = tuple(index for index, call in enumerate(calls) if self._toolbox.is_risky(call))
+            transition = "propose_call" if "propose_call" in workitem.transitions else "think_tool"
+            return self._credited(workitem, outcome, transition, reply=reply, risky=risky)
+        if not (complaint := self._answer_type and self._answer_type.complaint(reply.text)):
+            return Completion("think_answer", {"answer": reply}, outcome.winner, _notes(outcome))
+        if (tries := workitem["ready"].bad_answers + 1) > MAX_BAD_ANSWERS:
+            raise DriverError(
+                f"{outcome.winner} gave no valid answer in {tries} tries. Resume to ask again. {complaint}"
+            )
+        return self._credited(workitem, outcome, "reject_answer", reply=reply, complaint=complaint)
+
+    async def _compact(self, workitem: Workitem, window_tokens: float) -> Completion | None:
+        dialog, window = workitem["dialog"], workitem["window"]
+        if (start := compaction.next_start(dialog, window, window_tokens)) is None:
+            return None
+        for tries_left in reversed(range(SUMMARY_TRIES)):
+            try:
+                request = compaction.summary_request(dialog, window, start, window_tokens)
+                outcome = await self._models.run(request, lambda delta: None)
+                break
+            except ModelError as error:
+                if error.fault != "overflow" or not tries_left:
+                    raise
+                window_tokens /= 4
+        if not outcome.reply.text.strip():
+            raise ModelError("empty", f"{outcome.winner} gave no text when asked for a summary.", retryable=True)
+        return self._credited(workitem, outcome, "compact", summary=outcome.reply, start=start)
+
+    def _credited(self, workitem: Workitem, outcome: Outcome, transition: str, **free: Any) -> Completion:
+        if self._budget.max_seconds is not None:
+            free["prompted_ms"] = _prompted_ms(workitem)
+        return Completion(transition, free, outcome.winner, _notes(outcome))
+
+
+def _prompted_ms(workitem: Workitem) -> int:
+    ready: Ready = workitem["ready"]
+    return ready.prompted_ms or next(iter(workitem.choice.values())).tokens["ready"][0].at_ms
+
+
+def _notes(outcome: Outcome) -> dict[str, Any] | None:
+    return {"rivals": outcome.rivals} if outcome.rivals else None

@@ -1,15 +1,19 @@
 """The driver of the `tools` role."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from enactor.drivers.models.model import ToolSpec
+from enactor.drivers.tools.results import storable
 from enactor.drivers.tools.tool import Invocation, Tool, ToolContext, ToolError
-from enactor.engine.driver import Completion, Policy, Workitem
-from enactor.engine.errors import BadInput
+from enactor.engine.driver import Child, Completion, Policy, Workitem
+from enactor.engine.errors import BadInput, InDoubt
 from enactor.engine.log.work import Safety
 from enactor.nets.calls import Approved
 from enactor.nets.messages import Call, Output
+
+DOUBTFUL_RETRIES = 2
 
 
 class Toolbox:
@@ -19,12 +23,13 @@ class Toolbox:
     since it was tagged can take a risky call past the gate.
     """
 
-    def __init__(self, tools: Iterable[Tool], *, deps: Any = None, allow_risky: bool = False) -> None:
+    def __init__(self, tools: Iterable[Tool], *, deps: Any = None, ungated: bool = False) -> None:
+        """`ungated` says that risky calls need no token of approval: they were reviewed, or that was waived."""
         self.tools: dict[str, Tool] = {}
         for tool in tools:
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise BadInput(f"Two tools are named {tool.name!r}. Rename one with @tool(name=...).")
-        self._deps, self._allow_risky = deps, allow_risky
+        self._deps, self._ungated = deps, ungated
         self._policies = {name: _policy(tool) for name, tool in self.tools.items()}
 
     @property
@@ -49,16 +54,30 @@ class Toolbox:
     def policy(self, workitem: Workitem) -> Policy:
         return self._policies.get(workitem["pending"].call.name, _NO_TOOL)
 
-    async def run(self, workitem: Workitem) -> Completion:
+    async def run(self, workitem: Workitem) -> Completion | Child:
         pending = workitem["pending"]
         try:
             invocation = self.prepare(pending.call)
         except ToolError as error:
             return _as_error(workitem, str(error))
-        if invocation.risky and not (isinstance(pending, Approved) or self._allow_risky):
+        if invocation.risky and not (isinstance(pending, Approved) or self._ungated):
             return _as_error(workitem, "This call is risky and has no approval, so it did not run.")
         context = ToolContext(workitem.enactment, workitem.key, workitem.cancelled, self._deps)
-        return workitem.complete(result=await invocation.run(context))
+        result = await _through_doubt(invocation, context)
+        if isinstance(result, Child):
+            return replace(result, finish=lambda marking: workitem.complete(result=storable(result.finish(marking))))
+        return workitem.complete(result=result)
+
+
+async def _through_doubt(invocation: Invocation, context: ToolContext) -> str | Output | Child:
+    """A retry-safe tool that cannot tell whether it had its effect is simply called again."""
+    for _ in range(DOUBTFUL_RETRIES if invocation.tool.retry_safe else 0):
+        try:
+            return await invocation.run(context)
+        except InDoubt:
+            if context.cancelled.is_set():
+                raise
+    return await invocation.run(context)
 
 
 def _as_error(workitem: Workitem, reason: str) -> Completion:

@@ -19,7 +19,8 @@ from pydantic import ValidationError
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.results import clip, storable, well_formed
 from enactor.drivers.tools.signature import Signature
-from enactor.engine.errors import BadInput, EnactorError, describe
+from enactor.engine.driver import Child
+from enactor.engine.errors import BadInput, EnactorError, InDoubt, Pause, describe
 from enactor.engine.runtime.threads import invoke
 from enactor.nets.messages import Output
 
@@ -143,11 +144,12 @@ class Invocation:
         except (Exception, SystemExit) as error:
             return f"No preview: {_explain(error)}"
 
-    async def run(self, context: ToolContext) -> str | Output:
-        """The result, ready to store. A failure is a result too: only an interruption is raised."""
+    async def run(self, context: ToolContext) -> str | Output | Child:
+        """The result, ready to store. A failure is a result too: only an interruption, pause or doubt is raised."""
         try:
-            return storable(await self.tool.call(self.arguments, context))
-        except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+            returned = await self.tool.call(self.arguments, context)
+            return returned if isinstance(returned, Child) else storable(returned)
+        except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, Pause, InDoubt):
             raise
         except BaseException as error:
             return Output.error(_explain(error))

@@ -5,10 +5,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from enactor.agent import MAX_STEPS, Agent
+from enactor.agent import Agent
 from enactor.cli.advice import WORKSPACE
 from enactor.cli.context import Cli
 from enactor.drivers.models import registry
+from enactor.drivers.models.budget import MAX_STEPS
 from enactor.drivers.models.model import Model
 from enactor.drivers.tools.workspace import workspace_tools
 from enactor.engine.errors import BadInput

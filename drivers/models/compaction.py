@@ -1,0 +1,128 @@
+"""Keeping a long dialog within a model's context window. All of this is pure.
+
+Sizes are estimates. Where the server has reported a count, that is trusted if it is the higher.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from enactor.drivers.models.model import Request
+from enactor.nets.calls import Window
+from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result
+
+CHARS_PER_TOKEN = 3.5
+IMAGE_TOKENS = 1500
+
+COMPACT_AT = 0.8
+"""Of the window. The rest is room for the reply, and for the estimate to be wrong."""
+KEEP = 0.25
+"""The share of the window that the newest messages may keep, word for word."""
+TRANSCRIPT = 0.6
+"""The share that the request for a summary may fill."""
+
+MAX_QUOTED_CHARS = 2000
+
+SUMMARISER = (
+    "You are shown the earlier part of a session between a user and an assistant that uses tools. The assistant will "
+    "carry on with nothing but your summary. Set down what the user wants, with every constraint they gave; what has "
+    "been done, above all each action with a lasting effect, so that it is not repeated; what was found, with exact "
+    "names, paths and numbers; and what remains. Be brief. Reply with the summary alone."
+)
+
+
+def view(dialog: Sequence[Message], window: Window) -> Sequence[Message]:
+    """What the model is shown."""
+    if not window.start:
+        return dialog
+    opening = f"The conversation so far was too long to show. Here is a summary:\n\n{window.summary}"
+    prompt = next((index for index in reversed(range(len(dialog))) if dialog[index].role == "user"), window.start)
+    if prompt < window.start:
+        opening += f"\n\nThe user's latest message was:\n\n{_clipped(dialog[prompt].text, MAX_QUOTED_CHARS)}"
+    # Signed reasoning can be bound to all that preceded it, which has now changed.
+    kept = [_unreasoned(message) for message in dialog[window.start : window.made_at]]
+    return (Message.user(opening), *kept, *dialog[max(window.start, window.made_at) :])
+
+
+def estimate(request: Request, fresh: int) -> float:
+    """The tokens of a request whose last `fresh` messages were written since the window last moved."""
+    sizes = [tokens(message) for message in request.dialog]
+    fixed = (len(request.system or "") + len(json.dumps([asdict(tool) for tool in request.tools]))) / CHARS_PER_TOKEN
+    for index in reversed(range(len(sizes) - fresh, len(sizes))):
+        if usage := request.dialog[index].usage:
+            return max(fixed + sum(sizes), usage.input_tokens + usage.output_tokens + sum(sizes[index + 1 :]))
+    return fixed + sum(sizes)
+
+
+def next_start(dialog: Sequence[Message], window: Window, window_tokens: float) -> int | None:
+    """Where the window should start next, between whole exchanges, or None if nothing can be left out."""
+    # A prompt that the model has yet to see is never summarised.
+    start = len(dialog)
+    while start > window.start and dialog[start - 1].role == "user":
+        start -= 1
+    kept = 0.0
+    for index in reversed(range(window.start + 1, len(dialog))):
+        kept += tokens(dialog[index])
+        if kept > KEEP * window_tokens:
+            break
+        if dialog[index].role != "tool":
+            start = min(start, index)
+    dropped = dialog[window.start : start]
+    return start if any(message.role != "user" for message in dropped) else None
+
+
+def summary_request(dialog: Sequence[Message], window: Window, start: int, window_tokens: float) -> Request:
+    """Asks for a summary of what is about to be left out. It is plain text, cut to fit."""
+    room = int(TRANSCRIPT * window_tokens * CHARS_PER_TOKEN)
+    entries = [f"Summary of what came before:\n{window.summary}"] if window.summary else []
+    entries += [_entry(message) for message in dialog[window.start : start]]
+    share = _fair_share(sorted(map(len, entries)), room)
+    transcript = _clipped("\n\n".join(_clipped(entry, share) for entry in entries), room)
+    return Request([Message.user(f"{transcript}\n\nNow write the summary.")], SUMMARISER)
+
+
+def tokens(message: Message) -> float:
+    return 4 + sum(map(_part_tokens, message.parts))
+
+
+def _part_tokens(part: Part) -> float:
+    if isinstance(part, Image):
+        return IMAGE_TOKENS
+    if isinstance(part, Result):
+        return 8 + sum(map(_part_tokens, part.content))
+    text = _line(part)
+    # Outside ASCII a character is often a token or more.
+    return len(text) / CHARS_PER_TOKEN + (len(text.encode()) - len(text)) / 3
+
+
+def _entry(message: Message) -> str:
+    return f"[{message.role}]\n" + "\n".join(_line(part) for part in message.parts if not isinstance(part, Reasoning))
+
+
+def _line(part: Part) -> str:
+    if isinstance(part, Call):
+        return f"calls {part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
+    if isinstance(part, Result):
+        return f"error: {part.text}" if part.is_error else part.text
+    return "(an image)" if isinstance(part, Image) else part.text
+
+
+def _fair_share(lengths: list[int], room: int) -> int:
+    """The length to cut the longest entries to, so that all fit and the short ones stay whole."""
+    for index, length in enumerate(lengths):
+        if length > (share := room // (len(lengths) - index)):
+            return max(share, 200)
+        room -= length
+    return max(lengths, default=0)
+
+
+def _clipped(text: str, chars: int) -> str:
+    if len(text) <= chars:
+        return text
+    half = max(chars // 2 - 4, 1)
+    return f"{text[:half]} [...] {text[-half:]}"
+
+
+def _unreasoned(message: Message) -> Message:
+    parts = tuple(part for part in message.parts if not (isinstance(part, Reasoning) and part.opaque))
+    return message if len(parts) == len(message.parts) else message.model_copy(update={"parts": parts})
