@@ -1,5 +1,8 @@
 """Small pieces that agent tests share."""
 
+import asyncio
+import threading
+
 from enactor import tool
 
 
@@ -32,3 +35,27 @@ class Shop:
         """Pay an order back."""
         self.refunds.append((order, cents))
         return f"refunded {cents} on {order}"
+
+
+def said(dialog):
+    """The user's messages, in order."""
+    return [message.text for message in dialog if message.role == "user"]
+
+
+class Gatepost:
+    """Holds a scripted model or an async tool until the test lets it go on."""
+
+    def __init__(self):
+        self.reached, self.opened, self.cancelled = threading.Event(), threading.Event(), threading.Event()
+
+    async def hold(self):
+        self.reached.set()
+        try:
+            while not self.opened.is_set():
+                await asyncio.sleep(0.002)
+        except asyncio.CancelledError:
+            self.cancelled.set()
+            raise
+
+    def await_arrival(self):
+        assert self.reached.wait(30)

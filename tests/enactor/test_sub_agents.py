@@ -1,0 +1,97 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from enactor import Agent, BadInput, ModelError, Net, Scripted, call, connect, take, tool
+from tests.support import office
+from tests.support.agents import Shop, results, said
+
+
+def delegating(*calls):
+    return Scripted(lambda dialog: " ".join(each.text for each in dialog[-1].results) or list(calls))
+
+
+def test_children_of_one_name_stay_apart_and_go_on_after_a_kill_without_repeating_their_mail(tmp_path):
+    command = [sys.executable, "-m", "tests.support.office", tmp_path]
+    assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -9
+
+    run = office.boss(tmp_path).resume("run")
+    assert {(each.kind, each.call.arguments["name"]) for each in run.waiting} == {
+        ("approval", "ada"),
+        ("approval", "bob"),
+    }
+    assert len({each.enactment for each in run.waiting}) == 2
+    for each in run.waiting:
+        each.approve() if each.call.arguments["name"] == "ada" else each.deny()
+
+    assert [result.text for result in results(run.wait())] == ["ada: paid", "bob: unpaid"]
+    assert sorted((tmp_path / "effects").read_text().splitlines()) == ["mail ada", "mail bob", "pay ada"]
+    assert len(connect().runs()) == 3
+
+
+def test_cancelling_the_parent_reaches_the_child():
+    clerk = Agent(Scripted([call("refund", order="17", cents=1)]), tools=Shop().tools)
+    run = Agent(delegating(call("clerk", task="Refund")), tools=[clerk.as_tool("clerk", "Refunds.")]).run("Go")
+    run.cancel()
+
+    assert [summary.status for summary in connect().runs()] == ["cancelled", "cancelled"]
+    assert connect().inbox() == []
+
+
+def test_the_same_fan_out_gives_fresh_results_for_other_input():
+    shouter = Agent(Scripted(lambda dialog: dialog[-1].text.upper())).as_tool("shout", "Shouts.")
+
+    def script(dialog):
+        return " ".join(each.text for each in dialog[-1].results) or [
+            call("shout", task=word) for word in dialog[-1].text.split()
+        ]
+
+    agent = Agent(Scripted(script), tools=[shouter], conversation=True)
+    run = agent.run("a b")
+    assert run.answer == "A B"
+    assert run.send("c d").wait().answer == "C D"
+    assert agent.run("e f").answer == "E F"
+    assert said(run.dialog) == ["a b", "c d"]
+
+
+def test_any_net_can_be_a_tool():
+    net = Net("doubler")
+    given, doubled = net.place("given", int), net.place("doubled", int)
+
+    @net.transition(puts=[doubled])
+    def double(number: int = take(given)):
+        return doubled(2 * number)
+
+    @tool(idempotent=True)
+    def twice(number: int):
+        return net.child(given(number), result=lambda marking: {"twice": marking.one(doubled)})
+
+    assert (
+        Agent(delegating(call("twice", number=21)), tools=[twice]).run("Go").answer.replace(" ", "") == '{"twice":42}'
+    )
+
+
+def test_a_typed_childs_answer_reaches_the_parent_as_json():
+    class Total(BaseModel):
+        cents: int
+
+    adder = Agent(Scripted(['```json\n{"cents": 5}\n```']), output=Total).as_tool("add", "Adds.")
+    assert (
+        Total.model_validate_json(Agent(delegating(call("add", task="2+3")), tools=[adder]).run("Go").answer).cents == 5
+    )
+
+
+def test_a_child_that_fails_halts_its_parent_and_resumes_with_it():
+    helper = Agent(Scripted([ModelError("auth", "No key."), "Helped."])).as_tool("helper", "Helps.")
+    run = Agent(delegating(call("helper", task="Help")), tools=[helper]).run("Go")
+    assert run.status == "failed" and "No key." in run.reason
+
+    assert run.wait().answer == "Helped."
+
+
+def test_a_conversation_cannot_be_a_sub_agent():
+    with pytest.raises(BadInput, match="never ends"):
+        Agent(Scripted([]), conversation=True).as_tool("chat", "Chats.")

@@ -1,0 +1,43 @@
+"""A boss with two clerks of one name. Run as a program, it is killed once both wait for approval."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from enactor import Agent, Scripted, call, tool
+
+
+def boss(folder):
+    def effect(line):
+        with (folder / "effects").open("a") as effects:
+            effects.write(f"{line}\n")
+
+    @tool
+    def mail(name: str) -> None:
+        effect(f"mail {name}")
+
+    @tool(risky=True)
+    def pay(name: str) -> None:
+        effect(f"pay {name}")
+
+    def clerking(dialog):
+        name = dialog[0].text
+        if len(dialog) < 5:
+            return call("mail" if len(dialog) == 1 else "pay", name=name)
+        return f"{name}: {'unpaid' if dialog[-1].results[0].is_error else 'paid'}"
+
+    def bossing(dialog):
+        return "Done." if dialog[-1].results else [call("clerk", task="ada"), call("clerk", task="bob")]
+
+    clerk = Agent(Scripted(clerking), tools=[mail, pay]).as_tool("clerk", "Mails and pays someone.")
+    return Agent(Scripted(bossing), tools=[clerk])
+
+
+if __name__ == "__main__":
+    agent, asked = boss(Path(sys.argv[1])), threading.Semaphore(0)
+    agent.on("offered")(lambda entry: entry.details["role"] == "approval" and asked.release())
+    agent.start("Go", id="run", stay=True)
+    if asked.acquire(timeout=60) and asked.acquire(timeout=60):
+        os.kill(os.getpid(), signal.SIGKILL)
