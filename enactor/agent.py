@@ -3,21 +3,24 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from datetime import timedelta
+from functools import cache
 from typing import Any, get_args
 
 from enactor.database import Database, Db
 from enactor.drivers.models.answers import AnswerType
 from enactor.drivers.models.budget import MAX_STEPS, Budget
 from enactor.drivers.models.driver import ModelDriver
-from enactor.drivers.models.model import Model, Request
+from enactor.drivers.models.model import Model, Request, ToolSpec
 from enactor.drivers.models.race import Race, race
 from enactor.drivers.tools.driver import Toolbox
+from enactor.drivers.tools.signature import Untitled
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
-from enactor.engine.driver import Child, Program, Start
+from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.seq import Seq
 from enactor.engine.structure import structure_of
+from enactor.nets import memory
 from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
@@ -107,7 +110,10 @@ class Agent(Runnable):
             self._settings["race"] = {"stagger_seconds": models.stagger_seconds}
         if shape.typed:
             self._settings["output"] = request.output_schema
-        self._program = Program(agent_net(shape), {MODEL: thinker, TOOLS: self._toolbox}, self._settings)
+        if acts_on := sorted({each.acts_on for each in declared if each.acts_on}):
+            self._settings["working folder"] = ", ".join(acts_on)
+        drivers: dict[str, Driver] = {MODEL: thinker, TOOLS: self._toolbox}
+        self._program = Program(agent_net(shape), drivers, self._settings, pinned=["working folder"])
 
     def run(
         self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, stay: bool = False
@@ -169,6 +175,11 @@ class Agent(Runnable):
     def _request(self, system: str | None) -> Request:
         """All that the model is sent, apart from the dialog."""
         specs, typed = self._toolbox.specs, self._answer_type
+        if self._shape.planning:
+            clashes = ", ".join(sorted(memory.TOOLS.keys() & self._toolbox.tools.keys()))
+            _require(not clashes, f"planning brings its own {clashes}, so leave out either it or those tools")
+            specs += tuple(map(_memory_spec, memory.TOOLS))
+            system = memory.SYSTEM if system is None else system
         if typed:
             system = f"{system}\n\n{typed.instruction}" if system else typed.instruction
         return Request((), system, specs, typed.schema if typed else None)
@@ -187,6 +198,13 @@ class Agent(Runnable):
         if typed is None or text is None:
             return text
         return None if typed.complaint(text) else typed.parse(text)  # An interrupted turn has no typed answer.
+
+
+@cache
+def _memory_spec(name: str) -> ToolSpec:
+    schema = memory.TOOLS[name].model_json_schema(schema_generator=Untitled)
+    schema.pop("title", None)
+    return ToolSpec(name, schema.pop("description"), schema)
 
 
 def _require(holds: bool, problem: str) -> None:

@@ -1,6 +1,7 @@
 """The event loop behind the blocking calls. It has a thread of its own, so they work inside any other loop."""
 
 import asyncio
+import contextlib
 import os
 import threading
 from collections.abc import Coroutine
@@ -36,5 +37,12 @@ def _background_loop() -> asyncio.AbstractEventLoop:
     with _lock:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="enactor-loop", daemon=True).start()
+            threading.Thread(target=_keep_running, args=(loop,), name="enactor-loop", daemon=True).start()
         return _loops[os.getpid()]
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """asyncio lets these two out of a task. One user's `sys.exit` must not hang every other run."""
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()

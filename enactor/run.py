@@ -19,7 +19,9 @@ from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread
 from enactor.engine.store import Command, Status, Summary
 from enactor.inbox import Waiting, actor, take_up
+from enactor.nets.memory import todos_of
 from enactor.nets.messages import Image, Message, Text, Usage
+from enactor.nets.todos import Todo
 from enactor.nets.usage import usage_in
 
 if TYPE_CHECKING:
@@ -46,6 +48,8 @@ class Run:
         self._database, self._store, self._program = database, database._store, program
         self._subscriptions = list(hooks)
         self._read_answer: Callable[[Any], Any] = answer_in
+        self._unheard = False
+        """It was left going in the background, and nobody has been told yet how that ended."""
         self._going: concurrent.futures.Future[None] | None = None
 
     @property
@@ -78,6 +82,11 @@ class Run:
         return [Message.model_validate(each) for each in self._newest("dialog") or ()]
 
     @property
+    def todos(self) -> list[Todo]:
+        """The to-do list of an agent that plans."""
+        return todos_of({"todos": [self._newest("todos") or ()]})
+
+    @property
     def usage(self) -> dict[str, Usage]:
         """The tokens that each model has used, summaries and late replies included. A child counts its own."""
         return usage_in(self.history())
@@ -108,8 +117,9 @@ class Run:
     def wait(self, timeout_seconds: float | None = None, *, stay: bool = False) -> Self:
         """Go on until the run ends, fails, pauses, or waits for a person or a timer over a minute away.
 
-        With `stay`, wait for those people and timers too. This resumes a failed or paused run. After
-        `timeout_seconds` it returns with the run still going. Ctrl-C stops the run cleanly.
+        With `stay`, wait for those people and timers too. This resumes a failed or paused run, unless that
+        happened in the background, when it only reports it. After `timeout_seconds` it
+        returns with the run still going. Ctrl-C stops the run cleanly.
         """
         return self._wait(None, timeout_seconds, stay)
 
@@ -129,6 +139,7 @@ class Run:
         if self._going is not None:
             if not concurrent.futures.wait([self._going], timeout_seconds).done:
                 return False
+            self._unheard = False
             self._going.result()
         return True
 
@@ -193,6 +204,7 @@ class Run:
         future = self._submit(start, stay, opened.set)
         future.add_done_callback(lambda _: opened.set())
         opened.wait()
+        self._unheard = True
         superseded, self._going = self._going, future
         if superseded is not None:
             superseded.cancel()  # Only now: cancelling the last waiter would interrupt the work under way.
@@ -210,6 +222,7 @@ class Run:
             self.stop()
             interrupt.add_note(f"Enactment {self.id!r} has stopped cleanly. Carry on with .resume({self.id!r}).")
             raise
+        self._unheard = not done
         if done:
             future.result()
         else:
@@ -221,20 +234,23 @@ class Run:
         if runtime and runtime.loop is not asyncio.get_running_loop():
             await asyncio.wrap_future(self._submit(start, stay))
         else:
-            await self._go(start, stay)
+            await self._go(start, stay, not self._unheard)
+        self._unheard = False
         return self
 
     def _submit(
         self, start: Start | None, stay: bool, on_open: Callable[[], None] | None = None
     ) -> concurrent.futures.Future[None]:
         runtime = self._database._runtime_of(self.id)
-        return background.submit(self._go(start, stay, on_open), runtime.loop if runtime else None)
+        return background.submit(self._go(start, stay, not self._unheard, on_open), runtime.loop if runtime else None)
 
-    async def _go(self, start: Start | None, stay: bool, on_open: Callable[[], None] | None = None) -> None:
+    async def _go(
+        self, start: Start | None, stay: bool, revive: bool, on_open: Callable[[], None] | None = None
+    ) -> None:
         if self._program is None:
             raise BadInput(f"Running {self.id!r} needs its code. Call resume({self.id!r}) on its Agent or Net.")
         status = await self._database._runtime().run(
-            self.id, self._program, start, stay=stay, subscriptions=self._subscriptions, on_open=on_open
+            self.id, self._program, start, stay=stay, subscriptions=self._subscriptions, on_open=on_open, revive=revive
         )
         if status is Status.FAILED:
             logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason), extra=_OUTCOME)

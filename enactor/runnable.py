@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from enactor.database import Database, Db, connect
 from enactor.engine.driver import Program
-from enactor.engine.errors import BadInput
+from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.run import Run
 
@@ -53,7 +53,9 @@ class Runnable:
 
     def _existing(self, id: str, program: Program, db: Db) -> Run:
         database = self.db if db is None else connect(db)
-        return self._handle(database, database.get(id).id, program)
+        if (found := database.get(id).id) != id:  # A prefix is for people. A program's `ticket-1` is not `ticket-17`.
+            raise UnknownId(f"There is no enactment {id!r}. Did you mean {found!r}?")
+        return self._handle(database, id, program)
 
     def _handle(self, database: Database, id: str, program: Program) -> Run:
         return Run(database, id, program, self._hooks)

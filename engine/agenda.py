@@ -86,7 +86,7 @@ class Agenda:
     def has_ended(self) -> bool:
         try:
             return any(ending.holds(self.marking) for ending in self.net.endings)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise FiringError(None, f"The net's end condition raised {locate(error)}") from error
 
     def next_automatic(self) -> Binding | None:

@@ -50,18 +50,30 @@ class Dispatcher:
         if launch := self.land(key):
             self.recalls.append(launch)
 
+    def interrupt(self, key: str) -> None:
+        """Like `recall`, but the driver's report is still wanted."""
+        if (launch := self.flying.get(key)) and launch not in self.launches:
+            self.recalls.append(launch)
+
     def plan(self, key: str, choice: Choice) -> Launch | None:
         """How a driver here would run this choice, or None if none would."""
-        workitem = Workitem(self._journal.enactment, key, self._journal.work(key), choice)
+        workitem = Workitem(self._journal, key, choice)
         if (driver := self._drivers.get(workitem.role)) is None:
             return None
         try:
             policy: Policy | None = driver.policy(workitem)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise FiringError(workitem.transitions[0], f"has a driver that raised {locate(error)}") from error
         if not isinstance(policy, Policy | None):
             raise FiringError(workitem.transitions[0], f"has a driver whose policy is {brief(policy)}, not a Policy")
         return Launch(workitem, policy) if policy else None
+
+    def start(self, launch: Launch) -> None:
+        if launch.policy.reserves:
+            workitem = launch.workitem
+            body = {"role": workitem.role, "options": workitem.options(), "safety": launch.policy.safety}
+            self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
+        self.launch(launch)
 
     def launch(self, launch: Launch) -> None:
         self.flying[launch.workitem.work_key] = launch
@@ -114,17 +126,16 @@ class Dispatcher:
             del self._queues[workitem.role][workitem.work_key]
             if self._agenda.is_reserved(next(iter(workitem.choice.values()))):
                 continue  # A rival started a moment ago.
-            if launch.policy.reserves:
-                body = {"role": workitem.role, "options": workitem.options(), "safety": launch.policy.safety}
-                self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
-            self.launch(launch)
+            self.start(launch)
 
     def _offer(self, key: str, choice: Choice) -> None:
         work = self._journal.work(key)
-        workitem = Workitem(self._journal.enactment, key, work, choice)
+        workitem = Workitem(self._journal, key, choice)
         options, deadline_ms = workitem.options(), self._agenda.deadline_ms(choice)
         if work.phase is Phase.OFFERED and (work.options, work.deadline_ms) == (options, deadline_ms):
             return
+        if any(options.get(name, shown) != shown for name, shown in work.options.items()):
+            self._execution.move(Kind.WITHDRAWN, key, {})  # It reads other tokens than the decider was shown.
         body: Body = {"role": workitem.role, "options": options}
         if deadline_ms is not None:
             body["deadline_ms"] = deadline_ms

@@ -2,14 +2,15 @@
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
 from enactor.engine.agenda import Choice
-from enactor.engine.errors import BadInput
-from enactor.engine.log.work import Options, Safety, Work, idempotency_key, workitem_id
+from enactor.engine.errors import BadInput, DriverError
+from enactor.engine.log.journal import Journal
+from enactor.engine.log.work import Options, Safety, idempotency_key, workitem_id
 from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Tokens
@@ -33,8 +34,9 @@ class Workitem:
     Index it by a variable's name for the value bound to it.
     """
 
-    def __init__(self, enactment: str, work_key: str, work: Work, choice: Choice) -> None:
-        self.enactment, self.work_key, self.choice = enactment, work_key, choice
+    def __init__(self, journal: Journal, work_key: str, choice: Choice) -> None:
+        self.enactment, self.work_key, self.choice = journal.enactment, work_key, choice
+        work, self._origin = journal.work(work_key), journal.state.origin
         self.attempt, self._round = work.attempt, work.round
         self.role = next(iter(choice.values())).transition.role or ""
         self.preview: Callable[[str, str], None] = _unheard
@@ -42,17 +44,22 @@ class Workitem:
 
     @cached_property
     def id(self) -> str:
-        return workitem_id(self.enactment, self.work_key, self.attempt)
+        return workitem_id(self._origin, self.work_key, self.attempt)
 
     @cached_property
     def key(self) -> str:
         """An idempotency key: the same for every attempt at this work, and for nothing else."""
-        return idempotency_key(self.enactment, self.work_key, self._round)
+        return idempotency_key(self._origin, self.work_key, self._round)
 
     @cached_property
     def cancelled(self) -> threading.Event:
-        """Set when the result is no longer wanted. A function that runs in a thread should then return."""
+        """Set when the result is no longer wanted. A function that runs in a thread should watch it."""
         return threading.Event()
+
+    def raise_if_cancelled(self) -> None:
+        """The way to stop early. Returning would count as having finished."""
+        if self.cancelled.is_set():
+            raise DriverError("The work was stopped.")
 
     @property
     def transitions(self) -> tuple[str, ...]:
@@ -134,6 +141,8 @@ class Program:
     drivers: Mapping[str, Driver] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     """JSON data on how the drivers are set up. Each entry is recorded whenever it changes."""
+    pinned: Collection[str] = ()
+    """The settings that give waiting work its meaning, and so cannot change while there is any."""
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ class Matcher:
         """Tell the matcher of a new token. Like `remove` and `disturb`, says whether it cares."""
         try:
             return index.add(token) and self.disturb(index, token)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._raised(f"the arc of {index.name!r}", error) from error
 
     def remove(self, index: Index, token: Token) -> bool:
@@ -170,10 +170,10 @@ class Matcher:
     def _ask(self, what: str, inscription: Inscription, bound: Bound) -> object:
         try:
             return inscription(Variables(self.transition, bound, self._constants))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._raised(what, error) from error
 
-    def _raised(self, what: str, error: Exception) -> FiringError:
+    def _raised(self, what: str, error: BaseException) -> FiringError:
         return FiringError(self.transition.name, f"raised in {what}: {locate(error)}")
 
 

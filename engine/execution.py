@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 from enactor.engine.agenda import Agenda, Choice
 from enactor.engine.colours import Colour, Value
 from enactor.engine.driver import Program, Start
-from enactor.engine.errors import BadInput, NetChanged
+from enactor.engine.errors import BadInput, NetChanged, Refused
 from enactor.engine.firing import Produced, bind_constants, fire, initial_marking
 from enactor.engine.log.events import Body, Kind, position
 from enactor.engine.log.journal import ENGINE, Journal, about
@@ -174,6 +174,12 @@ class Execution:
         settings = {name: _plain(data) for name, data in program.settings.items()}
         if changed := [name for name in settings if name not in stored or stored[name] != settings[name]]:
             body["settings"] = {name: packer.data(settings[name]) for name in changed}
+        if any(work.options and not work.standing for work in self.state.work.values()):
+            for name in (name for name in changed if name in program.pinned and name in stored):
+                raise Refused(
+                    f"Enactment {log.enactment!r} has work waiting whose {name} was {stored[name]}, and would now be "
+                    f"{settings[name]}. Resume it as it was set up, or cancel it."
+                )
         if structure.fingerprint != self.state.fingerprint:
             body["net"], self.journal.structure = structure.fingerprint, structure
         if body:
@@ -199,7 +205,10 @@ def check_same_start(log: Log, net: Net, start: Start) -> None:
         had[name].append(_read(log, net.constants[name].colour, ref, f"constant {name!r}").value.python)
     for name, value in (*initial_marking(net, start.tokens), *bind_constants(net, start.constants).items()):
         has[name].append(value.python)
-    if changed := [name for name in had if had[name] != has[name]]:
+    changed = [name for name in had if had[name] != has[name]]
+    if start.labels and (summary := log.store.summary(log.enactment)) and summary.labels != start.labels:
+        changed.append("labels")
+    if changed:
         raise BadInput(
             f"Enactment {log.enactment!r} exists, and was started with other input (in {changed[0]!r}). "
             "Resume it as it is, or choose another id."

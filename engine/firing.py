@@ -41,7 +41,7 @@ def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
     transition = binding.transition
     try:
         tokens = transition.body(**binding.variables, **{name: value.get() for name, value in free.items()})
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise FiringError(transition.name, f"raised {locate(error)}") from error
     if tokens is None:
         tokens = Tokens()

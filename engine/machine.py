@@ -40,6 +40,7 @@ class Machine:
         self._dispatcher = Dispatcher(execution, drivers, in_flight)
         self._outcomes = Outcomes(execution, self._dispatcher, self._halt)
         self._allowance = 0
+        self._stop_places = {each.stop_when for each in execution.net.transitions.values() if each.stop_when}
         self.timer_ms: int | None = None
         """When the net's next delay runs out."""
 
@@ -57,7 +58,9 @@ class Machine:
             return Status(self.state.stop.status)
         if self._dispatcher.flying or self._dispatcher.has_queued or self.retry_ms is not None:
             return Status.RUNNING
-        live = (work for work in self.state.work.values() if work.listed or work.reserves)
+        live = [work for work in self.state.work.values() if work.listed or work.reserves]
+        if any(work.phase is Phase.STARTED for work in live):
+            return Status.RUNNING
         if self.timer_ms is not None or any(not work.standing for work in live):
             return Status.WAITING
         return Status.IDLE
@@ -70,9 +73,9 @@ class Machine:
         inputs = sorted(inputs, key=_precedence)
         for each in inputs:
             self._attempt(self._take, each)
-        if Resume() in inputs:
+        if any(isinstance(each, Resume) for each in inputs):
             for key in [key for key in self.state.work if key not in dispatcher.flying]:
-                self._attempt(self._recover, key)
+                self._attempt(self._outcomes.take_up_again, key)
         self._attempt(self._proceed, starting)
         if self.state.stop:
             self._wind_down()
@@ -88,7 +91,7 @@ class Machine:
 
     def _take(self, given: Input) -> None:
         if isinstance(given, Resume):
-            if self.state.stop and not self.state.ended:
+            if given.revives and self.state.stop and not self.state.ended:
                 self.journal.append(Kind.RESUMED, {})
         elif not isinstance(given, Command):
             self._outcomes.report(given)
@@ -98,20 +101,13 @@ class Machine:
             self._outcomes.command(given)
         self._settle()
 
-    def _recover(self, key: str) -> None:
-        work = self.journal.work(key)
-        if work.phase is Phase.STARTED:
-            self._outcomes.cut_off(key, "The process stopped while this was running.")
-        elif work.phase is Phase.SUSPENDED:
-            if not (choice := self._execution.bind(work.options)):
-                self._outcomes.withdraw(key)
-            elif launch := self._dispatcher.plan(key, choice):
-                self._dispatcher.launch(launch)
-
     def _proceed(self, starting: bool) -> None:
         now_ms = self.journal.now_ms
         self._settle()
         while not self.state.stop:
+            if any(map(self._agenda.marking.count, self._stop_places)):
+                self._outcomes.stop_marked()
+                self._settle()
             while not self.state.stop and (binding := self._agenda.next_due(now_ms)):
                 self._occur(binding)
                 self._settle()

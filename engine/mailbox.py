@@ -7,11 +7,15 @@ would undo it is refused by the store.
 
 import time
 from collections.abc import Iterable, Mapping
+from datetime import date, datetime, timedelta
+from datetime import time as time_of_day
+from functools import partial
 from typing import Any
+from uuid import UUID
 
-from pydantic_core import from_json, to_json
+from pydantic_core import ValidationError, from_json, to_json
 
-from enactor.engine.colours import MAX_TOKEN_BYTES
+from enactor.engine.colours import MAX_TOKEN_BYTES, colour_of
 from enactor.engine.errors import BadInput, Owned, Refused, Stale, UnknownId
 from enactor.engine.inspection import Flaw, is_frozen, unstorable
 from enactor.engine.log.journal import Journal
@@ -21,6 +25,8 @@ from enactor.engine.store import IN_DOUBT, Command, Offer, Status, Store, Verb, 
 from enactor.engine.structure import Json
 
 TIDY_LEASE_SECONDS = 10
+
+_FORMATS = {"date": date, "date-time": datetime, "time": time_of_day, "duration": timedelta, "uuid": UUID}
 
 
 def now_ms() -> int:
@@ -98,15 +104,25 @@ def admit(offer: Offer, claimed: Iterable[tuple[Offer, str]], at_ms: int) -> Non
 
 def schema_fault(schema: Mapping[str, Any], data: Any) -> str | None:
     """What is wrong with some JSON data, as `field: problem`."""
-    from jsonschema import Draft202012Validator, exceptions
+    from jsonschema import Draft202012Validator, FormatChecker, exceptions
     from referencing import Registry
 
+    formats = FormatChecker(())
+    for name, annotation in _FORMATS.items():
+        formats.checks(name, raises=ValidationError)(partial(_has_format, annotation))
     # An empty registry, so that a stored schema cannot make this process fetch a URL.
-    validator = Draft202012Validator(dict(schema), registry=Registry())
+    validator = Draft202012Validator(dict(schema), registry=Registry(), format_checker=formats)
     if (error := exceptions.best_match(validator.iter_errors(data))) is None:
         return None
     field = ".".join(map(str, error.absolute_path))
     return f"{field}: {error.message:.300}" if field else f"{error.message:.300}"
+
+
+def _has_format(annotation: type, data: object) -> bool:
+    """By pydantic's rules, since it is pydantic that will read the value."""
+    if isinstance(data, str):
+        colour_of(annotation).adapter.validate_json(to_json(data))
+    return True
 
 
 def _post(store: Store, offer: Offer, verb: Verb, by: str, **rest: Any) -> None:

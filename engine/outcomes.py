@@ -47,6 +47,8 @@ class Outcomes:
                 self._finished(launch, completion)
             case Failed():
                 self._failed(report)
+            case Lost(_, _, True) if work.safety is Safety.IDEMPOTENT:
+                pass  # It stays started, and so keeps its tokens until a resume takes it up again.
             case Lost(_, reason, begun) if work.phase is Phase.STARTED:
                 self.cut_off(key, reason, begun=begun)
             case Suspended() if work.phase is Phase.STARTED:
@@ -67,7 +69,7 @@ class Outcomes:
         elif command.verb is Verb.RETRY:
             self._release(key, command.by, command.note or "decided to run it again")
         elif command.verb is Verb.FAIL:
-            self._declared_failed(command)
+            self._fail(key, command.note or "It was cut off, and was then declared to have failed.", command.by)
         else:
             self._decided(command)
 
@@ -77,6 +79,29 @@ class Outcomes:
             self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
         else:  # It has not failed, but neither does a restart give it a new allowance of retries.
             self._release(key, ENGINE, reason, {"failures": work.failures} if work.failures else None)
+
+    def take_up_again(self, key: str) -> None:
+        """See to work that an earlier owner left started or suspended."""
+        work = self._journal.work(key)
+        choice, phase, safety = self._execution.bind(work.options), work.phase, work.safety
+        if phase is Phase.SUSPENDED and not choice:
+            self._execution.move(Kind.DOUBTED, key, {}, reason="A token that it read has gone while its child ran.")
+        elif phase is Phase.SUSPENDED:
+            if launch := self._dispatcher.plan(key, choice):
+                self._dispatcher.launch(launch)
+        elif phase is Phase.STARTED and not (safety is Safety.IDEMPOTENT and self._state.stop):
+            self.cut_off(key, "The process stopped while this was running.")
+            # At once, ahead of any timer: the effect may have been had, so no rival may have these tokens.
+            if safety is Safety.IDEMPOTENT and choice and (launch := self._dispatcher.plan(key, choice)):
+                self._dispatcher.start(launch)
+
+    def stop_marked(self) -> None:
+        """Stop the work whose `stop_when` place is marked. Its driver then reports as usual."""
+        for key, work in list(self._state.work.items()):
+            if work.phase is Phase.STARTED and self._is_stopped(work.options):
+                self._dispatcher.interrupt(key)
+            elif work.phase is Phase.SUSPENDED and self._is_stopped(work.options):
+                self._fail(key, "It was no longer wanted, and its child was cancelled.", ENGINE)
 
     def withdraw(self, key: str) -> None:
         if self._journal.work(key).phase is not Phase.ENABLED:
@@ -92,7 +117,7 @@ class Outcomes:
                 self._execution.occur(binding, key, result)
                 self._dispatcher.review(key)
                 return True
-            if work.phase is Phase.HELD and work.safety is Safety.UNSAFE:
+            if work.phase is Phase.HELD and work.has_effect:
                 reason = f"The work is done and its result is recorded, but {result.transition!r} is no longer enabled."
                 self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
             elif work.phase is Phase.HELD and not binding:
@@ -119,7 +144,7 @@ class Outcomes:
                 raise BadInput(f"{command.transition!r} is no longer among the options.")
             transition = self._execution.net.transitions[command.transition]
             free = bind_free(transition, command.binding, Colour.parse)
-        except Exception as error:  # It passed the stored schema, but not the colour's own validators.
+        except (Exception, SystemExit) as error:  # It passed the stored schema, but not the colour's own validators.
             self._journal.shelve(command)
             again = Kind.RELEASED if work.phase is Phase.OFFERED else Kind.DOUBTED
             self._execution.move(again, key, {}, reason=f"The decision by {command.by} was refused: {describe(error)}")
@@ -128,14 +153,17 @@ class Outcomes:
             result = Result(transition.name, free, command.by, command.note, command.at_ms)
             self._complete(key, work.role, work.options, result)
 
-    def _declared_failed(self, command: Command) -> None:
-        key, launch = command.work, None
+    def _is_stopped(self, options: Options) -> bool:
+        places = (self._execution.net.transitions[name].stop_when for name in options)
+        return any(place and self._execution.agenda.marking.count(place) for place in places)
+
+    def _fail(self, key: str, reason: str, actor: str) -> None:
+        launch = None
         try:
             if choice := self._execution.bind(self._journal.work(key).options):
                 launch = self._dispatcher.plan(key, choice)
-        finally:  # The decision was promised, so it holds even if the driver's `policy` raises.
-            reason = command.note or "It was cut off, and was then declared to have failed."
-            self._give_up(key, launch, reason, command.by)
+        finally:  # A decision was promised, so it holds even if the driver's `policy` raises.
+            self._give_up(key, launch, reason, actor)
 
     def _complete_launch(self, launch: Launch, result: Result) -> None:
         workitem = launch.workitem
@@ -146,7 +174,7 @@ class Outcomes:
         execution, work = self._execution, self._journal.work(key)
         self._dispatcher.recall(key)
         binding = execution.bind(options).get(result.transition)
-        if binding is None and work.safety is not Safety.UNSAFE:
+        if binding is None and not work.has_effect:
             execution.shelve(key, work.attempt, result)
             self.withdraw(key)
             return
@@ -182,12 +210,16 @@ class Outcomes:
         if launch and launch.policy.on_failure:
             try:
                 result = checked(launch, launch.policy.on_failure(launch.workitem, reason))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 reason = f"{reason} Its on_failure then raised {locate(error)}"
             else:
                 result.actor = actor
                 self._complete_launch(launch, result)
                 return
+        if self._is_stopped(self._journal.work(key).options):  # The net asked for this, and will see to the tokens.
+            self._execution.move(Kind.WITHDRAWN, key, {}, actor, reason=reason)
+            self._dispatcher.review(key)
+            return
         self._release(key, actor, reason)
         self._halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
 

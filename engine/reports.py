@@ -63,7 +63,10 @@ class Halted:
 
 @dataclass(slots=True)
 class Resume:
-    """An owner takes the enactment up: clear a failure or pause, and see to work that was cut off."""
+    """An owner takes the enactment up, and sees to work that was cut off."""
+
+    revives: bool = True
+    """Whether it also clears a failure or pause."""
 
 
 Report = Finished | Failed | Lost | Suspended | Halted

@@ -8,7 +8,9 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 from enactor.engine.errors import StoreError
 from enactor.engine.log.events import Event
@@ -17,6 +19,10 @@ from enactor.engine.structure import Json, Structure
 
 class StoreClosed(StoreError):
     """Unlike other trouble with a store, this will not pass."""
+
+
+STORE_FILES: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
+"""The file of each store that is open in this process. File tools keep out of them."""
 
 
 class Status(StrEnum):

@@ -8,6 +8,7 @@ from enactor.engine.net import Net
 from enactor.nets import loop as fragments
 from enactor.nets.conversation import conversing
 from enactor.nets.gate import Verdict, gate
+from enactor.nets.memory import planning
 from enactor.nets.plan import reviewing
 from enactor.nets.steering import SLOTS, steering
 
@@ -46,6 +47,8 @@ def agent_net(shape: Shape) -> Net:
             fragments.acting(net, loop)
         fragments.merging(net, loop)
         fragments.compacting(net, loop)
+        if shape.planning:
+            planning(net, loop)
         if shape.typed:
             fragments.correcting(net, loop)
         queues = steering(net, loop, shape.steering_slots) if shape.steering_slots else []

@@ -15,8 +15,8 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
 from enactor.engine.errors import BadInput, StoreBusy, StoreError
-from enactor.engine.store import StoreClosed
-from enactor.storage import migrations
+from enactor.engine.store import STORE_FILES, StoreClosed
+from enactor.storage import locks, migrations
 
 T = TypeVar("T")
 
@@ -38,6 +38,7 @@ class Database:
         if self.path:
             _prepare_file(self.path, create)
         self._lock = threading.RLock()
+        self._close: Callable[[], None] = self._disconnect
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
         event.listen(self._engine, "handle_error", _stay_connected)
         try:
@@ -46,6 +47,10 @@ class Database:
             raise self._explain(error) from error
         try:
             self._bring_up_to_date(durability)
+            if self.path:
+                STORE_FILES[self] = self.path
+                self.read(self._version)  # Having read in WAL mode, SQLite has made the index file.
+                self._close = locks.hold(self.path, self._disconnect)
         except BaseException:
             self.close()
             raise
@@ -72,8 +77,12 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
-            self._connection.close()
-            self._engine.dispose()
+            if not self._connection.closed:
+                self._close()
+
+    def _disconnect(self) -> None:
+        self._connection.close()
+        self._engine.dispose()
 
     def _connect(self) -> sqlite3.Connection:
         self._raw = sqlite3.connect(self.location, timeout=0, isolation_level=None, check_same_thread=False)
@@ -163,6 +172,8 @@ def locate(db: str | os.PathLike[str]) -> str:
     scheme, is_url, rest = text.partition("://")
     if is_url and scheme != "sqlite":
         raise BadInput(f"A store is an SQLite file: give a path or an sqlite:/// URL, not a {scheme}:// one.")
+    if is_url and "?" in rest:
+        raise BadInput("An sqlite:/// URL takes no options. Leave out the part from the question mark on.")
     if is_url:
         text = rest.removeprefix("/") or MEMORY
     if not text or "\0" in text:

@@ -57,9 +57,10 @@ class ModelDriver:
         request = replace(self._request, dialog=compaction.view(dialog, window))
         fresh = len(dialog) - window.made_at
         limit = await self._window_tokens()
-        is_full = limit and fresh and compaction.estimate(request, fresh) > compaction.COMPACT_AT * limit
-        if is_full and limit and (compacted := await self._compact(workitem, limit)):
-            return compacted
+        if limit and fresh and (size := compaction.estimate(request, fresh)) > compaction.COMPACT_AT * limit:
+            as_estimated = limit * compaction.estimate(request, 0) / size  # Smaller, if the server counts more.
+            if compacted := await self._compact(workitem, as_estimated):
+                return compacted
         try:
             outcome = await self._ask(workitem, request)
         except ModelError as error:

@@ -8,9 +8,9 @@ from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.results import storable
 from enactor.drivers.tools.tool import Invocation, Tool, ToolContext, ToolError
 from enactor.engine.driver import Child, Completion, Policy, Workitem
-from enactor.engine.errors import BadInput, InDoubt
+from enactor.engine.errors import BadInput, InDoubt, Pause
 from enactor.engine.log.work import Safety
-from enactor.nets.calls import Approved
+from enactor.nets.calls import Approved, Safe
 from enactor.nets.messages import Call, Output
 
 DOUBTFUL_RETRIES = 2
@@ -56,6 +56,10 @@ class Toolbox:
 
     async def run(self, workitem: Workitem) -> Completion | Child:
         pending = workitem["pending"]
+        if not isinstance(pending, Safe) and pending.call.name not in self.tools:  # It was there when it was tagged.
+            raise Pause(
+                "tool_unavailable", f"This agent has no tool {pending.call.name!r}. Resume with the one that has."
+            )
         try:
             invocation = self.prepare(pending.call)
         except ToolError as error:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from enactor.drivers.tools.tool import ToolError
+from enactor.engine.store import STORE_FILES
 
 STORE_FOLDER = ".enactor"
 STORE_SUFFIXES = ("", "-wal", "-shm", "-journal")
@@ -20,7 +21,7 @@ class Fence:
     """The bounds of a workspace as they are now. Make one for each call: a store's files come and go."""
 
     def __init__(self, root: Path, stores: Sequence[Path]) -> None:
-        self.root = root
+        self.root, stores = root, [*stores, *STORE_FILES.values()]
         files = [
             Path(f"{name}{suffix}") for store in stores for name in {store, _real(store)} for suffix in STORE_SUFFIXES
         ]

@@ -57,7 +57,7 @@ class Signature:
 
     def schema(self) -> dict[str, Any]:
         try:
-            schema = self._model.model_json_schema(schema_generator=_Untitled)
+            schema = self._model.model_json_schema(schema_generator=Untitled)
         except PydanticUserError as error:
             raise self._not_json(error) from error
         for definition in (schema, *schema.get("$defs", {}).values()):
@@ -144,7 +144,7 @@ class Signature:
         )
 
 
-class _Untitled(GenerateJsonSchema):
+class Untitled(GenerateJsonSchema):
     """Titles only repeat the names, and every request would pay for them."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012

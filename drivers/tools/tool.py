@@ -52,9 +52,17 @@ class ToolContext:
     deps: Any = None
     """The user's own objects, such as a database connection. They are never stored."""
 
+    def raise_if_cancelled(self) -> None:
+        """The way to stop early. Returning would count as having finished."""
+        if self.cancelled.is_set():
+            raise ToolError("The call was stopped.")
+
 
 class Tool(ABC):
     """Something a model may call. A subclass says what the arguments are and does the work."""
+
+    acts_on: str | None = None
+    """What its arguments are relative to, such as a folder. That cannot change while a call waits."""
 
     def __init__(
         self,
@@ -152,6 +160,8 @@ class Invocation:
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, Pause, InDoubt):
             raise
         except BaseException as error:
+            if context.cancelled.is_set():  # It gave up as asked. The runtime knows why, and what follows.
+                raise
             return Output.error(_explain(error))
 
 

@@ -20,16 +20,19 @@ def workspace_tools(
 
     Args:
         root: The folder that the file tools stay inside. run_bash starts there, but is not confined.
-        protect: Store files that the file tools must not see, beside any `.enactor` folder.
+        protect: Stores that the file tools must not see, beside `.enactor` folders and those open in this process.
         allow_private_hosts: Let webfetch reach loopback, private and link-local addresses.
     """
     folder = Path(root).expanduser().resolve()
     if not folder.is_dir():
         raise BadInput(f"The workspace {folder} is not a folder. Create it, or name another.")
     fence = functools.partial(Fence, folder, [Path(store).absolute() for store in protect])
-    return [
+    tools = [
         shell_tool(folder),
         *file_tools(fence),
         *search_tools(fence),
         web_tool(allow_private_hosts=allow_private_hosts),
     ]
+    for each in tools:
+        each.acts_on = str(folder)
+    return tools

@@ -71,14 +71,14 @@ class Journal:
     ) -> None:
         """Append an event about the current attempt at a piece of work."""
         work, self.touched[key] = self.work(key), None
-        if work.child and kind in (Kind.FIRED, Kind.WITHDRAWN):
+        if work.child and kind in (Kind.FIRED, Kind.WITHDRAWN, Kind.RELEASED):
             self.abandoned.append(work.child)
         self.append(kind, {**about(key, work.attempt), **body}, actor, packer, reason)
 
     def end(self, cause: str, actor: str = ENGINE, reason: str | None = None) -> None:
         body: Body = {"cause": cause}
         if in_doubt := [
-            workitem_id(self.enactment, key, work.attempt)
+            workitem_id(self.state.origin, key, work.attempt)
             for key, work in self.state.work.items()
             if work.safety is Safety.UNSAFE and work.result is None
         ]:
@@ -108,7 +108,7 @@ class Journal:
         for key in self.touched:
             work, was = self.work(key), self._listed.pop(key, None)
             if was is not None and (not work.listed or was != work.attempt):
-                closed.append(workitem_id(self.enactment, key, was))
+                closed.append(workitem_id(self.state.origin, key, was))
             if work.listed:
                 self._listed[key] = work.attempt
                 opened.append(self._offer(key, work))
@@ -132,7 +132,7 @@ class Journal:
             for transition, variables in work.options.items()
         }
         return Offer(
-            id=workitem_id(self.enactment, key, work.attempt),
+            id=workitem_id(self.state.origin, key, work.attempt),
             enactment=self.enactment,
             work=key,
             attempt=work.attempt,

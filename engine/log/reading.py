@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -86,10 +86,14 @@ class Log:
             (transition,) = body["options"]
         if event.kind == "doubted":  # What people see and decide on is the attempt that this opens.
             attempt += 1
-        workitem = key and workitem_id(self.enactment, key, attempt)
+        workitem = key and workitem_id(self._origin, key, attempt)
         details = dict(self._detail(event, name, item) for name, item in body.items())
         at, digest = moment(event.at_ms), event.hash.hex()
         return Entry(self.enactment, event.seq, event.kind, at, event.actor, transition, workitem, details, digest)
+
+    @cached_property
+    def _origin(self) -> bytes:
+        return b"".join(event.hash for event in self.store.events(self.enactment, 0, 1))
 
     def _snapshot(self, at: int | None) -> State | None:
         """The stored snapshot, if it is whole, belongs to this log, and is no later than `at`."""

@@ -35,6 +35,8 @@ class Stop(NamedTuple):
 class State:
     seq: int = 0
     hash: bytes = GENESIS
+    origin: bytes = GENESIS
+    """The hash of the event that began this enactment. Unlike its id, no other store has the same."""
     fingerprint: str = ""
     tokens: dict[str, Placed] = field(default_factory=dict)
     constants: dict[str, str] = field(default_factory=dict)
@@ -79,6 +81,8 @@ class State:
                 self.stop, self.work = Stop(status, body["cause"], body.get("reason")), {}
             case _ if kind not in MOVES and kind != Kind.LATE:
                 raise damaged(event.seq, f"is of an unknown kind, {kind!r}")
+        if kind == Kind.CREATED:
+            self.origin = event.hash
         self.seq, self.hash = event.seq, event.hash
 
     def _fire(self, event: Event, body: Body) -> None:
@@ -132,7 +136,7 @@ class State:
         """This state as JSON, and a digest by which `restore` knows that it is whole."""
         self.prune()
         work = {key: asdict(each) for key, each in self.work.items()}
-        text = to_json({**vars(self), "hash": self.hash.hex(), "work": work})
+        text = to_json({**vars(self), "hash": self.hash.hex(), "origin": self.origin.hex(), "work": work})
         return text.decode(), sha256(text).digest()
 
     @classmethod
@@ -140,7 +144,7 @@ class State:
         if sha256(text.encode()).digest() != digest:
             return None
         state = cls(**(data := from_json(text)))
-        state.hash = bytes.fromhex(data["hash"])
+        state.hash, state.origin = bytes.fromhex(data["hash"]), bytes.fromhex(data["origin"])
         state.tokens = {token_id: Placed(*each) for token_id, each in data["tokens"].items()}
         state.work = {key: Work(**each) for key, each in data["work"].items()}
         for work in state.work.values():

@@ -7,10 +7,11 @@
     held       its result is recorded, but cannot fire yet
     in doubt   it may have had its effect, and only a decision says what follows
 
-A workitem's id is a hash of its enactment, its tokens and its attempt. Every move that puts it before
+A workitem's id is a hash of its enactment's origin, its tokens and its attempt. Every move that puts it before
 someone anew counts an attempt, so no id comes back, and a decision meant for one cannot reach the next.
 """
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from hashlib import sha256
@@ -90,9 +91,13 @@ class Work:
 
     @property
     def reserves(self) -> bool:
-        if self.phase is Phase.HELD:  # If the effect must not be repeated, its tokens must not be lost.
-            return self.safety is Safety.UNSAFE
+        if self.phase is Phase.HELD:  # The effect was had for these tokens, so nothing else may take them.
+            return self.has_effect
         return self.phase not in _OPEN
+
+    @property
+    def has_effect(self) -> bool:
+        return self.safety in (Safety.UNSAFE, Safety.IDEMPOTENT)
 
     @property
     def listed(self) -> bool:
@@ -104,10 +109,15 @@ class Work:
         return {each for ids in bound for each in ([ids] if isinstance(ids, str) else ids)}
 
 
-def workitem_id(enactment: str, key: str, attempt: int) -> str:
-    return sha256(f"{enactment}\n{key}\n{attempt}".encode()).hexdigest()[:16]
+def workitem_id(origin: bytes, key: str, attempt: int) -> str:
+    return sha256(origin + f"{key}\n{attempt}".encode()).hexdigest()[:16]
 
 
-def idempotency_key(enactment: str, key: str, work_round: int) -> str:
-    """The same for every attempt at one piece of work, and different for any other."""
-    return sha256(f"{enactment}\n{key}\nround {work_round}".encode()).hexdigest()[:32]
+def idempotency_key(origin: bytes, key: str, work_round: int) -> str:
+    """The same for every attempt at one piece of work, even if it reads other tokens, and different for any other."""
+    taken, _, rest = key.partition("|")
+    subject = f"{taken}|{_READS.sub('', rest)}" if taken else key
+    return sha256(origin + f"{subject}\nround {work_round}".encode()).hexdigest()[:32]
+
+
+_READS = re.compile(r"(\|\d+\.\d+)+$")

@@ -16,6 +16,7 @@ class Caller:
     """Whether it sits out waits for people and timers."""
     subscriptions: Iterable[Subscription]
     on_open: Callable[[], object] | None
+    revives: bool = True
     answer: asyncio.Future[Status | None] = field(default_factory=asyncio.Future)
     """None if the owner went without having served it, so that it must ask again."""
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 
 from enactor.engine.driver import Child, Completion, Driver
-from enactor.engine.errors import DriverError, Pause, describe, locate
+from enactor.engine.errors import DriverError, InDoubt, Pause, describe, locate
 from enactor.engine.inspection import brief
 from enactor.engine.log.work import Safety
 from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended
@@ -33,7 +33,7 @@ class Flight:
         self.done = False
         self._driver, self._loop = driver, asyncio.get_running_loop()
         self._why: Why | None = None
-        self._begun = False
+        self._begun = self._given_up = False
         self._cancels = 0
         """How often `stop` has cancelled the task: once at most, which a thread outlasts."""
         self._task = self._loop.create_task(self._fly())
@@ -60,6 +60,7 @@ class Flight:
         return self._task.cancelling() > self._cancels
 
     def _give_up(self) -> None:
+        self._given_up = True
         self._cancel_timers()
         if self._loop_is_closing:  # It waits for every task, so this one must let go of its thread.
             self._task.cancel()
@@ -79,7 +80,8 @@ class Flight:
                 raise
             except BaseException as error:
                 logger.debug("The driver of %r raised", self.launch.workitem, exc_info=True)
-                report = self._stopped() if self._why or self._loop_is_closing else self._raised(error)
+                stopped = (self._why or self._loop_is_closing) and not isinstance(error, InDoubt)
+                report = self._stopped() if stopped else self._raised(error)
         self.done = True
         self._cancel_timers()
         self.tell(report)
@@ -97,6 +99,8 @@ class Flight:
     def _raised(self, error: BaseException) -> Report:
         if isinstance(error, Pause):
             return Halted(self.launch, describe(error), error.limit)
+        if isinstance(error, InDoubt):
+            return self._unfinished(describe(error))
         if isinstance(error, DriverError):
             return Failed(self.launch, describe(error), error.retryable, error.retry_after_seconds)
         return Failed(self.launch, f"The driver of {self.launch.workitem.role!r} raised {locate(error)}", True)
@@ -106,13 +110,20 @@ class Flight:
             return Lost(self.launch, INTERRUPTED)
         if self._why is Why.RECALL:
             return Failed(self.launch, "It was no longer wanted, and was stopped part-way.")
-        # Part of an effect may have been had, so only retry-safe work is tried again unasked.
-        return Failed(self.launch, f"{self._timed_out}, and was stopped part-way.", self._retry_safe)
+        # Part of an effect may have been had. Failing the enactment would have the next resume repeat it.
+        reason = f"{self._timed_out}, and was stopped part-way."
+        if self.launch.policy.on_failure or self._given_up:
+            return Failed(self.launch, reason, self._retry_safe)
+        return self._unfinished(reason)
 
     def _overdue(self) -> Report:
         if self._why is not Why.TIMEOUT:
             return Lost(self.launch, INTERRUPTED, self._begun)
-        reason = f"{self._timed_out}, and may still be running."
+        return self._unfinished(f"{self._timed_out}, and may still be running.")
+
+    def _unfinished(self, reason: str) -> Report:
+        if self._why is Why.SHUTDOWN:
+            return Lost(self.launch, reason)
         return Failed(self.launch, reason, True) if self._retry_safe else Lost(self.launch, reason)
 
     @property

@@ -150,7 +150,7 @@ class Owner:
             self._callers.admitted.append(caller)
             self._audience.add(caller.subscriptions)
             self._mail_due = True
-            if self._machine and self._machine.state.stop:  # The net's code may have raised half-way through it.
+            if caller.revives and self._machine and self._machine.state.stop:  # Its code may have raised half-way.
                 self._machine, self._resuming = None, True
 
     def _load(self, in_flight: list[Launch]) -> Machine:
@@ -160,7 +160,8 @@ class Owner:
     async def _advance(self, machine: Machine, lease: Lease | Birth, *, always_commit: bool = False) -> bool:
         """Step, commit and act. False if the store turned the step down, and so nothing was done."""
         now_ms, reports = self._runtime.clock(), list(self._crew.reports)
-        inputs: list[Input] = [*self._mail.commands, *reports, *([Resume()] if self._resuming else ())]
+        revives = any(caller.revives for caller in self._callers.admitted)
+        inputs: list[Input] = [*self._mail.commands, *reports, *([Resume(revives)] if self._resuming else ())]
         launches, recalls = machine.step(now_ms, inputs, starting=not self._stopping)
         self._children.follow(reports)
         resting = not launches and self._is_resting(machine, now_ms)

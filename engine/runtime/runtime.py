@@ -39,15 +39,17 @@ class Runtime:
         stay: bool = False,
         subscriptions: Iterable[Subscription] = (),
         on_open: Callable[[], object] | None = None,
+        revive: bool = True,
     ) -> Status:
         """Create or resume an enactment, and run it until it comes to rest.
 
         It rests when it has ended, failed or paused, or waits for a person or a distant timer; with `stay`,
         those waits are sat out. `on_open` is called once it is known to exist and is owned here.
+        A failure or pause that it finds is cleared, unless `revive` is false.
         Cancelling the last caller stops it cleanly. Raises Owned if another process is running it.
         """
         while True:
-            caller = Caller(start, stay, subscriptions, on_open)
+            caller = Caller(start, stay, subscriptions, on_open, revive)
             if owner := self._owners.get(enactment):
                 owner.join(caller)
             else:

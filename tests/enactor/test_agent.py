@@ -1,12 +1,13 @@
 import asyncio
 import subprocess
 import sys
+import threading
 
 import pytest
 
 import enactor
-from enactor import Agent, BadInput, Scripted, ToolContext, call, connect
-from tests.support.agents import Shop
+from enactor import Agent, BadInput, Refused, Scripted, ToolContext, call, connect, tool, workspace_tools
+from tests.support.agents import Shop, results
 
 REFUND = call("refund", order="17", cents=500)
 
@@ -94,3 +95,77 @@ def test_every_public_name_can_be_imported():
 def test_importing_the_package_loads_no_heavy_library():
     probe = "import sys, enactor; print({'sqlalchemy', 'httpx', 'pydantic', 'snakes'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+
+
+def test_a_programs_id_is_never_taken_for_a_prefix():
+    agent = Agent(Scripted([REFUND]), tools=Shop().tools)
+    agent.run("Go", id="ticket-17")
+    with pytest.raises(BadInput, match="Did you mean 'ticket-17'"):
+        agent.resume("ticket-1")
+
+
+def test_resuming_with_the_wrong_agent_does_not_spend_an_approval():
+    shop, script = Shop(), Scripted([REFUND, "Done."])
+    run = Agent(script, tools=shop.tools).run("Go")
+    run.waiting[0].approve()
+
+    assert Agent(script).resume(run.id).status == "paused"
+    assert (run.wait().answer, shop.refunds) == ("Done.", [("17", 500)])
+
+
+def test_an_approved_call_does_not_follow_the_agent_to_another_folder(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    script = Scripted([call("write_file", path="f", content="new"), "Done."])
+    run = Agent(script, tools=workspace_tools(tmp_path / "a")).run("Go")
+    run.waiting[0].approve()
+
+    with pytest.raises(Refused, match="working folder"):
+        Agent(script, tools=workspace_tools(tmp_path / "b")).resume(run.id)
+    assert run.wait().answer == "Done."
+    assert [path.parent.name for path in tmp_path.glob("*/f")] == ["a"]
+
+
+def test_file_tools_keep_out_of_a_store_in_their_folder_unasked(tmp_path):
+    script = Scripted([[call("list_files"), call("read_file", path="store.db")], "Done."])
+    listing, reading = results(Agent(script, tools=workspace_tools(tmp_path), db=tmp_path / "store.db").run("Go"))
+
+    assert "store.db" not in listing.text
+    assert "belongs to Enactor's store" in reading.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no locks that belong to one descriptor")
+def test_a_tool_that_opens_the_stores_files_loses_no_commit(tmp_path):
+    path = tmp_path / "store.db"
+    query = "print(*store.execute('SELECT count(*) FROM events').fetchone())"
+    count = f"import sqlite3; store = sqlite3.connect({str(path)!r}); {query}; store.close()"
+
+    def events_seen_from_outside():
+        return int(subprocess.check_output([sys.executable, "-c", count]))
+
+    def back_up() -> int:
+        for file in tmp_path.glob("store.db*"):
+            file.read_bytes()
+        return events_seen_from_outside()
+
+    run = Agent(Scripted([call("back_up"), "Done."]), tools=[back_up], db=path).run("Go")
+    assert events_seen_from_outside() == run.summary.seq
+
+
+def test_a_tool_that_gives_up_when_the_run_is_stopped_runs_again_if_it_is_retry_safe():
+    started = threading.Event()
+
+    @tool(read_only=True)
+    def search(context: ToolContext) -> str:
+        if not started.is_set():
+            started.set()
+            context.cancelled.wait(60)
+        context.raise_if_cancelled()
+        return "found"
+
+    agent = Agent(Scripted([call("search"), "Done."]), tools=[search])
+    run = agent.start("Go")
+    assert started.wait(60)
+    run.stop()
+
+    assert [result.text for result in results(agent.resume(run.id))] == ["found"]

@@ -137,7 +137,7 @@ def test_no_child_is_born_after_a_cancel(db):
     assert (run.status, len(db.runs()), calls) == ("cancelled", 1, [])
 
 
-def test_a_wait_whose_read_token_has_gone_is_withdrawn_with_its_child(db):
+def test_a_wait_whose_read_token_has_gone_is_in_doubt_and_failing_it_cancels_its_child(db):
     net = Net("licensed", db=db)
     todo, licence = net.place("todo", initial=[None]), net.place("licence", initial=[None])
 
@@ -149,7 +149,9 @@ def test_a_wait_whose_read_token_has_gone_is_withdrawn_with_its_child(db):
     net.driver("worker", read_only=True)(lambda: request(db).child())
     run = net.run()
     offer(run, "office").complete()
-    assert (run.wait().status, child_of(db, run).status) == ("finished", "cancelled")
+    (doubt,) = [each for each in run.wait().waiting if each.kind == "in_doubt"]
+    doubt.resolve(fail=True)
+    assert (run.wait().status, child_of(db, run).status) == ("failed", "cancelled")
 
 
 def test_cancelling_a_child_fails_the_work_that_waits_for_it(db):

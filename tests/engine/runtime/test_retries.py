@@ -119,7 +119,7 @@ def test_safe_work_that_times_out_is_retried(db):
 
 def test_unsafe_work_that_was_stopped_part_way_is_not_retried_unasked(db):
     run = jobs(db, hang_at_first, timeout_seconds=0.01, retries=1, backoff_seconds=0).run()
-    assert (run.status, kinds(run).count("started")) == ("failed", 1)
+    assert ([each.kind for each in run.wait().waiting], kinds(run).count("started")) == (["in_doubt"], 1)
 
 
 def test_a_thread_is_told_of_its_timeout_and_what_it_then_returns_is_used(db):
