@@ -19,15 +19,33 @@ _FAULTS: dict[int, Fault] = {
 }
 
 
-class NotFound(ModelError):
-    """The server has no such model, or no such path."""
-
+class Rejected(ModelError):
     def __init__(self, message: str) -> None:
         super().__init__("rejected", message)
 
 
+class NotFound(Rejected):
+    """The server has no such model, or no such path."""
+
+
+class Overflow(ModelError):
+    """The dialog does not fit. Some servers say what would."""
+
+    def __init__(self, message: str, context_tokens: int | None = None) -> None:
+        self.context_tokens = context_tokens
+        super().__init__("overflow", message)
+
+
+class SignatureRefused(Rejected):
+    """The server does not accept the opaque data in the dialog, perhaps because another account made it."""
+
+
+class SchemaRefused(Rejected):
+    """The server has no structured output, or none for this schema."""
+
+
 def from_status(status: int, message: str, fault: Fault | None = None) -> ModelError:
-    """The error for a status. A wire that can tell more from the body names the `fault` itself."""
+    """The error for a status. A caller that can tell more from the body names the `fault` itself."""
     if status == 404 and fault is None:
         return NotFound(message)
     fault = fault or _FAULTS.get(status, "server" if status >= 500 else "rejected")

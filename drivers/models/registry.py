@@ -4,29 +4,55 @@ import copy
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
-from enactor.drivers.models.model import Model
+from enactor.drivers.models.anthropic import Messages
+from enactor.drivers.models.gemini import GenerateContent
 from enactor.drivers.models.openai_chat import ChatCompletions
+from enactor.drivers.models.openai_common import is_reasoning_model
+from enactor.drivers.models.openai_responses import Responses
 from enactor.drivers.models.remote import Provider, RemoteModel
 from enactor.drivers.models.settings import Settings, without_secrets
+from enactor.drivers.models.window import loaded_by_ollama
+from enactor.drivers.models.wire import Wire
 from enactor.engine.errors import BadInput
 
 DEFAULT_MODEL = "llama3.1"
+OPENAI_URL = "https://api.openai.com/v1"
+
+
+def _openai_wire(settings: Settings) -> Wire:
+    """OpenAI's reasoning models call tools only over Responses, which most servers that imitate it lack."""
+    return (
+        Responses(settings) if settings.at_vendor and is_reasoning_model(settings.name) else ChatCompletions(settings)
+    )
+
 
 PROVIDERS = {
     "ollama": Provider(
         wire=ChatCompletions,
         default_url="http://localhost:11434/v1",
         url_variable="OLLAMA_URL",
+        probe=loaded_by_ollama,
         if_unreachable="Run `ollama serve`, or set OLLAMA_URL to where Ollama is running.",
         if_not_found="Run `ollama pull {name}`, or choose a model from `ollama list`.",
         if_overflow="Shorten the dialog, or restart Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
     ),
-    "openai": Provider(wire=ChatCompletions, default_url="https://api.openai.com/v1", key_variable="OPENAI_API_KEY"),
+    "openai": Provider(wire=_openai_wire, default_url=OPENAI_URL, key_variables=("OPENAI_API_KEY",)),
+    "openai-responses": Provider(wire=Responses, default_url=OPENAI_URL, key_variables=("OPENAI_API_KEY",)),
+    "anthropic": Provider(
+        wire=Messages, default_url="https://api.anthropic.com/v1", key_variables=("ANTHROPIC_API_KEY",)
+    ),
+    "google": Provider(
+        wire=GenerateContent,
+        default_url="https://generativelanguage.googleapis.com/v1beta",
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ),
 }
 
-_STORED_OPTIONS = ("base_url", "temperature", "max_output_tokens", "timeout_seconds", "extra_body")
+_STORED_OPTIONS = ("base_url", "temperature", "max_output_tokens", "context_tokens", "timeout_seconds", "extra_body")
 
 
 def model(
@@ -35,11 +61,12 @@ def model(
     base_url: str | None = None,
     temperature: float | None = None,
     max_output_tokens: int | None = None,
+    context_tokens: int | None = None,
     timeout_seconds: float = 120,
     headers: Mapping[str, str] | None = None,
     extra_body: Mapping[str, Any] | None = None,
     api_key: str | None = None,
-) -> Model:
+) -> RemoteModel:
     """The model that `spec` names as `PROVIDER:NAME`, or else the one in AGENT_MODEL.
 
     What is not set is not sent. Nothing is contacted, and no key is needed, until the first request.
@@ -53,15 +80,16 @@ def model(
         base_url=base_url or _configured_url(provider),
         temperature=temperature,
         max_output_tokens=max_output_tokens,
+        context_tokens=context_tokens,
         timeout_seconds=timeout_seconds,
         headers=dict(headers or {}),
         extra_body=copy.deepcopy(dict(extra_body or {})),
         api_key=api_key,
     )
-    return RemoteModel(provider, settings)
+    return RemoteModel(provider, replace(settings, at_vendor=_is_vendor(provider, settings.public_url)))
 
 
-def from_settings(settings: Mapping[str, Any]) -> Model:
+def from_settings(settings: Mapping[str, Any]) -> RemoteModel:
     """The model whose `settings()` these are.
 
     Secrets were never in them. The key comes from the environment, as does a URL's password or query if
@@ -92,6 +120,11 @@ def _split(spec: str) -> tuple[str, str]:
             f"Write PROVIDER:NAME, as in ollama:{DEFAULT_MODEL}. The providers are: {', '.join(PROVIDERS)}."
         )
     return provider, name
+
+
+def _is_vendor(provider: Provider, url: str) -> bool:
+    """A provider that takes no key runs on the user's own machine, and has no vendor."""
+    return bool(provider.key_variables) and urlsplit(url).netloc.lower() == urlsplit(provider.default_url).netloc
 
 
 def _configured_url(provider: Provider) -> str:

@@ -2,18 +2,22 @@
 
 import os
 import shlex
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from enactor.drivers.models.faults import NotFound
+from enactor.drivers.models.faults import NotFound, Overflow, SchemaRefused, SignatureRefused
+from enactor.drivers.models.history import without_opaque_data
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.replies import storable
 from enactor.drivers.models.settings import Settings, fits_header
+from enactor.drivers.models.window import Probe, Window
 from enactor.drivers.models.wire import Wire
 from enactor.nets.messages import Message
 
 MAX_QUOTE_CHARACTERS = 800
+
+_KEY_HEADERS = {"authorization", "x-api-key", "x-goog-api-key"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +27,9 @@ class Provider:
     wire: Callable[[Settings], Wire]
     default_url: str
     url_variable: str | None = None
-    key_variable: str | None = None
+    key_variables: tuple[str, ...] = ()
+    """The first that is set holds the key."""
+    probe: Probe | None = None
     if_unreachable: str = "Check the network and the base URL, and start the server if it is yours."
     if_not_found: str = "Check that the server has a model named {name}, and that the base URL is right."
     if_overflow: str = "Shorten the dialog, or use a model with a larger context window."
@@ -32,6 +38,8 @@ class Provider:
 class RemoteModel:
     def __init__(self, provider: Provider, settings: Settings) -> None:
         self._provider, self._settings, self._wire = provider, settings, provider.wire(settings)
+        self._window = Window(settings, provider.probe, self._fetch)
+        self._refused_schema: Mapping[str, Any] | None = None
 
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self._settings.public_url}>"
@@ -43,28 +51,63 @@ class RemoteModel:
     def settings(self) -> dict[str, Any]:
         return self._settings.public()
 
-    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
-        from enactor.drivers.models.transport import exchange  # httpx is slow to import.
+    async def context_tokens(self) -> int | None:
+        """The size of the context window, if it is known yet. Quick, and never raises."""
+        return await self._window.tokens()
 
+    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
         key = self._key()
         try:
-            return await exchange(self._wire, self._settings, key, request, preview)
+            reply = await self._negotiate(request, key, preview)
         except ModelError as error:
+            if isinstance(error, Overflow):
+                self._window.learn(error.context_tokens)
             failure = self._explain(error, key)
+        else:
+            self._window.note_reply()
+            return reply
         raise failure  # Out here it has no context, which would still hold the secrets.
+
+    async def _negotiate(self, request: Request, key: str | None, preview: Callable[[Delta], None]) -> Message:
+        """Signatures and native structured output only improve a reply, so a refusal of either is met by doing without.
+
+        No retry would cure it, and the run would be stuck for good. Each is given up once, which bounds the loop.
+        """
+        from enactor.drivers.models.transport import exchange  # httpx is slow to import.
+
+        if request.output_schema == self._refused_schema:
+            request = replace(request, output_schema=None)
+        while True:
+            try:
+                return await exchange(self._wire, self._settings, key, request, preview)
+            except SignatureRefused:
+                if not any(message.model == self.name for message in request.dialog):
+                    raise
+                request = replace(request, dialog=without_opaque_data(request.dialog))
+            except SchemaRefused:
+                if request.output_schema is None:
+                    raise
+                self._refused_schema, request = request.output_schema, replace(request, output_schema=None)
+
+    async def _fetch(self, address: str) -> str:
+        from enactor.drivers.models.transport import fetch
+
+        return await fetch(address, self._wire, self._settings, self._key())
 
     def _key(self) -> str | None:
         """Looked up for each request, so that a model can be named and inspected without its key."""
-        settings, variable = self._settings, self._provider.key_variable
-        from_environment = os.environ.get(variable, "") if variable else ""
+        settings, variable = self._settings, self._key_variable()
+        from_environment = os.environ[variable] if variable else ""
         key = (from_environment if settings.api_key is None else settings.api_key).strip()
         if not fits_header(key):
             raise ModelError("auth", f"{self.name}: the key is not one line of ASCII text. {self._key_advice()}")
-        at_vendor = settings.public_url.startswith(self._provider.default_url)
-        has_login = settings.basic_token or "authorization" in map(str.lower, settings.headers)
-        if variable and at_vendor and not (key or has_login):
-            raise ModelError("auth", f"{self.name} needs a key. Set {variable}.")
+        has_login = settings.basic_token or not _KEY_HEADERS.isdisjoint(map(str.lower, settings.headers))
+        if settings.at_vendor and not (key or has_login):
+            raise ModelError("auth", f"{self.name} needs a key. Set {' or '.join(self._provider.key_variables)}.")
         return key or None
+
+    def _key_variable(self) -> str | None:
+        return next((name for name in self._provider.key_variables if os.environ.get(name, "").strip()), None)
 
     def _explain(self, error: ModelError, key: str | None) -> ModelError:
         # Secrets go first: shortening could leave half of one, which would no longer be recognised.
@@ -91,5 +134,5 @@ class RemoteModel:
         return advice.format(name=shlex.quote(self._settings.name))
 
     def _key_advice(self) -> str:
-        variable = self._provider.key_variable
+        variable = self._key_variable() or " or ".join(self._provider.key_variables)
         return f"Check {variable}." if variable and self._settings.api_key is None else "Check api_key."

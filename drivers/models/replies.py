@@ -24,10 +24,6 @@ def storable(text: str) -> str:
     return _as_utf16(text).decode("utf-16-le", "replace")
 
 
-def token_count(value: object) -> int:
-    return int(value) if isinstance(value, int | float) and 0 <= value < 2**53 else 0
-
-
 def checked_call(id: str, name: str, arguments: object, opaque: str | None = None) -> Call:
     """A call from `arguments` given as JSON text or as a value. If they are unusable it says why."""
     call = Call(id=storable(id), name=storable(name) or "unnamed", arguments={}, opaque=opaque)

@@ -4,9 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from enactor.drivers.models.model import ToolSpec
+
 _DEFINITIONS = ("$defs", "definitions")
 _HOLD_DATA = ("const", "default", "enum", "examples")
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", *_DEFINITIONS)
+
+
+def tool_parameters(tool: ToolSpec) -> dict[str, Any]:
+    return {"type": "object", "properties": {}} | inline_references(tool.parameters)
 
 
 def inline_references(root: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,12 @@ from pydantic import JsonValue
 
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.pairing import PairingCheck
+from enactor.drivers.models.settings import limit_problem
 from enactor.engine.errors import BadInput
-from enactor.nets.messages import Call, Message, Reasoning, Text, Usage
+from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result, Text, Usage
+
+CHARACTERS_PER_TOKEN = 4
+IMAGE_TOKENS = 1000
 
 
 def call(name: str, /, **arguments: JsonValue) -> Call:
@@ -44,13 +49,19 @@ class Scripted:
 
     A list spends one step on each request, even one that is then cancelled. A function keeps no place, so
     it stays right across a restart or a fork. It runs on the event loop, and must not block.
+
+    With `context_tokens`, a request of more tokens than that overflows, and spends no step.
     """
 
-    def __init__(self, script: Iterable[Step] | Playwright, name: str = "model") -> None:
+    def __init__(
+        self, script: Iterable[Step] | Playwright, name: str = "model", *, context_tokens: int | None = None
+    ) -> None:
         if isinstance(script, str | Call | Reply | Exception):
             raise BadInput("A script is a list of steps or a function. Put a single step in a list.")
+        if problem := limit_problem("context_tokens", context_tokens):
+            raise BadInput(f"Model 'scripted:{name}': {problem}.")
         self.requests: list[Request] = []
-        self._name = name
+        self._name, self._context_tokens = name, context_tokens
         self._script = script if callable(script) else [_as_reply(step) for step in script]
         self._played = 0
         self._pairing = PairingCheck()
@@ -63,12 +74,18 @@ class Scripted:
         return f"scripted:{self._name}"
 
     def settings(self) -> dict[str, Any]:
-        return {"provider": "scripted", "name": self._name}
+        window = {"context_tokens": self._context_tokens} if self._context_tokens else {}
+        return {"provider": "scripted", "name": self._name, **window}
+
+    async def context_tokens(self) -> int | None:
+        return self._context_tokens
 
     async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
         self.requests.append(request)
         if problem := self._pairing.problem(request.dialog):
             raise ModelError("rejected", f"{self.name} refuses this dialog, as a real API would: {problem}.")
+        if self._context_tokens and (size := _tokens(request)) > self._context_tokens:
+            raise ModelError("overflow", f"{self.name} takes {self._context_tokens} tokens, and was sent {size}.")
         reply = await self._next(request.dialog)
         await asyncio.sleep(reply.delay_seconds)
         for word in _words(reply.reasoning):
@@ -120,6 +137,23 @@ def _as_reply(step: object) -> Reply:
 
 def _are_calls(items: object) -> TypeGuard[Sequence[Call]]:
     return isinstance(items, Sequence) and all(isinstance(item, Call) for item in items)
+
+
+def _tokens(request: Request) -> int:
+    tools = (f"{tool.name}{tool.description}{json.dumps(dict(tool.parameters))}" for tool in request.tools)
+    parts = (part for message in request.dialog for part in message.parts)
+    return (len(request.system or "") + sum(map(len, tools)) + sum(map(_characters, parts))) // CHARACTERS_PER_TOKEN
+
+
+def _characters(part: Part) -> int:
+    match part:
+        case Image():
+            return IMAGE_TOKENS * CHARACTERS_PER_TOKEN
+        case Call():
+            return len(part.name) + len(json.dumps(part.arguments, ensure_ascii=False))
+        case Result():
+            return sum(map(_characters, part.content))
+    return len(part.text)
 
 
 def _words(text: str) -> list[str]:

@@ -23,8 +23,11 @@ class Settings:
     provider: str
     name: str
     base_url: str = field(repr=False)
+    at_vendor: bool = False
+    """The base URL is the vendor's own API, and not a gateway or a local server that speaks its protocol."""
     temperature: float | None = None
     max_output_tokens: int | None = None
+    context_tokens: int | None = None
     timeout_seconds: float = 120
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -62,6 +65,7 @@ class Settings:
             "base_url": self.public_url,
             "temperature": self.temperature,
             "max_output_tokens": self.max_output_tokens,
+            "context_tokens": self.context_tokens,
             "timeout_seconds": self.timeout_seconds,
             "extra_body": json.loads(json.dumps(extra_body)) or None,
         }
@@ -84,15 +88,15 @@ class Settings:
         return text
 
     def _problem(self) -> str | None:
-        limit = self.max_output_tokens
         if not self.name.strip() or not self.name.isprintable():
             return f"give the model's name, as in {self.provider}:NAME"
         if not _is_http_url(self.base_url):
             return "the base URL must look like http://host:port/v1 or https://host/v1"
         if self.temperature is not None and not (_is_number(self.temperature) and self.temperature >= 0):
             return f"temperature must be a number from 0 up, not {self.temperature!r}"
-        if limit is not None and not (type(limit) is int and limit > 0):
-            return f"max_output_tokens must be a whole number above 0, not {limit!r}"
+        for name in ("max_output_tokens", "context_tokens"):
+            if problem := limit_problem(name, getattr(self, name)):
+                return problem
         if not (_is_number(self.timeout_seconds) and self.timeout_seconds > 0):
             return f"timeout_seconds must be a number above 0, not {self.timeout_seconds!r}"
         for name, value in self.headers.items():
@@ -108,6 +112,11 @@ class Settings:
 def without_secrets(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def limit_problem(name: str, limit: object) -> str | None:
+    usable = limit is None or (type(limit) is int and limit > 0)
+    return None if usable else f"{name} must be a whole number above 0, not {limit!r}"
 
 
 def fits_header(value: object) -> bool:

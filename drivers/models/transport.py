@@ -1,4 +1,4 @@
-"""One HTTP exchange with a model's server, in any protocol."""
+"""HTTP exchanges with a model's server, in any protocol."""
 
 import asyncio
 import json
@@ -9,16 +9,19 @@ from datetime import UTC, datetime
 import httpx
 
 from enactor.drivers.models.clients import borrow_client
-from enactor.drivers.models.faults import obey_retry_headers
+from enactor.drivers.models.faults import NotFound, obey_retry_headers
 from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.reading import Reader
+from enactor.drivers.models.refusals import response_error
 from enactor.drivers.models.settings import Settings
 from enactor.drivers.models.sse import Event, EventParser
-from enactor.drivers.models.wire import Reader, Wire
+from enactor.drivers.models.wire import Wire
 from enactor.engine.errors import describe
 from enactor.nets.messages import Message
 
 MAX_REPLY_BYTES = 128 * 2**20
-MAX_ERROR_BYTES = 2**16
+MAX_SHORT_BYTES = 2**16
+FETCH_SECONDS = 2
 LINGER_SECONDS = 0.25
 """How long a response may take to close after its last event. Only a closed one frees its connection."""
 
@@ -33,16 +36,7 @@ async def exchange(
     """
     reader, patience = wire.reader(request), settings.timeout_seconds
     body = json.dumps(wire.body(request), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-    try:
-        url = httpx.URL(wire.url())
-    except httpx.InvalidURL as error:
-        raise ModelError("rejected", f"the base URL is unusable ({error})") from None
-    headers = httpx.Headers({"Content-Type": "application/json", **wire.headers(key)})
-    if settings.basic_token:  # Moved out of the URL, which httpx logs.
-        headers["Authorization"] = f"Basic {settings.basic_token}"
-        url = url.copy_with(userinfo=b"")
-    headers.update(settings.headers)
-
+    url, headers = _addressed(wire.url(), {"Content-Type": "application/json", **wire.headers(key)}, settings)
     try:
         async with (
             borrow_client(url) as client,
@@ -50,13 +44,44 @@ async def exchange(
             client.stream("POST", url, content=body, headers=headers) as response,
         ):
             if not response.is_success:
-                refusal = wire.error(response.status_code, await _error_body(response))
+                refusal = response_error(response.status_code, await _short_body(response))
                 raise obey_retry_headers(refusal, response.headers, datetime.now(UTC))
             await _read_events(response, reader, preview, deadline, patience)
     except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
         if not reader.complete:
             raise _transport_error(error, settings) from None
     return reader.message()
+
+
+async def fetch(address: str, wire: Wire, settings: Settings, key: str | None) -> str:
+    """Get a short document, without waiting long. Raises NotFound if asking again would not help."""
+    url, headers = _addressed(address, wire.headers(key), settings)
+    try:
+        async with (
+            borrow_client(url) as client,
+            asyncio.timeout(FETCH_SECONDS),
+            client.stream("GET", url, headers=headers) as response,
+        ):
+            body = await _short_body(response)
+    except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
+        raise ModelError("unreachable", describe(error), retryable=True) from None
+    if response.is_success:
+        return body
+    refusal = response_error(response.status_code, body)
+    raise refusal if refusal.retryable and response.status_code != 501 else NotFound(str(refusal))
+
+
+def _addressed(address: str, ours: dict[str, str], settings: Settings) -> tuple[httpx.URL, httpx.Headers]:
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL as error:
+        raise ModelError("rejected", f"the base URL is unusable ({error})") from None
+    headers = httpx.Headers(ours)
+    if settings.basic_token:  # Moved out of the URL, which httpx logs.
+        headers["Authorization"] = f"Basic {settings.basic_token}"
+        url = url.copy_with(userinfo=b"")
+    headers.update(settings.headers)
+    return url, headers
 
 
 async def _read_events(
@@ -82,13 +107,13 @@ async def _read_events(
     deliver(parser.close())
 
 
-async def _error_body(response: httpx.Response) -> str:
-    """As much of the explanation as arrives. The status stands without it."""
+async def _short_body(response: httpx.Response) -> str:
+    """As much of the body as arrives, within reason. An error's status stands without it."""
     body = bytearray()
     try:
         async for chunk in response.aiter_bytes():
             body += chunk
-            if len(body) > MAX_ERROR_BYTES:
+            if len(body) > MAX_SHORT_BYTES:
                 break
     except httpx.RequestError:
         pass

@@ -1,33 +1,17 @@
-"""What a protocol supplies to be spoken over HTTP. Nothing behind these interfaces does I/O.
+"""What a protocol supplies to be spoken over HTTP, and the help it gets. Nothing here does I/O.
 
 A wire's errors are plain statements that may quote the server at any length. The HTTP layer hides the
 secrets in them, shortens them, and adds the model's name and what to try.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
-from enactor.drivers.models.model import Delta, ModelError, Request
-from enactor.drivers.models.sse import Event
-from enactor.nets.messages import Message
-
-
-class Reader(Protocol):
-    """Gathers one reply from its events."""
-
-    @property
-    def complete(self) -> bool:
-        """The model has said why it stopped. Only accounting can follow, so the reply survives a cut."""
-
-    @property
-    def ended(self) -> bool:
-        """The server has said that no event follows."""
-
-    def read(self, event: Event) -> Sequence[Delta]:
-        """Take in an event and give what it adds to the preview. Raises ModelError if it reports one."""
-
-    def message(self) -> Message:
-        """The reply, once the body is over. Raises ModelError if there is no usable one."""
+from enactor.drivers.models.fields import Json
+from enactor.drivers.models.model import Request
+from enactor.drivers.models.reading import Reader
 
 
 class Wire(Protocol):
@@ -38,9 +22,23 @@ class Wire(Protocol):
 
     def headers(self, key: str | None) -> dict[str, str]: ...
 
-    def body(self, request: Request) -> dict[str, Any]: ...
+    def body(self, request: Request) -> Json: ...
 
     def reader(self, request: Request) -> Reader: ...
 
-    def error(self, status: int, body: str) -> ModelError:
-        """What a response other than 2xx means."""
+
+def versioned_url(base_url: str, version: str, route: str) -> str:
+    """The address of `route`. The base URL may end with the route, with a version of its own, or with neither."""
+    base = urlsplit(base_url)
+    root = base.path.rstrip("/").removesuffix(route)
+    has_version = re.search(r"/v\d+((alpha|beta)\d*)?$", root)
+    return base._replace(path=root + ("" if has_version else version) + route).geturl()
+
+
+def patched(body: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
+    """The body with a user's `extra` fields merged in, object by object. A field set to None is left out."""
+    merged = dict(body)
+    for name, value in extra.items():
+        ours = merged.get(name)
+        merged[name] = patched(ours, value) if isinstance(ours, dict) and isinstance(value, dict) else value
+    return {name: value for name, value in merged.items() if value is not None}
