@@ -1,14 +1,16 @@
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
-from enactor.drivers.models.registry import model
-from tests.support.openai_server import OpenAIServer
+from enactor.drivers.models.registry import PROVIDERS, model
+from tests.support import SERVERS
 
 
 @pytest.fixture(autouse=True)
 def _no_ambient_settings(monkeypatch):
-    for variable in ("AGENT_MODEL", "OLLAMA_URL", "OPENAI_API_KEY"):
+    keys = [variable for provider in PROVIDERS.values() for variable in provider.key_variables]
+    for variable in ("AGENT_MODEL", "OLLAMA_URL", *keys):
         monkeypatch.delenv(variable, raising=False)
 
 
@@ -16,10 +18,27 @@ def _no_ambient_settings(monkeypatch):
 def serve():
     """Start a server that plays these steps until the test ends."""
     with ExitStack() as servers:
-        yield lambda *steps, **options: servers.enter_context(OpenAIServer(steps, **options))
+        yield lambda *steps, provider="openai", **options: servers.enter_context(SERVERS[provider](steps, **options))
 
 
 @pytest.fixture
 def replying(serve):
     """A model whose server plays these steps."""
-    return lambda *steps, spec="openai:m", **settings: model(spec, base_url=serve(*steps).base_url, **settings)
+
+    def start(*steps, spec="openai:m", **settings):
+        return model(spec, base_url=serve(*steps, provider=spec.partition(":")[0]).base_url, **settings)
+
+    return start
+
+
+@pytest.fixture
+def hosted(serve, monkeypatch):
+    """A model and its server, which stands in at the vendor's own address. It `speaks` as the provider does."""
+
+    def start(spec, *steps, speaks=None, account="", **settings):
+        provider = spec.partition(":")[0]
+        server = serve(*steps, provider=speaks or provider, account=account)
+        monkeypatch.setitem(PROVIDERS, provider, replace(PROVIDERS[provider], default_url=server.base_url))
+        return model(spec, **{"api_key": "test-key", **settings}), server
+
+    return start

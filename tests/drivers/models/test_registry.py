@@ -1,14 +1,13 @@
-import dataclasses
 import json
 import subprocess
 import sys
 
 import pytest
 
-from enactor.drivers.models.registry import PROVIDERS, from_settings, model
+from enactor.drivers.models.registry import from_settings, model
 from enactor.drivers.models.scripted import Scripted
 from enactor.engine.errors import BadInput
-from tests.support.dialogs import ask, error_from
+from tests.support.dialogs import ask
 
 
 def test_the_default_is_llama_on_a_local_ollama():
@@ -43,7 +42,7 @@ async def test_ollama_url_may_leave_out_the_path(serve, monkeypatch, path):
 
 
 def test_an_unknown_provider_is_refused_with_the_known_ones():
-    with pytest.raises(BadInput, match=r"'acme'.*ollama, openai"):
+    with pytest.raises(BadInput, match=r"'acme'.*ollama, openai, openai-responses, anthropic, google"):
         model("acme:m")
 
 
@@ -55,6 +54,7 @@ def test_an_unknown_provider_is_refused_with_the_known_ones():
         {"base_url": "http://me:hunter2@box:port/v1"},
         {"temperature": float("nan")},
         {"max_output_tokens": 0},
+        {"context_tokens": 1.5},
         {"timeout_seconds": 0},
         {"headers": {"X-Key": "hunter2\n"}},
         {"headers": {"X-Key: hunter2": ""}},
@@ -65,13 +65,6 @@ def test_an_unusable_setting_is_refused_at_once_without_quoting_a_secret(setting
     with pytest.raises(BadInput) as caught:
         model(**setting)
     assert "hunter2" not in str(caught.value)
-
-
-async def test_a_missing_key_names_its_variable_before_anything_is_sent(serve, monkeypatch):
-    vendor = serve("unused")
-    monkeypatch.setitem(PROVIDERS, "openai", dataclasses.replace(PROVIDERS["openai"], default_url=vendor.base_url))
-    error = await error_from(model("openai:m"))
-    assert error.fault == "auth" and "Set OPENAI_API_KEY" in str(error) and not vendor.requests
 
 
 def test_settings_hold_no_secret_and_make_the_same_model():

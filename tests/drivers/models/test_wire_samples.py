@@ -25,6 +25,10 @@ REPLIES = {
     "ollama-context-overflow-silently-truncated-200.json": ("```\n\n", None, True, (2048, 3, 0)),
     "ollama-tool-call.json": ("", PARIS, False, (279, 29, 0)),
     "ollama-tool-call.sse": ("", PARIS, False, (279, 29, 0)),
+    "llamacpp-anthropic-tool-use.json": ("", PARIS, False, (277, 29, 276)),
+    "llamacpp-anthropic-tool-use.sse": ("", PARIS, False, (277, 29, 276)),
+    "ollama-anthropic-tool-use.json": ("", PARIS, False, (279, 29, 0)),
+    "ollama-anthropic-tool-use.sse": ("", PARIS, False, (279, 29, 0)),
 }
 
 # The status it came with, the fault, and whether to retry.
@@ -44,14 +48,14 @@ def recorded(name, status=200):
     return Raw([body[start : start + 37] for start in range(0, len(body), 37)], status, {"Content-Type": kind})
 
 
-def test_every_sample_of_this_protocol_has_an_expectation():
-    assert {path.name for path in SAMPLES.iterdir() if "anthropic" not in path.name} == {*REPLIES, *ERRORS}
+def test_every_sample_has_an_expectation():
+    assert {path.name for path in SAMPLES.iterdir()} == {*REPLIES, *ERRORS}
 
 
 @pytest.mark.parametrize("name", REPLIES)
 async def test_a_recorded_reply_is_understood(replying, name):
     text, arguments, cut, (input_tokens, output_tokens, cached_tokens) = REPLIES[name]
-    reply = await ask(replying(recorded(name)))
+    reply = await ask(replying(recorded(name), spec="anthropic:m" if "anthropic" in name else "openai:m"))
     assert (reply.text, reply.partial) == (text, cut)
     calls = [(call.name, call.arguments, bool(call.problem)) for call in reply.calls]
     assert calls == ([] if arguments is None else [("get_weather", arguments, cut)])
@@ -63,3 +67,9 @@ async def test_a_recorded_failure_is_classified(replying, name):
     status, fault, retryable = ERRORS[name]
     error = await error_from(replying(recorded(name, status)))
     assert (error.fault, error.retryable) == (fault, retryable)
+
+
+async def test_a_recorded_overflow_reveals_the_window(replying):
+    chat = replying(recorded("llamacpp-context-overflow-400.json", 400))
+    await error_from(chat)
+    assert await chat.context_tokens() == 2048

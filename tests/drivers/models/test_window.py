@@ -1,0 +1,60 @@
+"""What a model knows of its context window."""
+
+import threading
+
+import pytest
+
+from enactor.drivers.models import transport
+from enactor.drivers.models.registry import from_settings, model
+from enactor.drivers.models.scripted import Scripted
+from enactor.nets.messages import Message
+from tests.support import Failure, Raw
+from tests.support.dialogs import ask, error_from
+
+
+async def test_a_given_figure_is_stored_and_stands_whatever_the_server_says(serve):
+    server = serve(Failure("overflow"), provider="ollama", context_tokens=4096)
+    chat = from_settings(model("ollama:m", base_url=server.base_url, context_tokens=1000).settings())
+    await error_from(chat)
+    assert await chat.context_tokens() == 1000 and not server.probes
+
+
+@pytest.mark.parametrize(("name", "path"), [("m", ""), ("m:8b", "/v1"), ("m:latest", "/v1/chat/completions")])
+async def test_ollama_is_asked_until_it_has_loaded_the_model_and_then_no_more(serve, name, path):
+    server = serve("one", "two", provider="ollama", context_tokens=4096)
+    await ask(model("ollama:another", base_url=server.base_url))
+    chat = model(f"ollama:{name}", base_url=server.origin + path)
+    assert await chat.context_tokens() is None
+    await ask(chat)
+    assert [await chat.context_tokens() for _ in range(3)] == [4096] * 3 and len(server.probes) == 2
+
+
+@pytest.mark.parametrize(
+    ("response", "asked"),
+    [
+        (Raw(b"", 404), 1),
+        (Raw(b"", 501), 1),
+        (Raw(b"<html>"), 1),
+        (Raw(b'{"models": [{"name": "m:latest"}]}'), 1),
+        (Raw(b"", 503), 2),
+        (Raw(b"", hold=threading.Event()), 2),
+    ],
+)
+async def test_a_server_without_the_route_is_given_up_and_a_failing_one_left_until_it_replies(
+    serve, monkeypatch, response, asked
+):
+    server, fetches = serve("ok", provider="ollama"), []
+    monkeypatch.setattr(server, "get", lambda path: response)
+    monkeypatch.setattr(transport, "fetch", lambda *given, fetch=transport.fetch: fetches.append(1) or fetch(*given))
+    monkeypatch.setattr(transport, "FETCH_SECONDS", 0.02 if response.hold else 60)
+    chat = model("ollama:m", base_url=server.base_url)
+    before = [await chat.context_tokens() for _ in range(2)]
+    await ask(chat)
+    assert [*before, await chat.context_tokens()] == [None] * 3 and len(fetches) == asked
+
+
+async def test_a_script_overflows_beyond_its_window_and_spends_no_step():
+    script = Scripted(["Fits."], context_tokens=10)
+    error = await error_from(script, Message.user("x" * 40), system="Be brief.")
+    assert (error.fault, error.retryable, await script.context_tokens()) == ("overflow", False, 10)
+    assert (await ask(script, Message.user("x" * 40))).text == "Fits."

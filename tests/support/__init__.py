@@ -1,0 +1,18 @@
+"""Helpers for the tests. `SERVERS` has a loopback server for each provider, all scripted with the same steps."""
+
+from tests.support.anthropic_server import AnthropicServer
+from tests.support.gemini_server import GeminiServer
+from tests.support.model_server import ModelServer
+from tests.support.openai_server import OllamaServer, OpenAIServer
+from tests.support.responses_server import ResponsesServer
+from tests.support.steps import Answer, Failure, Raw, ToolCall, tool_call
+
+__all__ = ["SERVERS", "Answer", "Failure", "Raw", "ToolCall", "tool_call"]
+
+SERVERS: dict[str, type[ModelServer]] = {
+    "ollama": OllamaServer,
+    "openai": OpenAIServer,
+    "openai-responses": ResponsesServer,
+    "anthropic": AnthropicServer,
+    "google": GeminiServer,
+}
