@@ -1,0 +1,50 @@
+"""A server's result as the parts of a dialog."""
+
+import json
+from collections.abc import Sequence
+
+from mcp import types
+
+from enactor.drivers.tools.mcp.endpoints import scrub
+from enactor.nets.messages import Image, Output, Text
+
+IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
+"""A vendor refuses a whole dialog for one image of another type, and would do so on every later turn."""
+
+
+def output_of(result: types.CallToolResult, secrets: Sequence[str]) -> Output:
+    parts = [_part(block) for block in result.content]
+    structured = result.structured_content
+    if structured is not None and not any(_says(part, structured) for part in parts):
+        parts.append(Text(text=json.dumps(structured, ensure_ascii=False)))
+    if result.is_error:  # A complaint about a credential tends to quote it.
+        parts = [Text(text=scrub(part.text, secrets)) if isinstance(part, Text) else part for part in parts]
+    return Output(content=tuple(parts) or (Text(text=""),), is_error=result.is_error)
+
+
+def _part(block: types.ContentBlock) -> Text | Image:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return Text(text=text)
+        case types.ImageContent() | types.AudioContent():
+            return _binary(block.mime_type, block.data)
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
+            return _binary(resource.mime_type, resource.blob)
+    return Text(text=block.model_dump_json(by_alias=True, exclude_none=True))  # A link to a resource.
+
+
+def _binary(media_type: str | None, data: str) -> Text | Image:
+    if media_type in IMAGE_TYPES:
+        return Image(media_type=media_type, data=data)
+    return Text(text=f"[Left out: content of type {media_type or 'unknown'}, which cannot be shown to a model.]")
+
+
+def _says(part: Text | Image, structured: object) -> bool:
+    """Servers mostly repeat structured content as text, and wrap a bare value as `result`."""
+    if not isinstance(part, Text):
+        return False
+    try:
+        value = json.loads(part.text)
+    except (ValueError, RecursionError):
+        value = part.text
+    return structured in (value, {"result": value}, {"result": part.text})
