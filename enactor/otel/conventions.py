@@ -1,0 +1,138 @@
+"""What the log holds, under the names of OpenTelemetry's GenAI semantic conventions."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from enactor.engine.log.reading import Entry
+
+Json = dict[str, Any]
+Attributes = dict[str, Any]
+
+_PROVIDERS = {"google": "gcp.gemini"}
+"""Where the conventions' name is not ours."""
+
+_USAGE = {
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+}
+
+
+def identity(enactment: str, *, is_agent: bool) -> Attributes:
+    return present({"enactor.enactment": enactment, "gen_ai.conversation.id": enactment if is_agent else None})
+
+
+def invocation(enactment: str, name: str | None, first: Entry, *, is_agent: bool) -> tuple[str, Attributes]:
+    what = "agent" if is_agent else "workflow"
+    attributes = {
+        "gen_ai.operation.name": f"invoke_{what}",
+        f"gen_ai.{what}.name": name,
+        **identity(enactment, is_agent=is_agent),
+        **{f"enactor.label.{label}": value for label, value in first.details.get("labels", {}).items()},
+    }
+    return f"invoke_{what} {name or ''}".strip(), present(attributes)
+
+
+def request(actor: str, messages: Sequence[Json]) -> tuple[str, Attributes]:
+    """A race that nobody won is credited to all its models. The first is the one that was asked first."""
+    first, *rivals = actor.split(" | ")
+    provider, model = _split(first)
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": provider,
+        "gen_ai.request.model": model,
+        "gen_ai.input.messages": _json([_message(each) for each in messages]) if messages else None,
+        "enactor.race.rivals": rivals or None,
+    }
+    return f"chat {model}", present(attributes)
+
+
+def response(entry: Entry, reply: Json, content: bool) -> Attributes:
+    calls = any(part["type"] == "call" for part in reply["parts"])
+    finish = "length" if reply.get("partial") else "tool_call" if calls else "stop"
+    notes = entry.details.get("notes")
+    rivals = notes.get("rivals", []) if isinstance(notes, dict) else []
+    # An outcome reads `failed: why`, and a server's explanation can quote the prompt.
+    outcomes = [each["outcome"] if content else each["outcome"].partition(":")[0] for each in rivals]
+    attributes = {
+        "gen_ai.response.model": _split(reply["model"])[1] if "model" in reply else None,
+        "gen_ai.response.finish_reasons": [finish],
+        **{name: reply.get("usage", {}).get(field) for field, name in _USAGE.items()},
+        "gen_ai.output.messages": _json([_message(reply) | {"finish_reason": finish}]) if content else None,
+        "enactor.outcome": entry.kind,
+        "enactor.compaction": entry.transition == "compact" or None,
+        "enactor.race.rivals": [each["model"] for each in rivals] or None,
+        "enactor.race.outcomes": outcomes or None,
+    }
+    return present(attributes)
+
+
+def tool(call: Json, content: bool) -> Attributes:
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.name": call["name"],
+        "gen_ai.tool.call.id": call["id"],
+        "gen_ai.tool.call.arguments": _json(call["arguments"]) if content else None,
+    }
+    return present(attributes)
+
+
+def instructions(system: str) -> Attributes:
+    return {"gen_ai.system_instructions": _json([{"type": "text", "content": system}])}
+
+
+def reply_in(entry: Entry) -> Json | None:
+    """The model's reply that an event records, if any. What is kept of an interrupted one took no call."""
+    for value in () if entry.transition == "keep_partial" else entry.details.get("free", {}).values():
+        match value:
+            case {"role": "assistant", "parts": list()}:
+                return dict(value)
+    return None
+
+
+def call_in(token: Any) -> Json | None:
+    match token:
+        case {"call": {"id": str(), "name": str(), "arguments": dict()} as call}:
+            return dict(call)
+    return None
+
+
+def result_text(result: str | Json) -> str:
+    if isinstance(result, str):
+        return result
+    return "\n".join(part["text"] if part["type"] == "text" else _image(part) for part in result["content"])
+
+
+def present(attributes: Mapping[str, Any]) -> Attributes:
+    return {name: value for name, value in attributes.items() if value is not None}
+
+
+def _message(message: Json) -> Json:
+    return {"role": message["role"], "parts": [_part(each) for each in message["parts"]]}
+
+
+def _part(part: Json) -> Json:
+    match part["type"]:
+        case "call":
+            return {"type": "tool_call", "id": part["id"], "name": part["name"], "arguments": part["arguments"]}
+        case "result":
+            return {"type": "tool_call_response", "id": part["call_id"], "response": result_text(part)}
+        case "image":
+            return {"type": "text", "content": _image(part)}
+    return {"type": part["type"], "content": part["text"]}
+
+
+def _image(part: Json) -> str:
+    return f"[{part['media_type']}]"
+
+
+def _split(name: str) -> tuple[str, str]:
+    provider, _, model = name.partition(":")
+    return _PROVIDERS.get(provider, provider), model or provider
+
+
+def _json(data: object) -> str:
+    return json.dumps(data, ensure_ascii=False)
