@@ -1,0 +1,68 @@
+"""Following an enactment's log, whichever process writes it."""
+
+import asyncio
+import inspect
+import logging
+import threading
+from collections.abc import Callable
+
+from enactor.engine.errors import StoreError
+from enactor.engine.log.reading import Entry
+from enactor.engine.store import StoreClosed
+from enactor.run import Run
+
+POLL_SECONDS = 0.05
+
+logger = logging.getLogger("enactor")
+
+
+class Follower:
+    """Calls a function, sync or async, with each event after `after`: in order, once, from a thread of its own.
+
+    What the function raises is logged and ignored.
+    """
+
+    def __init__(self, run: Run, callback: Callable[[Entry], object], after: int) -> None:
+        self._run, self._callback, self._seq = run, callback, after
+        self._moved = threading.Condition()
+        self._closed = False
+        threading.Thread(target=self._follow, name="enactor-follower", daemon=True).start()
+
+    def drain(self, timeout_seconds: float | None = None) -> bool:
+        """Wait until it has heard of all that is committed now, and say whether it has."""
+        head = self._run.summary.seq
+        with self._moved:
+            self._moved.notify_all()
+            self._moved.wait_for(lambda: self._closed or self._seq >= head, timeout_seconds)
+            return self._seq >= head
+
+    def close(self) -> None:
+        with self._moved:
+            self._closed = True
+            self._moved.notify_all()
+
+    def _follow(self) -> None:
+        while not self._closed:
+            try:
+                self._catch_up()
+            except StoreClosed:
+                self.close()
+            except StoreError as error:
+                logger.error("A subscriber of %r has stopped after event %d: %s", self._run.id, self._seq, error)
+                self.close()
+            with self._moved:
+                self._moved.notify_all()
+                self._moved.wait(POLL_SECONDS)
+
+    def _catch_up(self) -> None:
+        for entry in self._run.history(self._seq):
+            if self._closed:
+                return
+            try:
+                if inspect.iscoroutine(result := self._callback(entry)):
+                    asyncio.run(result)
+            except BaseException:
+                logger.exception("A subscriber of %r raised on event %d, and goes on.", self._run.id, entry.seq)
+            with self._moved:
+                self._seq = entry.seq
+                self._moved.notify_all()
