@@ -8,16 +8,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from enactor.agent import Agent
+    from enactor.board import Board, Change
+    from enactor.contextual import Contextual, prompt
     from enactor.database import Database, connect
     from enactor.drivers.models.model import ModelError
     from enactor.drivers.models.race import fallback, race
     from enactor.drivers.models.registry import model
     from enactor.drivers.models.scripted import Reply, Scripted, call
+    from enactor.drivers.tools.mcp import McpTools, mcp_tools
     from enactor.drivers.tools.tool import ToolContext, ToolError, tool
     from enactor.drivers.tools.workspace import workspace_tools
     from enactor.engine.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
     from enactor.engine.driver import Completion, Policy, Workitem
-    from enactor.engine.errors import BadInput, DriverError, EnactorError, Refused, Stale, StoreError
+    from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, Pause, Refused, Stale, StoreError
     from enactor.engine.log.work import Safety
     from enactor.engine.net import Fragment
     from enactor.engine.places import Place, Tokens
@@ -25,20 +28,26 @@ if TYPE_CHECKING:
     from enactor.inbox import Waiting
     from enactor.net import Net
     from enactor.nets.messages import Image, Message, Output, Text
+    from enactor.nets.todos import Todo, TodoError
+    from enactor.otel import instrument
     from enactor.run import Run
+    from enactor.turns import Unanswered
 
 _HOMES = {
     "agent": "Agent",
+    "board": "Board Change",
+    "contextual": "Contextual prompt",
     "database": "Database connect",
     "drivers.models.model": "ModelError",
     "drivers.models.race": "fallback race",
     "drivers.models.registry": "model",
     "drivers.models.scripted": "Reply Scripted call",
+    "drivers.tools.mcp": "McpTools mcp_tools",
     "drivers.tools.tool": "ToolContext ToolError tool",
     "drivers.tools.workspace": "workspace_tools",
     "engine.arcs": "const exactly free inhibit many one_of optional read take take_all",
     "engine.driver": "Completion Policy Workitem",
-    "engine.errors": "BadInput DriverError EnactorError Refused Stale StoreError",
+    "engine.errors": "BadInput DriverError EnactorError InDoubt Pause Refused Stale StoreError",
     "engine.log.work": "Safety",
     "engine.net": "Fragment",
     "engine.places": "Place Tokens",
@@ -46,22 +55,31 @@ _HOMES = {
     "inbox": "Waiting",
     "net": "Net",
     "nets.messages": "Image Message Output Text",
+    "nets.todos": "Todo TodoError",
+    "otel": "instrument",
     "run": "Run",
+    "turns": "Unanswered",
 }
 
 __all__ = [
     "Agent",
     "BadInput",
+    "Board",
+    "Change",
     "Completion",
+    "Contextual",
     "Database",
     "DriverError",
     "EnactorError",
     "Fragment",
     "Image",
+    "InDoubt",
+    "McpTools",
     "Message",
     "ModelError",
     "Net",
     "Output",
+    "Pause",
     "Place",
     "Policy",
     "Refused",
@@ -73,9 +91,12 @@ __all__ = [
     "Stale",
     "StoreError",
     "Text",
+    "Todo",
+    "TodoError",
     "Tokens",
     "ToolContext",
     "ToolError",
+    "Unanswered",
     "Waiting",
     "Workitem",
     "call",
@@ -85,10 +106,13 @@ __all__ = [
     "fallback",
     "free",
     "inhibit",
+    "instrument",
     "many",
+    "mcp_tools",
     "model",
     "one_of",
     "optional",
+    "prompt",
     "race",
     "read",
     "take",

@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, select
+from sqlalchemy import Connection, Row, Select, bindparam, select
 
 from enactor.engine.errors import UnknownId
 from enactor.engine.owners import is_dead
 from enactor.engine.store import Offer, Status, Summary
 from enactor.storage.mail import require_open
-from enactor.storage.rows import OPEN, below, offer_of, starts_with
+from enactor.storage.rows import BY_ID, OPEN, below, offer_of, starts_with
 from enactor.storage.schema import enactments, labels, offers
 
 _OFFERS = select(offers, enactments.c.id.label("enactment_id")).join(enactments, enactments.c.key == offers.c.enactment)
+_LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expanding=True)))
 _CANDIDATES_SHOWN = 5
 _LABELS_AT_ONCE = 500
 
@@ -23,7 +24,7 @@ def is_owned(row: Row[Any], now_ms: int) -> bool:
 
 
 def summary(connection: Connection, enactment: str, now_ms: int) -> Summary | None:
-    rows = connection.execute(select(enactments).where(enactments.c.id == enactment)).all()
+    rows = connection.execute(BY_ID, {"id": enactment}).all()
     return next(iter(_summarise(connection, rows, now_ms)), None)
 
 
@@ -100,7 +101,7 @@ def _summarise(connection: Connection, rows: Sequence[Row[Any]], now_ms: int) ->
     found: dict[int, dict[str, str]] = {row.key: {} for row in rows}
     keys = iter(found)
     while some := list(islice(keys, _LABELS_AT_ONCE)):
-        for key, name, value in connection.execute(select(labels).where(labels.c.enactment.in_(some))):
+        for key, name, value in connection.execute(_LABELS, {"keys": some}):
             found[key][name] = value
     return [
         Summary(

@@ -21,8 +21,6 @@ from enactor.storage import locks, migrations
 T = TypeVar("T")
 
 MEMORY = ":memory:"
-PAGE_BYTES = 16_384
-"""With 4 KB pages, a tool result of 2 KB leaves a third of its page empty."""
 
 Durability = Literal["full", "normal"]
 
@@ -111,7 +109,7 @@ class Database:
         if version == 0 and self.path:
             with suppress(OSError):  # An empty file that we were handed, as by `touch`. It may not be ours to change.
                 self.path.chmod(0o600)
-        pragmas = (f"page_size={PAGE_BYTES}", "journal_mode=WAL", f"synchronous={durability}", "secure_delete=ON")
+        pragmas = ("journal_mode=WAL", f"synchronous={durability}", "secure_delete=ON")
         self.read(lambda _: [self._raw.execute(f"PRAGMA {each}").fetchall() for each in pragmas])
         if version < migrations.FORMAT:
             with _ALEMBIC:

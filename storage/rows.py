@@ -19,7 +19,7 @@ _BETWEEN_VALUES = ",\n"
 _DETAIL = ("work", "attempt", "kind", "took", "needs", "options", "reason", "started_as")
 
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
-_BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
+BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
 
 
 def event_row(key: int, event: Event) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def command_of(text: str) -> Command:
 
 
 def enactment_row(connection: Connection, enactment: str, *, lock: bool = False) -> Row[Any]:
-    row = connection.execute(_BY_ID.with_for_update() if lock else _BY_ID, {"id": enactment}).first()
+    row = connection.execute(BY_ID.with_for_update() if lock else BY_ID, {"id": enactment}).first()
     if row is None:
         raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
     return row
