@@ -52,7 +52,7 @@ class AnthropicServer(ModelServer):
             _check_schema(format["schema"])
         for index, message in enumerate(body["messages"]):
             require(message["content"], f"messages.{index}: all messages must have non-empty content")
-            parts = [self._part(block, body, index) for block in message["content"]]
+            parts = [self._part(block, body, index) for block in _as_blocks(message["content"])]
             require(parts[-1].type != "reasoning", "The final block in an assistant message cannot be `thinking`.")
             dialog += said(message["role"], parts)
         require(dialog[0].role == "user" and dialog[-1].role != "assistant", "A user message must be first and last.")
@@ -118,9 +118,13 @@ class AnthropicServer(ModelServer):
                 return Reasoning(text="", opaque=block["data"])
             case "tool_use":
                 return Call(id=require_name(block["id"]), name=require_name(block["name"]), arguments=block["input"])
-        content = tuple(self._part(each, body, position) for each in block["content"])
+        content = tuple(self._part(each, body, position) for each in _as_blocks(block["content"]))
         require(content or not block["is_error"], "content cannot be empty if `is_error` is true")
         return Result(call_id=block["tool_use_id"], content=content, is_error=block["is_error"])
+
+
+def _as_blocks(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def _check_schema(root: Json) -> None:

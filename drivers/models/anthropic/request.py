@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from enactor.drivers.models.anthropic.prefix import Prefix
-from enactor.drivers.models.fields import Json, as_object, unpack
+from enactor.drivers.models.fields import Json, as_object, as_objects, unpack
 from enactor.drivers.models.history import portable, prompted
 from enactor.drivers.models.model import Request, ToolSpec
 from enactor.drivers.models.output_schemas import Subset
@@ -51,10 +51,19 @@ def _messages(dialog: Iterable[Message], prefix: Prefix) -> list[Json]:
     """Neighbours of one role are left for the server to merge, which keeps results ahead of any text."""
     messages = []
     for message in dialog:
-        blocks = [block for part in message.parts if (block := _block(part, prefix))]
-        messages.append({"role": "assistant" if message.role == "assistant" else "user", "content": blocks})
+        role = "assistant" if message.role == "assistant" else "user"
+        messages.append({"role": role, "content": _content(message.parts, prefix)})
         prefix.extend(messages[-1])
     return messages
+
+
+def _content(parts: Iterable[Part], prefix: Prefix) -> str | list[Json]:
+    """A plain string where that will do. llama.cpp hands a list to the chat template, which may print it as one."""
+    match [block for part in parts if (block := _block(part, prefix))]:
+        case [{"type": "text", "text": str(text)}]:
+            return text
+        case blocks:
+            return blocks
 
 
 def _block(part: Part, prefix: Prefix) -> Json | None:
@@ -68,7 +77,7 @@ def _block(part: Part, prefix: Prefix) -> Json | None:
         case Call():
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
         case Result():
-            content = [_block(each, prefix) for each in part.content]
+            content = _content(part.content, prefix)
             return {"type": "tool_result", "tool_use_id": part.call_id, "content": content, "is_error": part.is_error}
 
 
@@ -86,7 +95,8 @@ def _turn_began_without_thinking(messages: Sequence[Json]) -> bool:
     opening = None
     for message in reversed(messages):
         if message["role"] == "assistant":
-            if not any(block["type"] == "tool_use" for block in message["content"]):
+            kinds = [block["type"] for block in as_objects(message["content"])]
+            if "tool_use" not in kinds:
                 break
-            opening = message["content"][0]["type"]
+            opening = kinds[0]
     return opening not in (None, "thinking", "redacted_thinking")
