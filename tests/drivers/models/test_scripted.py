@@ -5,7 +5,7 @@ import pytest
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.scripted import Reply, Scripted, call
 from enactor.engine.errors import BadInput
-from enactor.engine.seq import Seq, written
+from enactor.engine.seq import Seq, extended, tail_of
 from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from
 
 
@@ -82,7 +82,7 @@ async def test_a_call_without_exactly_one_result_is_refused_and_spends_no_step(d
 
 
 class CountingCell:
-    reads = 0
+    reads, identity = 0, ""
 
     def __init__(self, message):
         self.message = message
@@ -92,24 +92,28 @@ class CountingCell:
         return self.message
 
 
+def written(dialog):
+    return extended(dialog, [CountingCell(message) for message in tail_of(dialog)])
+
+
 async def put(model, dialog):
     await model.reply(Request(dialog), lambda delta: None)
 
 
 async def test_only_the_new_messages_of_a_growing_dialog_are_read():
-    model, dialog = Scripted(lambda dialog: "Hi"), written(Seq([HELLO] * 10_000), CountingCell)
+    model, dialog = Scripted(lambda dialog: "Hi"), written(Seq([HELLO] * 10_000))
     await put(model, dialog)
     before = CountingCell.reads
-    await put(model, written(dialog.append(calling("a"), answering("a")), CountingCell))
+    await put(model, written(dialog.append(calling("a"), answering("a"))))
     assert CountingCell.reads - before == 3
 
 
 async def test_a_dialog_that_passed_does_not_vouch_for_a_branch_of_it():
-    model, trunk = Scripted(lambda dialog: "Hi"), written(Seq([HELLO]), CountingCell)
-    await put(model, written(trunk.append(HELLO, HELLO), CountingCell))
+    model, trunk = Scripted(lambda dialog: "Hi"), written(Seq([HELLO]))
+    await put(model, written(trunk.append(HELLO, HELLO)))
     with pytest.raises(ModelError):
-        await put(model, written(trunk.append(calling("a"), HELLO, HELLO), CountingCell))
-    open_call = written(trunk.append(calling("a")), CountingCell)
+        await put(model, written(trunk.append(calling("a"), HELLO, HELLO)))
+    open_call = written(trunk.append(calling("a")))
     await put(model, open_call.append(answering("a")))
     with pytest.raises(ModelError):
         await put(model, open_call.append(HELLO))
