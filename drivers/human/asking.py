@@ -11,7 +11,16 @@ from contextlib import suppress
 from pydantic import JsonValue
 
 from enactor.drivers.human.keyboard import Keyboard
-from enactor.drivers.human.questions import Previewer, Question, is_approval, no_preview, present, present_call
+from enactor.drivers.human.questions import (
+    Previewer,
+    Question,
+    is_approval,
+    is_review,
+    no_preview,
+    present,
+    present_call,
+    previewer_for,
+)
 from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.errors import BadInput, Stale
 from enactor.engine.store import IN_DOUBT
@@ -21,11 +30,10 @@ from enactor.nets.messages import Call
 class Human:
     def __init__(self, screen: Screen, keyboard: Keyboard, preview: Previewer = no_preview) -> None:
         self._screen, self._keyboard, self._preview = screen, keyboard, preview
-        self.has_left = False
-        """Their input has ended."""
 
     def can_answer(self, question: Question) -> bool:
-        return not self.has_left and (question.kind == IN_DOUBT or is_approval(question))
+        is_known = question.kind == IN_DOUBT or is_approval(question) or is_review(question)
+        return is_known and not self._keyboard.has_ended
 
     def ask(self, question: Question, meanwhile: Callable[[], object] = lambda: None) -> None:
         """Return when the question is closed, by anyone, or input ends. `meanwhile` may raise to give up sooner."""
@@ -37,18 +45,16 @@ class Human:
         interview = _Interview(self._screen, self._keyboard, watch)
         self._screen.line()
         present(self._screen, question, self._preview)
-        try:
-            if question.call and is_approval(question):
-                interview.approval(question, question.call, self._preview)
-            else:
-                interview.doubt(question)
-        except Stale as closed:
-            self._screen.line((str(closed), "yellow"))
-        except EOFError:
-            self.has_left = True
-        finally:
-            self._keyboard.discard()  # A half-typed answer must reach neither the next question nor the shell.
-            self._screen.end_line()
+        with suppress(EOFError):
+            try:
+                if question.call and is_approval(question):
+                    interview.approval(question, question.call, previewer_for(question, self._preview))
+                elif is_review(question):
+                    interview.review(question)
+                else:
+                    interview.doubt(question)
+            except Stale as closed:
+                self._screen.line((str(closed), "yellow"))
 
 
 class _Interview:
@@ -65,11 +71,24 @@ class _Interview:
                     case "yes":
                         return question.approve(arguments=None if shown is call else shown.arguments)
                     case "no":
-                        return question.deny(self._read("A note for the model (Enter for none): ").strip())
+                        return question.deny(self._note())
                     case _:
                         shown = self._edit(shown)
                         self._screen.line((f"Edited: {one_line(shown.name)}", "bold yellow"))
                         present_call(self._screen, shown, preview)
+            except BadInput as error:
+                self._screen.line((str(error), "red"))
+
+    def review(self, question: Question) -> None:
+        while True:
+            try:
+                match self._choose("Go ahead?", "yes", "no", "say what to do instead"):
+                    case "yes":
+                        return question.approve()
+                    case "no":
+                        return question.deny(self._note())
+                    case _:
+                        return question.override(self._read("Instead: "))
             except BadInput as error:
                 self._screen.line((str(error), "red"))
 
@@ -86,6 +105,9 @@ class _Interview:
             except BadInput as error:
                 self._screen.line((str(error), "red"))
 
+    def _note(self) -> str:
+        return self._read("A note for the model (Enter for none): ").strip()
+
     def _edit(self, call: Call) -> Call:
         self._screen.line(('Enter keeps a value. For several lines, type a JSON string: "one\\ntwo".', "dim"))
         arguments = {name: self._value(name, old) for name, old in call.arguments.items()}
@@ -101,18 +123,13 @@ class _Interview:
         return typed
 
     def _choose(self, lead: str, *choices: str) -> str:
-        """There is no default, and only what is typed from now on counts."""
+        """There is no default."""
         prompt = f"{lead} {', '.join(f'[{choice[0]}]{choice[1:]}' for choice in choices)}: "
         while True:
-            self._keyboard.discard()
             typed = self._read(prompt).strip().lower()
             for choice in choices:
                 if typed in (choice[0], choice.partition(" ")[0], choice):
                     return choice
 
     def _read(self, prompt: str) -> str:
-        self._screen.end_line()
-        self._screen.write((prompt, "bold"))
-        line = self._keyboard.read_line(self._watch)
-        self._screen.echoed("\n")
-        return line
+        return self._keyboard.answer(prompt, self._watch)

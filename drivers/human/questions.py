@@ -1,7 +1,7 @@
 """What a person is asked to decide, and how it is laid out for them."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.engine.store import IN_DOUBT
 from enactor.nets.gate import APPROVAL
 from enactor.nets.messages import Call
+from enactor.nets.plan import PLAN
 
 Previewer = Callable[[Call], str | None]
 """Gives what a call would do, such as a diff, or None to have its arguments shown."""
@@ -20,12 +21,16 @@ class Question(Protocol):
     """A row of the inbox. A decision raises Stale if it is too late, and BadInput if it does not fit."""
 
     workitem: str
+    enactment: str
     kind: str
     transitions: tuple[str, ...]
     deadline: datetime | None
 
     @property
     def call(self) -> Call | None: ...
+
+    @property
+    def calls(self) -> Sequence[Call]: ...
 
     @property
     def variables(self) -> Mapping[str, Any]: ...
@@ -39,6 +44,8 @@ class Question(Protocol):
 
     def deny(self, note: str | None = None) -> None: ...
 
+    def override(self, instruction: str) -> None: ...
+
     def resolve(self, *, retry: bool = False, result: Any = ..., fail: bool | str = False) -> None: ...
 
 
@@ -51,16 +58,30 @@ def is_approval(question: Question) -> bool:
     return question.kind == APPROVAL and question.call is not None
 
 
+def is_review(question: Question) -> bool:
+    """Whether it is an agent's plan."""
+    return question.kind == PLAN and question.call is not None
+
+
+def previewer_for(question: Question, preview: Previewer) -> Previewer:
+    """A preview must not mislead. Work in doubt may have changed the files, and a sub-agent has tools of its own."""
+    return no_preview if question.kind == IN_DOUBT or "/" in question.enactment else preview
+
+
 def present(screen: Screen, question: Question, preview: Previewer = no_preview) -> None:
     """Show all that is being decided. Nothing is cut, since the part left out would be decided unseen."""
-    call = question.call
-    subject = one_line(call.name if call else " or ".join(question.transitions))
-    opening = "In doubt" if question.kind == IN_DOUBT else f"Waiting for {one_line(question.kind)}"
-    screen.line((f"{opening}: {subject}", "bold yellow"), (f"  (workitem {question.workitem})", "dim"))
-    if call is None:
+    calls = question.calls
+    subject = ", ".join(call.name for call in calls) or " or ".join(question.transitions)
+    opening = "Plan to review" if is_review(question) else f"Waiting for {question.kind}"
+    heading = f"{'In doubt' if question.kind == IN_DOUBT else opening}: {subject}"
+    whose = f", of sub-agent {question.enactment}" if calls and "/" in question.enactment else ""
+    screen.line((one_line(heading), "bold yellow"), (f"  (workitem {question.workitem}{whose})", "dim"))
+    if not calls:
         screen.quote(_fields(question.variables))
-    else:  # Work in doubt may have changed the files that a preview would compare against.
-        present_call(screen, call, preview if is_approval(question) else no_preview)
+    for number, call in enumerate(calls, 1):
+        if len(calls) > 1:
+            screen.line((f"  {number}. {one_line(call.name)}", "yellow"))
+        present_call(screen, call, previewer_for(question, preview))
     if question.reason:
         screen.line(f"  {one_line(question.reason)}")
     if question.deadline:

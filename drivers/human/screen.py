@@ -6,8 +6,9 @@ first, and goes to Rich as ready-made segments, which it neither parses, wraps n
 """
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO, cast
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -44,12 +45,28 @@ class Screen:
         self._mid_line = False
 
     @property
+    def stream(self) -> TextIO:
+        return cast(TextIO, self._console.file)
+
+    @property
     def is_terminal(self) -> bool:
-        return self._console.file.isatty()
+        return self.stream.isatty()
+
+    @property
+    def can_redraw(self) -> bool:
+        return self.is_terminal and not self._console.is_dumb_terminal
 
     @property
     def width(self) -> int:
         return self._console.width
+
+    @contextmanager
+    def diverted(self, stream: TextIO) -> Iterator[None]:
+        before, self._console.file = self.stream, stream
+        try:
+            yield
+        finally:
+            self._console.file = before
 
     def write(self, *spans: Span) -> None:
         """Go on from where the cursor is."""

@@ -1,16 +1,23 @@
 """The exact commands that take a run further."""
 
+import math
 from collections.abc import Iterable
 
 from enactor.cli.context import Cli
-from enactor.drivers.human.questions import Previewer, is_approval, no_preview, present
+from enactor.drivers.human.questions import Previewer, is_approval, is_review, no_preview, present
 from enactor.drivers.human.screen import Screen
+from enactor.engine.log.reading import Log
+from enactor.engine.log.state import State
+from enactor.engine.mailbox import now_ms
 from enactor.engine.store import IN_DOUBT, Status
 from enactor.inbox import Waiting
+from enactor.nets.calls import Ready
 from enactor.run import Run
 
 WORKSPACE = "workspace"
 """The setting that marks a run as the built-in agent's. Any other needs --app."""
+
+LIMITS = ("max_steps", "max_tokens", "max_seconds")
 
 
 def resume_line(cli: Cli, id: str, *options: str) -> str:
@@ -26,9 +33,13 @@ def how_to_resume(cli: Cli, run: Run) -> str:
         return resume_line(cli, run.id)
     if WORKSPACE not in state.settings:
         return resume_line(cli, run.id, "--app", "MODULE:ATTRIBUTE")
-    if state.stop and (state.stop.status, state.stop.cause) == (Status.PAUSED, "max_steps"):
-        return resume_line(cli, run.id, "--max-steps", str(2 * log.settings(state)["agent"]["max_steps"]))
+    if state.stop and state.stop.status == Status.PAUSED and (limit := state.stop.cause) in LIMITS:
+        return resume_line(cli, run.id, flag(limit), str(_raised(log, state, limit)))
     return resume_line(cli, run.id)
+
+
+def flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
 
 
 def show_waiting(cli: Cli, screen: Screen, rows: Iterable[Waiting], preview: Previewer = no_preview) -> None:
@@ -38,11 +49,23 @@ def show_waiting(cli: Cli, screen: Screen, rows: Iterable[Waiting], preview: Pre
             screen.line("  ", (cli.command_line(command, row.workitem, *options), "cyan"))
 
 
+def _raised(log: Log, state: State, limit: str) -> int:
+    """Twice what has been spent: one reply can cross a limit by far, and the clock runs while paused."""
+    allowed: float = log.settings(state)["agent"][limit]
+    tokens = [token for token in state.tokens.values() if token.place == "ready"]
+    ready = Ready.model_validate(log.values.get(tokens[0].ref)) if tokens else Ready()
+    seconds = (now_ms() - ready.prompted_ms) / 1000 if ready.prompted_ms else 0
+    spent = {"max_steps": ready.steps, "max_tokens": ready.tokens, "max_seconds": seconds}[limit]
+    return math.ceil(2 * max(allowed, spent))
+
+
 def _decisions(row: Waiting) -> list[list[str]]:
     if row.kind == IN_DOUBT:
         return [["resolve", "--retry"], ["resolve", "--result", "TEXT"], ["resolve", "--fail"]]
     if is_approval(row):
         return [["approve"], ["deny"]]
+    if is_review(row):
+        return [["approve"], ["deny"], ["override", "TEXT"]]
     return [
         ["complete", *(["--transition", name] if len(row.transitions) > 1 else []), *_binding(free)]
         for name, free in row.free.items()

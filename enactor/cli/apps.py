@@ -9,6 +9,7 @@ from enactor.cli import advice, builtin, parsing
 from enactor.cli.context import Cli
 from enactor.cli.loading import load
 from enactor.drivers.tools.tool import ToolError
+from enactor.engine.driver import Start
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
 from enactor.engine.places import Tokens
@@ -34,16 +35,37 @@ class App:
         return cls(cli, code)
 
     @classmethod
-    def built_in(cls, cli: Cli, options: builtin.Options, existing: Run | None) -> "App":
+    def built_in(cls, cli: Cli, options: builtin.Options, existing: Run | None, *, conversation: bool = False) -> "App":
         recorded = existing.settings if existing else {}
         if existing and advice.WORKSPACE not in recorded:
             command = advice.how_to_resume(cli, existing)
             raise BadInput(f"Run {existing.id!r} was started from code, which is not stored. Name it: {command}")
-        return cls(cli, builtin.build(cli, options, recorded))
+        return cls(cli, builtin.build(cli, options, recorded, conversation=conversation))
+
+    @classmethod
+    def for_id(
+        cls, cli: Cli, spec: str | None, options: builtin.Options, id: str | None, *, conversation: bool = False
+    ) -> tuple["App", Run | None]:
+        """The code for a run that may be new, and that run if it is not."""
+        named = None if spec is None else cls.named(cli, spec, options)  # First, since it may name the store.
+        existing = cli.database().find(id) if id is not None and cli.has_store else None
+        return named or cls.built_in(cli, options, existing, conversation=conversation), existing
 
     @property
     def is_agent(self) -> bool:
         return isinstance(self._code, Agent)
+
+    @property
+    def is_conversation(self) -> bool:
+        return isinstance(self._code, Agent) and self._code._shape.conversation
+
+    def enqueue(self, prompt: str, id: str | None, labels: Mapping[str, str]) -> Run:
+        code = self._pointed_at_store()
+        if isinstance(code, Agent):
+            user_message(prompt)  # Refuse it now, before a store is made for it.
+            return code.enqueue(prompt, id=id, labels=labels)
+        tokens, constants = _input_of(code, prompt)
+        return code._new(id, code._program(None), None)._enqueue(Start(tokens, constants, dict(labels)))
 
     def starting(self, prompt: str, id: str | None, labels: Mapping[str, str]) -> Opener:
         code = self._pointed_at_store()

@@ -1,119 +1,148 @@
-"""Seeing a run through: telling what it does, putting its questions to a person, and stopping when told to.
+"""Seeing a run through: telling what it does, passing on what a person types, asking them, and stopping when told to.
 
-The run goes on in the background. This thread alone writes to the screen, so while a question is open the
-news of parallel calls queues up behind it, and never lands in the middle of an answer.
+`run` and `resume` follow a run until it comes to rest. A chat does the same, over and over; see `chatting`.
 """
 
-import sys
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from queue import Empty, SimpleQueue
-
-from enactor.cli import advice, signals
+from enactor.cli import advice, signals, slash
 from enactor.cli.apps import App, Opener
 from enactor.cli.context import Cli
-from enactor.cli.narration import Narrator
+from enactor.cli.desk import Desk
 from enactor.cli.outcome import report
+from enactor.cli.transcript import draw_recap
 from enactor.drivers.human.asking import Human
-from enactor.drivers.human.keyboard import Keyboard
-from enactor.engine.errors import StoreError
-from enactor.engine.log.reading import Entry
-from enactor.engine.runtime.subscriptions import Notice
+from enactor.drivers.human.keyboard import TICK_SECONDS
+from enactor.engine.errors import BadInput, Refused, StoreError
 from enactor.engine.store import Status
-from enactor.run import DRAIN_SECONDS, Run
-
-TICK_SECONDS = 0.03
+from enactor.inbox import Waiting
+from enactor.run import Run
 
 _LIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING)
 _AT_REST = (Status.WAITING, Status.IDLE)
 
 
-def attend(cli: Cli, app: App, open_run: Opener, existing: Run | None) -> int:
-    """Run until nothing more can be done from here, report how it stands, and give the exit code."""
-    screen = cli.out if cli.is_interactive else cli.err
-    notices: SimpleQueue[Notice] = SimpleQueue()
-    if screen.is_terminal:
-        app.listen(notices.put)
-    human = Human(screen, Keyboard(sys.stdin), app.preview) if cli.is_interactive else None
-    told_seq = existing.summary.seq if existing else 0
-    with signals.deferred() as check_signals:
-        run = open_run(human is not None)
-        narrator = Narrator(screen, cli.database(), speech=cli.is_interactive, firings=not app.is_agent)
+class Attendant:
+    is_chat = False
+
+    def __init__(self, cli: Cli, app: App, existing: Run | None) -> None:
+        self.desk = Desk(cli, app, existing)
+        self._cli, self._app, self._signals = cli, app, signals.Deferred()
+        self._run: Run | None = None
+        self._staying = False
+        """Whether the run sits out its waits, and so is still owned here when an answer comes."""
+
+    @property
+    def run(self) -> Run:
+        if self._run is None:
+            raise Refused("Nothing has been said yet.")
+        return self._run
+
+    def attend(self, open_run: Opener | None) -> int:
+        """Run until nothing more can be done from here, report how it stands, and give the exit code."""
+        with self._signals.holding():
+            try:
+                interruption = self._sit(open_run)
+            except (StoreError, signals.Interrupted) as error:
+                if self._run:
+                    error.add_note(f"Carry on with: {advice.resume_line(self._cli, self._run.id)}")
+                raise
+            finally:
+                self.desk.screen.end_line()
+        if interruption and self.desk.screen.is_terminal:
+            self.desk.screen.line()  # To get clear of the terminal's own ^C.
+        code = self._report(interrupted=interruption is not None)
+        return interruption.exit_code if interruption and not (self._run and self._run.status.ended) else code
+
+    def say(self, text: str, *, follow_up: bool = False) -> None:
+        """Give the agent a message that was typed here."""
+        (self.run.send if follow_up else self.run.steer)(text)
+        self.desk.narrator.pass_over(text)
+
+    def retry(self) -> None:
+        raise Refused("Nothing has failed or paused.")
+
+    def _sit(self, open_run: Opener | None) -> signals.Interrupted | None:
+        """However this ends, the terminal is as it was, and the run has been let go of cleanly."""
+        desk, interruption = self.desk, None
         try:
-            interruption = _Attendant(run, human, narrator, notices, told_seq, check_signals).follow()
-        except (StoreError, signals.Interrupted) as error:
-            error.add_note(f"Carry on with: {advice.resume_line(cli, run.id)}")
-            raise
-        finally:
-            screen.end_line()
-    if interruption and screen.is_terminal:
-        screen.line()  # To get clear of the terminal's own ^C.
-    code = report(cli, run, app.preview, answer_is_told=narrator.has_told_answer, interrupted=interruption is not None)
-    return interruption.exit_code if interruption and not run.status.ended else code
-
-
-@dataclass
-class _Attendant:
-    run: Run
-    human: Human | None
-    narrator: Narrator
-    notices: SimpleQueue[Notice]
-    told_seq: int
-    check_signals: Callable[[], None]
-    staying: bool = True
-
-    def follow(self) -> signals.Interrupted | None:
-        """However this ends, the run has been let go of cleanly."""
-        interruption = None
-        try:
-            while self._tick():
-                self.check_signals()
+            with desk.opened(reads_pipes=self.is_chat):
+                if open_run:
+                    self._open(open_run)
+                if desk.dialog:
+                    draw_recap(desk.screen, self.run.id, desk.dialog)
+                self._work()
         except signals.Interrupted as error:
             interruption = error
         finally:
-            self.run.stop()
-        self._tell()
+            if self._run:
+                self._run.stop()
+        desk.tell()
         return interruption
 
+    def _open(self, open_run: Opener) -> None:
+        self._staying = not self.desk.has_left
+        self._run = open_run(self._staying)
+
+    def _work(self) -> None:
+        self._follow()
+
+    def _follow(self) -> None:
+        while self._tick():
+            self._signals.check()
+
     def _tick(self) -> bool:
-        run, human = self.run, self.human
-        is_over = run.join(TICK_SECONDS)
-        self._tell()
-        if human is None:
+        run, desk, human = self.run, self.desk, self.desk.human
+        is_over = run.join(0 if desk.keyboard else TICK_SECONDS)
+        desk.tell()
+        if desk.keyboard is None:
             return not is_over
-        status = run.status
-        questions = [each for each in run.waiting if human.can_answer(each)] if status in _LIVE else []
-        if is_over and (self.staying or not questions):
+        # The mail is read first. Until it has been applied, the status and the questions may be out of date.
+        has_mail, status = bool(run.mail), run.status
+        questions = [each for each in run.waiting if human.can_answer(each)] if human and status in _LIVE else []
+        if (is_over and (self._staying or not questions)) or (status is Status.IDLE and not has_mail):
             return False
         # Staying sits out any wait, so it is given up when the wait is for something that cannot be done here.
-        stay = bool(questions) or (self.staying and not human.has_left and status not in _AT_REST)
-        if stay != self.staying:
-            self.staying = stay
+        is_stuck = status in _AT_REST and not has_mail
+        stay = bool(questions) or (self._staying and not desk.has_left and not is_stuck)
+        if stay != self._staying and (status in _LIVE or status in _AT_REST):
+            self._staying = stay
             run.start(stay=stay)
-        elif questions:
-            self._catch_up()
-            self.narrator.give_way()
-            human.ask(questions[0], self._watch)
+        elif human and questions and not has_mail:
+            self._ask(human, questions[0])
+        else:
+            self._listen(self._activity)
         return True
 
-    def _watch(self) -> None:
-        """Raise if there is no point in waiting for an answer: on a signal, a failed store or a lost lease."""
-        self.check_signals()
-        self.run.join(0)
+    @property
+    def _activity(self) -> str:
+        if self.desk.has_left:
+            return "Leaving once the work under way is done. Ctrl-C stops it now."
+        steering = "Type to steer. " if self._app.is_agent else ""
+        return f"Working. {steering}Ctrl-C {'interrupts' if self.is_chat else 'stops'}."
 
-    def _catch_up(self) -> None:
-        """Notices lag behind the store. What led up to a question belongs on the screen before it."""
-        seq = self.run.summary.seq
-        with suppress(Empty):
-            while self.told_seq < seq:
-                self._narrate(self.notices.get(timeout=DRAIN_SECONDS))
+    def _ask(self, human: Human, question: Waiting) -> None:
+        def meanwhile() -> None:
+            """Raise if there is no point in waiting for an answer: on a signal, a failed store or a lost lease."""
+            self._signals.check()
+            self.run.join(0)
+            self._listen(self._activity)
 
-    def _tell(self) -> None:
-        for _ in range(self.notices.qsize()):
-            self._narrate(self.notices.get())
+        self.desk.catch_up(self._cli.database().get(question.enactment))
+        human.ask(question, meanwhile)
 
-    def _narrate(self, notice: Notice) -> None:
-        self.narrator.tell(notice)
-        if isinstance(notice, Entry) and notice.enactment == self.run.id:
-            self.told_seq = notice.seq
+    def _listen(self, activity: str | None) -> None:
+        """Wait a tick for a line, and act on it."""
+        line = self.desk.keyboard and self.desk.keyboard.message(activity)
+        if not (line and line.strip()):
+            return
+        try:
+            slash.obey(self, line)
+        except (BadInput, Refused) as error:
+            if self._run is None and not slash.is_command(line):  # The run cannot even begin.
+                raise
+            self.desk.screen.line((str(error), "red"))
+        if self._run:
+            self.desk.narrator.give_way()
+
+    def _report(self, *, interrupted: bool) -> int:
+        is_told = self.desk.narrator.has_told_answer
+        return report(self._cli, self.run, self._app.preview, answer_is_told=is_told, interrupted=interrupted)

@@ -1,20 +1,25 @@
 """The built-in agent. All that it is made from is recorded, so it can be made again with no code and no options."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 from enactor.agent import Agent
-from enactor.cli.advice import WORKSPACE
+from enactor.cli.advice import LIMITS, WORKSPACE, flag
 from enactor.cli.context import Cli
 from enactor.drivers.models import registry
-from enactor.drivers.models.budget import MAX_STEPS
 from enactor.drivers.models.model import Model
+from enactor.drivers.models.race import Race
 from enactor.drivers.tools.workspace import workspace_tools
 from enactor.engine.errors import BadInput
+from enactor.nets import memory
+from enactor.nets.agents import NetName
 
-SYSTEM = """\
+SYSTEM = f"""\
+{memory.SYSTEM}
+
 You work in the user's folder, through the tools that you are given. Paths are relative to that folder.
 Read before you change anything, make the smallest change that does the job, and check the result.
 A person may deny or edit a call. Do not try to get round a denial: follow their note, or say what you need.
@@ -27,34 +32,52 @@ class Options:
     """What was given on the command line. What was not is as recorded, or else the default."""
 
     net: str | None = None
-    model: str | None = None
-    base_url: str | None = None
-    workspace: str | None = None
+    model: Sequence[str] | None = None
+    base_url: Sequence[str] | None = None
+    stagger: float | None = None
+    context_tokens: int | None = None
     max_steps: int | None = None
+    max_tokens: int | None = None
+    max_seconds: float | None = None
+    workspace: str | None = None
     system: str | None = None
     allow_risky: bool | None = None
 
+    def __post_init__(self) -> None:
+        if self.net not in (None, *get_args(NetName)):
+            raise BadInput(f"--net is one of {', '.join(get_args(NetName))}, not {self.net!r}.")
+        for name in ("max_steps", "max_tokens", "context_tokens"):
+            if (count := getattr(self, name)) is not None and count < 1:
+                raise BadInput(f"{flag(name)} must be 1 or more, not {count}.")
+        if self.max_seconds is not None and not 0 < self.max_seconds < math.inf:
+            raise BadInput(f"--max-seconds must be a number above 0, not {self.max_seconds:g}.")
+        if self.stagger is not None and not self.stagger >= 0:
+            raise BadInput(f"--stagger must be 0 or more seconds, or inf, not {self.stagger:g}.")
+
     @property
     def flags(self) -> list[str]:
-        return [f"--{each.name.replace('_', '-')}" for each in fields(self) if getattr(self, each.name) is not None]
+        return [flag(each.name) for each in fields(self) if getattr(self, each.name) is not None]
 
 
-def build(cli: Cli, given: Options, recorded: Mapping[str, Any]) -> Agent:
+def build(cli: Cli, given: Options, recorded: Mapping[str, Any], *, conversation: bool = False) -> Agent:
     before = recorded.get("agent", {})
     net = given.net or before.get("net", "gate")
     allow_risky = given.allow_risky or before.get("allow_risky", False)
     if given.allow_risky and net != "react":
-        raise BadInput("--allow-risky goes with --net react. A net with a gate always asks.")
+        raise BadInput("--allow-risky goes with --net react. The other nets always ask.")
     workspace = Path(given.workspace or recorded.get(WORKSPACE, ".")).expanduser().resolve()
     tools = workspace_tools(workspace, protect=filter(None, [cli.store_path]))
     withheld = [each for each in tools if each.may_be_risky] if net == "react" and not allow_risky else []
+    limits = {name: limit for name in LIMITS if (limit := getattr(given, name) or before.get(name))}
     agent = Agent(
-        _model(given, recorded["models"][0] if recorded else None),
+        _race(given, recorded),
         tools=[each for each in tools if each not in withheld],
         system=recorded.get("system", SYSTEM) if given.system is None else given.system,
-        net="react" if net == "react" else "gate",
+        net=cast(NetName, net),
+        conversation=before.get("conversation", conversation),
+        planning=before.get("planning", True),
         allow_risky=allow_risky,
-        max_steps=given.max_steps or before.get("max_steps", MAX_STEPS),
+        **limits,
     )
     agent._settings[WORKSPACE] = str(workspace)
     if withheld and not recorded:
@@ -63,15 +86,40 @@ def build(cli: Cli, given: Options, recorded: Mapping[str, Any]) -> Agent:
     return agent
 
 
-def _model(given: Options, recorded: Mapping[str, Any] | None) -> Model:
-    if recorded is None:
-        return registry.model(given.model, base_url=given.base_url)
-    settings = dict(recorded)
-    if given.model is not None:
-        provider, _, name = given.model.partition(":")
-        if provider != recorded["provider"]:  # The recorded server is another vendor's, and must not get this key.
-            return registry.model(given.model, base_url=given.base_url)
-        settings["name"] = name
-    if given.base_url:
-        settings["base_url"] = given.base_url
-    return registry.from_settings(settings)
+def _race(given: Options, recorded: Mapping[str, Any]) -> Race:
+    before: list[Mapping[str, Any]] = recorded.get("models", [])
+    specs: Sequence[str | None] = given.model or [_spec(each) for each in before] or (None,)
+    urls: Sequence[str | None] = given.base_url or (None,)
+    if len(urls) not in (1, len(specs)):
+        raise BadInput(f"Give --base-url once, or once for each model. There are {len(urls)} for {len(specs)}.")
+    if given.stagger is not None and len(specs) == 1:
+        raise BadInput("--stagger is the delay between the models of a race. Give --model more than once.")
+    models = [
+        _model(spec, urls[lane % len(urls)], given.context_tokens, _predecessor(spec, before[lane:] + before[:lane]))
+        for lane, spec in enumerate(specs)
+    ]
+    stagger = recorded.get("race", {}).get("stagger_seconds", 0) if given.stagger is None else given.stagger
+    return Race(models, math.inf if stagger is None else float(stagger))
+
+
+def _predecessor(spec: str | None, recorded: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+    """Whose settings it takes over: its own, or else its provider's. Another vendor's server must not get its key."""
+    kin = [each for each in recorded if spec and spec.partition(":")[0] == each["provider"]]
+    return min(kin, key=lambda each: _spec(each) != spec, default=None)
+
+
+def _model(spec: str | None, url: str | None, context_tokens: int | None, before: Mapping[str, Any] | None) -> Model:
+    if spec is None or before is None:
+        return registry.model(spec, base_url=url, context_tokens=context_tokens)
+    return registry.from_settings(
+        {
+            **before,
+            "name": spec.partition(":")[2],
+            "base_url": url or before["base_url"],
+            "context_tokens": context_tokens or before.get("context_tokens"),
+        }
+    )
+
+
+def _spec(settings: Mapping[str, Any]) -> str:
+    return f"{settings['provider']}:{settings['name']}"

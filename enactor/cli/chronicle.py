@@ -1,5 +1,6 @@
 """An event as one line of `history`."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +22,16 @@ _KIND_STYLES: dict[str, str] = {
     Kind.PAUSED: "yellow",
     Kind.FAILED: "red",
 }
+
+
+def without_standing_offers(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Leave out the coming and going of offers that nobody waits for, such as an agent's steering slots."""
+    standing: set[str | None] = set()
+    for entry in entries:
+        if entry.kind == Kind.OFFERED and entry.details.get("standing"):
+            standing.add(entry.workitem)
+        elif not (entry.kind == Kind.WITHDRAWN and entry.workitem in standing):
+            yield entry
 
 
 def event_line(entry: Entry, width: int | None) -> list[Span]:

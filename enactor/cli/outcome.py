@@ -1,4 +1,6 @@
-"""How `run` and `resume` end: the answer on stdout, and on stderr why there is none and how to go on."""
+"""How a command that runs ends: the answer on stdout, and on stderr why there is none and how to go on."""
+
+from pydantic_core import to_jsonable_python
 
 from enactor.cli import advice
 from enactor.cli.context import Cli, Exit
@@ -22,9 +24,9 @@ def report(
 ) -> Exit:
     status, answer, waiting = run.status, run.answer, run.waiting
     if cli.json:
-        cli.emit({"id": run.id, "status": status, "answer": answer, "waiting": [each.json() for each in waiting]})
+        cli.emit(_document(run, status, answer, waiting))
     elif answer is not None and not answer_is_told:
-        cli.out.line(as_text(answer).removesuffix("\n"))
+        give_answer(cli, answer)
     if interrupted and not status.ended:
         _explain_interruption(cli, run, waiting)
     elif status is Status.FINISHED or status is Status.IDLE:
@@ -35,6 +37,27 @@ def report(
     else:
         _explain_stop(cli, run, status, waiting, preview)
     return _EXIT_CODES.get(status, Exit.WAITING)
+
+
+def report_enqueued(cli: Cli, run: Run) -> Exit:
+    """The id goes to stdout, for a script to keep."""
+    status = run.status
+    if cli.json:
+        cli.emit(_document(run, status, run.answer, run.waiting))
+    else:
+        cli.out.line(run.id)
+    if not status.ended:
+        cli.err.line(f"Run {run.id} is {status}. Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
+    return Exit.DONE
+
+
+def give_answer(cli: Cli, answer: object) -> None:
+    cli.out.line(as_text(to_jsonable_python(answer)).removesuffix("\n"))
+
+
+def _document(run: Run, status: Status, answer: object, waiting: list[Waiting]) -> dict[str, object]:
+    rows = [each.json() for each in waiting]
+    return {"id": run.id, "status": status, "answer": to_jsonable_python(answer), "waiting": rows}
 
 
 def _explain_interruption(cli: Cli, run: Run, waiting: list[Waiting]) -> None:

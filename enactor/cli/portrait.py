@@ -1,5 +1,6 @@
 """One run at one point in its history, for `show`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,18 +8,24 @@ from pydantic import ValidationError
 
 from enactor.cli import advice
 from enactor.cli.context import Cli
-from enactor.cli.wording import as_text, call_line, counted, local_time, result_lines, status_span
-from enactor.drivers.human.screen import Screen, Span, one_line
+from enactor.cli.transcript import draw_message, draw_todos
+from enactor.cli.wording import as_text, counted, local_time, status_span
+from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.errors import BadInput
 from enactor.engine.log.reading import Log, iso, moment
 from enactor.engine.log.state import State
 from enactor.engine.log.work import Phase, workitem_id
 from enactor.engine.store import IN_DOUBT, Command, Status
 from enactor.inbox import call_in
-from enactor.nets.messages import Image, Message
+from enactor.nets.memory import todos_of
+from enactor.nets.messages import Message
+from enactor.nets.usage import usage_in
 from enactor.run import Run, answer_in
 
 TOKENS_SHOWN = 10
+
+_QUEUES = {"steering": "steering_queue", "follow_up": "follow_up_queue"}
+_SHOWN_ELSEWHERE = ("dialog", "answer", "todos", "steering_capacity", *_QUEUES.values())
 
 
 @dataclass
@@ -40,6 +47,10 @@ class Portrait:
         self._waiting = self.run.waiting if self.at is None else []
         self._waited = [] if self.at is None else _waited_for(log, state)
         self._mail = self.run.mail if self.at is None else []
+        agent = log.settings(state).get("agent", {}) if self._dialog else {}
+        self._usage = usage_in(log.history(0, state.seq))
+        self._todos = todos_of(self._marking) if agent.get("planning") else []
+        self._queued = _queued(self._marking, self._mail) if agent else []
 
     def json(self) -> dict[str, Any]:
         return {
@@ -52,6 +63,9 @@ class Portrait:
             "answer": self._answer,
             "marking": self._marking,
             "dialog": [each.model_dump(mode="json", exclude_unset=True) for each in self._dialog],
+            "usage": {model: dict(used) for model, used in self._usage.items()},
+            "todos": [dict(todo) for todo in self._todos],
+            "queued": self._queued,
             "waiting": [*(each.json() for each in self._waiting), *self._waited],
             "mail": [_mail_json(each) for each in self._mail],
         }
@@ -69,17 +83,34 @@ class Portrait:
         if self._dialog:
             _heading(screen, "Dialog")
             for message in self._dialog:
-                _draw_message(screen, message)
+                draw_message(screen, message)
+        self._draw_agent(screen)
         self._draw_marking(screen)
         if self._answer is not None:
             _heading(screen, "Answer")
             screen.quote(as_text(self._answer).split("\n"))
         self._draw_pending(cli)
 
+    def _draw_agent(self, screen: Screen) -> None:
+        if self._queued:
+            _heading(screen, "Queued messages")
+        for each in self._queued:
+            screen.line("  ", (each["kind"].replace("_", "-"), "magenta"))
+            screen.quote(each["text"].split("\n"))
+        if self._todos:
+            _heading(screen, "To-dos")
+            draw_todos(screen, self._todos)
+        if self._usage:
+            _heading(screen, "Token use")
+        for model, used in self._usage.items():
+            cached = f" ({used.cached_tokens:,} cached)" if used.cached_tokens else ""
+            reasoning = f" ({used.reasoning_tokens:,} reasoning)" if used.reasoning_tokens else ""
+            screen.line(f"  {one_line(model)}: {used.input_tokens:,} in{cached}, {used.output_tokens:,} out{reasoning}")
+
     def _draw_marking(self, screen: Screen) -> None:
         _heading(screen, "Marking" if self._marking else "Marking: empty")
         for place, tokens in self._marking.items():
-            if self._dialog and place in ("dialog", "answer"):
+            if self._dialog and place in _SHOWN_ELSEWHERE:
                 screen.line(f"  {place}: ", (counted(len(tokens), "token"), "dim"))
                 continue
             for token in tokens[:TOKENS_SHOWN]:
@@ -109,13 +140,13 @@ def _heading(screen: Screen, text: str) -> None:
     screen.line("\n", (text, "bold"))
 
 
-def _draw_message(screen: Screen, message: Message) -> None:
-    screen.line("  ", (one_line(message.model or message.role), "magenta"))
-    lines: list[Span] = [*message.text.split("\n")] if message.text else []
-    lines += [(f"[{part.media_type}]", "dim") for part in message.parts if isinstance(part, Image)]
-    lines += [(f"> {call_line(call, screen.width - 7)}", "cyan") for call in message.calls]
-    lines += [line for result in message.results for line in result_lines(result, screen.width - 5)]
-    screen.quote(lines)
+def _queued(marking: Mapping[str, list[Any]], mail: Sequence[Command]) -> list[dict[str, str]]:
+    """The messages that have been accepted, and that the model has not been given yet."""
+    return [
+        {"kind": kind, "text": Message.model_validate(each["message"]).text}
+        for kind, place in _QUEUES.items()
+        for each in [*marking.get(place, ()), *(sent.binding for sent in mail if sent.transition == f"append_{kind}")]
+    ]
 
 
 def _dialog_in(token: Any) -> list[Message]:
@@ -144,7 +175,7 @@ def _waited_for(log: Log, state: State) -> list[dict[str, Any]]:
             call = next(filter(None, map(call_in, taken)), None)
             rows.append(
                 {
-                    "workitem": workitem_id(log.enactment, key, work.attempt),
+                    "workitem": workitem_id(state.origin, key, work.attempt),
                     "enactment": log.enactment,
                     "kind": IN_DOUBT if work.phase is Phase.IN_DOUBT else work.role,
                     "call": call and {"name": call.name, "arguments": call.arguments},

@@ -23,22 +23,29 @@ def raising() -> AbstractContextManager[None]:
     return _handling(interrupt)
 
 
-@contextmanager
-def deferred() -> Iterator[Callable[[], None]]:
-    """Hold a signal back until the yielded function is called, which then raises it. A second Ctrl-C cannot wait."""
-    received: list[int] = []
+class Deferred:
+    """Holds a signal back until `check`, which then raises it. A second Ctrl-C cannot wait."""
 
-    def note(number: int) -> None:
-        if received and number == signal.SIGINT:
+    def __init__(self) -> None:
+        self._received: list[int] = []
+
+    def holding(self) -> AbstractContextManager[None]:
+        return _handling(self._note)
+
+    def check(self) -> None:
+        if self._received:
+            raise Interrupted(self._received[0])
+
+    def take_ctrl_c(self) -> bool:
+        """If all that has come is one Ctrl-C, forget it and say so: the caller has another meaning for it."""
+        if is_alone := self._received == [signal.SIGINT]:
+            self._received.remove(signal.SIGINT)
+        return is_alone
+
+    def _note(self, number: int) -> None:
+        self._received.append(number)
+        if len(self._received) > 1 and number == signal.SIGINT:
             raise Interrupted(number)
-        received.append(number)
-
-    def check() -> None:
-        if received:
-            raise Interrupted(received[0])
-
-    with _handling(note):
-        yield check
 
 
 @contextmanager

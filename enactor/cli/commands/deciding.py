@@ -11,6 +11,7 @@ from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
     from enactor.inbox import Waiting
+    from enactor.run import Run
 
 Workitem = Annotated[str, typer.Argument(metavar="WORKITEM", help="Its id from `enactor inbox`, or a unique prefix.")]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the log. By default your login name.")]
@@ -22,7 +23,7 @@ def approve(
     arguments: Annotated[str | None, typer.Option(metavar="JSON", help="Run it with these arguments instead.")] = None,
     by: By = None,
 ) -> None:
-    """Let a risky call run."""
+    """Let a risky call run, or a plan go ahead."""
     edit = None if arguments is None else parsing.json_object(arguments, "--arguments", '{"command": "ls"}')
     row = cli.database().workitem(workitem)
     row.approve(arguments=edit, by=by)
@@ -35,10 +36,22 @@ def deny(
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Tell the model why, or what to do instead.")] = None,
     by: By = None,
 ) -> None:
-    """Refuse a risky call."""
+    """Refuse a risky call, or a plan."""
     row = cli.database().workitem(workitem)
     row.deny(note, by=by)
     _confirm(cli, row, "deny", "Denied", by)
+
+
+def override(
+    cli: Cli,
+    workitem: Workitem,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What the model should do instead.")],
+    by: By = None,
+) -> None:
+    """Set a plan aside, and say what to do instead."""
+    row = cli.database().workitem(workitem)
+    row.override(text, by=by)
+    _confirm(cli, row, "override", "Set aside", by)
 
 
 def resolve(
@@ -77,6 +90,20 @@ def complete(
     _confirm(cli, row, "complete", "Completed", by, transition)
 
 
+def steer(
+    cli: Cli,
+    id: parsing.RunId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message.")],
+    follow_up: Annotated[bool, typer.Option("--follow-up", help="Hold it until the agent would finish.")] = False,
+    by: By = None,
+) -> None:
+    """Give an agent a message before its next model step."""
+    run = cli.database().get(id)
+    (run.send if follow_up else run.steer)(text, by=by)
+    decision, what = ("follow_up", "a follow-up") if follow_up else ("steer", "a message")
+    _acknowledge(cli, run, None, decision, f"Queued {what} for run {run.id}.", by)
+
+
 def cancel(
     cli: Cli,
     id: parsing.RunId,
@@ -84,32 +111,29 @@ def cancel(
     by: By = None,
 ) -> None:
     """End a run and its children for good."""
-    from enactor.inbox import actor
-
     run = cli.database().get(id)
     run.cancel(note, by=by)
-    if cli.json:
-        cli.emit({"workitem": None, "enactment": run.id, "decision": "cancel", "by": actor(by), "status": run.status})
-    else:
-        cli.out.line(f"Cancelled run {run.id}.")
+    _acknowledge(cli, run, None, "cancel", f"Cancelled run {run.id}.", by)
 
 
 def _confirm(cli: Cli, row: "Waiting", decision: str, done: str, by: str | None, chosen: str | None = None) -> None:
+    subject = ", ".join(call.name for call in row.calls) or chosen or f"workitem {row.workitem}"
+    run = cli.database().get(row.enactment)
+    _acknowledge(cli, run, row.workitem, decision, f"{done} {one_line(subject)} in run {run.id}.", by)
+
+
+def _acknowledge(cli: Cli, run: "Run", workitem: str | None, decision: str, sentence: str, by: str | None) -> None:
     from enactor.cli import advice
     from enactor.engine.store import Status
     from enactor.inbox import actor
 
-    run = cli.database().get(row.enactment)
     status = run.status
     if cli.json:
-        cli.emit(
-            {"workitem": row.workitem, "enactment": run.id, "decision": decision, "by": actor(by), "status": status}
-        )
+        cli.emit({"workitem": workitem, "enactment": run.id, "decision": decision, "by": actor(by), "status": status})
         return
-    subject = row.call.name if row.call else chosen or f"workitem {row.workitem}"
-    cli.out.line(f"{done} {one_line(subject)} in run {run.id}.")
+    cli.out.line(sentence)
     if status in (Status.QUEUED, Status.PAUSED, Status.FAILED):
         cli.out.line("Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
 
 
-COMMANDS = {"approve": approve, "deny": deny, "resolve": resolve, "complete": complete, "cancel": cancel}
+COMMANDS = {each.__name__: each for each in (approve, deny, override, resolve, complete, steer, cancel)}

@@ -78,7 +78,7 @@ def show(
     id: parsing.RunId,
     at: Annotated[int | None, typer.Option(metavar="SEQ", help="As it was after this event.")] = None,
 ) -> None:
-    """Show a run: its dialog, its marking and what it waits for."""
+    """Show a run: its dialog, to-dos, token use and marking, and what it waits for."""
     from enactor.cli.portrait import Portrait
 
     portrait = Portrait(cli.database().get(id), at)
@@ -88,16 +88,20 @@ def show(
         portrait.draw(cli)
 
 
-def history(cli: Cli, id: parsing.RunId) -> None:
+def history(
+    cli: Cli,
+    id: parsing.RunId,
+    everything: Annotated[bool, typer.Option("--all", help="Standing offers too, as --json always has.")] = False,
+) -> None:
     """List a run's events, oldest first."""
-    from enactor.cli.chronicle import event_line
+    from enactor.cli.chronicle import event_line, without_standing_offers
 
     entries = cli.database().get(id).history()
     if cli.json:
         cli.emit_each(entry.json() for entry in entries)
     else:
         width = cli.out.width if cli.out.is_terminal else None
-        for entry in entries:
+        for entry in entries if everything else without_standing_offers(entries):
             cli.out.line(*event_line(entry, width))
 
 

@@ -8,17 +8,38 @@ from enactor.cli import parsing
 from enactor.cli.context import Cli
 from enactor.engine.errors import BadInput
 
-NETS = ("gate", "react")
-
+NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the run. If it exists, carry on.")]
 AppSpec = Annotated[
     str | None,
     typer.Option("--app", metavar="MODULE:ATTRIBUTE", help="Your own Agent or Net. A path to a .py file works too."),
 ]
-Models = Annotated[
-    list[str] | None, typer.Option("--model", metavar="PROVIDER:NAME", help="The model, such as ollama:llama3.1.")
+NetName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="gate|plan|plan+gate|react",
+        help="gate, the default, holds risky calls for approval; plan has every call reviewed.",
+    ),
 ]
-BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The model's server, such as http://host:8000/v1.")]
+Models = Annotated[
+    list[str] | None, typer.Option("--model", metavar="PROVIDER:NAME", help="Such as ollama:llama3.1. Several race.")
+]
+BaseUrls = Annotated[
+    list[str] | None,
+    typer.Option("--base-url", metavar="URL", help="Such as http://host:8000/v1. Once for all models, or once each."),
+]
+Stagger = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="Start each model this long after the last; with inf, only if it fails."),
+]
+ContextTokens = Annotated[int | None, typer.Option(metavar="N", help="The models' window, to compact in time.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many model steps; at first 40.")]
+MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many tokens on one prompt.")]
+MaxSeconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="Pause this long after the prompt.")]
+Workspace = Annotated[str | None, typer.Option(metavar="DIR", help="Where the tools work; by default here.")]
+System = Annotated[str | None, typer.Option(metavar="TEXT", help="Replace the system prompt.")]
+AllowRisky = Annotated[
+    bool, typer.Option("--allow-risky", help="Let --net react run risky tools unasked. This is recorded.")
+]
 
 
 def run(
@@ -26,76 +47,114 @@ def run(
     prompt: Annotated[
         str, typer.Argument(metavar="PROMPT", help="The task. For a Net, a JSON object of places and their tokens.")
     ],
-    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the run. If it exists, carry on.")] = None,
-    net: Annotated[
-        str | None, typer.Option(metavar="gate|react", help="gate, the default, holds risky calls for approval.")
-    ] = None,
+    id: NewId = None,
+    net: NetName = None,
     models: Models = None,
-    base_url: BaseUrl = None,
-    workspace: Annotated[str | None, typer.Option(metavar="DIR", help="Where the tools work; by default here.")] = None,
+    base_urls: BaseUrls = None,
+    stagger: Stagger = None,
+    context_tokens: ContextTokens = None,
     max_steps: MaxSteps = None,
-    system: Annotated[str | None, typer.Option(metavar="TEXT", help="Replace the system prompt.")] = None,
-    allow_risky: Annotated[
-        bool, typer.Option("--allow-risky", help="Let --net react run risky tools unasked. This is recorded.")
-    ] = False,
+    max_tokens: MaxTokens = None,
+    max_seconds: MaxSeconds = None,
+    workspace: Workspace = None,
+    system: System = None,
+    allow_risky: AllowRisky = False,
     labels: parsing.Labels = None,
     app: AppSpec = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Only enqueue it, and print its id.")] = False,
 ) -> int:
     """Run the built-in agent, or your own with --app.
 
-    At a terminal it asks when a person is needed. Otherwise it stops there, and says how to go on.
+    At a terminal it asks when a person is needed, and typing steers it. Otherwise it stops there, and says how
+    to go on.
     """
     from enactor.cli.apps import App
-    from enactor.cli.attending import attend
+    from enactor.cli.attending import Attendant
     from enactor.cli.builtin import Options
+    from enactor.cli.outcome import report_enqueued
 
-    if net not in (None, *NETS):
-        raise BadInput(f"--net is {' or '.join(NETS)}, not {net!r}.")
-    options = Options(net, _only(models), base_url, workspace, _limit(max_steps), system, allow_risky or None)
+    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds
+    options = Options(net, *changeable, workspace, system, allow_risky or None)
     checked_labels = parsing.labels(labels)
-    named = None if app is None else App.named(cli, app, options)
-    existing = cli.database().find(id) if id is not None and cli.has_store else None
-    code = named or App.built_in(cli, options, existing)
-    return attend(cli, code, code.starting(prompt, id, checked_labels), existing)
+    code, existing = App.for_id(cli, app, options, id)
+    if detach:
+        return report_enqueued(cli, code.enqueue(prompt, id, checked_labels))
+    open_run = code.starting(prompt, id, checked_labels)
+    return Attendant(cli, code, existing).attend(open_run)
+
+
+def chat(
+    cli: Cli,
+    id: NewId = None,
+    net: NetName = None,
+    models: Models = None,
+    base_urls: BaseUrls = None,
+    stagger: Stagger = None,
+    context_tokens: ContextTokens = None,
+    max_steps: MaxSteps = None,
+    max_tokens: MaxTokens = None,
+    max_seconds: MaxSeconds = None,
+    workspace: Workspace = None,
+    system: System = None,
+    allow_risky: AllowRisky = False,
+    labels: parsing.Labels = None,
+    app: AppSpec = None,
+) -> int:
+    """Talk with the built-in agent, or your own with --app.
+
+    The conversation is one durable run. With piped input, each line is a turn.
+    """
+    from enactor.cli import advice, chatting
+    from enactor.cli.apps import App
+    from enactor.cli.builtin import Options
+    from enactor.cli.outcome import report
+
+    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds
+    options = Options(net, *changeable, workspace, system, allow_risky or None)
+    checked_labels = parsing.labels(labels)
+    code, existing = App.for_id(cli, app, options, id, conversation=True)
+    if existing and not existing.settings.get("agent", {}).get("conversation"):
+        raise BadInput(f"Run {id!r} is not a conversation. Give another id, or: {advice.how_to_resume(cli, existing)}")
+    if not code.is_conversation:
+        raise BadInput(f"--app {app} cannot chat. It must be an Agent with conversation=True.")
+    if existing and existing.status.ended:
+        return report(cli, existing)
+    return chatting.chat(cli, code, existing, id, checked_labels)
 
 
 def resume(
     cli: Cli,
     id: parsing.RunId,
-    max_steps: MaxSteps = None,
     models: Models = None,
-    base_url: BaseUrl = None,
+    base_urls: BaseUrls = None,
+    stagger: Stagger = None,
+    context_tokens: ContextTokens = None,
+    max_steps: MaxSteps = None,
+    max_tokens: MaxTokens = None,
+    max_seconds: MaxSeconds = None,
     app: AppSpec = None,
 ) -> int:
     """Carry on with a run, with the settings that it had.
 
-    A setting given here replaces the recorded one from now on. A run that has ended is only reported.
+    A setting given here replaces the recorded one from now on. A run that has ended is only reported. At a
+    terminal, a conversation goes on as a chat.
     """
+    from enactor.cli import chatting
     from enactor.cli.apps import App
-    from enactor.cli.attending import attend
+    from enactor.cli.attending import Attendant
     from enactor.cli.builtin import Options
     from enactor.cli.outcome import report
 
-    options = Options(model=_only(models), base_url=base_url, max_steps=_limit(max_steps))
+    options = Options(None, models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds)
     # The app is loaded this early only if it may be what says where the store is.
     code = App.named(cli, app, options) if app is not None and cli.named_db is None else None
     existing = cli.database().get(id)
     if existing.status.ended:
         return report(cli, existing)
     code = code or (App.built_in(cli, options, existing) if app is None else App.named(cli, app, options))
-    return attend(cli, code, code.resuming(existing.id), existing)
+    if code.is_conversation and cli.is_interactive:
+        return chatting.chat(cli, code, existing)
+    return Attendant(cli, code, existing).attend(code.resuming(existing.id))
 
 
-def _only(models: list[str] | None) -> str | None:
-    if models and len(models) > 1:
-        raise BadInput("Give --model once: a run has one model.")
-    return models[0] if models else None
-
-
-def _limit(max_steps: int | None) -> int | None:
-    if max_steps is not None and max_steps < 1:
-        raise BadInput(f"--max-steps must be 1 or more, not {max_steps}.")
-    return max_steps
-
-
-COMMANDS = {"run": run, "resume": resume}
+COMMANDS = {"run": run, "chat": chat, "resume": resume}

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from enactor.cli.chronicle import without_standing_offers
 from enactor.cli.context import Cli
 from enactor.cli.demo import shop
 from enactor.cli.demo.stage import Disproved, Stage
@@ -70,7 +71,7 @@ def resolve_and_finish(stage: Stage) -> None:
 
 
 def count_from_the_log(stage: Stage) -> None:
-    entries = list(stage.run.history())
+    entries = list(without_standing_offers(stage.run.history()))
     stage.screen.table(
         ("SEQ", "EVENT", "TRANSITION", "BY"),
         ((str(each.seq), each.kind, each.transition or "", each.actor) for each in entries),
