@@ -56,6 +56,11 @@ class Server(OpenAIServer):
         return "--model", "openai:test", "--base-url", self.base_url
 
     @property
+    def said(self):
+        """The user's messages in the last request."""
+        return [each["content"] for each in self.requests[-1].body["messages"] if each["role"] == "user"]
+
+    @property
     def last_result(self):
         """What the model was last told by a tool."""
         return self.requests[-1].body["messages"][-1]["content"]

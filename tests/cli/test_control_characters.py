@@ -19,7 +19,7 @@ agent = Agent(Scripted(["Hi."]))
 
 @agent.on("created")
 def hook(event):
-    text = event.details["put"][-1]["value"]["appended"][0]["parts"][0]["text"]
+    text = agent.get(event.enactment).dialog[0].text
     warnings.warn(text)
     logging.getLogger("library").error(text)
     raise ValueError(text)
@@ -57,6 +57,18 @@ def test_none_reaches_a_terminal_while_a_run_is_told(server):
         terminal.answer("[e]dit: ", "y")
         result = terminal.result()
     assert result.code == 1 and not CONTROL.search(result.out)
+
+
+def test_none_reaches_it_from_what_is_pasted(serve):
+    server = serve("Hi.")
+    with Terminal("chat", *server.options) as terminal:
+        terminal.shows("you> ")
+        terminal.type("\x1b[200~a\x1b[2J\x9b\u202eb\x1b[201~")
+        terminal.shows(r"you> a\x1b[2J\x9b\u202eb")
+        terminal.type("\n\x04")
+        assert terminal.result().code == 0
+    assert server.said == ["a\x1b[2J\x9b\u202eb"]
+    assert not any(each.encode() in terminal.raw for each in ("\x1b[2J", "\x9b", "\u202e"))
 
 
 def test_none_reaches_it_through_a_log_record_or_a_warning():

@@ -60,7 +60,10 @@ def test_history_gives_every_event_in_order(gated):
     assert all({"seq", "kind", "at", "actor", "transition"} <= each.keys() for each in events)
     fired = [each["transition"] for each in events if each["kind"] == "fired"]
     assert fired == ["think_tool", "approve", "run_risky", "merge_result", "think_answer"]
-    assert len(enactor("history", "job").out.splitlines()) == len(events)
+    assert len(enactor("history", "job", "--all").out.splitlines()) == len(events)
+    assert any(each.get("standing") for each in events)
+    told = enactor("history", "job").out
+    assert "append_steering" not in told and "withdrawn" not in told and gated.workitem in told
 
 
 def test_shared_options_work_before_the_command_and_beat_the_environment(serve, monkeypatch):
@@ -97,4 +100,4 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "resume" in done.stdout and "typer" in loaded
-    assert not loaded & {"sqlalchemy", "pydantic", "httpx"}
+    assert not loaded & {"sqlalchemy", "pydantic", "httpx", "prompt_toolkit"}

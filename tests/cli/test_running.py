@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from enactor import connect
+from enactor.nets import memory
 from tests.support.cli import enactor
 from tests.support.openai_server import failure, tool_call
 
@@ -90,7 +91,7 @@ def test_resuming_an_ended_run_only_reports_it_even_with_its_workspace_gone(serv
 def test_without_a_gate_risky_tools_are_withheld_and_it_says_so(serve):
     server = serve(tool_call("run_bash", command="touch escaped"), "Could not.")
     result = enactor("run", "Go", "--net", "react", *server.options)
-    assert offered(server) == {"read_file", "list_files", "glob_files", "grep"}
+    assert offered(server) == {"read_file", "list_files", "glob_files", "grep", *memory.TOOLS}
     assert len(result.err.splitlines()) == 1 and "--allow-risky" in result.err
     assert not Path("escaped").exists()
 
@@ -112,8 +113,14 @@ def test_the_file_tools_cannot_see_the_store(serve):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["Go", "--net", "plan"], "--net is gate or react"),
-        (["Go", "--model", "openai:other"], "Give --model once"),
+        (["Go", "--net", "plot"], "--net is one of"),
+        (["Go", "--base-url", "http://127.0.0.1:1/v1"], "Give --base-url once, or once for each"),
+        (["Go", "--stagger", "1"], "Give --model more than once"),
+        (["Go", "--stagger", "nan"], "--stagger must be 0 or more"),
+        (["Go", "--max-tokens", "0"], "--max-tokens must be 1 or more"),
+        (["Go", "--max-seconds", "inf"], "--max-seconds must be a number above 0"),
+        (["Go", "--context-tokens", "-1"], "--context-tokens must be 1 or more"),
+        ([" ", "--detach"], "The prompt is empty"),
         (["Go", "--max-steps", "0"], "--max-steps must be 1 or more"),
         (["Go", "--max-steps", "many"], "--max-steps"),
         (["Go", "--allow-risky"], "goes with --net react"),

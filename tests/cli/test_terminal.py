@@ -6,11 +6,24 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Process, Terminal, enactor, eventually
-from tests.support.openai_server import Answer, tool_call
+from tests.support.openai_server import Answer, failure, tool_call
 
 ASKS = "[y]es, [n]o, [e]dit: "
 DOUBTS = "[r]etry, [g]ive the result, [f]ail: "
+REVIEWS = "[y]es, [n]o, [s]ay what to do instead: "
 APPEND = tool_call("run_bash", command="echo once >> effects")
+
+TEAM = """
+from enactor import Agent, Scripted, call, tool
+
+@tool(risky=True)
+def pay() -> str:
+    "Pay."
+    return "paid"
+
+clerk = Agent(Scripted([call("pay"), "It is paid."]), tools=[pay])
+lead = Agent(Scripted([call("clerk", task="Pay."), "All done."]), tools=[clerk.as_tool("clerk", "Pays.")])
+"""
 
 
 def test_text_streams_before_the_reply_is_whole(serve):
@@ -66,10 +79,14 @@ def test_typing_ahead_answers_no_question_and_end_of_input_leaves_it_waiting(ser
     server = serve(Answer(calls=[APPEND, tool_call("run_bash", command="touch second")], hold=hold))
     with Terminal("run", "Go", *server.options) as terminal:
         eventually(server.stalled.is_set)
-        terminal.type("y\ny\n")
-        terminal.expect("y\ny\n")
+        terminal.say("/later y")
+        terminal.type("y")
+        terminal.shows("you> y\n")
         hold.set()
-        terminal.answer(ASKS, "n\n\ny")
+        terminal.shows("A question is waiting")
+        terminal.type("\n")
+        terminal.answer(ASKS, "n")
+        terminal.answer("note for the model", "\ny")
         terminal.expect("| touch second")
         terminal.expect(ASKS)
         terminal.type("\x04")
@@ -121,6 +138,68 @@ def test_work_in_doubt_is_settled_in_place(serve):
         terminal.answer("The result: ", "It went well.")
         assert terminal.result().code == 0
     assert server.last_result == "It went well."
+
+
+def test_a_plan_shows_every_call_and_has_three_ways_out(serve):
+    plan = [APPEND, tool_call("write_file", path="a.txt", content="new\n")]
+    server = serve(plan, plan, plan, "Done.")
+    with Terminal("run", "Go", "--net", "plan", *server.options) as terminal:
+        for text in ("Plan to review", "1. run_bash", "| echo once >> effects", "2. write_file", "| +new"):
+            terminal.expect(text)
+        terminal.answer(REVIEWS, "n")
+        terminal.answer("note for the model", "Too much.")
+        terminal.answer(REVIEWS, "s")
+        terminal.answer("Instead: ", "Do it after all.")
+        terminal.answer(REVIEWS, "y")
+        assert terminal.result().code == 0
+    assert server.said == ["Go", "Too much.", "Do it after all."] and Path("effects").read_text() == "once\n"
+
+
+def test_typing_steers_a_run(serve):
+    server = serve(Answer("In English", ending="stall"), "En français.")
+    with Terminal("run", "Go", *server.options) as terminal:
+        terminal.expect("In English")
+        terminal.say("In French!")
+        terminal.expect("was dropped")
+        assert terminal.result().out.endswith("\nEn français.\n")
+    assert server.said == ["Go", "In French!"]
+
+
+def test_rivals_never_share_a_line(serve):
+    hold = threading.Event()
+    slow, quick = serve(Answer("The slow one", ending="stall")), serve(Answer("The quick one.", hold=hold))
+    with Terminal("run", "Go", *slow.options, *quick.options) as terminal:
+        terminal.shows("The slow one")
+        hold.set()
+        terminal.expect("The slow one\nAnother model takes over. The text above does not count.\nThe quick one.\n")
+        assert terminal.result().code == 0
+
+
+def test_compaction_is_told_and_its_summary_is_not_taken_for_a_reply(serve):
+    Path("long.txt").write_text("word " * 2000)
+    read = tool_call("read_file", path="long.txt")
+    server = serve(read, read, failure(400, "Too long.", "context_length_exceeded"), "The gist.", "Done.")
+    with Terminal("run", "Go", *server.options) as terminal:
+        result = terminal.result()
+    assert result.code == 0 and "Compacted: " in result.out and "The gist." not in result.out
+
+
+def test_a_sub_agents_calls_and_questions_are_shown_as_its_own():
+    Path("team.py").write_text(TEAM)
+    with Terminal("run", "Go", "--id", "job", "--app", "team:lead") as terminal:
+        terminal.expect("> clerk(Pay.)")
+        terminal.expect(", of sub-agent job/")
+        terminal.answer(ASKS, "y")
+        terminal.expect("] > pay()\n    | paid\n")
+        result = terminal.result()
+    assert result.code == 0 and result.out.count("It is paid.") == 1 and result.out.endswith("\nAll done.\n")
+
+
+def test_a_terminal_that_cannot_redraw_is_asked_in_plain_lines(gated, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    with Terminal("resume", "job") as terminal:
+        terminal.answer(ASKS, "y")
+        assert terminal.result().code == 0 and b"\x1b" not in terminal.raw
 
 
 def test_a_wait_that_cannot_be_answered_here_is_not_sat_out(refunds):

@@ -26,7 +26,9 @@ PROGRAM = (sys.executable, "-m", "enactor")
 PATIENCE_SECONDS = 60
 """Only so that a hang fails. Nothing asserts on time."""
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_UNSEEN = re.compile(r"\x1b\[([0-9;]*m|\?\d+[hl]|\d q)")
+"""Colours, modes and the cursor's shape."""
+_MOVE = re.compile(r"(\x1b\[\d*[ABCD]|\x1b\[[JK]|[\r\n\x08])")
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,12 @@ class Terminal:
     @property
     def text(self) -> str:
         """What a person would read."""
-        return _COLOUR.sub("", self.raw.decode(errors="replace")).replace("\r\n", "\n")
+        return _rendered(self.raw.decode(errors="replace"))
+
+    def shows(self, text: str) -> None:
+        """Wait until this is on the screen. Unlike `expect`, it suits what is later redrawn, such as a hint."""
+        while text not in self.text:
+            assert self._read(), f"{text!r} never appeared in:\n{self.text}"
 
     def expect(self, text: str) -> None:
         """Wait for this to appear, after whatever was last expected."""
@@ -132,6 +139,15 @@ class Terminal:
         self.expect(prompt)
         self.type(f"{line}\n")
 
+    def say(self, line: str) -> None:
+        """Type a message, and wait until it has been taken."""
+        self.type(f"{line}\n")
+        self.expect(f"you> {line}\n")
+
+    def until_idle(self) -> None:
+        while not self.text.endswith("\n\nyou> "):
+            assert self._read(), f"It never came to rest in:\n{self.text}"
+
     def result(self) -> Result:
         while self._read():
             pass
@@ -145,6 +161,25 @@ class Terminal:
                 data = os.read(self._master, 65536)
         self.raw += data
         return bool(data)
+
+
+def _rendered(output: str) -> str:
+    """Play the line editor's cursor movements on an endless screen. Any other control sequence is left to be seen."""
+    rows, row, column = [""], 0, 0
+    for piece in _MOVE.split(_UNSEEN.sub("", output)):
+        if not _MOVE.fullmatch(piece):
+            rows[row] = rows[row][:column].ljust(column) + piece + rows[row][column + len(piece) :]
+            column += len(piece)
+            continue
+        move, count = piece[-1], int(piece[2:-1] or 1)
+        if move in "JK":
+            rows[row : None if move == "J" else row + 1] = [rows[row][:column]]
+        row += count * ((move in "B\n") - (move == "A"))
+        column = 0 if move == "\r" else max(column + count * ((move == "C") - (move in "D\x08")), 0)
+        rows += [""] * (row + 1 - len(rows))
+    while len(rows) > row + 1 and not rows[-1].strip():
+        rows.pop()
+    return "\n".join(rows)
 
 
 def _take_terminal() -> None:
