@@ -20,13 +20,14 @@ from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.seq import Seq
 from enactor.engine.structure import structure_of
+from enactor.naming import checked_labels
 from enactor.nets import memory
 from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
 from enactor.nets.steering import SLOTS
 from enactor.run import Prompt, Run, answer_in, user_message
-from enactor.runnable import Runnable, checked_labels
+from enactor.runnable import Runnable
 
 MAX_SLOTS = 100
 

@@ -16,6 +16,7 @@ from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.signature import Untitled
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError
 from enactor.engine import mailbox
+from enactor.engine.amending import MAX_NAME_CHARS
 from enactor.engine.errors import BadInput, LeaseLost, Owned, Refused, Stale
 from enactor.engine.log.reading import Entry
 from enactor.engine.runtime.threads import in_thread
@@ -27,7 +28,6 @@ from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updati
 from enactor.nets.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
 from enactor.nets.todos import AppendTodo, Arguments, ListTodos, Todo, TodoError, TodoStatus, UpdateTodo, listing, shown
 from enactor.run import Run
-from enactor.runnable import MAX_NAME_CHARS
 
 NET = "board"
 POLL_SECONDS = 0.03

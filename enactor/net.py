@@ -12,8 +12,9 @@ from enactor.engine.marking import Marking
 from enactor.engine.places import Tokens
 from enactor.engine.runtime.functions import FunctionDriver
 from enactor.engine.structure import structure_of
+from enactor.naming import checked_labels
 from enactor.run import Run
-from enactor.runnable import Runnable, checked_labels
+from enactor.runnable import Runnable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -109,6 +110,19 @@ class Net(net.Net, Runnable):
     ) -> Run:
         """`run` in the background: this returns as soon as the enactment is committed."""
         return self._new(id, self._program(drivers), db)._begin(_start(tokens, constants, labels), stay)
+
+    def enqueue(
+        self,
+        tokens: Tokens | None = None,
+        *,
+        id: str | None = None,
+        constants: Mapping[str, Any] | None = None,
+        labels: Mapping[str, str] | None = None,
+        drivers: Drivers | None = None,
+        db: Db = None,
+    ) -> Run:
+        """Commit an enactment and start no driver, until it is waited for or resumed."""
+        return self._new(id, self._program(drivers), db)._enqueue(_start(tokens, constants, labels))
 
     def get(self, id: str, *, drivers: Drivers | None = None, db: Db = None) -> Run:
         """An existing enactment, with this net's code at hand. Nothing runs until it is waited for."""

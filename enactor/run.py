@@ -4,21 +4,26 @@ import asyncio
 import concurrent.futures
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from enactor import background
+from enactor.branching import Places, edit_for
 from enactor.engine import mailbox
+from enactor.engine.amending import name_point
 from enactor.engine.driver import Program, Start
 from enactor.engine.enqueuing import enqueue
 from enactor.engine.errors import BadInput, Refused, UnknownId
 from enactor.engine.execution import marking_of
+from enactor.engine.forking import fork
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.marking import Marking
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread
 from enactor.engine.store import Command, Status, Summary
 from enactor.inbox import Waiting, actor, take_up
+from enactor.naming import checked_id, checked_labels
 from enactor.nets.memory import todos_of
 from enactor.nets.messages import Image, Message, Text, Usage
 from enactor.nets.todos import Todo
@@ -169,6 +174,35 @@ class Run:
         if not take_up(self._store, self.id, "interrupt", {}, by):
             raise Refused(f"Enactment {self.id!r} is {self.status}, with no turn of a conversation to interrupt.")
         return self
+
+    def snapshot(self, name: str, *, at: int | str | None = None, by: str | None = None) -> int:
+        """Name the present point, or an earlier one, to look at or fork from later. Gives its event's number."""
+        return name_point(self._store, self.id, name, at, actor(by))
+
+    def fork(
+        self,
+        at: int | str | None = None,
+        *,
+        id: str | None = None,
+        message: Prompt | None = None,
+        marking: Places | None = None,
+        labels: Mapping[str, str] | None = None,
+        by: str | None = None,
+    ) -> "Run":
+        """A new, queued run that shares this one's past up to an event or a named snapshot, by default the latest.
+
+        It copies nothing, and it does not rewind the outside world: work with effects that was under way or about
+        to start there is in doubt. `marking` replaces the tokens of the places that it names, and `message` is
+        steering for an agent, even a finished one. Labels are this run's unless given.
+        """
+        net = self._program.net if self._program else None
+        steering = None if message is None else user_message(message)
+        edit = partial(edit_for, self.log, net=net, marking=marking or {}, message=steering)
+        id, labels = checked_id(id), checked_labels(self.summary.labels if labels is None else labels)
+        fork(self._store, self.id, at, id, actor(by), labels, edit if marking or steering else None)
+        branch = Run(self._database, id, self._program, self._subscriptions)
+        branch._read_answer = self._read_answer
+        return branch
 
     def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
         """Hear of the events that this handle's waits commit from now on: all, or those of the given kinds."""

@@ -1,18 +1,16 @@
 """What `Agent` and `Net` have in common: hooks, and making runs."""
 
-import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from enactor.database import Database, Db, connect
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.runtime.subscriptions import Subscription
+from enactor.naming import checked_id
 from enactor.run import Run
 
 F = TypeVar("F", bound=Callable[[Any], object])
-
-MAX_NAME_CHARS = 200
 
 
 class Runnable:
@@ -43,13 +41,7 @@ class Runnable:
         return register
 
     def _new(self, id: str | None, program: Program, db: Db) -> Run:
-        id = secrets.token_hex(6) if id is None else id
-        if not _is_name(id) or "/" in id or id != id.strip():
-            raise BadInput(
-                f"{id!r:.80} cannot be an id. Give up to {MAX_NAME_CHARS} printable characters, with no slash "
-                "and no space at either end."
-            )
-        return self._handle(self.db if db is None else connect(db), id, program)
+        return self._handle(self.db if db is None else connect(db), checked_id(id), program)
 
     def _existing(self, id: str, program: Program, db: Db) -> Run:
         database = self.db if db is None else connect(db)
@@ -59,16 +51,3 @@ class Runnable:
 
     def _handle(self, database: Database, id: str, program: Program) -> Run:
         return Run(database, id, program, self._hooks)
-
-
-def checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
-    for name, value in (labels or {}).items():
-        if not (_is_name(name) and _is_name(value)):
-            raise BadInput(
-                f"A label's name and value are printable text of up to {MAX_NAME_CHARS} characters: {name!r}."
-            )
-    return dict(labels or {})
-
-
-def _is_name(text: object) -> bool:
-    return isinstance(text, str) and 0 < len(text) <= MAX_NAME_CHARS and text.isprintable()

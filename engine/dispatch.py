@@ -9,8 +9,10 @@ from enactor.engine.errors import FiringError, locate
 from enactor.engine.execution import Execution
 from enactor.engine.inspection import brief
 from enactor.engine.log.events import Body, Kind
-from enactor.engine.log.work import Phase
+from enactor.engine.log.work import Phase, Safety
 from enactor.engine.reports import Launch
+
+INHERITED = "This was about to run at the point of the fork, and may have had its effect in the original."
 
 
 class Dispatcher:
@@ -72,6 +74,9 @@ class Dispatcher:
         if launch.policy.reserves:
             workitem = launch.workitem
             body = {"role": workitem.role, "options": workitem.options(), "safety": launch.policy.safety}
+            if launch.policy.safety is not Safety.READ_ONLY and self._is_inherited(workitem):
+                self._execution.move(Kind.DOUBTED, workitem.work_key, body, reason=INHERITED)
+                return
             self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
         self.launch(launch)
 
@@ -93,6 +98,15 @@ class Dispatcher:
                 self._start_queued()
         for key, choice in for_people.items():
             self._offer(key, choice)
+
+    def _is_inherited(self, workitem: Workitem) -> bool:
+        """Whether this is a fork, and the work was there to be done in the original too."""
+        inherited, binding = self._journal.state.inherited, next(iter(workitem.choice.values()))
+        return (
+            inherited is not None
+            and not self._journal.work(workitem.work_key).cleared
+            and all(token.id in inherited for token in binding.taken or binding.read)
+        )
 
     def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Launch | None:
         work, choice = self._journal.work(key), self._agenda.choice(key)

@@ -93,10 +93,15 @@ class Machine:
         if isinstance(given, Resume):
             if given.revives and self.state.stop and not self.state.ended:
                 self.journal.append(Kind.RESUMED, {})
+            if not self.state.stop and self._agenda.has_ended():  # A fork of a finished run: mail may yet carry it on.
+                return
         elif not isinstance(given, Command):
             self._outcomes.report(given)
         elif given.verb is Verb.CANCEL:
             self.journal.cancel(given)
+        elif given.verb is Verb.NAME:
+            self.journal.name(given)
+            return
         else:
             self._outcomes.command(given)
         self._settle()

@@ -66,7 +66,7 @@ def resolve(store: Store, offer: Offer, verb: Verb, by: str, note: str | None = 
 
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
     """End an enactment and its descendants by force. Raises Stale if it has ended already."""
-    store.post(Command(Verb.CANCEL, enactment, _actor(by), now_ms(), note=as_json(note)))
+    store.post(Command(Verb.CANCEL, enactment, checked_actor(by), now_ms(), note=as_json(note)))
     tidy(store, enactment)
 
 
@@ -86,7 +86,7 @@ def _tidy(store: Store, enactment: str) -> None:
         journal = Journal(enactment, log.state(), log.snapshot_seq)
         journal.now_ms = now_ms()
         for command in sorted(mail.commands, key=lambda command: command.verb is not Verb.CANCEL):
-            (journal.cancel if command.verb is Verb.CANCEL else journal.shelve)(command)
+            {Verb.CANCEL: journal.cancel, Verb.NAME: journal.name}.get(command.verb, journal.shelve)(command)
         batch = journal.flush(lease, Status(journal.state.stop.status) if journal.state.stop else summary.status)
         batch.mail_count, batch.applied_mail, batch.release = mail.count, True, True
         if store.commit([batch])[0].verdict is not Verdict.WRITTEN:
@@ -126,7 +126,7 @@ def _has_format(annotation: type, data: object) -> bool:
 
 
 def _post(store: Store, offer: Offer, verb: Verb, by: str, **rest: Any) -> None:
-    store.post(Command(verb, offer.enactment, _actor(by), now_ms(), offer.id, offer.work, offer.attempt, **rest))
+    store.post(Command(verb, offer.enactment, checked_actor(by), now_ms(), offer.id, offer.work, offer.attempt, **rest))
 
 
 def _binding_fault(transition: str, free: Json, binding: Any) -> str | None:
@@ -158,7 +158,7 @@ def as_json(python: Any) -> Any:
         raise BadInput(f"The decision cannot be stored as JSON: {error}") from None
 
 
-def _actor(by: str) -> str:
+def checked_actor(by: str) -> str:
     if not (isinstance(by, str) and by.strip() and by.isprintable() and len(by) <= 200):
         raise BadInput(f"Who decides must be a printable name of up to 200 characters, not {by!r:.80}.")
     return by

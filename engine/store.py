@@ -55,6 +55,17 @@ class Summary:
     updated_ms: int
     due_ms: int | None
     labels: Mapping[str, str]
+    parent: str | None = None
+    """What it is a fork of."""
+    parent_seq: int | None = None
+
+
+class Stretch(NamedTuple):
+    """The events of a log that one enactment holds: the log's own, or an ancestor's."""
+
+    enactment: str
+    first: int
+    last: int | None
 
 
 class Lease(NamedTuple):
@@ -98,6 +109,7 @@ class Verb(StrEnum):
     RETRY = "retry"
     FAIL = "fail"
     CANCEL = "cancel"
+    NAME = "name"
     DELIVER = "deliver"
     """The result of a driver that outlived its enactment's owner."""
 
@@ -134,6 +146,10 @@ class Birth:
     lease_seconds: float
     net: str
     labels: Mapping[str, str]
+    parent: str | None = None
+    parent_seq: int | None = None
+    fingerprint: str | None = None
+    """Of a fork's net, which is stored already."""
 
 
 @dataclass
@@ -181,6 +197,9 @@ class Store(Protocol):
 
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
         """In order, a page at a time, holding no lock between pages."""
+
+    def lineage(self, enactment: str) -> list[Stretch]:
+        """Where a log's events are, oldest first. `events` and `values` read through a fork to its ancestors."""
 
     def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]: ...
 

@@ -47,8 +47,13 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, An
     # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
     if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mail.ENDED:
         return Receipt(Verdict.FENCED, birth)
+    if birth.parent and not connection.execute(_STATUS, {"id": birth.parent}).first():
+        return Receipt(Verdict.FENCED, birth)
     row = {
+        "fingerprint": birth.fingerprint,
         **head,
+        "parent": birth.parent,
+        "parent_seq": birth.parent_seq,
         "id": birth.id,
         "net": birth.net,
         "created_ms": batch.events[0].at_ms,

@@ -114,6 +114,8 @@ def _summarise(connection: Connection, rows: Sequence[Row[Any]], now_ms: int) ->
             row.updated_ms,
             row.due_ms,
             found[row.key],
+            row.parent,
+            row.parent_seq,
         )
         for row in rows
     ]

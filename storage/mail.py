@@ -33,6 +33,8 @@ def post(connection: Connection, command: Command, now_ms: int) -> None:
             if (offer.work, offer.started_as) == (command.work, command.attempt):
                 _mark_claimed(connection, offers.c.id == offer.id, f"its own late result, from {command.by}", now_ms)
         _keep(connection, row, command, _AWOKEN)
+    elif command.verb is Verb.NAME:
+        _keep(connection, row, command, row.status)
     else:
         _claim(connection, row, command, now_ms)
         _keep(connection, row, command, _AWOKEN)

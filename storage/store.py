@@ -13,22 +13,12 @@ from enactor.engine.errors import DamagedLog, Owned
 from enactor.engine.log.events import Event
 from enactor.engine.mailbox import now_ms
 from enactor.engine.owners import describe_owner
-from enactor.engine.store import Batch, Command, Lease, Mail, Offer, Receipt, Status, Summary
+from enactor.engine.store import Batch, Command, Lease, Mail, Offer, Receipt, Status, Stretch, Summary
 from enactor.engine.structure import Json
-from enactor.storage import batches, catalogue, mail, rows
+from enactor.storage import batches, catalogue, lineage, mail, rows
 from enactor.storage.database import Database, Durability, locate
-from enactor.storage.schema import commands, enactments, events, nets, snapshots
+from enactor.storage.schema import commands, enactments, nets, snapshots
 
-PAGE_EVENTS = 512
-PAGE_CHARS = 8 * 1024 * 1024
-
-_RANGE = (
-    events.c.enactment == rows.KEY_OF_ID,
-    events.c.seq >= bindparam("first"),
-    events.c.seq <= bindparam("last"),
-)
-_EVENTS = select(events).where(*_RANGE).order_by(events.c.seq).limit(PAGE_EVENTS)
-_VALUES = select(events.c.seq, events.c.payload).where(*_RANGE)
 _MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
 _HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactments.c.epoch == bindparam("held_epoch"))
 
@@ -58,15 +48,15 @@ class SqlStore:
 
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
         last = 2**62 if until is None else min(until, 2**62)
-        while after < last and (page := self._read(partial(_page, enactment, after + 1, last))):
+        while after < last and (page := self._read(partial(lineage.page, enactment, after + 1, last))):
             yield from page
             after = page[-1].seq
 
+    def lineage(self, enactment: str) -> list[Stretch]:
+        return self._read(lambda connection: [stretch for _, stretch in lineage.stretches(connection, enactment)])
+
     def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]:
-        found = self._read(
-            lambda connection: connection.execute(_VALUES, {"id": enactment, "first": first, "last": last}).all()
-        )
-        return {seq: rows.values_of(payload) for seq, payload in found}
+        return self._read(partial(lineage.values, enactment, first, last))
 
     def snapshot(self, enactment: str) -> tuple[str, bytes] | None:
         query = select(snapshots).where(snapshots.c.enactment == rows.KEY_OF_ID)
@@ -153,17 +143,6 @@ class SqlStore:
 
     def watch(self, bell: threading.Event) -> None:
         self._read(lambda _: self._bells.add(bell))
-
-
-def _page(enactment: str, first: int, last: int, connection: Connection) -> list[Event]:
-    page, chars = [], 0
-    with connection.execute(_EVENTS, {"id": enactment, "first": first, "last": last}) as found:
-        for row in found:
-            page.append(rows.event_of(row))
-            chars += len(row[-1] or "")
-            if chars > PAGE_CHARS:
-                break
-    return page
 
 
 def _held(lease: Lease) -> dict[str, int]:

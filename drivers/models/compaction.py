@@ -39,9 +39,7 @@ def view(dialog: Sequence[Message], window: Window) -> Sequence[Message]:
     prompt = next((index for index in reversed(range(len(dialog))) if dialog[index].role == "user"), window.start)
     if prompt < window.start:
         opening += f"\n\nThe user's latest message was:\n\n{_clipped(dialog[prompt].text, MAX_QUOTED_CHARS)}"
-    # Signed reasoning can be bound to all that preceded it, which has now changed.
-    kept = [_unreasoned(message) for message in dialog[window.start : window.made_at]]
-    return (Message.user(opening), *kept, *dialog[max(window.start, window.made_at) :])
+    return (Message.user(opening), *dialog[window.start :])
 
 
 def estimate(request: Request, fresh: int) -> float:
@@ -121,8 +119,3 @@ def _clipped(text: str, chars: int) -> str:
         return text
     half = max(chars // 2 - 4, 1)
     return f"{text[:half]} [...] {text[-half:]}"
-
-
-def _unreasoned(message: Message) -> Message:
-    parts = tuple(part for part in message.parts if not (isinstance(part, Reasoning) and part.opaque))
-    return message if len(parts) == len(message.parts) else message.model_copy(update={"parts": parts})

@@ -26,7 +26,7 @@ def json_object(text: str, what: str, example: str) -> dict[str, Any]:
 
 
 def labels(pairs: Iterable[str] | None) -> dict[str, str]:
-    from enactor.runnable import checked_labels
+    from enactor.naming import checked_labels
 
     found: dict[str, str] = {}
     for pair in pairs or ():

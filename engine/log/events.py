@@ -30,6 +30,11 @@ class Kind(StrEnum):
     FAILED = "failed"
     RESUMED = "resumed"
     ENDED = "ended"
+    NAMED = "named"
+    FORKED = "forked"
+    EDITED = "edited"
+    MIGRATED = "migrated"
+    ERASED = "erased"
 
 
 @dataclass(slots=True)

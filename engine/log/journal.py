@@ -71,7 +71,7 @@ class Journal:
     ) -> None:
         """Append an event about the current attempt at a piece of work."""
         work, self.touched[key] = self.work(key), None
-        if work.child and kind in (Kind.FIRED, Kind.WITHDRAWN, Kind.RELEASED):
+        if work.child and kind in (Kind.FIRED, Kind.WITHDRAWN):
             self.abandoned.append(work.child)
         self.append(kind, {**about(key, work.attempt), **body}, actor, packer, reason)
 
@@ -90,6 +90,15 @@ class Journal:
     def cancel(self, command: Command) -> None:
         if not self.state.ended:
             self.end("forced", command.by, command.note)
+
+    def name(self, command: Command) -> None:
+        if command.note not in self.state.names:
+            self.append(Kind.NAMED, {"name": command.note, "of": command.binding["of"]}, command.by)
+
+    def begin_fork(self, body: Body, actor: str) -> None:
+        """The first event of a fork, which offers anew, under its own ids, all that was on offer."""
+        self.append(Kind.FORKED, body, actor)
+        self._listed, self.touched = {}, dict.fromkeys(self.state.work)
 
     def shelve(self, command: Command) -> None:
         """Record mail that came too late to have its effect."""

@@ -54,6 +54,10 @@ class Packer:
             packed = self._packed[id(value)] = self._plain(value) if value.text else self._sequence(value)
         return packed
 
+    def learn(self, pieces: Mapping[str, str]) -> None:
+        """Take note of pieces that are in the log already."""
+        self._refs |= pieces
+
     def data(self, data: Any) -> str:
         """Store JSON data that belongs to no colour, such as a reason, and give its reference."""
         return self._intern(self._text(data, {}), {})
@@ -140,7 +144,9 @@ class Unpacker:
         links = [data["+"]]
         while data["@"] is not None:
             ref = _earlier(data["@"], ref)
-            if not _is_sequence(data := _parse(self._text(ref), ref)):
+            if isinstance(data := _parse(self._text(ref), ref), list):  # A sequence that an edit put there.
+                data = {"@": None, "+": data}
+            if not _is_sequence(data):
                 raise DamagedLog(f"Value {ref} is not the sequence that it should be. Restore the store from a backup.")
             links.append(data["+"])
         return [item for items in reversed(links) for item in items]

@@ -1,5 +1,6 @@
 """Reading an enactment from a store alone: its state at any point, its marking and its history."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,11 +9,12 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import State, damaged
 from enactor.engine.log.work import workitem_id
-from enactor.engine.store import Store
+from enactor.engine.store import Store, Verb
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,23 @@ class Log:
             raise damaged(state.seq + 1, "is missing")
         return state
 
+    def point(self, at: int | str | None) -> int:
+        """The event that a number or a snapshot's name stands for; None is the latest. Raises BadInput."""
+        if (summary := self.store.summary(self.enactment)) is None:
+            raise UnknownId(f"There is no enactment {self.enactment!r}.")
+        if isinstance(at, str) and not re.fullmatch(r"\s*[+-]?[0-9]{1,30}\s*", at):
+            mailed = (each for each in self.store.mail(self.enactment).commands if each.verb is Verb.NAME)
+            names = {each.note or "": int(each.binding["of"]) for each in mailed} | self.state().names
+            if at not in names:
+                raise BadInput(
+                    f"{self.enactment!r} has no snapshot {at!r}. Its snapshots: {', '.join(names) or 'none'}."
+                )
+            return names[at]
+        seq = summary.seq if at is None else int(at)
+        if not 1 <= seq <= summary.seq:
+            raise BadInput(f"Enactment {self.enactment!r} has events 1 to {summary.seq}, and no event {seq}.")
+        return seq
+
     def marking(self, state: State) -> dict[str, list[Any]]:
         """The values in each marked place, as JSON data."""
         marking: dict[str, list[Any]] = {}
@@ -86,14 +105,18 @@ class Log:
             (transition,) = body["options"]
         if event.kind == "doubted":  # What people see and decide on is the attempt that this opens.
             attempt += 1
-        workitem = key and workitem_id(self._origin, key, attempt)
+        workitem = key and workitem_id(self._origin_at(event.seq), key, attempt)
         details = dict(self._detail(event, name, item) for name, item in body.items())
         at, digest = moment(event.at_ms), event.hash.hex()
         return Entry(self.enactment, event.seq, event.kind, at, event.actor, transition, workitem, details, digest)
 
     @cached_property
-    def _origin(self) -> bytes:
-        return b"".join(event.hash for event in self.store.events(self.enactment, 0, 1))
+    def _origins(self) -> list[Event]:
+        firsts = (each.first for each in self.store.lineage(self.enactment))
+        return [event for first in firsts for event in self.store.events(self.enactment, first - 1, first)]
+
+    def _origin_at(self, seq: int) -> bytes:
+        return next((event.hash for event in reversed(self._origins) if event.seq <= seq), b"")
 
     def _snapshot(self, at: int | None) -> State | None:
         """The stored snapshot, if it is whole, belongs to this log, and is no later than `at`."""

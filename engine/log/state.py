@@ -14,6 +14,8 @@ from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import GENESIS, Body, Event, Kind
 from enactor.engine.log.work import MOVES, Phase, Safety, Work
 
+_AFTER_THE_END = frozenset({Kind.LATE, Kind.NAMED, Kind.FORKED, Kind.ERASED})
+
 
 class Placed(NamedTuple):
     place: str
@@ -43,6 +45,11 @@ class State:
     settings: dict[str, str] = field(default_factory=dict)
     work: dict[str, Work] = field(default_factory=dict)
     stop: Stop | None = None
+    cut_off: dict[str, Work] = field(default_factory=dict)
+    """The work that was live at the end, for a fork to take up."""
+    names: dict[str, int] = field(default_factory=dict)
+    inherited: set[str] | None = None
+    """In a fork: the tokens that it began with, and those that have followed from them with nobody's say."""
 
     @property
     def ended(self) -> bool:
@@ -61,12 +68,14 @@ class State:
 
     def apply(self, event: Event, body: Body) -> None:
         kind = event.kind
-        if self.stop is not None and self.ended and kind != Kind.LATE:
+        if self.stop is not None and self.ended and kind not in _AFTER_THE_END:
             raise damaged(event.seq, "comes after the end")
+        if self.inherited is not None and "put" in body:
+            self._pass_on(self.inherited, event, body)
         if kind in MOVES and "work" in body:
             self._move(event, body)
         match kind:
-            case Kind.FIRED | Kind.CREATED | Kind.CONFIGURED:
+            case Kind.FIRED | Kind.CREATED | Kind.CONFIGURED | Kind.EDITED | Kind.MIGRATED:
                 self._fire(event, body)
                 if kind != Kind.FIRED:
                     self.fingerprint = body.get("net", self.fingerprint)
@@ -78,12 +87,27 @@ class State:
                 self.stop = None
             case Kind.ENDED:
                 status = "cancelled" if body["cause"] == "forced" else "finished"
-                self.stop, self.work = Stop(status, body["cause"], body.get("reason")), {}
-            case _ if kind not in MOVES and kind != Kind.LATE:
+                self.stop, self.cut_off, self.work = Stop(status, body["cause"], body.get("reason")), self.work, {}
+            case Kind.NAMED:
+                self.names[body["name"]] = body["of"]
+            case Kind.FORKED:
+                self.work, self.cut_off = self.work or self.cut_off, {}
+                self.stop, self.inherited = None, set(self.tokens)
+                for work in self.work.values():
+                    work.started_as, work.child, work.cleared = None, None, False
+            case _ if kind not in MOVES and kind not in _AFTER_THE_END:
                 raise damaged(event.seq, f"is of an unknown kind, {kind!r}")
-        if kind == Kind.CREATED:
+        if kind in (Kind.CREATED, Kind.FORKED):
             self.origin = event.hash
         self.seq, self.hash = event.seq, event.hash
+
+    def _pass_on(self, inherited: set[str], event: Event, body: Body) -> None:
+        work, took = self.work.get(body.get("work", "")), body.get("took", ())
+        # A result that was held may be older than the fork.
+        has_say = "work" in body and (work is None or work.result is None or work.cleared)
+        if event.kind != Kind.FIRED or (not has_say and inherited.issuperset(took)):
+            inherited.update(f"{event.seq}.{index}" for index in range(len(body["put"])))
+        inherited.difference_update(took)
 
     def _fire(self, event: Event, body: Body) -> None:
         for token_id in (*body.get("took", ()), *body.get("read", ())):
@@ -97,14 +121,16 @@ class State:
     def _move(self, event: Event, body: Body) -> None:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]
         work = self.work.get(key) or Work()
-        if work.phase not in move.sources or body.get("attempt", 1) != work.attempt:
+        is_inheritance = kind == Kind.DOUBTED and self.inherited is not None  # Doubted without having been started.
+        if (work.phase not in move.sources and not is_inheritance) or body.get("attempt", 1) != work.attempt:
             raise damaged(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
         if kind == Kind.FIRED and body.get("took"):
             self.work.pop(key, None)
             return
         if move.target is Phase.ENABLED:
             child = work.child if kind == Kind.RELEASED else None  # The next attempt waits for the same one.
-            work = Work(attempt=work.attempt, round=work.round + (kind == Kind.FIRED), child=child)
+            cleared = work.cleared or work.phase is Phase.IN_DOUBT
+            work = Work(attempt=work.attempt, round=work.round + (kind == Kind.FIRED), child=child, cleared=cleared)
             work.failures, work.not_before_ms = body.get("failures", 0), body.get("not_before_ms", 0)
         if "options" in body:
             work.role, work.options = body["role"], body["options"]
@@ -120,6 +146,7 @@ class State:
                 work.started_as, work.result = None, {**body["result"], "actor": event.actor}
             case Kind.DOUBTED | Kind.RELEASED:
                 work.reason = body.get("reason")
+                work.safety = Safety(body["safety"]) if "safety" in body else work.safety
         work.took = taken_by(key)
         work.phase, work.attempt = move.target, work.attempt + move.new_attempt
         self.work[key] = work
@@ -135,8 +162,11 @@ class State:
     def snapshot(self) -> tuple[str, bytes]:
         """This state as JSON, and a digest by which `restore` knows that it is whole."""
         self.prune()
-        work = {key: asdict(each) for key, each in self.work.items()}
-        text = to_json({**vars(self), "hash": self.hash.hex(), "origin": self.origin.hex(), "work": work})
+        work = {name: {key: asdict(each) for key, each in vars(self)[name].items()} for name in ("work", "cut_off")}
+        inherited = None if self.inherited is None else sorted(self.inherited)
+        text = to_json(
+            {**vars(self), "hash": self.hash.hex(), "origin": self.origin.hex(), "inherited": inherited, **work}
+        )
         return text.decode(), sha256(text).digest()
 
     @classmethod
@@ -146,8 +176,11 @@ class State:
         state = cls(**(data := from_json(text)))
         state.hash, state.origin = bytes.fromhex(data["hash"]), bytes.fromhex(data["origin"])
         state.tokens = {token_id: Placed(*each) for token_id, each in data["tokens"].items()}
-        state.work = {key: Work(**each) for key, each in data["work"].items()}
-        for work in state.work.values():
+        state.work, state.cut_off = (
+            {key: Work(**each) for key, each in data[name].items()} for name in ("work", "cut_off")
+        )
+        state.inherited = None if data["inherited"] is None else set(data["inherited"])
+        for work in (*state.work.values(), *state.cut_off.values()):
             work.phase, work.safety = Phase(work.phase), work.safety and Safety(work.safety)
         state.stop = data["stop"] and Stop(*data["stop"])
         return state

@@ -88,6 +88,8 @@ class Work:
     child: str | None = None
     reason: str | None = None
     result: dict[str, Any] | None = None
+    cleared: bool = False
+    """A decision in this very enactment has taken it out of doubt."""
 
     @property
     def reserves(self) -> bool:

@@ -12,7 +12,7 @@ from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownI
 from enactor.engine.log.events import Event
 from enactor.engine.store import IN_DOUBT, Batch, Birth, Command, Offer, Status, StoreClosed, Verb, Verdict
 from enactor.engine.structure import structure_of
-from enactor.storage import store as sql_store
+from enactor.storage import lineage
 from enactor.storage.store import SqlStore
 from tests.support.jobs import jobs
 
@@ -82,7 +82,7 @@ def ids(found):
 
 
 def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
-    monkeypatch.setattr(sql_store, "PAGE_CHARS", 1000)
+    monkeypatch.setattr(lineage, "PAGE_CHARS", 1000)
     events = [happening(seq, '"a,\\nb"', f'{{"é😀":[{seq}]}}') for seq in range(2, 700)]
     write(store, bear(store, "one"), *events)
     bear(store, "other")

@@ -137,7 +137,7 @@ def test_no_child_is_born_after_a_cancel(db):
     assert (run.status, len(db.runs()), calls) == ("cancelled", 1, [])
 
 
-def test_a_wait_whose_read_token_has_gone_is_in_doubt_and_failing_it_cancels_its_child(db):
+def test_a_wait_whose_read_token_has_gone_is_in_doubt_and_its_child_is_not_started_twice(db):
     net = Net("licensed", db=db)
     todo, licence = net.place("todo", initial=[None]), net.place("licence", initial=[None])
 
@@ -150,8 +150,8 @@ def test_a_wait_whose_read_token_has_gone_is_in_doubt_and_failing_it_cancels_its
     run = net.run()
     offer(run, "office").complete()
     (doubt,) = [each for each in run.wait().waiting if each.kind == "in_doubt"]
-    doubt.resolve(fail=True)
-    assert (run.wait().status, child_of(db, run).status) == ("failed", "cancelled")
+    doubt.resolve(retry=True)
+    assert (run.wait().status, child_of(db, run).status, len(db.runs())) == ("finished", "cancelled", 2)
 
 
 def test_cancelling_a_child_fails_the_work_that_waits_for_it(db):

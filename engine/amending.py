@@ -1,0 +1,99 @@
+"""Adding to a log from outside, with a store and none of the net's code: names, edits, and the like."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from enactor.engine.errors import BadInput, Owned, Refused
+from enactor.engine.log.events import Kind
+from enactor.engine.log.journal import Journal
+from enactor.engine.log.reading import Log
+from enactor.engine.log.work import Phase
+from enactor.engine.mailbox import TIDY_LEASE_SECONDS, as_json, checked_actor, now_ms
+from enactor.engine.owners import new_owner
+from enactor.engine.store import Batch, Command, Store, Verb, Verdict
+
+MAX_NAME_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to a marking that no transition makes."""
+
+    took: Sequence[str] = ()
+    put: Sequence[tuple[str, Any]] = ()
+    """JSON data, each with its place."""
+
+
+def amend(
+    store: Store,
+    enactment: str,
+    change: Callable[[Journal, Log], None],
+    finish: Callable[[Batch], None] = lambda batch: None,
+) -> None:
+    """Take the lease, have `change` append events, and commit them. Raises Owned if a process is running it.
+
+    Mail stays in the mailbox. If some comes that the events would undo, `change` is called again, afresh.
+    `finish` may add to the batch.
+    """
+    lease = store.claim(enactment, new_owner(), TIDY_LEASE_SECONDS)
+    try:
+        while summary := store.summary(enactment):
+            log, mail_count = Log(store, enactment), store.mail(enactment).count
+            journal = Journal(enactment, log.state(), log.snapshot_seq)
+            journal.now_ms = now_ms()
+            change(journal, log)
+            batch = journal.flush(lease, summary.status, summary.due_ms)
+            batch.mail_count = mail_count
+            finish(batch)
+            if (verdict := store.commit([batch])[0].verdict) is Verdict.FENCED:
+                raise Refused(f"Another process took over enactment {enactment!r}, and nothing was changed. Try again.")
+            if verdict is not Verdict.OVERRULED:
+                return
+    finally:
+        store.release(lease)
+
+
+def name_point(store: Store, enactment: str, name: str, at: int | str | None, by: str) -> int:
+    """Name the state after an event, by default the latest, and give that event's number."""
+    if not (0 < len(name) <= MAX_NAME_CHARS and name.isprintable()) or name.strip().lstrip("+-").isdecimal():
+        raise BadInput(f"A snapshot's name is up to {MAX_NAME_CHARS} printable characters, and not a number.")
+    log = Log(store, enactment)
+    seq = log.point(at)
+    mailed = {each.note for each in store.mail(enactment).commands if each.verb is Verb.NAME}
+    if name in mailed or name in log.state().names:
+        raise BadInput(f"Enactment {enactment!r} has a snapshot named {name!r} already. Choose another name.")
+    command = Command(Verb.NAME, enactment, checked_actor(by), now_ms(), binding={"of": seq}, note=name)
+    try:
+        amend(store, enactment, lambda journal, _: journal.name(command))
+    except Owned:
+        store.post(command)
+    return seq
+
+
+def edit_marking(journal: Journal, log: Log, edit: Edit, by: str) -> None:
+    """Record an edit. Its values are checked against their colours when the enactment is next loaded."""
+    state, packer = journal.state, journal.packer()
+    places = log.store.structure(state.fingerprint)["places"]
+    if unknown := {place for place, _ in edit.put} - places.keys():
+        raise BadInput(f"The net has no place {min(unknown)!r}. Its places: {', '.join(places)}.")
+    reserved = {token for work in state.work.values() if work.reserves for token in work.took}
+    for token in edit.took:
+        if token in reserved:
+            place = state.tokens[token].place
+            raise BadInput(
+                f"Token {token} in {place!r} belongs to work in doubt. Resolve that, or choose another point."
+            )
+        pieces: dict[str, str] = {}
+        log.values.get(state.tokens[token].ref, pieces)
+        packer.learn(pieces)
+    put = [(place, packer.data(as_json(data))) for place, data in edit.put]
+    journal.append(Kind.EDITED, {"took": list(edit.took), "put": put}, by, packer)
+    withdraw_stale_offers(journal)
+
+
+def withdraw_stale_offers(journal: Journal) -> None:
+    state = journal.state
+    for key, work in list(state.work.items()):
+        if work.phase is Phase.OFFERED and not work.token_ids <= state.tokens.keys():
+            journal.move(Kind.WITHDRAWN, key, {})

@@ -1,0 +1,66 @@
+"""Reading events. A fork holds only its own, so its log is read through to its ancestors."""
+
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Connection, bindparam, select
+
+from enactor.engine.errors import DamagedLog
+from enactor.engine.log.events import Event
+from enactor.engine.store import Stretch
+from enactor.storage import rows
+from enactor.storage.schema import enactments, events
+
+PAGE_EVENTS = 512
+PAGE_CHARS = 8 * 1024 * 1024
+
+_LINK = select(enactments.c.key, enactments.c.parent, enactments.c.parent_seq).where(enactments.c.id == bindparam("id"))
+_RANGE = events.c.enactment == bindparam("key"), events.c.seq >= bindparam("first"), events.c.seq <= bindparam("last")
+_EVENTS = select(events).where(*_RANGE).order_by(events.c.seq).limit(PAGE_EVENTS)
+_VALUES = select(events.c.seq, events.c.payload).where(*_RANGE)
+
+
+def stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch]]:
+    """Oldest first, each with its holder's key. An ancestor that was forked before its own events holds none."""
+    found, seen = [], set()
+    holder: str | None = enactment
+    last: int | None = None
+    while holder is not None and (link := connection.execute(_LINK, {"id": holder}).first()):
+        if holder in seen:
+            raise DamagedLog(f"Enactment {holder!r} is recorded as its own ancestor. Restore the store from a backup.")
+        seen.add(holder)
+        inherited = link.parent_seq or 0
+        if last is None or inherited < last:
+            found.append((link.key, Stretch(holder, inherited + 1, last)))
+            last = inherited
+        holder = link.parent
+    return found[::-1]
+
+
+def page(enactment: str, first: int, last: int, connection: Connection) -> list[Event]:
+    """The next events from `first` on, of bounded number and size."""
+    found, chars = [], 0
+    for bounds in _ranges(connection, enactment, first, last):
+        with connection.execute(_EVENTS, bounds) as result:
+            for row in result:
+                found.append(rows.event_of(row))
+                chars += len(row[-1] or "")
+                if chars > PAGE_CHARS:
+                    break
+        if found:
+            break
+    return found
+
+
+def values(enactment: str, first: int, last: int, connection: Connection) -> dict[int, Sequence[str]]:
+    return {
+        seq: rows.values_of(payload)
+        for bounds in _ranges(connection, enactment, first, last)
+        for seq, payload in connection.execute(_VALUES, bounds).all()
+    }
+
+
+def _ranges(connection: Connection, enactment: str, first: int, last: int) -> Iterator[dict[str, int]]:
+    for key, stretch in stretches(connection, enactment):
+        bounds = {"key": key, "first": max(first, stretch.first), "last": min(last, stretch.last or last)}
+        if bounds["first"] <= bounds["last"]:
+            yield bounds
