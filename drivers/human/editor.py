@@ -93,7 +93,7 @@ class Editor:
     def answer(self, prompt: str, meanwhile: Callable[[], object]) -> str:
         self._wanted = prompt
         try:
-            while self._tick() or self._buffer.text or self._messages:
+            while (self._tick() or self._buffer.text or self._messages) and not self._is_closed:
                 meanwhile()
             self._is_asking = True
             while not self._is_closed:

@@ -1,4 +1,4 @@
-"""What the line editor draws: the line of output that is still being written, the line being typed, and a hint."""
+"""What the line editor draws: the line of output that is still being written, a hint, and the line being typed."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -39,8 +39,9 @@ def footer(buffer: Buffer, tail: Text, prompt: Text, hint: Text) -> Layout:
         preview_search=True,
     )
     line = Window(control, get_line_prefix=prefix, wrap_lines=True, dont_extend_height=True)
-    above, below = _row(tail, lambda: _end_of(tail())), _row(hint, lambda: [("ansibrightblack", hint())])
-    return Layout(HSplit([above, line, search, below]), focused_element=line)
+    rows = [_row(tail, lambda: _end_of(tail())), _row(hint, lambda: [("ansibrightblack", hint())])]
+    # The cursor is on the last row, so that after a kill the shell's prompt has nothing of ours to write over.
+    return Layout(HSplit([*rows, line, search]), focused_element=line)
 
 
 def _row(text: Text, content: Callable[[], AnyFormattedText]) -> ConditionalContainer:

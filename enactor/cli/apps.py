@@ -9,11 +9,11 @@ from enactor.cli import advice, builtin, parsing
 from enactor.cli.context import Cli
 from enactor.cli.loading import load
 from enactor.drivers.tools.tool import ToolError
-from enactor.engine.driver import Start
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
 from enactor.engine.places import Tokens
 from enactor.engine.runtime.subscriptions import Notice, Preview
+from enactor.naming import checked_id
 from enactor.net import Net
 from enactor.nets.messages import Call
 from enactor.run import Run, user_message
@@ -47,6 +47,7 @@ class App:
         cls, cli: Cli, spec: str | None, options: builtin.Options, id: str | None, *, conversation: bool = False
     ) -> tuple["App", Run | None]:
         """The code for a run that may be new, and that run if it is not."""
+        checked_id(id)  # Now, and not when a chat's first message has been typed.
         named = None if spec is None else cls.named(cli, spec, options)  # First, since it may name the store.
         existing = cli.database().find(id) if id is not None and cli.has_store else None
         return named or cls.built_in(cli, options, existing, conversation=conversation), existing
@@ -65,7 +66,7 @@ class App:
             user_message(prompt)  # Refuse it now, before a store is made for it.
             return code.enqueue(prompt, id=id, labels=labels)
         tokens, constants = _input_of(code, prompt)
-        return code._new(id, code._program(None), None)._enqueue(Start(tokens, constants, dict(labels)))
+        return code.enqueue(tokens, id=id, constants=constants, labels=labels)
 
     def starting(self, prompt: str, id: str | None, labels: Mapping[str, str]) -> Opener:
         code = self._pointed_at_store()
@@ -90,7 +91,7 @@ class App:
         return None
 
     def _pointed_at_store(self) -> Agent | Net:
-        """A store that does not exist yet is left for the run to make, once its id has been found good."""
+        """A store that does not exist yet is left for the run to make."""
         cli, code = self._cli, self._code
         code._db = path = cli.store_path
         code._database = cli.database() if path is None or cli.has_store else None

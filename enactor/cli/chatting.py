@@ -20,6 +20,8 @@ _HALTED = (Status.FAILED, Status.PAUSED)
 
 def chat(cli: Cli, app: App, existing: Run | None, id: str | None = None, labels: Mapping[str, str] = {}) -> int:
     """Carry on with a conversation, or else make one when its first message comes."""
+    if cli.is_interactive:
+        cli.out.line(("/help lists the commands, and /exit leaves.", "dim"))
     return _Chat(cli, app, existing, id, labels).attend(app.resuming(existing.id) if existing else None)
 
 
@@ -37,6 +39,7 @@ class _Chat(Attendant):
         elif (status := self.run.status) in _HALTED:
             with suppress(Refused):  # The turn that stopped is ended, so that the next has its limits afresh.
                 self.run.interrupt()
+                self.desk.narrator.is_tidying = True
             super().say(text, follow_up=True)
             self._resume()
         else:
@@ -53,8 +56,6 @@ class _Chat(Attendant):
             super().retry()
 
     def _work(self) -> None:
-        if self.desk.is_interactive:
-            self.desk.screen.line(("Type a message. /help lists the commands, and /exit leaves.", "dim"))
         rested = None
         while True:
             if self._run:

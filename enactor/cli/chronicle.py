@@ -36,12 +36,12 @@ def without_standing_offers(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 def event_line(entry: Entry, width: int | None) -> list[Span]:
     """The gist is cut to fit a terminal of this width."""
-    subject = entry.transition or "|".join(entry.details.get("options", ()))
+    subject = entry.transition or (entry.details.get("role", "") if "options" in entry.details else "")
     gist = _gist(entry)
     head = [
         (f"{entry.seq:>4}  {local_time(entry.at)}  ", "dim"),
         (f"{entry.kind:<11}", _KIND_STYLES.get(entry.kind, "")),
-        (f"{subject:<14} ", ""),
+        (f"{subject:<16} ", ""),
         (f"{one_line(entry.actor):<16} " if gist else one_line(entry.actor), "magenta"),
     ]
     room = GIST_CHARS if width is None else width - sum(len(text) for text, _ in head)

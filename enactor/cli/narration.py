@@ -42,6 +42,8 @@ class Narrator:
         self._last_failure = ""
         self._just_started: Call | None = None
         self.has_told_answer = False
+        self.is_tidying = False
+        """The next interruption only closes a turn that had stopped already, and is no news."""
 
     def tell(self, notice: Notice) -> None:
         if isinstance(notice, Preview):
@@ -98,9 +100,7 @@ class Narrator:
         elif transition == "inject_steering" and speech and speech.cut_off():
             self._line(entry, ("The reply above was dropped for the new message.", "yellow"))
         elif transition == "interrupt":
-            if speech:
-                speech.cut_off()
-            self._line(entry, ("Interrupted.", "yellow"))
+            self._interrupted(entry)
         elif transition == "compact":
             summed_up = counted(free["start"], "message")
             self._line(entry, (f"Compacted: the model now sees a summary in place of the first {summed_up}.", "dim"))
@@ -120,6 +120,13 @@ class Narrator:
         if "rivals" in (entry.details.get("notes") or ()):
             self._line(entry, (f"({one_line(entry.actor)} won the race)", "dim"))
         self.has_told_answer = entry.transition == "think_answer"
+
+    def _interrupted(self, entry: Entry) -> None:
+        if speech := self._speech_in(entry):
+            speech.cut_off()
+        if not self.is_tidying:
+            self._line(entry, ("Interrupted.", "yellow"))
+        self.is_tidying = False
 
     def _was_sent(self, entry: Entry, kind: str, text: str) -> None:
         if text in self._typed:

@@ -75,7 +75,7 @@ def test_a_detached_run_is_only_enqueued_and_takes_messages_before_it_starts(ser
 
 def test_a_net_can_be_detached_but_not_steered(refunds):
     asked = '{"asked": [{"order": "17", "cents": 5}]}'
-    assert enactor("run", asked, "--app", refunds, "--id", "job", "--detach", "--json").json["status"] == "queued"
+    assert enactor("run", asked, "--app", refunds, "--id", "job", "--detach", "--json").json["status"] == "waiting"
     assert "takes no messages" in enactor("steer", "job", "Hurry.").err
 
 

@@ -98,7 +98,7 @@ def test_output_goes_above_a_half_typed_line_which_then_answers_no_question(serv
         terminal.type("ye")
         terminal.shows("you> ye")
         release.set()
-        terminal.shows("| echo once >> effects\nyou> ye\nA question is waiting")
+        terminal.shows("Ctrl-U, to answer.\nyou> ye")
         terminal.type("s\n")
         terminal.answer(ASKS, "n")
         terminal.answer("note for the model", "")

@@ -81,7 +81,7 @@ def test_typing_ahead_answers_no_question_and_end_of_input_leaves_it_waiting(ser
         eventually(server.stalled.is_set)
         terminal.say("/later y")
         terminal.type("y")
-        terminal.shows("you> y\n")
+        terminal.shows("stops.\nyou> y")
         hold.set()
         terminal.shows("A question is waiting")
         terminal.type("\n")
