@@ -18,6 +18,7 @@ from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
 from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
+from enactor.engine.history.migrating import Migration, Route
 from enactor.engine.seq import Seq
 from enactor.engine.structure import structure_of
 from enactor.naming import checked_labels
@@ -172,6 +173,12 @@ class Agent(Runnable):
 
     def dot(self) -> str:
         return drawing.dot(structure_of(self._program.net).data)
+
+    def _own_program(self) -> Program:
+        return self._program
+
+    def _migration(self, mapping: Mapping[str, Route] | None, constants: Mapping[str, Any] | None) -> Migration:
+        return super()._migration(mapping, {**self._constants, **(constants or {})})
 
     def _request(self, system: str | None) -> Request:
         """All that the model is sent, apart from the dialog."""

@@ -151,6 +151,9 @@ class Net(net.Net, Runnable):
     def dot(self) -> str:
         return drawing.dot(structure_of(self).data)
 
+    def _own_program(self) -> Program:
+        return self._program(None)
+
     def _program(self, given: Drivers | None) -> Program:
         roles = {each.role for each in self.seal().transitions.values() if each.role}
         drivers: dict[str, Driver] = {}

@@ -1,19 +1,24 @@
 """What `Agent` and `Net` have in common: hooks, and making runs."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from enactor.database import Database, Db, connect
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.history import migrating
+from enactor.engine.history.migrating import Fit, Migration, Route
 from enactor.engine.runtime.subscriptions import Subscription
+from enactor.engine.store import Status
+from enactor.inbox import actor
 from enactor.naming import checked_id
 from enactor.run import Run
 
 F = TypeVar("F", bound=Callable[[Any], object])
 
 
-class Runnable:
+class Runnable(ABC):
     def __init__(self, db: Db) -> None:
         self._db, self._database = db, None if not isinstance(db, Database) else db
         self._hooks: list[Subscription] = []
@@ -40,8 +45,51 @@ class Runnable:
 
         return register
 
+    def check_migration(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        mapping: Mapping[str, Route] | None = None,
+        constants: Mapping[str, Any] | None = None,
+    ) -> list[Fit]:
+        """Say which runs could go on in this net, and why not. By default, all unended runs of nets of its name."""
+        migration = self._migration(mapping, constants)
+        if ids is None:
+            name, statuses = migration.program.net.name, [each for each in Status if not each.ended]
+            ids = [each.id for status in statuses for each in self.db.runs(status=status) if each.net == name]
+        return [migrating.check(self.db._store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)]
+
+    def migrate(
+        self,
+        id: str,
+        *,
+        mapping: Mapping[str, Route] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        by: str | None = None,
+    ) -> Run:
+        """Move a run to this net, as one recorded event, or raise Refused with the reasons and change nothing.
+
+        `mapping` sends an old place's tokens to another place, or through a function from each token's JSON data
+        to new tokens. Places that it does not name keep theirs. No token may be dropped.
+        """
+        migration = self._migration(mapping, constants)
+        migrating.migrate(self.db._store, id, migration, actor(by))
+        return self._handle(self.db, id, migration.program)
+
+    @abstractmethod
+    def _own_program(self) -> Program: ...
+
+    def _migration(self, mapping: Mapping[str, Route] | None, constants: Mapping[str, Any] | None) -> Migration:
+        for old, route in (mapping or {}).items():
+            if not (isinstance(old, str) and (isinstance(route, str) or callable(route))):
+                raise BadInput(
+                    f"A mapping takes an old place's name to a place or a function, not {old!r} to {route!r}."
+                )
+        return Migration(self._own_program(), mapping or {}, constants or {})
+
     def _new(self, id: str | None, program: Program, db: Db) -> Run:
-        return self._handle(self.db if db is None else connect(db), checked_id(id), program)
+        id = checked_id(id)  # Before a store is made for it.
+        return self._handle(self.db if db is None else connect(db), id, program)
 
     def _existing(self, id: str, program: Program, db: Db) -> Run:
         database = self.db if db is None else connect(db)

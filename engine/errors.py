@@ -64,7 +64,7 @@ class NetChanged(Refused):
         super().__init__(
             f"Enactment {enactment!r} was started on a different net:"
             + "".join(f"\n  - {difference}" for difference in differences)
-            + "\nResume it with the net that started it."
+            + "\nResume it with that net, or migrate it to this one."
         )
 
 

@@ -66,9 +66,14 @@ class Execution:
     @classmethod
     def load(cls, log: Log, program: Program, now_ms: int) -> "Execution":
         """Fold the log, calling no body. Raises NetChanged or ColourMismatch if the code no longer fits."""
-        net, state = program.net, _fitting_state(log, program.net)
-        journal = Journal(log.enactment, state, log.snapshot_seq)
+        journal = Journal(log.enactment, _fitting_state(log, program.net), log.snapshot_seq)
         journal.now_ms = now_ms
+        return cls.of(journal, log, program)
+
+    @classmethod
+    def of(cls, journal: Journal, log: Log, program: Program) -> "Execution":
+        """From a state that is known to be on this net."""
+        net, state = program.net, journal.state
         constants = {
             name: _read(log, net.constants[name].colour, ref, f"constant {name!r}")
             for name, ref in state.constants.items()
@@ -197,6 +202,9 @@ def marking_of(log: Log, net: Net) -> Marking:
 def check_same_start(log: Log, net: Net, start: Start) -> None:
     """Raise BadInput unless the enactment was created from equal tokens and constants."""
     first = log.state(at=1, use_snapshot=False)
+    if list(_changes(log, first, net)):
+        _fitting_state(log, net)
+        return  # It has been migrated, so its input is of another net, and cannot be compared.
     had: dict[str, list[Any]] = {name: [] for name in (*net.places, *net.constants)}
     has: dict[str, list[Any]] = {name: [] for name in had}
     for token, _ in _tokens(log, net, first):
@@ -216,12 +224,17 @@ def check_same_start(log: Log, net: Net, start: Start) -> None:
 
 
 def _fitting_state(log: Log, net: Net) -> State:
-    state, structure = log.state(), structure_of(net)
-    if state.fingerprint != structure.fingerprint:
-        changes = list(differences(log.store.structure(state.fingerprint), structure.data))
-        if changes:
-            raise NetChanged(log.enactment, changes)
+    state = log.state()
+    if changes := list(_changes(log, state, net)):
+        raise NetChanged(log.enactment, changes)
     return state
+
+
+def _changes(log: Log, state: State, net: Net) -> Iterable[str]:
+    structure = structure_of(net)
+    if state.fingerprint == structure.fingerprint:
+        return ()
+    return differences(log.store.structure(state.fingerprint), structure.data)
 
 
 def _tokens(log: Log, net: Net, state: State) -> Iterable[tuple[Token, Packed]]:

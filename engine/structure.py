@@ -23,6 +23,7 @@ _NOTES = frozenset({"colour", "variant", "schema", "guarded", "filtered"})
 
 @dataclass(frozen=True)
 class Structure:
+    name: str
     text: str
     fingerprint: str
 
@@ -46,7 +47,7 @@ def structure_of(net: Net) -> Structure:
             "transitions": {name: _transition(each) for name, each in net.transitions.items()},
         }
         text = json.dumps(data, separators=(",", ":"))
-        _described[net] = Structure(text, hashlib.sha256(text.encode()).hexdigest())
+        _described[net] = Structure(net.name, text, hashlib.sha256(text.encode()).hexdigest())
     return _described[net]
 
 

@@ -29,7 +29,7 @@ def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
     if batch.events:
         head |= {"seq": batch.events[-1].seq, "updated_ms": batch.events[-1].at_ms}
     if batch.structure:
-        head["fingerprint"] = batch.structure.fingerprint
+        head |= {"fingerprint": batch.structure.fingerprint, "net": batch.structure.name}
     if isinstance(batch.lease, Birth):
         verdict, lease = _bear(connection, batch, batch.lease, head, now_ms)
     else:

@@ -7,6 +7,7 @@ import sysconfig
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import enactor
 from enactor.agent import Agent
@@ -29,6 +30,16 @@ def load(spec: str) -> Agent | Net:
     others = [f"{where}:{name}" for name, each in vars(module).items() if isinstance(each, Agent | Net)]
     advice = f"Try {' or '.join(others)}." if others else "Define an Agent or a Net at the top level of the module."
     raise BadInput(f"--app {spec} {problem}. {advice}")
+
+
+def load_mapping(spec: str) -> dict[str, Any]:
+    where, _, attribute = spec.rpartition(":")
+    found = getattr(_import(where), attribute, None) if where else None
+    if not isinstance(found, dict):
+        raise BadInput(
+            f'--mapping takes JSON, such as {{"old": "new"}}, or the module:attribute of a dict, not {spec!r}.'
+        )
+    return found
 
 
 def _import(where: str) -> ModuleType:

@@ -31,7 +31,7 @@ class Journal:
         """The keys of the work that the pending events are about."""
         self.abandoned: list[str] = []
         """The children that the pending events stop waiting for."""
-        self._events: list[Event] = []
+        self.pending: list[Event] = []
         self._snapshot_seq = snapshot_seq
         self._listed = {key: work.attempt for key, work in state.work.items() if work.listed}
 
@@ -57,7 +57,7 @@ class Journal:
         event = Event(state.seq + 1, kind.value, self.now_ms, actor, to_json(body).decode(), values, b"")
         event.hash = event.expected_hash(state.hash)
         state.apply(event, body)
-        self._events.append(event)
+        self.pending.append(event)
         self.pending_chars += sum(map(len, values))
 
     def move(
@@ -122,12 +122,12 @@ class Journal:
                 self._listed[key] = work.attempt
                 opened.append(self._offer(key, work))
         cancels = [Command(Verb.CANCEL, child, ENGINE, self.now_ms, note=ABANDONED) for child in self.abandoned]
-        batch = Batch(lease, self._events, status, due_ms, self.structure, opened, closed, cancels)
+        batch = Batch(lease, self.pending, status, due_ms, self.structure, opened, closed, cancels)
         # A larger state is written more rarely, so that snapshots cost O(1) for each event.
         state = self.state
         if state.seq - self._snapshot_seq >= max(SNAPSHOT_EVERY_EVENTS, len(state.tokens)):
             batch.snapshot, self._snapshot_seq = (state.seq, *state.snapshot()), state.seq
-        self._events, self.touched, self.abandoned, self.structure, self.pending_chars = [], {}, [], None, 0
+        self.pending, self.touched, self.abandoned, self.structure, self.pending_chars = [], {}, [], None, 0
         return batch
 
     def _offer(self, key: str, work: Work) -> Offer:

@@ -79,7 +79,7 @@ class State:
                 self._fire(event, body)
                 if kind != Kind.FIRED:
                     self.fingerprint = body.get("net", self.fingerprint)
-                    self.constants |= body.get("constants", {})
+                    self.constants = body.get("constants", self.constants)
                     self.settings |= body.get("settings", {})
             case Kind.PAUSED | Kind.FAILED:
                 self.stop = Stop(str(kind), body.get("cause"), body["reason"])
@@ -115,8 +115,9 @@ class State:
                 raise damaged(event.seq, f"uses token {token_id}, which was not there")
         for token_id in body.get("took", ()):
             del self.tokens[token_id]
+        born = body.get("born")  # A migrated token keeps its time.
         for index, (place, ref) in enumerate(body.get("put", ())):
-            self.tokens[f"{event.seq}.{index}"] = Placed(place, ref, event.at_ms)
+            self.tokens[f"{event.seq}.{index}"] = Placed(place, ref, born[index] if born else event.at_ms)
 
     def _move(self, event: Event, body: Body) -> None:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]

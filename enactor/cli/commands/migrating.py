@@ -1,0 +1,56 @@
+"""The command that moves waiting runs to a changed net."""
+
+from typing import Annotated
+
+import typer
+
+from enactor.cli import parsing
+from enactor.cli.commands.deciding import By
+from enactor.cli.context import Cli, Exit
+from enactor.drivers.human.screen import one_line
+from enactor.engine.errors import Refused
+
+
+def migrate(
+    cli: Cli,
+    app: Annotated[str, typer.Option(metavar="MODULE:ATTRIBUTE", help="The new Agent or Net.")],
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="By default, all unended runs of nets of its name.")
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Only say which fit, and why not.")] = False,
+    mapping: Annotated[
+        str | None,
+        typer.Option(metavar="JSON|MODULE:ATTRIBUTE", help="Old places' names, each to a new place or a function."),
+    ] = None,
+    by: By = None,
+) -> Exit:
+    """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
+    from enactor.cli.loading import load, load_mapping
+
+    with cli.stdout_reserved():
+        code, routes = load(app), {}
+        if mapping is not None:
+            is_json = mapping.lstrip().startswith("{")
+            routes = parsing.json_object(mapping, "--mapping", '{"old": "new"}') if is_json else load_mapping(mapping)
+        cli.app_db = code._db
+        database = code._database = cli.database()
+        rows = []
+        for fit in code.check_migration([database.get(id).id for id in ids] if ids else None, mapping=routes):
+            if migrated := bool(fit.ok and fit.changes and not check):
+                try:
+                    code.migrate(fit.enactment, mapping=routes, by=by)
+                except Refused as error:  # It is running, or has moved on since the check.
+                    fit.problems, migrated = [str(error)], False
+            rows.append({**fit.json(), "migrated": migrated})
+            verdict = "migrated" if migrated else "fits" if fit.changes else "is on this net already"
+            cli.out.line(f"{fit.enactment}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
+            for problem in fit.problems:
+                cli.out.line(f"  - {one_line(problem)}")
+    if cli.json:
+        cli.emit(rows)
+    elif not rows:
+        cli.out.line("No run is waiting on a net of that name.")
+    return Exit.DONE if all(row["ok"] for row in rows) else Exit.FAILED
+
+
+COMMANDS = {"migrate": migrate}

@@ -1,0 +1,1 @@
+"""Using what the log holds: looking back, replaying, auditing, exporting and migrating."""

@@ -1,0 +1,247 @@
+"""Moving a waiting enactment to a changed net.
+
+Checking and migrating are the same procedure; a check just throws its events away. A token that keeps its
+place and fits its colour is left alone, so the offers and timers that hang on it stay as they are. Any other
+is taken and put anew by one `migrated` event, and keeps its time, so that no delay starts over.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from enactor.engine.amending import amend
+from enactor.engine.colours import Value
+from enactor.engine.driver import Program
+from enactor.engine.errors import BadInput, ColourMismatch, Refused, locate
+from enactor.engine.execution import Execution
+from enactor.engine.firing import bind_constants
+from enactor.engine.inspection import brief
+from enactor.engine.log.events import Body, Kind
+from enactor.engine.log.journal import Journal
+from enactor.engine.log.reading import Log
+from enactor.engine.log.work import Phase
+from enactor.engine.machine import Machine
+from enactor.engine.mailbox import checked_actor, now_ms
+from enactor.engine.marking import Marking
+from enactor.engine.net import Net
+from enactor.engine.places import Place, Tokens
+from enactor.engine.store import Batch, Status, Store, Verb
+from enactor.engine.structure import Json, differences, structure_of
+
+Route = str | Place[Any] | Callable[[Any], Tokens]
+"""Where an old place's tokens go: another place, or a function from a token's JSON data to new tokens."""
+
+
+@dataclass(frozen=True)
+class Migration:
+    program: Program
+    mapping: Mapping[str, Route] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Fit:
+    """Whether an enactment can go on in a new net."""
+
+    enactment: str
+    changes: list[str] = field(default_factory=list)
+    """How the new net differs from the one that it is on."""
+    problems: list[str] = field(default_factory=list)
+    moved: int = 0
+    """How many of its tokens the mapping changes or moves."""
+    marking: Marking | None = field(default=None, repr=False)
+    """What it would hold in the new net."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def json(self) -> Json:
+        return {
+            "id": self.enactment,
+            "ok": self.ok,
+            "problems": self.problems,
+            "changes": self.changes,
+            "moved": self.moved,
+        }
+
+
+class Misfit(Refused):
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+        listed = "".join(f"\n  - {problem}" for problem in fit.problems)
+        super().__init__(f"Enactment {fit.enactment!r} does not fit the new net, and is unchanged:{listed}")
+
+
+def check(store: Store, enactment: str, migration: Migration) -> Fit:
+    """Writes nothing, and takes no lease."""
+    log = Log(store, enactment)
+    journal = Journal(enactment, log.state(log.point(None)))
+    journal.now_ms = now_ms()
+    move = _Move(journal, log, migration)
+    move.make("check")
+    return move.fit
+
+
+def migrate(store: Store, enactment: str, migration: Migration, by: str) -> Fit:
+    """Raises Misfit, or Owned if a process is running it, and then changes nothing."""
+    moves: list[_Move] = []
+
+    def change(journal: Journal, log: Log) -> None:
+        moves.append(move := _Move(journal, log, migration))
+        move.make(checked_actor(by))
+        if not move.fit.ok:
+            raise Misfit(move.fit)
+
+    amend(store, enactment, change, lambda batch: moves[-1].finish(batch))
+    return moves[-1].fit
+
+
+class _Move:
+    def __init__(self, journal: Journal, log: Log, migration: Migration) -> None:
+        self._journal, self._state, self._log, self._migration = journal, journal.state, log, migration
+        self._net: Net = migration.program.net
+        self._old, self._new = log.store.structure(self._state.fingerprint), structure_of(self._net)
+        self._took: list[str] = []
+        self._made: list[tuple[str, Value, int]] = []
+        self._pieces: dict[str, str] = {}
+        self._machine: Machine | None = None
+        self.fit = Fit(log.enactment, list(differences(self._old, self._new.data)))
+
+    def make(self, by: str) -> None:
+        fit = self.fit
+        if self._state.ended:
+            fit.problems.append("it has ended; to go on from it, fork it and migrate the fork")
+            return
+        self._route_tokens()
+        constants, disturbed = self._constants(), list(self._disturbed())
+        fit.moved, fit.problems = len(self._took), list(dict.fromkeys([*fit.problems, *self._obstacles(disturbed)]))
+        if not fit.ok:
+            return
+        if fit.changes:
+            for key in disturbed:
+                self._journal.move(Kind.WITHDRAWN, key, {}, by)
+            self._record(constants, by)
+        self._try_out()
+
+    def finish(self, batch: Batch) -> None:
+        if machine := self._machine:
+            has_children = any(work.phase is Phase.SUSPENDED for work in self._state.work.values())
+            goes_on = machine.status is Status.RUNNING or batch.status is Status.QUEUED or has_children
+            batch.status = Status.QUEUED if goes_on and not self._state.stop else machine.status
+            batch.due_ms = machine.timer_ms
+
+    def _route_tokens(self) -> None:
+        # On the new net already, it is left as it is: migrating twice must not apply a function twice.
+        mapping = self._migration.mapping if self.fit.changes else {}
+        for token_id, (place, ref, at_ms) in self._state.tokens.items():
+            try:
+                values = list(self._route(place, self._log.values.get(ref, self._pieces), mapping.get(place, place)))
+            except BadInput as error:
+                self.fit.problems.append(str(error))
+                continue
+            if place in mapping:
+                self._took.append(token_id)
+                self._made += [(name, value, at_ms) for name, value in values]
+        # A new place starts as the net says, unless it stands in for an old one.
+        heirs = {route if isinstance(route, str) else getattr(route, "name", None) for route in mapping.values()}
+        heirs |= {name for name, _, _ in self._made}
+        for name, new_place in self._net.places.items():
+            if name not in self._old["places"] and name not in heirs:
+                self._made += [(name, value, self._journal.now_ms) for value in new_place.initial]
+
+    def _route(self, old: str, data: Any, route: Route) -> Iterator[tuple[str, Value]]:
+        if isinstance(route, str | Place):
+            name = route if isinstance(route, str) else route.name
+            if name not in self._net.places:
+                raise BadInput(f"the tokens in {old!r} would be dropped: the new net has no place {name!r}")
+            yield name, self._net.places[name].colour.read(data, f"a token of {old!r} does not fit {name!r}")
+            return
+        try:
+            tokens = route(data)
+        except Exception as error:
+            raise BadInput(f"the mapping of {old!r} raised {locate(error)}") from error
+        if not isinstance(tokens, Tokens) or not any(values for _, values in tokens):
+            raise BadInput(f"a token of {old!r} would be dropped: its mapping gave {brief(tokens)}, not tokens")
+        for place, values in tokens:
+            if self._net.places.get(place.name) is not place:
+                raise BadInput(f"the mapping of {old!r} puts a token in {place!r}, which is not of the new net")
+            where = f"the mapping of {old!r} put a bad token in {place.name!r}"
+            yield from ((place.name, place.colour.write(value, where)) for value in values)
+
+    def _constants(self) -> dict[str, Value]:
+        """Those that the enactment has keep their values, unless they are given."""
+        given = dict(self._migration.constants)
+        try:
+            for name in (self._state.constants.keys() & self._net.constants.keys()) - given.keys():
+                data = self._log.values.get(self._state.constants[name], self._pieces)
+                given[name] = self._net.constants[name].colour.read(data, f"constant {name!r} does not fit").python
+            return bind_constants(self._net, given)
+        except BadInput as error:
+            self.fit.problems.append(str(error))
+            return {}
+
+    def _disturbed(self) -> Iterator[str]:
+        """The live work whose tokens move, or whose transitions do not bind as they did."""
+        before, after = self._old["transitions"], self._new.data["transitions"]
+        for key, work in self._state.work.items():
+            changed = any(
+                name not in after or _signature(before[name]) != _signature(after[name]) for name in work.options
+            )
+            if changed or not work.token_ids.isdisjoint(self._took):
+                yield key
+
+    def _obstacles(self, disturbed: list[str]) -> Iterator[str]:
+        for work in map(self._journal.work, disturbed):
+            if work.phase is not Phase.OFFERED:
+                state = work.phase.replace("_", " ")
+                yield f"{' or '.join(work.options)} is {state}, and would be changed; finish it on the old net"
+        mail = self._log.store.mail(self._log.enactment).commands
+        if self.fit.changes and any(command.verb is not Verb.NAME for command in mail):
+            yield "a decision was made on the old net, and is not applied yet; resume it on that net first"
+
+    def _record(self, constants: Mapping[str, Value], by: str) -> None:
+        packer = self._journal.packer()
+        packer.learn(self._pieces)
+        body: Body = {
+            "net": self._new.fingerprint,
+            "constants": {name: packer.value(value).ref for name, value in constants.items()},
+            "took": self._took,
+            "put": [(place, packer.value(value).ref) for place, value, _ in self._made],
+            "born": [at_ms for _, _, at_ms in self._made],
+        }
+        self._journal.structure = self._new
+        self._journal.append(Kind.MIGRATED, body, by, packer)
+        self._log.values.remember(self._state.seq, packer.texts)
+
+    def _try_out(self) -> None:
+        """Load it into the new net and take one step, starting nothing, so that its offers are the new net's."""
+        # The drivers' settings are not touched: those are for whoever resumes it to record.
+        program = Program(self._net, self._migration.program.drivers)
+        try:
+            execution = Execution.of(self._journal, self._log, program)
+        except ColourMismatch as error:
+            self.fit.problems.append(str(error))
+            return
+        self.fit.marking, was_stopped = execution.agenda.marking, self._state.stop
+        if not self.fit.changes:
+            return
+        self._machine = Machine(execution, program.drivers)
+        self._machine.step(self._journal.now_ms, (), starting=False)
+        if (stop := self._state.stop) and not was_stopped and stop.cause != "explicit":
+            if stop.cause != "implicit":
+                self.fit.problems.append(self._stop_reason())
+            elif not any(event.kind == Kind.FIRED for event in self._journal.pending):
+                self.fit.problems.append(
+                    "none of the new net's transitions could fire, so it would end where it stands"
+                )
+
+    def _stop_reason(self) -> str:
+        for event in self._journal.pending:
+            self._log.values.remember(event.seq, event.values)
+        return f"it would stop at once: {self._log.reason(self._state)}"
+
+
+def _signature(transition: Json) -> object:
+    arcs = {name: (arc["kind"], arc["place"], arc.get("count")) for name, arc in transition["inputs"].items()}
+    return transition["role"], arcs, {name: free["schema"] for name, free in transition["free"].items()}
