@@ -3,11 +3,14 @@
 import asyncio
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from enactor import exchange
 from enactor.engine.errors import BadInput
+from enactor.engine.history.exporting import Progress
+from enactor.engine.history.importing import Imported
 from enactor.engine.runtime.runtime import LEASE_SECONDS, Runtime
 from enactor.engine.store import Status, Summary
 from enactor.inbox import Waiting
@@ -54,6 +57,20 @@ class Database:
         """An open workitem, by its id or a unique prefix. Raises UnknownId, or Stale if it is closed."""
         return Waiting(self._store, self._store.find_offer(id))
 
+    def export(
+        self, ids: Iterable[str], to: exchange.File, format: str | None = None, *, progress: Progress | None = None
+    ) -> None:
+        """`Run.export`, for several runs in one file."""
+        exchange.export(self._store, [ids] if isinstance(ids, str) else ids, to, format, progress)
+
+    def import_(self, source: exchange.File, *, progress: Progress | None = None) -> Imported:
+        """Bring in the runs of a JSON Lines export, with the same ids and hashes: all of them, or none.
+
+        Raises BadInput, naming the line, if it is damaged, cut short, or clashes with a run that is here.
+        """
+        with exchange.checked(source, progress) as reading:
+            return self._store.receive(reading)
+
     def close(self) -> None:
         """Close the file now. Otherwise that happens when the last reference goes, or at exit."""
         for key in [key for key, database in _connected.items() if database is self]:
@@ -84,15 +101,21 @@ _lock = threading.RLock()
 
 
 def connect(
-    db: Db = None, *, create: bool = True, durability: Durability = "full", lease_seconds: float = LEASE_SECONDS
+    db: Db = None,
+    *,
+    create: bool = True,
+    read_only: bool = False,
+    durability: Durability = "full",
+    lease_seconds: float = LEASE_SECONDS,
 ) -> Database:
     """Open a store: a path, `:memory:`, or by default ENACTOR_DB or else `.enactor/enactor.db`.
 
     `durability="normal"` is faster, but a power cut can then lose the last commits, and with them the
     record that a tool had started. Calls for the same file share a connection; each `:memory:` is new.
+    With `read_only` the file is never made, written or upgraded, and others can go on writing to it.
     """
     if isinstance(db, Database):
-        return db
+        return connect(db.path, read_only=True) if read_only and db.path else db
     if lease_seconds <= 0:
         raise BadInput(f"lease_seconds must be positive, not {lease_seconds!r}.")
     location = locate(db if db is not None else os.environ.get("ENACTOR_DB") or DEFAULT_DB)
@@ -100,11 +123,12 @@ def connect(
     def key() -> tuple[object, ...]:
         # With the inode: writing on to a file that was deleted or replaced would lose everything silently.
         inode = os.path.exists(location) and Path(location).stat().st_ino  # noqa: PTH110 (it never raises)
-        return location, inode, os.getpid(), durability, lease_seconds
+        return location, inode, os.getpid(), read_only, durability, lease_seconds
 
     with _lock:
         if (database := _connected.get(key())) is None:
-            database = Database(SqlStore(location, create=create, durability=durability), lease_seconds)
+            store = SqlStore(location, create=create, durability=durability, read_only=read_only)
+            database = Database(store, lease_seconds)
             if location != MEMORY:
                 _connected[key()] = database
         return database

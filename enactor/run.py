@@ -5,10 +5,11 @@ import concurrent.futures
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from enactor import background
+from enactor import background, exchange
 from enactor.branching import Places, edit_for
 from enactor.engine import mailbox
 from enactor.engine.amending import name_point
@@ -17,6 +18,12 @@ from enactor.engine.enqueuing import enqueue
 from enactor.engine.errors import BadInput, Refused, UnknownId
 from enactor.engine.execution import marking_of
 from enactor.engine.forking import fork
+from enactor.engine.history.ancestry import Lineage
+from enactor.engine.history.diffing import Diff
+from enactor.engine.history.family import Branch, tree_of
+from enactor.engine.history.replay import replay
+from enactor.engine.history.selecting import Names, Progress, Selection, select
+from enactor.engine.history.verdicts import Replay
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.marking import Marking
 from enactor.engine.runtime.subscriptions import Subscription
@@ -28,6 +35,7 @@ from enactor.nets.memory import todos_of
 from enactor.nets.messages import Image, Message, Text, Usage
 from enactor.nets.todos import Todo
 from enactor.nets.usage import usage_in
+from enactor.past import Past, recorded_net
 
 if TYPE_CHECKING:
     from enactor.database import Database
@@ -116,8 +124,42 @@ class Run:
     def log(self) -> Log:
         return Log(self._store, self.id)
 
-    def history(self, after: int = 0) -> Iterator[Entry]:
-        return self.log.history(after)
+    def history(
+        self,
+        after: int = 0,
+        *,
+        transition: Names = None,
+        actor: Names = None,
+        kind: Names = None,
+        since: datetime | None = None,
+        before: datetime | None = None,
+        follow: bool = False,
+        progress: Progress | None = None,
+    ) -> Iterator[Entry]:
+        """Stream the events that meet every condition. With `follow`, wait for more until the run has ended."""
+        selection = Selection(transition, actor, kind, since, before)
+        return select(self.log, selection, after, follow=follow, progress=progress)
+
+    def at(self, point: int | str | None = None) -> Past:
+        """The run as it was after an event or at a named snapshot, by default the latest."""
+        return Past(self.log, point, self._read_answer)
+
+    def diff(self, other: "Run") -> Diff:
+        """From this run to another, each as it is now. For earlier points: `run.at(3).diff(run.at(9))`."""
+        return self.at().diff(other.at())
+
+    def lineage(self, token_or_place: str) -> Lineage:
+        """The events that led to a token, such as `12.0`, or to the last one that a place was given."""
+        return self.at().lineage(token_or_place)
+
+    def tree(self) -> Branch:
+        """All the forks that it is related to, from their first ancestor down."""
+        return tree_of(self._store, self.summary)
+
+    def replay(self, until: int | str | None = None, *, progress: Progress | None = None) -> Replay:
+        """Run today's net code over the recorded history, with no driver, to find the first difference."""
+        net = self._program.net if self._program else recorded_net(self.at(until))
+        return replay(self.log, net, until, progress)
 
     def wait(self, timeout_seconds: float | None = None, *, stay: bool = False) -> Self:
         """Go on until the run ends, fails, pauses, or waits for a person or a timer over a minute away.
@@ -203,6 +245,15 @@ class Run:
         branch = Run(self._database, id, self._program, self._subscriptions)
         branch._read_answer = self._read_answer
         return branch
+
+    def export(
+        self, to: exchange.File, format: str | None = None, *, progress: Callable[[int, int], None] | None = None
+    ) -> None:
+        """Write it and its children to a path or an open file, as `jsonl`, `xes` or `csv`: by default, by the suffix.
+
+        JSON Lines has its ancestors too, and is what `Database.import_` reads. A live run is not held up.
+        """
+        exchange.export(self._store, [self.id], to, format, progress)
 
     def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
         """Hear of the events that this handle's waits commit from now on: all, or those of the given kinds."""

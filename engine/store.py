@@ -9,12 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from enactor.engine.errors import StoreError
 from enactor.engine.log.events import Event
 from enactor.engine.structure import Json, Structure
+
+if TYPE_CHECKING:
+    from enactor.engine.history.records import Head
 
 
 class StoreClosed(StoreError):
@@ -219,6 +222,12 @@ class Store(Protocol):
         limit: int | None = None,
     ) -> list[Summary]:
         """Newest first. `under` keeps only that enactment's descendants."""
+
+    def forks(self, enactment: str) -> list[Summary]:
+        """Its own forks, in the order of the events that they were forked at."""
+
+    def heads(self, enactment: str) -> "list[Head]":
+        """Where an enactment and its descendants stand, with their mail, all at one instant."""
 
     def find_enactment(self, prefix: str) -> str:
         """The id that is, or alone starts with, `prefix`. Raises UnknownId."""

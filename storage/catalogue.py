@@ -50,6 +50,12 @@ def summaries(
     return _summarise(connection, rows, now_ms)
 
 
+def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
+    query = select(enactments).where(enactments.c.parent == enactment)
+    rows = connection.execute(query.order_by(enactments.c.parent_seq, enactments.c.key)).all()
+    return _summarise(connection, rows, now_ms)
+
+
 def find_enactment(connection: Connection, prefix: str) -> str:
     ids = select(enactments.c.id).order_by(enactments.c.id)
     if connection.execute(ids.where(enactments.c.id == prefix)).first():

@@ -14,9 +14,10 @@ from sqlalchemy import Connection, StaticPool, create_engine, event, inspect
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
-from enactor.engine.errors import BadInput, StoreBusy, StoreError
+from enactor.engine.errors import BadInput, Refused, StoreBusy, StoreError
 from enactor.engine.store import STORE_FILES, StoreClosed
 from enactor.storage import locks, migrations
+from enactor.storage.viewing import View
 
 T = TypeVar("T")
 
@@ -28,15 +29,24 @@ Durability = Literal["full", "normal"]
 class Database:
     """Waiting for another process's lock is done here, between tries, so no thread waits holding ours."""
 
-    def __init__(self, location: str, *, create: bool = True, durability: Durability = "full") -> None:
-        self.location = location
+    def __init__(
+        self, location: str, *, create: bool = True, durability: Durability = "full", read_only: bool = False
+    ) -> None:
+        self.location, self._read_only = location, read_only
         self.path = None if location == MEMORY else Path(location)
         if durability not in ("full", "normal"):
             raise BadInput(f"Durability is 'full' or 'normal', not {durability!r}.")
+        if read_only and not self.path:
+            raise BadInput("A store in memory starts empty, so there is nothing in it to read. Name a file.")
         if self.path:
-            _prepare_file(self.path, create)
+            _prepare_file(self.path, create and not read_only)
         self._lock = threading.RLock()
+        self._durability = durability
+        self._open()
+
+    def _open(self) -> None:
         self._close: Callable[[], None] = self._disconnect
+        self._view = View(self.path) if self.path and self._read_only else None
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
         event.listen(self._engine, "handle_error", _stay_connected)
         try:
@@ -44,8 +54,11 @@ class Database:
         except DBAPIError as error:
             raise self._explain(error) from error
         try:
-            self._bring_up_to_date(durability)
-            if self.path:
+            if self._view:
+                self._check_readable()
+            else:
+                self._bring_up_to_date(self._durability)
+            if self.path and not (self._view and self._view.is_frozen):
                 STORE_FILES[self] = self.path
                 self.read(self._version)  # Having read in WAL mode, SQLite has made the index file.
                 self._close = locks.hold(self.path, self._disconnect)
@@ -59,6 +72,8 @@ class Database:
 
     def write(self, action: Callable[[Connection], T], *, wait: bool = True) -> T:
         """Run `action` in one transaction. It may be run again, so it must have no other effect."""
+        if self._view:
+            raise Refused(f"The store {self.location} was opened read-only. Connect without read_only to change it.")
 
         def transact(connection: Connection) -> T:
             # IMMEDIATE, because a transaction that has read cannot wait for the write lock: it would deadlock.
@@ -83,7 +98,8 @@ class Database:
         self._engine.dispose()
 
     def _connect(self) -> sqlite3.Connection:
-        self._raw = sqlite3.connect(self.location, timeout=0, isolation_level=None, check_same_thread=False)
+        target, is_uri = (self._view.uri, True) if self._view else (self.location, False)
+        self._raw = sqlite3.connect(target, uri=is_uri, timeout=0, isolation_level=None, check_same_thread=False)
         return self._raw
 
     def _patiently(self, action: Callable[[Connection], T], wait: bool) -> T:
@@ -94,7 +110,7 @@ class Database:
             try:
                 if self._connection.closed:
                     raise StoreClosed(f"The store {self.location} has been closed.")
-                return action(self._connection)
+                return self._on_current_file(action)
             except (DBAPIError, sqlite3.Error) as error:
                 problem = self._explain(error)
                 if not (wait and isinstance(problem, StoreBusy)):
@@ -103,6 +119,30 @@ class Database:
                 self._lock.release()
             time.sleep(pause_seconds * random.uniform(0.5, 1.5))
             pause_seconds = min(pause_seconds * 1.5, 0.02)
+
+    def _on_current_file(self, action: Callable[[Connection], T]) -> T:
+        """A frozen view takes no locks, so what it read, or failed to, counts only if no writer has come since."""
+        while (view := self._view) and view.is_frozen:
+            try:
+                result = action(self._connection)
+                if view.is_current:
+                    return result
+            except Exception:
+                if view.is_current:
+                    raise
+            self._close()
+            self._open()
+        return action(self._connection)
+
+    def _check_readable(self) -> None:
+        self.read(lambda _: self._raw.execute("PRAGMA query_only=ON"))
+        if (version := self.read(self._version)) == 0:
+            raise BadInput(f"There is no store at {self.location} yet: the file is empty.")
+        if version < migrations.FORMAT:
+            raise BadInput(
+                f"The store {self.location} is in the older format {version}, and reading does not upgrade it. "
+                "Open it for writing once, as `enactor resume` or connect() does."
+            )
 
     def _bring_up_to_date(self, durability: Durability) -> None:
         version = self.read(self._version)  # First, so that a file that is not ours is left untouched.

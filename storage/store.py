@@ -10,12 +10,14 @@ from weakref import WeakSet, finalize
 from sqlalchemy import Connection, bindparam, select, update
 
 from enactor.engine.errors import DamagedLog, Owned
+from enactor.engine.history.importing import Export, Imported
+from enactor.engine.history.records import Head
 from enactor.engine.log.events import Event
 from enactor.engine.mailbox import now_ms
 from enactor.engine.owners import describe_owner
 from enactor.engine.store import Batch, Command, Lease, Mail, Offer, Receipt, Status, Stretch, Summary
 from enactor.engine.structure import Json
-from enactor.storage import batches, catalogue, lineage, mail, rows
+from enactor.storage import batches, catalogue, exchange, lineage, mail, rows
 from enactor.storage.database import Database, Durability, locate
 from enactor.storage.schema import commands, enactments, nets, snapshots
 
@@ -30,9 +32,10 @@ class SqlStore:
         *,
         create: bool = True,
         durability: Durability = "full",
+        read_only: bool = False,
         clock: Callable[[], int] = now_ms,
     ) -> None:
-        self.database = Database(locate(db), create=create, durability=durability)
+        self.database = Database(locate(db), create=create, durability=durability, read_only=read_only)
         self._read, self._write, self._clock = self.database.read, self.database.write, clock
         finalize(self, self.database.close)
         self._bells: WeakSet[threading.Event] = WeakSet()
@@ -89,6 +92,16 @@ class SqlStore:
         return self._read(
             lambda connection: catalogue.summaries(connection, status, wanted, under, limit, self._clock())
         )
+
+    def forks(self, enactment: str) -> list[Summary]:
+        return self._read(lambda connection: catalogue.forks(connection, enactment, self._clock()))
+
+    def heads(self, enactment: str) -> list[Head]:
+        return self._read(lambda connection: exchange.heads(connection, _searchable(enactment)))
+
+    def receive(self, reading: Callable[[], Export]) -> Imported:
+        """Import an export in one transaction. Raises BadExport or Owned, writing nothing."""
+        return self._write(lambda connection: exchange.receive(connection, reading(), self._clock()))
 
     def find_enactment(self, prefix: str) -> str:
         return self._read(lambda connection: catalogue.find_enactment(connection, _searchable(prefix)))

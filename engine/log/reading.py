@@ -57,7 +57,7 @@ class Log:
         summary = self.store.summary(self.enactment) if at is None else None
         state = (use_snapshot and self._snapshot(at)) or State()
         self.snapshot_seq = state.seq
-        for event in self._events(state.seq, at):
+        for event in self.events(state.seq, at):
             state.replay(event)
         if summary and state.seq < summary.seq:
             raise damaged(state.seq + 1, "is missing")
@@ -67,6 +67,8 @@ class Log:
         """The event that a number or a snapshot's name stands for; None is the latest. Raises BadInput."""
         if (summary := self.store.summary(self.enactment)) is None:
             raise UnknownId(f"There is no enactment {self.enactment!r}.")
+        if isinstance(at, bool) or not isinstance(at, int | str | None):
+            raise BadInput(f"A point is an event's number or a snapshot's name, not {at!r:.80}.")
         if isinstance(at, str) and not re.fullmatch(r"\s*[+-]?[0-9]{1,30}\s*", at):
             mailed = (each for each in self.store.mail(self.enactment).commands if each.verb is Verb.NAME)
             names = {each.note or "": int(each.binding["of"]) for each in mailed} | self.state().names
@@ -95,7 +97,17 @@ class Log:
         return self.values.get(state.stop.reason) if state.stop and state.stop.reason else None
 
     def history(self, after: int = 0, until: int | None = None) -> Iterator[Entry]:
-        return map(self.entry, self._events(after, until))
+        return map(self.entry, self.events(after, until))
+
+    def events(self, after: int = 0, until: int | None = None) -> Iterator[Event]:
+        for event in self.store.events(self.enactment, after, until):
+            self.values.remember(event.seq, event.values)
+            yield event
+
+    def event(self, seq: int) -> Event:
+        if (event := next(self.events(seq - 1, seq), None)) is None:
+            raise damaged(seq, "is missing")
+        return event
 
     def entry(self, event: Event) -> Entry:
         body = from_json(event.body)
@@ -124,7 +136,7 @@ class Log:
         state = stored and State.restore(*stored)
         if not state or (at is not None and at < state.seq):
             return None
-        return state if any(event.hash == state.hash for event in self._events(state.seq - 1, state.seq)) else None
+        return state if any(event.hash == state.hash for event in self.events(state.seq - 1, state.seq)) else None
 
     def _detail(self, event: Event, name: str, item: Any) -> tuple[str, Any]:
         brief = self.values.brief
@@ -139,11 +151,6 @@ class Log:
             case _ if name.endswith("_ms"):
                 return name.removesuffix("_ms"), iso(moment(item))
         return name, item
-
-    def _events(self, after: int, until: int | None) -> Iterator[Event]:
-        for event in self.store.events(self.enactment, after, until):
-            self.values.remember(event.seq, event.values)
-            yield event
 
 
 LAST_MOMENT_MS = 253_402_300_799_000

@@ -1,0 +1,60 @@
+"""A run as it was, with what an agent adds to that: a dialog and an answer."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from enactor.engine.errors import BadInput
+from enactor.engine.history.ancestry import Lineage
+from enactor.engine.history.diffing import Diff
+from enactor.engine.history.points import Point
+from enactor.engine.log.reading import Log
+from enactor.engine.net import Net
+from enactor.nets.agents import Shape, agent_net
+from enactor.nets.messages import Message
+
+
+class Past(Point):
+    """Made by `Run.at`."""
+
+    def __init__(self, log: Log, at: int | str | None, read_answer: Callable[[Any], Any]) -> None:
+        super().__init__(log, at)
+        self._read_answer = read_answer
+
+    @cached_property
+    def dialog(self) -> list[Message]:
+        return messages_in(self.marking.get("dialog", [None])[-1])
+
+    @property
+    def answer(self) -> Any:
+        return self._read_answer(self.marking.get("answer", [None])[-1])
+
+    def diff(self, other: Point) -> Diff:
+        """What differs, going from this point to another, in any run."""
+        return Diff(self, other)
+
+    def lineage(self, token_or_place: str) -> Lineage:
+        """The events that led to a token, or to a place's newest one."""
+        return Lineage(self, token_or_place)
+
+
+def recorded_net(point: Point) -> Net:
+    """An agent's net is Enactor's own code, and its shape is on record. Any other net has to be given."""
+    recorded = point.settings.get("agent")
+    if not isinstance(recorded, dict):
+        raise BadInput(
+            f"Replaying {point.enactment!r} needs its net, which is not stored. "
+            f"Name it with --app, or call net.get({point.enactment!r}).replay()."
+        )
+    return agent_net(Shape(**{each.name: recorded[each.name] for each in fields(Shape) if each.name in recorded}))
+
+
+def messages_in(token: Any) -> list[Message]:
+    """None, unless it is a dialog: a user's net may have a place of that name that holds something else."""
+    try:
+        return [Message.model_validate(each) for each in token] if isinstance(token, list) else []
+    except ValidationError:
+        return []

@@ -1,0 +1,108 @@
+"""An enactment as it stood after one event, from a store alone."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.log.work import Phase, Work, workitem_id
+from enactor.engine.store import IN_DOUBT, Status
+
+
+@dataclass(frozen=True)
+class StoredToken:
+    id: str
+    place: str
+    value: Any
+    """JSON data."""
+
+
+@dataclass(frozen=True)
+class LiveWork:
+    """A workitem that the log knows of. A model at work is not one, since it reserves nothing."""
+
+    workitem: str
+    kind: str
+    """Its role, or `in_doubt`."""
+    phase: Phase
+    standing: bool
+    transitions: list[str]
+    tokens: list[StoredToken]
+    """Those that it would take. Of a sequence, only what was appended last."""
+
+    @property
+    def is_waited_for(self) -> bool:
+        return self.phase in (Phase.OFFERED, Phase.IN_DOUBT) and not self.standing
+
+
+class Point:
+    """It stays as it is while the enactment goes on. Values are read when they are asked for."""
+
+    def __init__(self, log: Log, at: int | str | None = None) -> None:
+        self.log, self.enactment = log, log.enactment
+        self.seq = log.point(at)
+        self.state = log.state(self.seq)
+
+    @property
+    def time(self) -> datetime:
+        return moment(self.log.event(self.seq).at_ms)
+
+    @property
+    def status(self) -> Status:
+        """What the log alone shows. It records neither a model at work nor a timer, so those read as running."""
+        if self.state.stop:
+            return Status(self.state.stop.status)
+        live = self.state.work.values()
+        listed = [work for work in live if work.listed]
+        if not listed or any(work.phase is Phase.STARTED for work in live):
+            return Status.RUNNING
+        if not all(work.standing for work in listed):
+            return Status.WAITING
+        return Status.IDLE
+
+    @property
+    def reason(self) -> str | None:
+        return self.log.reason(self.state)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.log.settings(self.state)
+
+    @cached_property
+    def marking(self) -> dict[str, list[Any]]:
+        """The values in each marked place, as JSON data."""
+        return self.log.marking(self.state)
+
+    @property
+    def tokens(self) -> list[StoredToken]:
+        """The marking with its ids, oldest first."""
+        return [self.token(each) for each in self.state.tokens]
+
+    @property
+    def workitems(self) -> list[LiveWork]:
+        """All that was offered, started, suspended, held or in doubt."""
+        return [self._live(key, work) for key, work in self.state.work.items() if work.phase is not Phase.ENABLED]
+
+    def token(self, id: str, *, brief: bool = False) -> StoredToken:
+        place, ref, _ = self.state.tokens[id]
+        return StoredToken(id, place, self.log.values.brief(ref) if brief else self.log.values.get(ref))
+
+    def json(self) -> dict[str, Any]:
+        return {"id": self.enactment, "seq": self.seq, "at": iso(self.time), "status": self.status}
+
+    def __str__(self) -> str:
+        return f"{self.enactment}@{self.seq}"
+
+    def __repr__(self) -> str:
+        return f"<Point {self}: {self.status}>"
+
+    def _live(self, key: str, work: Work) -> LiveWork:
+        return LiveWork(
+            workitem=workitem_id(self.state.origin, key, work.attempt),
+            kind=IN_DOUBT if work.phase is Phase.IN_DOUBT else work.role,
+            phase=work.phase,
+            standing=work.standing,
+            transitions=list(work.options),
+            tokens=[self.token(each, brief=True) for each in work.took if each in self.state.tokens],
+        )
