@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from datetime import timedelta
-from functools import cache
 from typing import Any, get_args
 
 from enactor.database import Database, Db
 from enactor.drivers.models.answers import AnswerType
 from enactor.drivers.models.budget import MAX_STEPS, Budget
 from enactor.drivers.models.driver import ModelDriver
-from enactor.drivers.models.model import Model, Request, ToolSpec
+from enactor.drivers.models.model import Model, Request
 from enactor.drivers.models.race import Race, race
 from enactor.drivers.tools.driver import Toolbox
-from enactor.drivers.tools.signature import Untitled
+from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
 from enactor.engine.driver import Child, Driver, Program, Start
@@ -92,6 +91,7 @@ class Agent(Runnable):
         _require(net == "react" or not allow_risky, "allow_risky is for net='react': the others always ask")
         self._constants = {} if approval_deadline is None else {DEADLINE: approval_deadline.total_seconds()}
 
+        _require(isinstance(tools, Iterable), "tools is a list, even of one")
         declared = [each if isinstance(each, Tool) else tool(each) for each in tools]
         risky = ", ".join(each.name for each in declared if each.may_be_risky)
         waiver = "Use net='gate', or waive it with allow_risky=True"
@@ -186,7 +186,7 @@ class Agent(Runnable):
         if self._shape.planning:
             clashes = ", ".join(sorted(memory.TOOLS.keys() & self._toolbox.tools.keys()))
             _require(not clashes, f"planning brings its own {clashes}, so leave out either it or those tools")
-            specs += tuple(map(_memory_spec, memory.TOOLS))
+            specs += tuple(map(memory_spec, memory.TOOLS))
             system = memory.SYSTEM if system is None else system
         if typed:
             system = f"{system}\n\n{typed.instruction}" if system else typed.instruction
@@ -206,13 +206,6 @@ class Agent(Runnable):
         if typed is None or text is None:
             return text
         return None if typed.complaint(text) else typed.parse(text)  # An interrupted turn has no typed answer.
-
-
-@cache
-def _memory_spec(name: str) -> ToolSpec:
-    schema = memory.TOOLS[name].model_json_schema(schema_generator=Untitled)
-    schema.pop("title", None)
-    return ToolSpec(name, schema.pop("description"), schema)
 
 
 def _require(holds: bool, problem: str) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from enactor.database import Db, connect
 from enactor.drivers.models.model import ToolSpec
-from enactor.drivers.tools.signature import Untitled
+from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError
 from enactor.engine import mailbox
 from enactor.engine.amending import MAX_NAME_CHARS
@@ -97,7 +97,10 @@ class Board:
     @property
     def tools(self) -> builtins.list[Tool]:
         """The five tools of planning memory, on this board. All are safe to retry."""
-        return [_BoardTool(name, self._answer) for name in TOOLS]
+        tools: builtins.list[Tool] = [_BoardTool(name, self._answer) for name in TOOLS]
+        for each in tools:
+            each.queue = f"board {self.id}"
+        return tools
 
     def subscribe(self, callback: Callable[[Change], object], *, after: int | None = None) -> Follower:
         """Hear of every change in order, whichever process makes it: from now on, or after the one with this `seq`."""
@@ -223,9 +226,7 @@ class _BoardTool(Tool):
 
     @property
     def spec(self) -> ToolSpec:
-        schema = self._arguments.model_json_schema(schema_generator=Untitled)
-        schema.pop("title", None)
-        return ToolSpec(self.name, f"{schema.pop('description')} This is on a board that other agents share.", schema)
+        return memory_spec(self.name)
 
     def validate(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         try:

@@ -148,13 +148,13 @@ class Waiting:
         if len(self.calls) > 1:
             raise BadInput("This plan has several calls, so it cannot be edited. Override it with what you want.")
         call, recorded = self.call, self._log.state().settings.get("tools")
-        for spec in self._log.values.get(recorded) if call and recorded else ():
-            if (
-                call
-                and spec["name"] == call.name
-                and (fault := mailbox.schema_fault(spec["parameters"], mailbox.as_json(dict(arguments))))
-            ):
-                raise BadInput(f"{call.name} cannot take these arguments: {fault}.")
+        if not (call and recorded):
+            return
+        schemas = {spec["name"]: spec["parameters"] for spec in self._log.values.get(recorded)}
+        if call.name not in schemas:
+            raise BadInput(f"There is no tool {call.name!r}, so no arguments will do. Deny the call.")
+        if fault := mailbox.schema_fault(schemas[call.name], mailbox.as_json(dict(arguments))):
+            raise BadInput(f"{call.name} cannot take these arguments: {fault}.")
 
     def _as_binding(self, result: Any) -> Any:
         """The result is the free variable's value or, if there are several, the binding. Text may be JSON."""

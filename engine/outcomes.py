@@ -20,7 +20,7 @@ from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.journal import ENGINE, about
 from enactor.engine.log.work import Options, Phase, Safety
 from enactor.engine.marking import Binding
-from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended
+from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended, Unsettled
 from enactor.engine.store import Command, Verb
 
 Halt = Callable[[Kind, str | None, str], None]
@@ -30,6 +30,7 @@ class Outcomes:
     def __init__(self, execution: Execution, dispatcher: Dispatcher, halt: Halt) -> None:
         self._execution, self._dispatcher, self._halt = execution, dispatcher, halt
         self._journal, self._state = execution.journal, execution.state
+        self._cancelled: set[str] = set()
 
     def report(self, report: Report) -> None:
         launch = report.launch
@@ -47,6 +48,8 @@ class Outcomes:
                 self._finished(launch, completion)
             case Failed():
                 self._failed(report)
+            case Unsettled(_, reason):
+                self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
             case Lost(_, _, True) if work.safety is Safety.IDEMPOTENT:
                 pass  # It stays started, and so keeps its tokens until a resume takes it up again.
             case Lost(_, reason, begun) if work.phase is Phase.STARTED:
@@ -96,12 +99,13 @@ class Outcomes:
                 self._dispatcher.start(launch)
 
     def stop_marked(self) -> None:
-        """Stop the work whose `stop_when` place is marked. Its driver then reports as usual."""
+        """Stop the work whose `stop_when` place is marked. Its driver, or its child, then reports as usual."""
         for key, work in list(self._state.work.items()):
             if work.phase is Phase.STARTED and self._is_stopped(work.options):
                 self._dispatcher.interrupt(key)
-            elif work.phase is Phase.SUSPENDED and self._is_stopped(work.options):
-                self._fail(key, "It was no longer wanted, and its child was cancelled.", ENGINE)
+            elif work.child and work.child not in self._cancelled and self._is_stopped(work.options):
+                self._cancelled.add(work.child)
+                self._journal.abandoned.append(work.child)
 
     def withdraw(self, key: str) -> None:
         if self._journal.work(key).phase is not Phase.ENABLED:

@@ -34,6 +34,14 @@ class Failed:
 
 
 @dataclass(slots=True)
+class Unsettled:
+    """Its child was cancelled with unsafe work cut off, so what the child did is not known."""
+
+    launch: Launch
+    reason: str
+
+
+@dataclass(slots=True)
 class Lost:
     """The work was cut off. If it had `begun`, nobody knows how far it got."""
 
@@ -69,4 +77,4 @@ class Resume:
     """Whether it also clears a failure or pause."""
 
 
-Report = Finished | Failed | Lost | Suspended | Halted
+Report = Finished | Failed | Unsettled | Lost | Suspended | Halted

@@ -45,6 +45,8 @@ class Window(Frozen):
     summary: str = sparse("")
     made_at: int = sparse(0)
     """The dialog's length when it was summarised."""
+    max_result_chars: int = sparse(0)
+    """The results that were there by then are shown cut to this length, if it is set."""
 
 
 class Tagged(Frozen):

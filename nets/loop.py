@@ -106,11 +106,12 @@ def compacting(net: Fragment, loop: Loop) -> None:
         window: Window = read(loop.window),
         summary: Message = free(),
         start: int = free(),
+        max_result_chars: int = free(0),
         prompted_ms: int = free(0),
     ) -> Tokens:
         if not window.start < start <= len(dialog) or (start < len(dialog) and dialog[start].role == "tool"):
             raise ValueError(f"the window cannot start at message {start}")
-        moved = Window(start=start, summary=summary.text, made_at=len(dialog))
+        moved = Window(start=start, summary=summary.text, made_at=len(dialog), max_result_chars=max_result_chars)
         return loop.dialog(dialog) + loop.ready(ready.after(summary, prompted_ms, steps=0)) + next_window(moved)
 
     @net.transition(puts=[loop.window], priority=2)

@@ -130,6 +130,10 @@ class _Interview:
             for choice in choices:
                 if typed in (choice[0], choice.partition(" ")[0], choice):
                     return choice
+            if typed in ("/exit", "exit", "quit"):
+                raise EOFError
+            if typed:
+                self._screen.line(("That is none of the choices, and was not sent. Answer this first.", "yellow"))
 
     def _read(self, prompt: str) -> str:
         return self._keyboard.answer(prompt, self._watch)

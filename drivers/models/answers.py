@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError, create_model
+from pydantic import TypeAdapter, ValidationError, create_model
 
 from enactor.engine.errors import BadInput
 
@@ -24,7 +24,7 @@ class AnswerType:
             if self._wrapped:
                 self._adapter = TypeAdapter(create_model("Answer", value=(annotation, ...)))
             self.schema = self._adapter.json_schema()
-        except PydanticUserError as error:
+        except Exception as error:
             raise BadInput(f"{annotation!r} cannot be the type of an answer: {str(error).splitlines()[0]}") from error
 
     @property

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from enactor.drivers.models.model import Request
 from enactor.nets.calls import Window
-from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result
+from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result, Text
 
 CHARS_PER_TOKEN = 3.5
 IMAGE_TOKENS = 1500
@@ -21,7 +21,15 @@ KEEP = 0.25
 TRANSCRIPT = 0.6
 """The share that the request for a summary may fill."""
 
+SUMMARY = 0.15
+"""The share that a summary is cut to."""
+NEWEST_RESULTS = 0.4
+"""The share that the newest results are cut to. The model has yet to see them, so they are not summarised."""
+HOPELESS = 1.5
+"""A request this many times the window is not sent, since some servers would silently drop most of it."""
+
 MAX_QUOTED_CHARS = 2000
+TOO_LONG = "\n[This result was too long for the context window, and its middle is left out. Ask for less at a time.]"
 
 SUMMARISER = (
     "You are shown the earlier part of a session between a user and an assistant that uses tools. The assistant will "
@@ -39,7 +47,8 @@ def view(dialog: Sequence[Message], window: Window) -> Sequence[Message]:
     prompt = next((index for index in reversed(range(len(dialog))) if dialog[index].role == "user"), window.start)
     if prompt < window.start:
         opening += f"\n\nThe user's latest message was:\n\n{_clipped(dialog[prompt].text, MAX_QUOTED_CHARS)}"
-    return (Message.user(opening), *dialog[window.start :])
+    kept = [_shortened(message, window.max_result_chars) for message in dialog[window.start : window.made_at]]
+    return (Message.user(opening), *kept, *dialog[window.made_at :])
 
 
 def estimate(request: Request, fresh: int) -> float:
@@ -54,10 +63,10 @@ def estimate(request: Request, fresh: int) -> float:
 
 def next_start(dialog: Sequence[Message], window: Window, window_tokens: float) -> int | None:
     """Where the window should start next, between whole exchanges, or None if nothing can be left out."""
-    # A prompt that the model has yet to see is never summarised.
-    start = len(dialog)
-    while start > window.start and dialog[start - 1].role == "user":
-        start -= 1
+    # What the model has yet to see is kept: a prompt, or results with their calls, unless those alone overflow.
+    start = len(dialog) - (2 if dialog[-1].role == "tool" else 1)
+    if start <= window.start:
+        return len(dialog) if dialog[-1].role == "tool" else None
     kept = 0.0
     for index in reversed(range(window.start + 1, len(dialog))):
         kept += tokens(dialog[index])
@@ -65,8 +74,7 @@ def next_start(dialog: Sequence[Message], window: Window, window_tokens: float) 
             break
         if dialog[index].role != "tool":
             start = min(start, index)
-    dropped = dialog[window.start : start]
-    return start if any(message.role != "user" for message in dropped) else None
+    return start
 
 
 def summary_request(dialog: Sequence[Message], window: Window, start: int, window_tokens: float) -> Request:
@@ -77,6 +85,15 @@ def summary_request(dialog: Sequence[Message], window: Window, start: int, windo
     share = _fair_share(sorted(map(len, entries)), room)
     transcript = _clipped("\n\n".join(_clipped(entry, share) for entry in entries), room)
     return Request([Message.user(f"{transcript}\n\nNow write the summary.")], SUMMARISER)
+
+
+def max_result_chars(dialog: Sequence[Message], window_tokens: float) -> int:
+    return int(NEWEST_RESULTS * window_tokens * CHARS_PER_TOKEN / max(len(dialog[-1].results), 1))
+
+
+def cut_to_fit(summary: Message, window_tokens: float) -> Message:
+    text = _clipped(summary.text, max(int(SUMMARY * window_tokens * CHARS_PER_TOKEN), 200))
+    return Message(role="assistant", parts=(Text(text=text),), model=summary.model, usage=summary.usage)
 
 
 def tokens(message: Message) -> float:
@@ -91,6 +108,18 @@ def _part_tokens(part: Part) -> float:
     text = _line(part)
     # Outside ASCII a character is often a token or more.
     return len(text) / CHARS_PER_TOKEN + (len(text.encode()) - len(text)) / 3
+
+
+def _shortened(message: Message, chars: int) -> Message:
+    if not chars or all(len(result.text) <= chars for result in message.results):
+        return message
+    results = [
+        each.model_copy(update={"content": (Text(text=_clipped(each.text, chars) + TOO_LONG),)})
+        if len(each.text) > chars
+        else each
+        for each in message.results
+    ]
+    return Message(role="tool", parts=tuple(results))
 
 
 def _entry(message: Message) -> str:

@@ -1,5 +1,7 @@
 """The driver of the `model` role."""
 
+import asyncio
+import logging
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +11,7 @@ from enactor.drivers.models import compaction
 from enactor.drivers.models.answers import MAX_BAD_ANSWERS, AnswerType
 from enactor.drivers.models.budget import Budget
 from enactor.drivers.models.model import Delta, ModelError, Request
-from enactor.drivers.models.race import Outcome, Race
+from enactor.drivers.models.race import Outcome, Race, flaw_in
 from enactor.drivers.tools.driver import Toolbox
 from enactor.engine.driver import Completion, Policy, Workitem
 from enactor.engine.errors import DriverError
@@ -20,6 +22,9 @@ from enactor.nets.messages import Message, Text
 
 MAX_DRAFTS = 1000
 SUMMARY_TRIES = 3
+PROBE_SECONDS = 0.1
+
+logger = logging.getLogger("enactor")
 
 
 class ModelDriver:
@@ -39,6 +44,7 @@ class ModelDriver:
         self._models, self._toolbox, self._request = models, toolbox, request
         self._budget, self._answer_type = budget, answer_type
         self._policy = Policy(Safety.READ_ONLY, reserves=False, retries=retries, actor=models.name)
+        self._probes: list[asyncio.Future[int | None]] = []
         self._drafts: OrderedDict[str, tuple[int, list[str]]] = OrderedDict()
         """For each enactment, its latest reply's place in the dialog, and its text so far."""
 
@@ -57,10 +63,16 @@ class ModelDriver:
         request = replace(self._request, dialog=compaction.view(dialog, window))
         fresh = len(dialog) - window.made_at
         limit = await self._window_tokens()
-        if limit and fresh and (size := compaction.estimate(request, fresh)) > compaction.COMPACT_AT * limit:
+        if limit and (size := compaction.estimate(request, fresh)) > compaction.COMPACT_AT * limit:
             as_estimated = limit * compaction.estimate(request, 0) / size  # Smaller, if the server counts more.
-            if compacted := await self._compact(workitem, as_estimated):
+            if fresh and (compacted := await self._compact(workitem, as_estimated)):
                 return compacted
+            if size > compaction.HOPELESS * limit:
+                raise ModelError(
+                    "overflow",
+                    f"The request is about {size:,.0f} tokens, and the context window of {self._models.name} is "
+                    f"{limit:,}. Shorten the message, the system prompt or the tools, or use a larger window.",
+                )
         try:
             outcome = await self._ask(workitem, request)
         except ModelError as error:
@@ -73,8 +85,16 @@ class ModelDriver:
         return self._interpret(workitem, outcome)
 
     async def _window_tokens(self) -> int | None:
-        known = [await each.context_tokens() for each in self._models.models if hasattr(each, "context_tokens")]
-        return min(filter(None, known), default=None)
+        asks = [each.context_tokens() for each in self._models.models if hasattr(each, "context_tokens")]
+        if len(self._models.models) == 1:
+            return await asks[0] if asks else None
+        # One server that is slow to say must not hold up its rivals. Its answer will do for the next turn.
+        self._probes = [
+            *(each for each in self._probes if not each.done()),
+            *(tasks := [*map(asyncio.ensure_future, asks)]),
+        ]
+        done = (await asyncio.wait(tasks, timeout=PROBE_SECONDS))[0] if tasks else ()
+        return min(filter(None, (each.result() for each in done)), default=None)
 
     async def _ask(self, workitem: Workitem, request: Request) -> Outcome:
         draft: list[str] = []
@@ -91,7 +111,11 @@ class ModelDriver:
             workitem.preview(delta.kind, delta.text)
 
         # The draft is left behind even on success: an interruption may yet overtake this reply.
-        return await self._models.run(request, preview)
+        return await self._models.run(request, preview, self._flaw)
+
+    def _flaw(self, reply: Message) -> str | None:
+        is_invalid = self._answer_type and not reply.calls and self._answer_type.complaint(reply.text)
+        return "its answer was not of the type wanted" if is_invalid else flaw_in(reply)
 
     def _interpret(self, workitem: Workitem, outcome: Outcome) -> Completion:
         reply = outcome.reply
@@ -100,6 +124,8 @@ class ModelDriver:
             transition = "propose_call" if "propose_call" in workitem.transitions else "think_tool"
             return self._credited(workitem, outcome, transition, reply=reply, risky=risky)
         if not (complaint := self._answer_type and self._answer_type.complaint(reply.text)):
+            if reply.partial:
+                logger.warning("The answer of %s was cut short by its output limit.", outcome.winner)
             return Completion("think_answer", {"answer": reply}, outcome.winner, _notes(outcome))
         if (tries := workitem["ready"].bad_answers + 1) > MAX_BAD_ANSWERS:
             raise DriverError(
@@ -122,7 +148,11 @@ class ModelDriver:
                 window_tokens /= 4
         if not outcome.reply.text.strip():
             raise ModelError("empty", f"{outcome.winner} gave no text when asked for a summary.", retryable=True)
-        return self._credited(workitem, outcome, "compact", summary=outcome.reply, start=start)
+        summary, chars = (
+            compaction.cut_to_fit(outcome.reply, window_tokens),
+            compaction.max_result_chars(dialog, window_tokens),
+        )
+        return self._credited(workitem, outcome, "compact", summary=summary, start=start, max_result_chars=chars)
 
     def _credited(self, workitem: Workitem, outcome: Outcome, transition: str, **free: Any) -> Completion:
         if self._budget.max_seconds is not None:

@@ -11,6 +11,14 @@ from enactor.engine.errors import BadInput, describe
 from enactor.nets.messages import Message
 
 Preview = Callable[[Delta], None]
+Judge = Callable[[Message], str | None]
+
+
+def flaw_in(reply: Message) -> str | None:
+    """Why a reply should win only if there is no other."""
+    if any(call.problem for call in reply.calls):
+        return "it had a broken call"
+    return "it was cut short" if reply.partial else None
 
 
 @dataclass(frozen=True)
@@ -31,21 +39,24 @@ class Race:
     def __post_init__(self) -> None:
         if not self.models or not self.stagger_seconds >= 0:
             raise BadInput("A race needs at least one model, and a stagger of zero seconds or more.")
+        for each in self.models:
+            if not hasattr(each, "reply"):
+                raise BadInput(f"{each!r:.80} is not a model. Give PROVIDER:NAME or a model; for several, race(a, b).")
 
     @property
     def name(self) -> str:
         return " | ".join(each.name for each in self.models)
 
-    async def run(self, request: Request, preview: Preview) -> Outcome:
+    async def run(self, request: Request, preview: Preview, flaw: Judge = flaw_in) -> Outcome:
         """The first sound reply wins, and the rest are cancelled. Raises ModelError if none comes."""
         if len(self.models) == 1:
             return Outcome(await self.models[0].reply(request, preview), self.name, [])
         floor, tasks = _Floor(preview), list[asyncio.Task[Message]]()
         try:
-            winner = await self._first_sound(request, floor, tasks)
+            winner = await self._first_sound(request, floor, tasks, flaw)
             floor.give(winner)
             rivals = [
-                {"model": each.name, "outcome": _fate(tasks[lane] if lane < len(tasks) else None)}
+                {"model": each.name, "outcome": _fate(tasks[lane] if lane < len(tasks) else None, flaw)}
                 for lane, each in enumerate(self.models)
                 if lane != winner
             ]
@@ -56,7 +67,9 @@ class Race:
                 task.cancel()
                 task.add_done_callback(_retrieve)
 
-    async def _first_sound(self, request: Request, floor: "_Floor", tasks: list[asyncio.Task[Message]]) -> int:
+    async def _first_sound(
+        self, request: Request, floor: "_Floor", tasks: list[asyncio.Task[Message]], flaw: Judge
+    ) -> int:
         running: set[asyncio.Task[Message]] = set()
         while running or len(tasks) < len(self.models):
             if (lane := len(tasks)) < len(self.models):
@@ -68,10 +81,10 @@ class Race:
             timeout = self.stagger_seconds if timed else None
             done, running = await asyncio.wait(running, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             for lane in sorted(map(tasks.index, done)):
-                if not _error(tasks[lane]) and not any(call.problem for call in tasks[lane].result().calls):
+                if not _error(tasks[lane]) and not flaw(tasks[lane].result()):
                     return lane
                 floor.leave(lane)
-        # A reply with a broken call is better than none: the model is told of it, and tries again.
+        # A flawed reply is better than none: the model is told of it, and tries again.
         for lane, task in enumerate(tasks):
             if not _error(task):
                 return lane
@@ -151,9 +164,9 @@ def _retrieve(task: asyncio.Task[Message]) -> None:
     _error(task)
 
 
-def _fate(task: asyncio.Task[Message] | None) -> str:
+def _fate(task: asyncio.Task[Message] | None, flaw: Judge) -> str:
     if task is None or not task.done():
         return "cancelled" if task else "not started"
     if error := _error(task):
         return f"failed: {describe(error)}"
-    return "passed over: it had a broken call" if any(call.problem for call in task.result().calls) else "too late"
+    return f"passed over: {why}" if (why := flaw(task.result())) else "too late"

@@ -1,8 +1,11 @@
 """The driver of the `tools` role."""
 
+import asyncio
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.results import storable
@@ -30,6 +33,7 @@ class Toolbox:
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise BadInput(f"Two tools are named {tool.name!r}. Rename one with @tool(name=...).")
         self._deps, self._ungated = deps, ungated
+        self._queues: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._policies = {name: _policy(tool) for name, tool in self.tools.items()}
 
     @property
@@ -67,7 +71,9 @@ class Toolbox:
         if invocation.risky and not (isinstance(pending, Approved) or self._ungated):
             return _as_error(workitem, "This call is risky and has no approval, so it did not run.")
         context = ToolContext(workitem.enactment, workitem.key, workitem.cancelled, self._deps)
-        result = await _through_doubt(invocation, context)
+        queue = invocation.tool.queue
+        async with self._queues.setdefault((workitem.enactment, queue), asyncio.Lock()) if queue else nullcontext():
+            result = await _through_doubt(invocation, context)
         if isinstance(result, Child):
             return replace(result, finish=lambda marking: workitem.complete(result=storable(result.finish(marking))))
         return workitem.complete(result=result)

@@ -63,6 +63,8 @@ class Tool(ABC):
 
     acts_on: str | None = None
     """What its arguments are relative to, such as a folder. That cannot change while a call waits."""
+    queue: str | None = None
+    """A run's calls of tools with the same queue run one after another, in call order."""
 
     def __init__(
         self,

@@ -92,6 +92,8 @@ def _race(given: Options, recorded: Mapping[str, Any]) -> Race:
     urls: Sequence[str | None] = given.base_url or (None,)
     if len(urls) not in (1, len(specs)):
         raise BadInput(f"Give --base-url once, or once for each model. There are {len(urls)} for {len(specs)}.")
+    if given.base_url and len(urls) < len(specs) and len({each.get("base_url") for each in before}) > 1:
+        raise BadInput("This run's models are on different servers, each with its own key. Give --base-url for each.")
     if given.stagger is not None and len(specs) == 1:
         raise BadInput("--stagger is the delay between the models of a race. Give --model more than once.")
     models = [

@@ -12,15 +12,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from pydantic_core import from_json
+
 from enactor.engine.errors import EnactorError, Owned, describe, locate
 from enactor.engine.execution import marking_of
+from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
-from enactor.engine.log.work import Phase
-from enactor.engine.reports import Failed, Finished, Halted, Report, Suspended
+from enactor.engine.log.work import Phase, Safety
+from enactor.engine.reports import Failed, Finished, Halted, Report, Suspended, Unsettled
 from enactor.engine.runtime.subscriptions import Audience
 from enactor.engine.runtime.threads import start_thread
-from enactor.engine.store import Status, Summary
+from enactor.engine.store import Status, Store, Summary
 
 if TYPE_CHECKING:
     from enactor.engine.runtime.runtime import Runtime
@@ -127,12 +130,34 @@ class Children:
         if status is Status.FINISHED:
             return Finished(launch, child.finish(await start_thread(partial(marking_of, log, child.program.net))))
         if status is Status.CANCELLED:
-            return Failed(launch, f"Child {child_id} was cancelled.")
+            if await start_thread(partial(_left_doubt, log.store, child_id)):
+                return Unsettled(
+                    launch, f"Child {child_id} was cancelled while work that is not retry-safe was cut off."
+                )
+            return Failed(launch, f"Child {child_id} was cancelled part-way. What it had done by then stands.")
         if status in (Status.FAILED, Status.PAUSED):
             state = await start_thread(log.state)
             limit = state.stop.cause if state.stop and status is Status.PAUSED else None
             return Halted(launch, f"Child {child_id} {status}: {await start_thread(partial(log.reason, state))}", limit)
         return None
+
+
+def _left_doubt(store: Store, child: str) -> bool:
+    """Whether it, or a descendant, ended with unsafe work whose result has not come since."""
+    for enactment in (child, *(each.id for each in store.summaries(under=child))):
+        log = Log(store, enactment)
+        state = log.state()
+        unknown = {
+            key
+            for key, work in (state.work | state.cut_off).items()
+            if work.safety is Safety.UNSAFE and not work.result
+        }
+        for event in store.events(enactment) if unknown else ():
+            if event.kind == Kind.LATE and "result" in (body := from_json(event.body)):
+                unknown.discard(body["work"])
+        if unknown:
+            return True
+    return False
 
 
 def _is_suspended(key: str, state: State) -> bool:

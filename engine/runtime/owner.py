@@ -220,6 +220,7 @@ class Owner:
         """Close the logs of abandoned children that are parked. Those that run see to their own."""
         for command in batch.cancels:
             await in_thread(partial(mailbox.tidy, self._store, command.enactment))
+        self._children.stir()
         self._woken.set()
 
     def _hold(self, lease: Lease) -> None:

@@ -198,3 +198,11 @@ def test_eight_processes_making_200_updates_each_lose_none(board, db, heard):
     for name in names:
         assert [change.todo.content for change in changes if change.by == name] == [str(n) for n in range(201)]
     assert [todo.content for todo in board.list()] == ["200"] * 8
+
+
+def test_the_board_calls_of_one_reply_take_effect_in_call_order():
+    board = Board("ordered")
+    pairs = [(call("todo_append", id=id, content=id), call("todo_update", id=id, status="done")) for id in "abcde"]
+    Agent(Scripted([[each for pair in pairs for each in pair], "Done."]), tools=board.tools).run("Go")
+
+    assert [(item.id, item.status) for item in board.list(include_completed=True)] == [(id, "done") for id in "abcde"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from enactor import Agent, BadInput, ModelError, Net, Scripted, call, connect, take, tool
+from enactor import Agent, BadInput, InDoubt, ModelError, Net, Scripted, call, connect, take, tool
 from tests.support import office
 from tests.support.agents import Shop, results, said
 
@@ -95,3 +95,16 @@ def test_a_child_that_fails_halts_its_parent_and_resumes_with_it():
 def test_a_conversation_cannot_be_a_sub_agent():
     with pytest.raises(BadInput, match="never ends"):
         Agent(Scripted([]), conversation=True).as_tool("chat", "Chats.")
+
+
+def test_an_interruption_does_not_drop_a_childs_work_in_doubt():
+    def pay() -> None:
+        raise InDoubt("The line went dead.")
+
+    clerk = Agent(Scripted([call("pay")]), tools=[pay]).as_tool("clerk", "Pays.")
+    run = Agent(delegating(call("clerk", task="Pay")), tools=[clerk], conversation=True).run("Go")
+    (doubt,) = run.interrupt().wait().waiting
+    assert (doubt.kind, doubt.enactment, doubt.call.name) == ("in_doubt", run.id, "clerk")
+
+    doubt.resolve(result="It paid.")
+    assert (run.wait().status, results(run)[0].text) == ("idle", "It paid.")

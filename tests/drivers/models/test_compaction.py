@@ -72,7 +72,7 @@ def test_the_servers_own_count_is_trusted_over_the_estimate():
 
 
 def test_a_prompt_that_does_not_fit_is_a_clear_failure():
-    run = Agent(Windowed(0, 100, tells=True, strict=True)).run("word " * 1000)
+    run = Agent(Windowed(0, 100, tells=False, strict=True)).run("word " * 1000)
     assert (run.status, run.reason, firings(run)) == ("failed", "Too long.", [])
 
 
@@ -119,3 +119,32 @@ def test_steering_that_arrives_during_compaction_is_delivered_once_after_a_kill(
 
     assert (run.answer, said(run.dialog), firings(run).count("compact")) == ("Done.", ["Go", "Steered"], 1)
     assert json.dumps([message.text for message in script.requests[-1].dialog]).count("Steered") == 1
+
+
+def chatting(summary="A summary."):
+    script = Scripted(lambda dialog: summary if "write the summary" in dialog[-1].text else "Yes.", context_tokens=2000)
+    return script, Agent(script, conversation=True)
+
+
+def test_a_message_that_cannot_fit_is_not_sent_and_fails_only_its_own_turn():
+    script, agent = chatting()
+    run = agent.run("word " * 10_000)
+    assert (run.status, script.requests) == ("failed", [])
+    assert "context window" in run.reason
+
+    assert run.interrupt().wait().send("Never mind").wait().answer == "Yes."
+
+
+def test_a_summary_that_runs_on_is_cut_to_fit():
+    run = chatting("and so on " * 5000)[1].run("Hi")
+    for _ in range(6):
+        assert run.send("word " * 400).wait().status == "idle"
+    assert "compact" in firings(run)
+
+
+def test_the_newest_result_is_shown_cut_rather_than_summarised_unseen():
+    script = Windowed(1, 4096, tells=True, strict=True)
+    Agent(script, tools=[fetch]).run("Go")
+
+    (shown,) = script.requests[-1].dialog[-1].results
+    assert shown.text.startswith("000000,") and "Ask for less" in shown.text

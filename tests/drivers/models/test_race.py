@@ -123,3 +123,32 @@ def test_adding_a_model_changes_no_net():
 def test_a_race_needs_a_model():
     with pytest.raises(BadInput, match="at least one"):
         race()
+
+
+@pytest.mark.parametrize("combine", [race, fallback])
+def test_an_answer_of_the_wrong_type_does_not_win(combine):
+    models = Scripted(["Three."], "prose"), Scripted([Reply('{"value": 3}', delay_seconds=0.05)], "json")
+    run = Agent(combine(*models), output=int).run("Count")
+
+    assert (run.answer, model_steps(run)) == (
+        3,
+        [("scripted:json", ["passed over: its answer was not of the type wanted"])],
+    )
+
+
+def test_a_model_that_never_says_its_window_holds_up_no_rival():
+    mute = Scripted([Reply("Slow.", delay_seconds=60)])
+    mute.context_tokens = lambda: asyncio.sleep(600)
+    assert Agent(race(mute, Scripted(["Quick."]))).run("Go").answer == "Quick."
+
+
+def test_an_answer_that_was_cut_short_is_reported(caplog):
+    with OpenAIServer([Answer("The total is 12", finish="length")]) as server:
+        run = Agent(model("openai:m", base_url=server.base_url)).run("Go")
+    assert run.dialog[-1].partial and "cut short" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{"model": [Scripted([])]}, {"tools": len}, {"output": {"type": "object"}}])
+def test_a_newcomers_slip_is_bad_input(options):
+    with pytest.raises(BadInput):
+        Agent(**{"model": Scripted([]), **options})
