@@ -8,13 +8,15 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import agent
+from benchmarks import agent, history
 
 Workload = Callable[[Path], dict[str, float]]
 
 WORKLOADS: dict[str, Workload] = {
     "agent": agent.long_run,
     "commits": agent.commits,
+    "history": history.long_log,
+    "fork": history.fork,
 }
 
 

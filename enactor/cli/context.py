@@ -69,12 +69,12 @@ class Cli:
     def has_store(self) -> bool:
         return (path := self.store_path) is not None and path.exists()
 
-    def database(self) -> "Database":
-        """The store, which must exist."""
+    def database(self, *, create: bool = False) -> "Database":
+        """The store, which must exist unless this may `create` it."""
         from enactor.database import connect
 
         if self._database is None:
-            self._database = connect(self._chosen_db, create=False)
+            self._database = connect(self._chosen_db, create=create)
         return self._database
 
     def command_line(self, command: str, subject: str, *options: str) -> str:

@@ -1,0 +1,36 @@
+"""Showing how far a long job has got. A quick one shows nothing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from enactor.drivers.human.screen import Screen
+
+QUIET_SECONDS = 0.5
+REDRAW_SECONDS = 0.1
+LOG_SECONDS = 2.0
+
+
+@contextmanager
+def progress_on(screen: Screen, doing: str, *, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
+    """Gives a callback for (done, total). A terminal gets one line, wiped at the end, and a log one now and then."""
+    due, drawn = time.monotonic() + QUIET_SECONDS, ""
+
+    def draw(text: str) -> None:
+        nonlocal drawn
+        screen.stream.write(f"\r{text.ljust(len(drawn))}\r")
+        screen.stream.flush()
+        drawn = text
+
+    def report(done: int, total: int) -> None:
+        nonlocal due
+        if shown and (now := time.monotonic()) >= due:
+            show, pause_seconds = (draw, REDRAW_SECONDS) if screen.can_redraw else (screen.line, LOG_SECONDS)
+            show(f"{doing}: {100 * done // max(total, 1)}%")
+            due = now + pause_seconds
+
+    try:
+        yield report
+    finally:
+        if drawn:
+            draw("")

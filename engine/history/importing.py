@@ -1,0 +1,162 @@
+"""Reading an export as enactments, checking each line as it passes.
+
+Nothing here is trusted until the last line has been read. So an export is read twice: once to check it, which holds
+no lock, and once more inside the store's transaction.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from typing import IO, NamedTuple
+
+from enactor.engine.errors import DamagedLog
+from enactor.engine.history.exporting import Progress, net_of
+from enactor.engine.history.lines import BadExport, Lines
+from enactor.engine.history.rebuilding import Rebuild, Settled
+from enactor.engine.history.records import EventRecord, Head, NetRecord, Trailer
+from enactor.engine.log.events import Event, Kind
+from enactor.engine.log.state import State
+from enactor.engine.store import Offer
+from enactor.engine.structure import Structure
+
+
+class Step(NamedTuple):
+    event: Event
+    closed: list[tuple[Offer, Settled]]
+
+
+@dataclass
+class Arrival:
+    """One enactment of an export. `rebuild` is complete once `steps` has run out."""
+
+    head: Head
+    needed: int
+    """The last of its events that a fork in this export builds on, or 0."""
+    rebuild: Rebuild
+    steps: Iterator[Step]
+
+
+@dataclass(frozen=True)
+class Imported:
+    """The ids in an export, by what became of them."""
+
+    added: list[str]
+    advanced: list[str]
+    """The store had them at an earlier point."""
+    present: list[str]
+    """The store had them already, and they are as they were."""
+
+
+class Export:
+    """One pass over an export. Every method raises BadExport."""
+
+    def __init__(self, file: IO[str], source: str, progress: Progress) -> None:
+        self._lines, self._progress = Lines(file, source), progress
+        self.nets: dict[str, Structure] = {}
+        """Those read so far."""
+        self._heads: dict[str, Head] = {}
+        self._fork_points: defaultdict[str, dict[int, State]] = defaultdict(dict)
+        """For each enactment, the states that forks begin from. They are filled in as the events pass."""
+        while head := self._lines.take(Head):
+            self._list(head)
+        self._done, self._total = 0, sum(head.seq - head.inherited for head in self._heads.values())
+
+    def arrivals(self) -> Iterator[Arrival]:
+        """Ancestors first. Steps that the caller leaves unread are checked all the same."""
+        for head in self._heads.values():
+            first = self._event(head, head.inherited + 1)
+            rebuild = self._begin(head, first)
+            steps = self._steps(head, rebuild, first)
+            yield Arrival(head, max(self._fork_points[head.id], default=0), rebuild, steps)
+            for _ in steps:
+                pass
+        if self._lines.take(Trailer) != Trailer(enactments=len(self._heads), events=self._total):
+            raise self._damage(f"a trailer for {len(self._heads)} enactments and {self._total} events should be here")
+        self._lines.expect_end()
+
+    def check(self) -> None:
+        for _ in self.arrivals():
+            pass
+
+    def fault(self, problem: str) -> BadExport:
+        return self._lines.fault(problem)
+
+    def _list(self, head: Head) -> None:
+        if head != head.sealed():
+            raise self._damage(f"enactment {head.id!r:.80} does not match its checksum")
+        if head.id in self._heads:
+            raise self._damage(f"enactment {head.id!r} is listed twice")
+        if head.parent is not None:
+            if head.parent not in self._heads or not 0 < head.inherited <= self._heads[head.parent].seq:
+                raise self._damage(f"{head.id!r} is a fork of {head.parent!r} at {head.inherited}, which is missing")
+            self._fork_points[self._holder(head)][head.inherited] = State()
+        self._heads[head.id] = head
+
+    def _holder(self, fork: Head) -> str:
+        """The ancestor whose own events include the one that a fork follows."""
+        holder = fork
+        while holder.parent is not None and holder.inherited >= fork.inherited:
+            holder = self._heads[holder.parent]
+        return holder.id
+
+    def _begin(self, head: Head, first: Event) -> Rebuild:
+        state = deepcopy(self._fork_points[self._holder(head)][head.inherited]) if head.parent else State()
+        with self._replaying(head):
+            rebuild = Rebuild(head.id, state, first)
+        born = first.kind, *map(rebuild.birth.get, ("id", "parent", "parent_seq"))
+        if born != (Kind.FORKED if head.parent else Kind.CREATED, head.id, head.parent, head.parent_seq):
+            raise self._damage(f"this is not the event that began {head.id!r}")
+        return rebuild
+
+    def _steps(self, head: Head, rebuild: Rebuild, first: Event) -> Iterator[Step]:
+        step, points = Step(first, []), self._fork_points[head.id]
+        while True:
+            if (net := net_of(step.event)) and net not in self.nets:
+                raise self._damage(f"the net {net:.12} should have come before this line")
+            if (seq := step.event.seq) in points:
+                points[seq] = deepcopy(rebuild.state)
+            self._done += 1
+            self._progress(self._done, self._total)
+            yield step
+            if seq >= head.seq:
+                return
+            event = self._event(head, seq + 1)
+            with self._replaying(head):
+                step = Step(event, rebuild.replay(event))
+
+    def _event(self, head: Head, seq: int) -> Event:
+        for net in iter(partial(self._lines.take, NetRecord), None):
+            self._learn(net)
+        record = self._lines.take(EventRecord)
+        if record is None or (record.enactment, record.seq) != (head.id, seq):
+            raise self._damage(f"event {seq} of {head.id!r} should be here")
+        return record.event()
+
+    def _learn(self, net: NetRecord) -> None:
+        if sha256(net.structure.encode()).hexdigest() != net.fingerprint:
+            raise self._damage("the net does not match its fingerprint")
+        try:
+            name = json.loads(net.structure)["name"]
+        except (ValueError, TypeError, KeyError):
+            raise self._damage("this is not the structure of a net") from None
+        self.nets[net.fingerprint] = Structure(name=name, text=net.structure, fingerprint=net.fingerprint)
+
+    @contextmanager
+    def _replaying(self, head: Head) -> Iterator[None]:
+        try:
+            yield
+        except DamagedLog as error:
+            raise self._damage(f"in {head.id!r}, {_problem(error)}") from None
+
+    def _damage(self, problem: str) -> BadExport:
+        return self.fault(f"The export is damaged: {problem}.")
+
+
+def _problem(error: DamagedLog) -> str:
+    """Without the advice, which is for a damaged store."""
+    return str(error).removeprefix("The log is damaged: ").removesuffix(". Restore the store from a backup.")
