@@ -46,14 +46,15 @@ def import_(run: Run, folder: Path) -> None:
     assert connect(folder / "other.db").import_(folder / "export.jsonl").added == [RUN]
 
 
-def opening(run: Run, folder: Path) -> None:
+def nothing(run: Run, folder: Path) -> None:
     """The floor under the others' memory: Python, the libraries and an open store."""
 
 
 def long_log(folder: Path, events: int = 100_000) -> dict[str, float]:
     """The log is built once. Each use of it has a process of its own, so that its peak memory is its own."""
     figures = {"events": float(_in_fresh_process(_build, folder, events))}
-    for use in (opening, history, audit, export, import_):
+    _, figures["doing nothing: peak MB"] = _in_fresh_process(_measure, nothing, folder)
+    for use in (history, audit, export, import_):
         name = use.__name__.rstrip("_")
         figures[f"{name}: s"], figures[f"{name}: peak MB"] = _in_fresh_process(_measure, use, folder)
     return figures | {"export: file MB": (folder / "export.jsonl").stat().st_size / 1e6}

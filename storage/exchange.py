@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
@@ -10,11 +10,25 @@ from enactor.engine.errors import Owned
 from enactor.engine.history.importing import Arrival, Export, Imported, Step
 from enactor.engine.history.rebuilding import Settled
 from enactor.engine.history.records import Head
+from enactor.engine.log.events import Event, is_tombstone
 from enactor.engine.owners import describe_owner
 from enactor.engine.store import Offer, Status
 from enactor.storage import catalogue, mail, rows
 from enactor.storage.lineage import PAGE_CHARS, PAGE_EVENTS
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
+
+_ADVICE = "Import into another store, or delete it from this one."
+
+
+class _Overlap(NamedTuple):
+    """How an export's log compares with the store's of the same id."""
+
+    agrees: bool
+    """The shorter is the beginning of the longer."""
+    suffices: bool
+    """It came only for the sake of forks, and the store has all of it that they build on."""
+    erased: list[Event]
+    """The shared events that have tombstones in the export."""
 
 
 def heads(connection: Connection, enactment: str) -> list[Head]:
@@ -22,7 +36,7 @@ def heads(connection: Connection, enactment: str) -> list[Head]:
     query = (
         select(enactments, commands.c.command)
         .outerjoin(commands, commands.c.enactment == enactments.c.key)
-        .where((enactments.c.id == enactment) | rows.below(enactment))
+        .where((enactments.c.id == enactment) | (rows.below(enactment) & rows.VISIBLE))
         .order_by(enactments.c.id, commands.c.number)
     )
     return [_head(list(group)) for _, group in groupby(connection.execute(query).all(), lambda row: row.id)]
@@ -34,12 +48,12 @@ def receive(connection: Connection, export: Export, now_ms: int) -> Imported:
     for arrival in export.arrivals():
         ours = connection.execute(rows.BY_ID.with_for_update(), {"id": arrival.head.id}).first()
         if ours is None:
-            _write(connection, export, arrival, _enrol(connection, arrival))
-            imported.added.append(arrival.head.id)
-        elif _catch_up(connection, export, arrival, ours, now_ms):
-            imported.advanced.append(arrival.head.id)
+            ours, outcome = _enrol(connection, arrival), imported.added
+            _write(connection, export, arrival, ours)
         else:
-            imported.present.append(arrival.head.id)
+            outcome = imported.advanced if _catch_up(connection, export, arrival, ours, now_ms) else imported.present
+        if ours.deleted_ms is None:
+            outcome.append(ours.id)
     for structure in export.nets.values():
         if not connection.execute(select(nets.c.fingerprint).filter_by(fingerprint=structure.fingerprint)).first():
             connection.execute(insert(nets), {"fingerprint": structure.fingerprint, "structure": structure.text})
@@ -56,67 +70,78 @@ def _head(group: list[Row[Any]]) -> Head:
         status=Status(row.status),
         due_ms=row.due_ms,
         mail=posted,
+        deleted_ms=row.deleted_ms,
     )
 
 
 def _enrol(connection: Connection, arrival: Arrival) -> Row[Any]:
     """Make an enactment's row, with its labels. `_write` fills in where it stands."""
     head, rebuild = arrival.head, arrival.rebuild
-    birth = {"id": head.id, "parent": head.parent, "parent_seq": head.parent_seq, "created_ms": rebuild.created_ms}
+    known = {name: getattr(head, name) for name in ("id", "parent", "parent_seq", "deleted_ms")}
     blanks = dict.fromkeys(("net", "fingerprint", "status"), "")
     zeroes = dict.fromkeys(("updated_ms", "seq", "epoch", "lease_until_ms", "mail_count"), 0)
-    connection.execute(insert(enactments), birth | blanks | zeroes)
-    row = rows.enactment_row(connection, head.id)
-    for name, value in rebuild.birth.get("labels", {}).items():
-        connection.execute(insert(labels), {"enactment": row.key, "name": name, "value": value})
+    connection.execute(insert(enactments), known | blanks | zeroes | {"created_ms": rebuild.created_ms})
+    row = connection.execute(rows.BY_ID, {"id": head.id}).one()
+    if head.deleted_ms is None:
+        for name, value in rebuild.birth.get("labels", {}).items():
+            connection.execute(insert(labels), {"enactment": row.key, "name": name, "value": value})
     return row
 
 
 def _catch_up(connection: Connection, export: Export, arrival: Arrival, ours: Row[Any], now_ms: int) -> bool:
-    """Bring the store's copy up to the export's, if it is behind, and say whether it was.
+    """Bring the store's copy up to the export's, if it is behind, and say whether it was."""
+    head, overlap = arrival.head, _overlap(connection, arrival, ours)
+    texts = connection.scalars(select(commands.c.command).filter_by(enactment=ours.key))
+    posted = [rows.command_of(text) for text in texts]
+    at_stake = [command for command in posted if command not in head.mail]
+    is_behind = ours.seq < head.seq or (ours.seq == head.seq and any(each not in posted for each in head.mail))
+    is_deleted, is_owned = ours.deleted_ms is not None, catalogue.is_owned(ours, now_ms)
+    # Deleting cuts a log back and ends it, which is no news for a copy.
+    if overlap.suffices and (is_deleted or head.deleted_ms or is_owned or at_stake or not overlap.agrees):
+        return False
+    if is_deleted:
+        raise export.fault(f"{head.id!r} was deleted from the store, and its id stays taken until its forks are too.")
+    if not overlap.agrees:
+        raise export.fault(f"The store has an enactment {head.id!r} with another history. {_ADVICE}")
+    if not is_behind:
+        return False
+    if is_owned:
+        raise Owned(head.id, describe_owner(ours.owner))
+    for event in overlap.erased:
+        stored = update(events).filter_by(enactment=ours.key, seq=event.seq)
+        connection.execute(stored, {"payload": rows.payload_of(event.values)})
+    for table in (commands, snapshots):
+        connection.execute(delete(table).filter_by(enactment=ours.key))
+    connection.execute(delete(offers).where(offers.c.enactment == ours.key, offers.c.state != rows.CLOSED))
+    _write(connection, export, arrival, ours)
+    for command in at_stake:
+        decided = select(offers.c.id).filter_by(id=command.workitem, decided_by=command.by, closed_ms=command.at_ms)
+        if not connection.execute(decided).first():
+            raise export.fault(f"In the store, {head.id!r} has a decision by {command.by} that this lacks. {_ADVICE}")
+    mail.wake_ancestors(connection, head.id)
+    return True
 
-    An ancestor that cannot be brought up is left alone, provided that it has what its forks build on.
-    """
+
+def _overlap(connection: Connection, arrival: Arrival, ours: Row[Any]) -> _Overlap:
+    """Read past the steps that the store has too. A hash covers all before it, so two comparisons are enough."""
     head, shared = arrival.head, min(ours.seq, arrival.head.seq)
-    suffices = not head.wanted and not arrival.needed
-    agrees = False
+    agreed, erased = set[int](), []
     for event, _ in islice(arrival.steps, max(shared - head.inherited, 0)):
+        if any(map(is_tombstone, event.values)):
+            erased.append(event)
         if event.seq in (shared, arrival.needed):
-            query = select(events.c.hash).filter_by(enactment=ours.key, seq=event.seq)
-            agrees = connection.scalar(query) == event.hash
-            suffices |= agrees and not head.wanted and event.seq == arrival.needed
-    posted = [*map(rows.command_of, connection.scalars(select(commands.c.command).filter_by(enactment=ours.key)))]
-    if agrees and (ours.seq > head.seq or (ours.seq == head.seq and all(each in posted for each in head.mail))):
-        return False
-    if not agrees:
-        obstacle: Exception = export.fault(
-            f"The store has an enactment {head.id!r} with another history. Import into another store, or delete that."
-        )
-    elif undone := [each for each in posted if each not in head.mail]:
-        obstacle = export.fault(
-            f"In the store, {head.id!r} has a decision by {undone[0].by} that has not been applied, and importing "
-            "would drop it. Import into another store, or delete that."
-        )
-    elif catalogue.is_owned(ours, now_ms):
-        obstacle = Owned(head.id, describe_owner(ours.owner))
-    else:
-        for table in (commands, snapshots):
-            connection.execute(delete(table).filter_by(enactment=ours.key))
-        connection.execute(delete(offers).where(offers.c.enactment == ours.key, offers.c.state != rows.CLOSED))
-        _write(connection, export, arrival, ours)
-        mail.wake_ancestors(connection, head.id)
-        return True
-    if suffices:
-        return False
-    raise obstacle
+            same = select(events.c.seq).filter_by(enactment=ours.key, seq=event.seq, hash=event.hash)
+            agreed.update(connection.scalars(same))
+    return _Overlap(shared in agreed, not head.wanted and arrival.needed in {0, *agreed}, erased)
 
 
 def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[Any]) -> None:
     """Append the steps that are left, and project the end of them."""
-    head, rebuild, key = arrival.head, arrival.rebuild, ours.key
+    head, rebuild, key, is_visible = arrival.head, arrival.rebuild, ours.key, ours.deleted_ms is None
     for page in _pages(arrival.steps):
         connection.execute(insert(events), [rows.event_row(key, step.event) for step in page])
-        if closed := [_offer_row(key, 0, offer, rows.CLOSED, how) for step in page for offer, how in step.closed]:
+        closed = [_offer_row(key, 0, offer, rows.CLOSED, how) for step in page for offer, how in step.closed]
+        if closed and is_visible:
             connection.execute(insert(offers), closed)
     for position, (offer, claim) in enumerate(rebuild.claims(head.mail)):
         state = rows.CLAIMED if claim else rows.OPEN
@@ -124,7 +149,7 @@ def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[A
     for number, command in enumerate(head.mail, ours.mail_count + 1):
         kept = {"enactment": key, "number": number, "verb": command.verb.value, "workitem": command.workitem}
         connection.execute(insert(commands), {**kept, "command": rows.command_text(command)})
-    if rebuild.snapshot:
+    if rebuild.snapshot and is_visible:
         seq, text, digest = rebuild.snapshot
         connection.execute(insert(snapshots), {"enactment": key, "seq": seq, "state": text, "digest": digest})
     structure = export.nets[rebuild.state.fingerprint]

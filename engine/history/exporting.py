@@ -7,15 +7,31 @@ the events up to those heads, which no later commit moves. So a live run gives w
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from hashlib import sha256
 
-from enactor.engine.errors import DamagedLog, UnknownId
+from enactor.engine.errors import DamagedLog, Refused, UnknownId
 from enactor.engine.history.records import EventRecord, Head, Header, NetRecord, Record, Trailer
-from enactor.engine.log.events import GENESIS, Event, Kind
+from enactor.engine.log.events import GENESIS, Event, Kind, is_tombstone
 from enactor.engine.log.state import damaged
 from enactor.engine.store import Store
 
 Progress = Callable[[int, int], None]
 """Is told how many events are done, and of how many."""
+
+
+class Tombstones:
+    """Those among an enactment's own events that no `erased` event has yet vouched for. The chain cannot."""
+
+    def __init__(self) -> None:
+        self.unvouched: dict[str, str] = {}
+        """The digest of each, by its reference."""
+
+    def note(self, event: Event) -> None:
+        for index, text in enumerate(event.values):
+            if is_tombstone(text):
+                self.unvouched[f"{event.seq}.{index}"] = sha256(text.encode()).hexdigest()
+        if event.kind == Kind.ERASED:
+            self.unvouched = dict(self.unvouched.items() - json.loads(event.body)["values"].items())
 
 
 def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
@@ -29,7 +45,7 @@ def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
         if enactment in found:
             return
         family = {head.id: replace(head, wanted=wanted) for head in store.heads(enactment)}
-        if enactment not in family:
+        if enactment not in family or (wanted and family[enactment].deleted_ms is not None):
             raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
         found.update(family | {each: found[each] for each in family if each in found})
 
@@ -42,19 +58,26 @@ def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
 
 
 def records(store: Store, ids: Iterable[str], progress: Progress) -> Iterator[Record]:
-    """A whole export. Raises DamagedLog rather than finish one that could not be imported."""
+    """A whole export. It raises rather than finish one that could not be imported."""
     heads = _ancestors_first(gather(store, ids, ancestors=True))
     done, total = 0, sum(head.seq - head.inherited for head in heads)
     nets: set[str] = set()
     yield Header()
     yield from (head.sealed() for head in heads)
     for head in heads:
+        tombstones = Tombstones()
         for event in checked_events(store, head, head.inherited):
+            tombstones.note(event)
             if (net := net_of(event)) and net not in nets:
                 nets.add(net)
                 yield NetRecord(fingerprint=net, structure=json.dumps(store.structure(net), separators=(",", ":")))
             yield EventRecord.of(head.id, event)
             progress(done := done + 1, total)
+        if tombstones.unvouched:
+            raise Refused(
+                f"Value {min(tombstones.unvouched)} of {head.id!r} was erased during the export, or changed off the "
+                "record. Export it again, and if this recurs, audit it."
+            )
     yield Trailer(enactments=len(heads), events=total)
 
 

@@ -10,17 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
 from hashlib import sha256
 from typing import IO, NamedTuple
 
-from enactor.engine.errors import DamagedLog
-from enactor.engine.history.exporting import Progress, net_of
+from enactor.engine.history.exporting import Progress, Tombstones, net_of
 from enactor.engine.history.lines import BadExport, Lines
 from enactor.engine.history.rebuilding import Rebuild, Settled
 from enactor.engine.history.records import EventRecord, Head, NetRecord, Trailer
 from enactor.engine.log.events import Event, Kind
-from enactor.engine.log.state import State
+from enactor.engine.log.state import MALFORMED, BadEvent, State
 from enactor.engine.store import Offer
 from enactor.engine.structure import Structure
 
@@ -43,7 +41,7 @@ class Arrival:
 
 @dataclass(frozen=True)
 class Imported:
-    """The ids in an export, by what became of them."""
+    """The ids in an export, by what became of them. Deleted ancestors stay hidden, here too."""
 
     added: list[str]
     advanced: list[str]
@@ -68,11 +66,14 @@ class Export:
 
     def arrivals(self) -> Iterator[Arrival]:
         """Ancestors first. Steps that the caller leaves unread are checked all the same."""
+        parents = {head.parent for head in self._heads.values()}
         for head in self._heads.values():
             first = self._event(head, head.inherited + 1)
             rebuild = self._begin(head, first)
             steps = self._steps(head, rebuild, first)
-            yield Arrival(head, max(self._fork_points[head.id], default=0), rebuild, steps)
+            # A fork from before its parent's own events still finds its past by way of that parent.
+            needed = max(self._fork_points[head.id], default=first.seq if head.id in parents else 0)
+            yield Arrival(head, needed, rebuild, steps)
             for _ in steps:
                 pass
         if self._lines.take(Trailer) != Trailer(enactments=len(self._heads), events=self._total):
@@ -114,23 +115,24 @@ class Export:
         return rebuild
 
     def _steps(self, head: Head, rebuild: Rebuild, first: Event) -> Iterator[Step]:
-        step, points = Step(first, []), self._fork_points[head.id]
-        while True:
-            if (net := net_of(step.event)) and net not in self.nets:
+        points, tombstones = self._fork_points[head.id], Tombstones()
+        for seq in range(first.seq, head.seq + 1):
+            event = first if seq == first.seq else self._event(head, seq)
+            with self._replaying(head):
+                closed = [] if event is first else rebuild.replay(event)
+                tombstones.note(event)
+            if (net := net_of(event)) and net not in self.nets:
                 raise self._damage(f"the net {net:.12} should have come before this line")
-            if (seq := step.event.seq) in points:
+            if seq in points:
                 points[seq] = deepcopy(rebuild.state)
             self._done += 1
             self._progress(self._done, self._total)
-            yield step
-            if seq >= head.seq:
-                return
-            event = self._event(head, seq + 1)
-            with self._replaying(head):
-                step = Step(event, rebuild.replay(event))
+            yield Step(event, closed)
+        if tombstones.unvouched:
+            raise self._damage(f"value {min(tombstones.unvouched)} of {head.id!r} was replaced, and not by an erasure")
 
     def _event(self, head: Head, seq: int) -> Event:
-        for net in iter(partial(self._lines.take, NetRecord), None):
+        if net := self._lines.take(NetRecord):
             self._learn(net)
         record = self._lines.take(EventRecord)
         if record is None or (record.enactment, record.seq) != (head.id, seq):
@@ -150,13 +152,10 @@ class Export:
     def _replaying(self, head: Head) -> Iterator[None]:
         try:
             yield
-        except DamagedLog as error:
-            raise self._damage(f"in {head.id!r}, {_problem(error)}") from None
+        except BadEvent as error:
+            raise self._damage(f"event {error.seq} of {head.id!r} {error.problem}") from None
+        except MALFORMED as error:
+            raise self._damage(f"this event of {head.id!r} is malformed ({error!r:.200})") from None
 
     def _damage(self, problem: str) -> BadExport:
         return self.fault(f"The export is damaged: {problem}.")
-
-
-def _problem(error: DamagedLog) -> str:
-    """Without the advice, which is for a damaged store."""
-    return str(error).removeprefix("The log is damaged: ").removesuffix(". Restore the store from a backup.")

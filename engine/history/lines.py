@@ -21,6 +21,7 @@ _MISTAKEN = {
     "SQLite format 3": "It is a store. Export from it with `enactor export`.",
     "<?xml": "XES cannot be imported. Export with --format jsonl.",
     '"case",': "CSV cannot be imported. Export with --format jsonl.",
+    "[": "It looks like a JSON array. `jq -c '.[]'` turns that back into lines.",
     "\x1f": "It looks compressed. Unpack it first.",
     "PK\x03": "It looks compressed. Unpack it first.",
 }
@@ -84,8 +85,10 @@ class Lines:
             hints = (hint for start, hint in _MISTAKEN.items() if text.startswith(start))
             hint = next(hints, "That has one JSON object to a line, and the first is its header.")
             raise self.fault(f"This is not the start of an export by `enactor export`. {hint}")
-        if (version := header.get("version")) != VERSION:
-            raise self.fault(f"The export is in format {version!r:.20}, but this Enactor reads {VERSION}. Upgrade it.")
+        if type(version := header.get("version")) is not int or version < 1:
+            raise self.fault(f"The export is damaged: its format's version should be a number, not {version!r:.20}.")
+        if version > VERSION:
+            raise self.fault(f"The export is in format {version:d}, and this Enactor reads {VERSION}. Upgrade Enactor.")
 
     def _parse(self, text: str) -> Record:
         try:

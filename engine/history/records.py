@@ -48,6 +48,8 @@ class Head:
     """Only the net's code could tell `queued`, `waiting` and `idle` apart, or work out `due_ms`."""
     due_ms: Natural | None
     mail: Sequence[Command]
+    deleted_ms: Natural | None
+    """Set if it is kept, hidden, for its forks."""
     wanted: bool = True
     """False if it is there only for the sake of a fork."""
     checksum: str = ""
