@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from enactor.agent import Agent
+    from enactor.auditing import Audit
     from enactor.board import Board, Change
     from enactor.contextual import Contextual, prompt
     from enactor.database import Database, connect
@@ -18,6 +19,15 @@ if TYPE_CHECKING:
     from enactor.drivers.tools.mcp import McpTools, mcp_tools
     from enactor.drivers.tools.tool import ToolContext, ToolError, tool
     from enactor.drivers.tools.workspace import workspace_tools
+    from enactor.engine.analysis.properties import (
+        always,
+        at_most,
+        can_finish,
+        ends_empty,
+        never,
+        never_fires,
+        only_after,
+    )
     from enactor.engine.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
     from enactor.engine.driver import Completion, Policy, Workitem
     from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, Pause, Refused, Stale, StoreError
@@ -35,6 +45,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "agent": "Agent",
+    "auditing": "Audit",
     "board": "Board Change",
     "contextual": "Contextual prompt",
     "database": "Database connect",
@@ -45,6 +56,7 @@ _HOMES = {
     "drivers.tools.mcp": "McpTools mcp_tools",
     "drivers.tools.tool": "ToolContext ToolError tool",
     "drivers.tools.workspace": "workspace_tools",
+    "engine.analysis.properties": "always at_most can_finish ends_empty never never_fires only_after",
     "engine.arcs": "const exactly free inhibit many one_of optional read take take_all",
     "engine.driver": "Completion Policy Workitem",
     "engine.errors": "BadInput DriverError EnactorError InDoubt Pause Refused Stale StoreError",
@@ -63,6 +75,7 @@ _HOMES = {
 
 __all__ = [
     "Agent",
+    "Audit",
     "BadInput",
     "Board",
     "Change",
@@ -99,9 +112,13 @@ __all__ = [
     "Unanswered",
     "Waiting",
     "Workitem",
+    "always",
+    "at_most",
     "call",
+    "can_finish",
     "connect",
     "const",
+    "ends_empty",
     "exactly",
     "fallback",
     "free",
@@ -110,7 +127,10 @@ __all__ = [
     "many",
     "mcp_tools",
     "model",
+    "never",
+    "never_fires",
     "one_of",
+    "only_after",
     "optional",
     "prompt",
     "race",

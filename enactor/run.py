@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from enactor import background, exchange
+from enactor.auditing import Audit, Auditor, keep_colours
 from enactor.branching import Places, edit_for
 from enactor.engine import mailbox
 from enactor.engine.amending import name_point
@@ -19,7 +20,9 @@ from enactor.engine.errors import BadInput, Refused, UnknownId
 from enactor.engine.execution import marking_of
 from enactor.engine.forking import fork
 from enactor.engine.history.ancestry import Lineage
+from enactor.engine.history.custody import Deletion
 from enactor.engine.history.diffing import Diff
+from enactor.engine.history.erasing import Erasure, Veto, erase, text_at
 from enactor.engine.history.family import Branch, tree_of
 from enactor.engine.history.replay import replay
 from enactor.engine.history.selecting import Names, Progress, Selection, select
@@ -31,11 +34,13 @@ from enactor.engine.runtime.threads import in_thread
 from enactor.engine.store import Command, Status, Summary
 from enactor.inbox import Waiting, actor, take_up
 from enactor.naming import checked_id, checked_labels
+from enactor.nets.approvals import keep_approved_calls_exact
 from enactor.nets.memory import todos_of
 from enactor.nets.messages import Image, Message, Text, Usage
 from enactor.nets.todos import Todo
 from enactor.nets.usage import usage_in
 from enactor.past import Past, recorded_net
+from enactor.storage.custody import SqlCustody
 
 if TYPE_CHECKING:
     from enactor.database import Database
@@ -255,6 +260,33 @@ class Run:
         """
         exchange.export(self._store, [self.id], to, format, progress)
 
+    def audit(self, head: str | None = None, progress: Progress | None = None, *, witness: bool = True) -> Audit:
+        """Check its record and its children's, and say who did what. Others may write meanwhile.
+
+        `head` is a hash kept from earlier, which must still be in the log. With `witness`, SNAKES fires the history
+        again wherever the net is at hand. Nothing is written, unless a damaged snapshot is rebuilt.
+        """
+        net = self._program.net if self._program else None
+        return Auditor(self._store, SqlCustody(self._store), net, witness, progress).audit(self.id, head)
+
+    def erase(self, text: str | None = None, *, ref: str | None = None, by: str | None = None) -> Erasure:
+        """Take a text, or that of the value `ref`, out of the store: from this run, its children, forks and ancestors.
+
+        It is on the record, and no hash changes. Raises Refused if one of those runs is running, or if the text is
+        in a call that is approved and has not run.
+        """
+        if (text is None) == (ref is None):
+            raise BadInput("Give either the text to erase, or the reference of a value that is that text.")
+        vetoes: list[Veto] = [keep_approved_calls_exact]
+        if self._program:
+            vetoes.append(partial(keep_colours, self._program.net))
+        secret = text_at(self.log, ref or "") if text is None else text
+        return erase(self._store, SqlCustody(self._store), self.id, secret, actor(by), vetoes)
+
+    def delete(self) -> Deletion:
+        """Remove it and its children for good, keeping what forks need. Raises Refused if it is running."""
+        return SqlCustody(self._store).delete(self.id)
+
     def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
         """Hear of the events that this handle's waits commit from now on: all, or those of the given kinds."""
         self._subscriptions.append(subscription := Subscription(callback, kinds))
@@ -281,6 +313,7 @@ class Run:
     def _enqueue(self, start: Start) -> Self:
         assert self._program
         enqueue(self._store, self.id, self._program, start, mailbox.now_ms())
+        self._store.find_enactment(self.id)  # Raises if the id is that of a deleted run, kept for its forks.
         return self
 
     def _begin(self, start: Start | None, stay: bool) -> Self:

@@ -12,7 +12,8 @@ Variants, literals, keys and computed counts are part of the SNAKES guard. SNAKE
 so these are made of numbered names alone, as in `rule2.admits(v0, v1)`: never of a user's name or value.
 
 SNAKES has no roles, priorities, time or end conditions, so it allows every firing that the kernel does, and
-more. Nor have its tokens an age: a tuple of them is in the order of their JSON, not oldest first.
+more. Nor have its tokens an age: a tuple of them is in the order of their JSON, not oldest first, unless
+a `Referee` is told the order.
 """
 
 from collections import Counter
@@ -97,6 +98,53 @@ def binding_of(petri: PetriNet, transition: str, mode: Any) -> tuple[Bound, dict
     return rule.bound(drawn), dict(drawn.get("free", Sample(())).free)
 
 
+class Referee:
+    """A net in SNAKES that is told each firing, and so searches for no modes."""
+
+    def __init__(self, net: Net, constants: Mapping[str, Value], marking: Iterable[tuple[str, Datum]]) -> None:
+        from snakes import nets
+
+        self._petri = petri = nets.PetriNet(net.name)
+        self._rules = {name: _Rule(each, constants) for name, each in net.seal().transitions.items()}
+        for name in net.places:
+            petri.add_place(nets.Place(name))
+        for name, datum in marking:
+            petri.place(name).add([datum])
+        for number, rule in enumerate(self._rules.values()):
+            petri.globals[f"rule{number}"] = rule
+            _add_transition(petri, f"rule{number}", rule, ())
+
+    def outcome(self, transition: str, bound: Bound, free: Mapping[str, Datum]) -> dict[str, list[Datum]] | None:
+        """The new tokens that this firing would put in each place, or None if SNAKES does not allow it."""
+        rule, mode = self._rules[transition], self._mode(transition, bound, free)
+        drawn = {name: mode[name] for name in rule.variables}
+        if not self._petri.transition(transition).enabled(mode) or rule.bound(drawn) != bound:
+            return None
+        return rule.made(*drawn.values())
+
+    def fire(self, transition: str, bound: Bound, free: Mapping[str, Datum]) -> None:
+        self._petri.transition(transition).fire(self._mode(transition, bound, free))
+
+    def _mode(self, transition: str, bound: Bound, free: Mapping[str, Datum]) -> Any:
+        from snakes import nets
+
+        rule, drawn = self._rules[transition], dict[str, Any]()
+        for name, arc in rule.transition.inputs.items():
+            tokens = bound[name]
+            if arc.kind in (ArcKind.TAKE_ALL, ArcKind.INHIBIT):
+                others = Counter(iter(self._petri.place(arc.place.name))) - Counter(tokens)
+                tokens += tuple(others.elements())
+            drawn[rule.variable_of[name]] = tokens[0] if arc.single else tokens
+        if "free" in rule.variables:
+            drawn["free"] = sample = Sample(tuple(free.items()))
+            self._petri.place(_samples_place(rule.transition)).reset([sample])
+        return nets.Substitution(drawn)
+
+
+def _samples_place(transition: Transition) -> str:
+    return f"{transition.name}\tsamples"  # No name in a net has a tab.
+
+
 def _add_transition(petri: PetriNet, called: str, rule: "_Rule", samples: Iterable[Mapping[str, Any]]) -> None:
     from snakes import nets
 
@@ -111,7 +159,7 @@ def _add_transition(petri: PetriNet, called: str, rule: "_Rule", samples: Iterab
     if "free" in rule.variables:
         bindings = (bind_free(transition, sample) for sample in samples)
         held = dict.fromkeys(Sample(tuple((name, Datum.of(each[name])) for name in each)) for each in bindings)
-        source = f"{transition.name}\tsamples"  # No name in a net has a tab.
+        source = _samples_place(transition)
         petri.add_place(nets.Place(source, list(held)))
         petri.add_input(source, transition.name, nets.Test(nets.Variable("free")))
 
@@ -157,6 +205,12 @@ def _several() -> Any:
     return Several
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    made: dict[Place[Any], list[Datum]]
+    restored: dict[Place[Any], list[Datum]]
+
+
 class _Rule:
     """A transition's inscriptions, as functions of what SNAKES has drawn for each of its `variables`."""
 
@@ -176,7 +230,13 @@ class _Rule:
         return self._outcome(*drawn) is not None
 
     def put(self, target: int, *drawn: Any) -> list[Datum]:
-        return (self._outcome(*drawn) or {}).get(self.targets[target], [])
+        """All that a firing puts in a place: the new tokens, and those that go back."""
+        outcome, place = self._outcome(*drawn), self.targets[target]
+        return [*outcome.made[place], *outcome.restored[place]] if outcome else []
+
+    def made(self, *drawn: Any) -> dict[str, list[Datum]] | None:
+        outcome = self._outcome(*drawn)
+        return {place.name: data for place, data in outcome.made.items() if data} if outcome else None
 
     def bound(self, drawn: Mapping[str, Any]) -> Bound:
         """The tokens on each arc. An arc that is shown its whole place has those that match."""
@@ -187,8 +247,8 @@ class _Rule:
                 bound[name] = (held,) if arc.count is None else held
         keys = self._keys(bound)
         for name in arcs.keys() - bound.keys():
-            arc, whole = arcs[name], sorted(drawn[self.variable_of[name]])
-            matching = (datum for datum in whole if _matches(arc, datum))
+            arc, whole = arcs[name], drawn[self.variable_of[name]]
+            matching = (datum for datum in (whole if type(whole) is tuple else sorted(whole)) if _matches(arc, datum))
             bound[name] = tuple(datum for datum in matching if arc.key is None or _key(arc, datum) in keys)
         return {name: bound[name] for name in arcs}
 
@@ -197,23 +257,25 @@ class _Rule:
         pairs = ((arcs[name], datum) for name, data in bound.items() for datum in data)
         return {_key(arc, datum) for arc, datum in pairs if arc.key is not None and _matches(arc, datum)}
 
-    def _occur(self, *values: Any) -> dict[Place[Any], list[Datum]] | None:
-        """All that a firing puts in each place, or None if there is no such firing."""
+    def _occur(self, *values: Any) -> _Outcome | None:
+        """None if there is no such firing."""
         drawn = dict(zip(self.variables, values, strict=True))
         bound = self.bound(drawn)
         if not self._enabled(bound):
             return None
         free = {name: datum.value.get() for name, datum in drawn.get("free", Sample(())).free}
         try:
-            put = self._produced(self.transition.body(**self._arguments(bound), **free) or Tokens())
+            made = self._produced(self.transition.body(**self._arguments(bound), **free) or Tokens())
         except Exception:
             return None
+        restored: dict[Place[Any], list[Datum]] = {place: [] for place in self.targets}
         for name, arc in self.transition.inputs.items():
             if arc.kind is ArcKind.READ:
-                put[arc.place] += bound[name]
+                restored[arc.place] += bound[name]
             elif arc.kind is ArcKind.TAKE_ALL:
-                put[arc.place] += [datum for datum in drawn[self.variable_of[name]] if datum not in bound[name]]
-        return put
+                taken = set(bound[name])
+                restored[arc.place] += [datum for datum in drawn[self.variable_of[name]] if datum not in taken]
+        return _Outcome(made, restored)
 
     def _enabled(self, bound: Bound) -> bool:
         arcs, guard = self.transition.inputs, self.transition.guard

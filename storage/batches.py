@@ -6,7 +6,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from enactor.engine.store import IN_DOUBT, Batch, Birth, Lease, Receipt, Status, Verb, Verdict
 from enactor.storage import mail
-from enactor.storage.rows import CLOSED, OPEN, event_row, offer_detail
+from enactor.storage.rows import CLOSED, OPEN, VISIBLE, event_row, offer_detail
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 
 _APPEND = insert(events)
@@ -47,7 +47,7 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, An
     # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
     if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mail.ENDED:
         return Receipt(Verdict.FENCED, birth)
-    if birth.parent and not connection.execute(_STATUS, {"id": birth.parent}).first():
+    if birth.parent and not connection.execute(_STATUS.where(VISIBLE), {"id": birth.parent}).first():
         return Receipt(Verdict.FENCED, birth)
     row = {
         "fingerprint": birth.fingerprint,

@@ -10,7 +10,7 @@ from enactor.engine.errors import UnknownId
 from enactor.engine.owners import is_dead
 from enactor.engine.store import Offer, Status, Summary
 from enactor.storage.mail import require_open
-from enactor.storage.rows import BY_ID, OPEN, below, offer_of, starts_with
+from enactor.storage.rows import BY_ID, OPEN, VISIBLE, below, enactment_row, offer_of, starts_with
 from enactor.storage.schema import enactments, labels, offers
 
 _OFFERS = select(offers, enactments.c.id.label("enactment_id")).join(enactments, enactments.c.key == offers.c.enactment)
@@ -24,7 +24,7 @@ def is_owned(row: Row[Any], now_ms: int) -> bool:
 
 
 def summary(connection: Connection, enactment: str, now_ms: int) -> Summary | None:
-    rows = connection.execute(BY_ID, {"id": enactment}).all()
+    rows = [row for row in connection.execute(BY_ID, {"id": enactment}) if row.deleted_ms is None]
     return next(iter(_summarise(connection, rows, now_ms)), None)
 
 
@@ -36,7 +36,7 @@ def summaries(
     limit: int | None,
     now_ms: int,
 ) -> list[Summary]:
-    query = select(enactments).order_by(enactments.c.key.desc())
+    query = select(enactments).where(VISIBLE).order_by(enactments.c.key.desc())
     if status is not None:
         moving = (Status.RUNNING.value, Status.QUEUED.value)  # Which of these it is depends on its owner.
         query = query.where(enactments.c.status.in_(moving if status in moving else [status.value]))
@@ -51,7 +51,7 @@ def summaries(
 
 
 def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
-    query = select(enactments).where(enactments.c.parent == enactment)
+    query = select(enactments).where(enactments.c.parent == enactment, VISIBLE)
     rows = connection.execute(query.order_by(enactments.c.parent_seq, enactments.c.key)).all()
     return _summarise(connection, rows, now_ms)
 
@@ -59,9 +59,10 @@ def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
 def find_enactment(connection: Connection, prefix: str) -> str:
     ids = select(enactments.c.id).order_by(enactments.c.id)
     if connection.execute(ids.where(enactments.c.id == prefix)).first():
+        enactment_row(connection, prefix)  # A deleted one's id must not be taken for a prefix of its fork's.
         return prefix
     # A prefix of a parent's id is one of its children's too, and means the parent.
-    siblings = ids.where(
+    siblings = ids.where(VISIBLE).where(
         starts_with(enactments.c.id, prefix), enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")
     )
     found: str = _only(connection, siblings, prefix, "enactment", "list").id

@@ -20,6 +20,7 @@ _DETAIL = ("work", "attempt", "kind", "took", "needs", "options", "reason", "sta
 
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
 BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
+VISIBLE = enactments.c.deleted_ms.is_(None)
 
 
 def event_row(key: int, event: Event) -> dict[str, Any]:
@@ -31,8 +32,12 @@ def event_row(key: int, event: Event) -> dict[str, Any]:
         "actor": event.actor,
         "body": event.body,
         "hash": event.hash,
-        "payload": f"[{_BETWEEN_VALUES.join(event.values)}]" if event.values else None,
+        "payload": payload_of(event.values),
     }
+
+
+def payload_of(values: Sequence[str]) -> str | None:
+    return f"[{_BETWEEN_VALUES.join(values)}]" if values else None
 
 
 def event_of(row: Sequence[Any]) -> Event:
@@ -41,7 +46,10 @@ def event_of(row: Sequence[Any]) -> Event:
 
 
 def values_of(payload: str | None) -> Sequence[str]:
-    return payload[1:-1].split(_BETWEEN_VALUES) if payload else ()
+    if payload is None:
+        return ()
+    # The brackets are not hashed. Without them it is read as one empty text, which matches no hash.
+    return payload[1:-1].split(_BETWEEN_VALUES) if payload[:1] == "[" and payload[-1:] == "]" else ("",)
 
 
 def offer_detail(offer: Offer) -> str:
@@ -66,6 +74,8 @@ def enactment_row(connection: Connection, enactment: str, *, lock: bool = False)
     row = connection.execute(BY_ID.with_for_update() if lock else BY_ID, {"id": enactment}).first()
     if row is None:
         raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
+    if row.deleted_ms is not None:
+        raise UnknownId(f"Enactment {enactment!r} was deleted. Its id stays taken until its forks are deleted too.")
     return row
 
 

@@ -25,10 +25,12 @@ enactments = Table(
     Column("mail_count", BigInteger, nullable=False),
     Column("parent", Text),
     Column("parent_seq", BigInteger),
+    Column("deleted_ms", BigInteger),  # Set while it is kept, hidden, for its forks.
     Index("enactments_by_parent", "parent"),
     Index("enactments_by_id", "id", unique=True),
     Index("enactments_by_owner", "owner"),
     Index("enactments_by_status", "status", "due_ms"),
+    sqlite_autoincrement=True,  # A key never comes back, or a stale lease would fit a new enactment.
 )
 
 events = Table(

@@ -2,9 +2,14 @@
 
 An event has a body and a list of values. The body holds only names, numbers, token ids and references
 to values; everything that a user, model or tool said is a value. The hash covers each value through its
-digest, so a value can be taken out of the store and the chain still verifies.
+digest, so a value can be taken out of the store and the chain still verifies. It leaves a tombstone:
+
+    {"@":null,"erased":"<the digest of what was here>","as":<what is read instead>}
+
+The chain vouches for the digest only. What is read instead is vouched for by an `erased` event.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,6 +17,9 @@ from hashlib import sha256
 from typing import Any
 
 GENESIS = bytes(32)
+
+# No value can pass for one: packing gives a user's "@" key a second "@".
+_TOMBSTONE = re.compile(r'\{"@":null,"erased":"([0-9a-f]{64})","as":(.+)\}')
 
 
 class Kind(StrEnum):
@@ -52,8 +60,7 @@ class Event:
     def expected_hash(self, previous: bytes) -> bytes:
         # The actor is prefixed by its length and JSON holds no raw newline, so no two events read alike.
         head = f"{self.seq} {self.kind} {self.at_ms} {len(self.actor)} {self.actor}\n{self.body}\n"
-        digests = [sha256(text.encode()).digest() for text in self.values]
-        return sha256(b"".join([previous, head.encode(), *digests])).digest()
+        return sha256(b"".join([previous, head.encode(), *map(_digest, self.values)])).digest()
 
 
 Body = dict[str, Any]
@@ -63,3 +70,21 @@ def position(name: str) -> tuple[int, int]:
     """The event and index that a token id or value reference names."""
     seq, _, index = name.partition(".")
     return int(seq), int(index)
+
+
+def tombstone(stored: str, instead: str) -> str:
+    """The text to keep in place of a stored one, which may be a tombstone itself."""
+    return f'{{"@":null,"erased":"{_digest(stored).hex()}","as":{instead}}}'
+
+
+def is_tombstone(stored: str) -> bool:
+    return _TOMBSTONE.fullmatch(stored) is not None
+
+
+def legible(stored: str) -> str:
+    """The JSON that a stored text is read as."""
+    return found[2] if (found := _TOMBSTONE.fullmatch(stored)) else stored
+
+
+def _digest(stored: str) -> bytes:
+    return bytes.fromhex(found[1]) if (found := _TOMBSTONE.fullmatch(stored)) else sha256(stored.encode()).digest()

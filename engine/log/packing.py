@@ -11,7 +11,7 @@ are those of all its items, in one table that its versions share, so extending i
 A user's key that consists of "@" alone gets one more, so no data can pass for a reference.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from pydantic_core import from_json, to_json
 from enactor.engine import seq
 from enactor.engine.colours import Value
 from enactor.engine.errors import DamagedLog
-from enactor.engine.log.events import position
+from enactor.engine.log.events import legible, position
 
 SHARED_FROM_CHARS = 64
 
@@ -140,6 +140,11 @@ class Unpacker:
         data = _parse(self._text(ref), ref)
         return {"appended": self._expand(data["+"], ref, None)} if _is_sequence(data) else self.get(ref)
 
+    def extends(self, ref: str) -> str | None:
+        """The sequence that this one adds its items to, if it is such a sequence."""
+        data = _parse(self._text(ref), ref)
+        return data["@"] if _is_sequence(data) else None
+
     def _items(self, ref: str, data: Any) -> list[Any]:
         links = [data["+"]]
         while data["@"] is not None:
@@ -175,7 +180,15 @@ class Unpacker:
             texts = fetched.get(event_seq, ())
         if index >= len(texts):
             raise DamagedLog(f"Value {ref} is missing from the log. Restore the store from a backup.")
-        return texts[index]
+        return legible(texts[index])
+
+
+def references(data: Any) -> Iterator[str]:
+    """Those that a stored value holds itself."""
+    if type(data) is dict and data.get("@") is not None:
+        yield data["@"]
+    for child in data.values() if type(data) is dict else data if type(data) is list else ():
+        yield from references(child)
 
 
 def _is_sequence(data: Any) -> bool:

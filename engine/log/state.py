@@ -16,6 +16,15 @@ from enactor.engine.log.work import MOVES, Phase, Safety, Work
 
 _AFTER_THE_END = frozenset({Kind.LATE, Kind.NAMED, Kind.FORKED, Kind.ERASED})
 
+MALFORMED = (LookupError, ValueError, TypeError, AttributeError)
+"""What comes of reading a body that is not of the shape that its kind has."""
+
+
+class BadEvent(DamagedLog):
+    def __init__(self, seq: int, problem: str) -> None:
+        self.seq, self.problem = seq, problem
+        super().__init__(f"The log is damaged: event {seq} {problem}. Restore the store from a backup.")
+
 
 class Placed(NamedTuple):
     place: str
@@ -57,14 +66,18 @@ class State:
 
     def replay(self, event: Event) -> None:
         """Apply a stored event, after checking its place in the chain. Raises DamagedLog."""
-        if event.seq != self.seq + 1:
-            raise damaged(self.seq + 1, "is missing")
-        if event.hash != event.expected_hash(self.hash):
-            raise damaged(event.seq, "does not match its hash")
+        self.check_next(event)
         try:
             self.apply(event, from_json(event.body))
-        except (KeyError, ValueError, TypeError) as error:
+        except MALFORMED as error:
             raise damaged(event.seq, f"is malformed ({error!r})") from error
+
+    def check_next(self, event: Event) -> None:
+        """Raise DamagedLog unless this event is the next link of the chain."""
+        if event.seq != self.seq + 1:
+            raise damaged(self.seq + 1, "is missing")
+        if not isinstance(event.actor, str) or event.hash != event.expected_hash(self.hash):
+            raise damaged(event.seq, "does not match its hash")
 
     def apply(self, event: Event, body: Body) -> None:
         kind = event.kind
@@ -154,9 +167,12 @@ class State:
 
     def prune(self) -> None:
         """Forget the attempts of choices that can never be enabled again."""
-        self.work = {
+        self.work, self.cut_off = self._viable(self.work), self._viable(self.cut_off)
+
+    def _viable(self, known: dict[str, Work]) -> dict[str, Work]:
+        return {
             key: work
-            for key, work in self.work.items()
+            for key, work in known.items()
             if work.phase is not Phase.ENABLED or all(each in self.tokens for each in work.took)
         }
 
@@ -193,4 +209,4 @@ def taken_by(key: str) -> list[str]:
 
 
 def damaged(seq: int, problem: str) -> DamagedLog:
-    return DamagedLog(f"The log is damaged: event {seq} {problem}. Restore the store from a backup.")
+    return BadEvent(seq, problem)

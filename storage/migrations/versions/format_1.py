@@ -27,10 +27,12 @@ def upgrade() -> None:
         Column("mail_count", BigInteger, nullable=False),
         Column("parent", Text),
         Column("parent_seq", BigInteger),
+        Column("deleted_ms", BigInteger),
         Index("enactments_by_parent", "parent"),
         Index("enactments_by_id", "id", unique=True),
         Index("enactments_by_owner", "owner"),
         Index("enactments_by_status", "status", "due_ms"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "events",

@@ -1,0 +1,101 @@
+"""Checking a run's record, and taking things out of it."""
+
+import getpass
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from enactor.cli import parsing
+from enactor.cli.context import Cli, Exit
+from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from enactor.run import Run
+
+App = Annotated[str | None, typer.Option(metavar="MODULE:ATTRIBUTE", help="The run's Net. An agent's is at hand.")]
+
+
+def audit(
+    cli: Cli,
+    id: parsing.RunId,
+    head: Annotated[str | None, typer.Option(metavar="HASH", help="A head that an earlier audit gave.")] = None,
+    app: App = None,
+    witness: Annotated[bool, typer.Option(help="Fire the history again in SNAKES, if the net is at hand.")] = True,
+) -> int:
+    """Check a run's record, and show who did what and who approved each risky call."""
+    from enactor.cli.audit_report import show_audit
+    from enactor.cli.progress import progress_on
+
+    run = _run(cli, id, app)
+    with progress_on(cli.err, "Auditing") as progress:
+        report = run.audit(head, progress, witness=witness)
+    if cli.json:
+        cli.emit(report.json())
+    else:
+        show_audit(cli.out, report)
+    return Exit.DONE if report.ok else Exit.FAILED
+
+
+def erase(
+    cli: Cli,
+    id: parsing.RunId,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="By default from stdin, to keep it out of shell history.")
+    ] = None,
+    ref: Annotated[str | None, typer.Option(metavar="SEQ.INDEX", help="The text of this value instead.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who does this. By default your login name.")] = None,
+    app: App = None,
+) -> None:
+    """Take a leaked text out of a run, its children and its forks, on the record."""
+    from enactor.cli.wording import counted
+
+    run = _run(cli, id, app)
+    erasure = run.erase(_secret() if text in (None, "-") and ref is None else text, ref=ref, by=by)
+    if cli.json:
+        cli.emit(erasure.json())
+        return
+    for holder, refs in erasure.values.items():
+        cli.out.line(f"Erased it from {counted(len(refs), 'value')} of {holder}.")
+    if erasure.mail:
+        cli.out.line(f"Erased it from {counted(erasure.mail, 'command')} in the mail.")
+    if erasure.elsewhere:
+        cli.err.line((f"It is still in: {', '.join(erasure.elsewhere)}.", "yellow"))
+    cli.err.line("Revoke the secret too: models, tools, exports and backups that were given it still have it.")
+
+
+def delete(cli: Cli, id: parsing.RunId) -> None:
+    """Remove a run and its children for good. Its forks go on working."""
+    from dataclasses import asdict
+
+    deletion = cli.database().get(id).delete()
+    if cli.json:
+        cli.emit(asdict(deletion))
+        return
+    for each in deletion.deleted:
+        kept = " What its forks need is kept until the last of them is deleted." if each in deletion.kept else ""
+        cli.out.line(f"Deleted {each}.{kept}")
+
+
+def _run(cli: Cli, id: str, app: str | None) -> "Run":
+    if app is None:
+        return cli.database().get(id)
+    from enactor.cli.loading import load
+    from enactor.run import Run
+
+    code = load(app)
+    cli.app_db = code._db
+    return Run(cli.database(), cli.database().get(id).id, code._own_program())
+
+
+def _secret() -> str:
+    if sys.stdin is None:
+        raise BadInput("Give the text to erase on stdin, as an argument, or with --ref.")
+    try:
+        typed = getpass.getpass("Text to erase: ") if sys.stdin.isatty() else sys.stdin.read()
+    except (EOFError, UnicodeDecodeError):
+        raise BadInput("The text to erase could not be read from stdin.") from None
+    return typed.removeprefix("\ufeff").rstrip("\r\n")
+
+
+COMMANDS = {"audit": audit, "erase": erase, "delete": delete}
