@@ -13,7 +13,7 @@ from enactor.engine.places import Place
 from enactor.nets.messages import Message
 from enactor.nets.steering import Queued
 
-Places = Mapping[str | Place[Any], Sequence[Any]]
+Places = Mapping[str, Sequence[Any]] | Mapping[Place[Any], Sequence[Any]] | Mapping[str | Place[Any], Sequence[Any]]
 
 
 def edit_for(log: Log, state: State, net: Net | None, marking: Places, message: Message | None) -> Edit:

@@ -104,7 +104,7 @@ class Screen:
         for row, used in zip(cells, sizes, strict=True):
             gaps = [" " * (width - size + 2) for width, size in zip(widths, used, strict=True)]
             spans = [span for pair in zip(row, gaps, strict=True) for span in pair]
-            self.line(*spans[: -1 if used[-1] else -3])
+            self.line(*spans[: 2 * max((column for column, size in enumerate(used) if size), default=0) + 1])
 
     def _segment(self, span: Span) -> Segment:
         text, style = (span, "") if isinstance(span, str) else span

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 
 from enactor.cli.context import Cli
 from enactor.drivers.human.questions import Previewer, is_approval, is_review, no_preview, present
 from enactor.drivers.human.screen import Screen
+from enactor.engine.errors import DamagedLog
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
+from enactor.engine.log.work import Phase
 from enactor.engine.mailbox import now_ms
 from enactor.engine.store import IN_DOUBT, Status
 from enactor.inbox import Waiting
@@ -18,6 +21,9 @@ WORKSPACE = "workspace"
 """The setting that marks a run as the built-in agent's. Any other needs --app."""
 
 LIMITS = ("max_steps", "max_tokens", "max_seconds")
+
+QUEUED_RUNS_EXAMINED = 200
+"""The inbox loads a log for each, and a backlog can be long."""
 
 
 def resume_line(cli: Cli, id: str, *options: str) -> str:
@@ -47,6 +53,23 @@ def show_waiting(cli: Cli, screen: Screen, rows: Iterable[Waiting], preview: Pre
         present(screen, row, preview)
         for command, *options in _decisions(row):
             screen.line("  ", (cli.command_line(command, row.workitem, *options), "cyan"))
+
+
+def point_to_orphans(cli: Cli, within: str | None = None) -> None:
+    """Work that a dead process had started is in no inbox: it is the next owner who finds it in doubt."""
+    database = cli.database()
+    queued = database.runs(status=Status.QUEUED, limit=None if within else QUEUED_RUNS_EXAMINED)
+    runs = (database.get(each.id) for each in queued if within is None or f"{each.id}/".startswith(f"{within}/"))
+    orphans = {run.id.partition("/")[0]: run for run in runs if _has_started_work(run)}
+    for id, run in orphans.items():
+        cli.err.line((f"Run {id} was cut off in mid-work.", "bold yellow"), " What is in doubt shows only after:")
+        cli.err.line("  ", (how_to_resume(cli, run), "cyan"))
+
+
+def _has_started_work(run: Run) -> bool:
+    with suppress(DamagedLog):  # That must not hide the other runs' inbox.
+        return any(work.phase is Phase.STARTED for work in run.log.state().work.values())
+    return False
 
 
 def _raised(log: Log, state: State, limit: str) -> int:

@@ -3,6 +3,8 @@
 `run` and `resume` follow a run until it comes to rest. A chat does the same, over and over; see `chatting`.
 """
 
+from collections.abc import Callable
+
 from enactor.cli import advice, signals, slash
 from enactor.cli.apps import App, Opener
 from enactor.cli.context import Cli
@@ -59,6 +61,10 @@ class Attendant:
 
     def retry(self) -> None:
         raise Refused("Nothing has failed or paused.")
+
+    def branch(self, make: Callable[[Run], Run]) -> Run:
+        """Leave the run as it is, and go on in the fork that `make` makes of it."""
+        raise Refused(f"Only a chat can move to a fork. Use: {self._cli.command_line('fork', self.run.id)}")
 
     def _sit(self, open_run: Opener | None) -> signals.Interrupted | None:
         """However this ends, the terminal is as it was, and the run has been let go of cleanly."""

@@ -1,6 +1,6 @@
 """A conversation: one enactment, followed turn after turn, and owned here in between."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from enactor.cli import advice, signals
@@ -54,6 +54,16 @@ class _Chat(Attendant):
             self.say(CARRY_ON)
         else:
             super().retry()
+
+    def branch(self, make: Callable[[Run], Run]) -> Run:
+        if self.run.status not in (Status.IDLE, *_HALTED) or self.run.mail:
+            raise Refused("The turn is not over. Wait for it, or interrupt it with Ctrl-C, and then fork.")
+        fork = make(self.run)
+        self.run.stop()
+        self.desk.turn_to(fork)
+        self._open(self._app.resuming(fork.id))
+        self._owes_answer = False
+        return fork
 
     def _work(self) -> None:
         rested = None
@@ -118,7 +128,7 @@ class _Chat(Attendant):
         if self._run is None or rested is None:
             return self._run is not None
         summary = self._run.summary
-        return summary.seq != rested.seq or summary.status in _BUSY
+        return (summary.id, summary.seq) != (rested.id, rested.seq) or summary.status in _BUSY
 
     def _took_ctrl_c(self) -> bool:
         return self.desk.is_interactive and self._signals.take_ctrl_c()

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from enactor.cli.wording import as_text, call_line, local_time
-from enactor.drivers.human.screen import Span, one_line
+from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
 from enactor.inbox import call_in
@@ -30,8 +30,19 @@ def without_standing_offers(entries: Iterable[Entry]) -> Iterator[Entry]:
     for entry in entries:
         if entry.kind == Kind.OFFERED and entry.details.get("standing"):
             standing.add(entry.workitem)
-        elif not (entry.kind == Kind.WITHDRAWN and entry.workitem in standing):
+            continue
+        if not (entry.kind == Kind.WITHDRAWN and entry.workitem in standing):
             yield entry
+        standing.discard(entry.workitem)
+
+
+def draw_events(screen: Screen, entries: Iterable[Entry]) -> int:
+    """A line for each, as it comes. Gives how many there were."""
+    count, width = 0, screen.width if screen.is_terminal else None
+    for entry in entries:
+        screen.line(*event_line(entry, width))
+        count += 1
+    return count
 
 
 def event_line(entry: Entry, width: int | None) -> list[Span]:
@@ -61,6 +72,13 @@ def _gist(entry: Entry) -> str:
             return ", ".join(details.get("settings", ()))
         case Kind.ENDED:
             return str(details["cause"])
+        case Kind.NAMED:
+            return f"event {details['of']} as {details['name']!r}"
+        case Kind.FORKED:
+            return f"{details['id']} from {details['parent']}@{details['parent_seq']}"
+        case Kind.EDITED | Kind.MIGRATED:
+            places = ", ".join(dict.fromkeys(token["place"] for token in details["put"]))
+            return f"took {len(details['took'])}, put {len(details['put'])}" + (f" in {places}" if places else "")
     given = [value for value in details.get("free", {}).values() if value not in (None, "", [])]
     calls = [token["value"] for token in details.get("put", ()) if call_in(token["value"])]
     return _value(next(iter(given + calls), ""))

@@ -77,6 +77,14 @@ class Cli:
             self._database = connect(self._chosen_db, create=create)
         return self._database
 
+    def reader(self) -> "Database":
+        """The store, opened read-only. From here on, `database` gives this too."""
+        from enactor.database import connect
+
+        if self._database is None:
+            self._database = connect(self._chosen_db, read_only=self.store_path is not None)
+        return self._database
+
     def command_line(self, command: str, subject: str, *options: str) -> str:
         """A command on this same store, ready to paste into a shell."""
         db = self.named_db or (self.app_db and self.store_path)

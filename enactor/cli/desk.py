@@ -60,6 +60,10 @@ class Desk:
                 self.human = Human(self.screen, self.keyboard, self._app.preview)
             yield
 
+    def turn_to(self, run: Run) -> None:
+        """What this run has done so far is no news."""
+        self._told_seqs[run.id] = run.summary.seq
+
     def tell(self) -> None:
         for _ in range(self._notices.qsize()):
             self._narrate(self._notices.get())

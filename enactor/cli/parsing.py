@@ -1,7 +1,9 @@
 """Arguments that several commands share, and the values that come inside arguments."""
 
 import json
+import re
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import typer
@@ -9,7 +11,12 @@ import typer
 from enactor.engine.errors import BadInput
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or a unique prefix of it.")]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="SEQ|NAME", help="After this event, or at this snapshot. By default now.")
+]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label. May be repeated.")]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def json_object(text: str, what: str, example: str) -> dict[str, Any]:
@@ -23,6 +30,20 @@ def json_object(text: str, what: str, example: str) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise BadInput(f"{wanted}.")
     return data
+
+
+def time(text: str | None, option: str) -> datetime | None:
+    """An ISO 8601 date or time, which is local unless it has a zone, or an age such as `10m`."""
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"([0-9]+)([smhd])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"{option} takes a time, such as 2025-03-01T09:30, or an age, such as 90s, 10m, 2h or 7d, not {text!r}."
+        ) from None
 
 
 def labels(pairs: Iterable[str] | None) -> dict[str, str]:

@@ -4,23 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
 from enactor.cli import advice
 from enactor.cli.context import Cli
 from enactor.cli.transcript import draw_message, draw_todos
-from enactor.cli.wording import as_text, counted, local_time, status_span
+from enactor.cli.wording import as_text, call_line, counted, local_time, status_span
 from enactor.drivers.human.screen import Screen, one_line
-from enactor.engine.errors import BadInput
-from enactor.engine.log.reading import Log, iso, moment
-from enactor.engine.log.state import State
-from enactor.engine.log.work import Phase, workitem_id
-from enactor.engine.store import IN_DOUBT, Command, Status
+from enactor.engine.history.points import LiveWork
+from enactor.engine.log.reading import iso, moment
+from enactor.engine.store import Command, Status
 from enactor.inbox import call_in
 from enactor.nets.memory import todos_of
-from enactor.nets.messages import Message
+from enactor.nets.messages import Call, Message
 from enactor.nets.usage import usage_in
-from enactor.run import Run, answer_in
+from enactor.run import Run
 
 TOKENS_SHOWN = 10
 
@@ -30,25 +26,23 @@ _SHOWN_ELSEWHERE = ("dialog", "answer", "todos", "steering_capacity", *_QUEUES.v
 
 @dataclass
 class Portrait:
-    """`at` is an event's number, or None for now. Only now has a mailbox, and rows that can be decided."""
+    """`at` is an event or a snapshot, or None for now. Only now has a mailbox, and rows that can be decided."""
 
     run: Run
-    at: int | None = None
+    at: int | str | None = None
 
     def __post_init__(self) -> None:
-        self._summary, log = self.run.summary, self.run.log
-        if self.at is not None and not 1 <= self.at <= self._summary.seq:
-            raise BadInput(f"Run {self.run.id!r} has events 1 to {self._summary.seq}. There is no event {self.at}.")
-        self._state = state = log.state(self.at)
-        self._status = self._summary.status if self.at is None else _status_of(state)
-        self._reason, self._marking = log.reason(state), log.marking(state)
-        self._answer = answer_in(self._marking.get("answer", [None])[-1])
-        self._dialog = _dialog_in(self._marking.get("dialog", [None])[-1])
+        self._summary, self._past = self.run.summary, self.run.at(self.at)
+        past = self._past
+        self._status = self._summary.status if self.at is None else past.status
+        self._reason, self._marking, self._answer, self._dialog = past.reason, past.marking, past.answer, past.dialog
         self._waiting = self.run.waiting if self.at is None else []
-        self._waited = [] if self.at is None else _waited_for(log, state)
+        live = [each for each in past.workitems if not each.standing]
+        self._under_way = [each for each in live if not each.is_waited_for]
+        self._waited = [] if self.at is None else [each for each in live if each.is_waited_for]
         self._mail = self.run.mail if self.at is None else []
-        agent = log.settings(state).get("agent", {}) if self._dialog else {}
-        self._usage = usage_in(log.history(0, state.seq))
+        agent = past.settings.get("agent", {}) if self._dialog else {}
+        self._usage = usage_in(past.log.history(0, past.seq))
         self._todos = todos_of(self._marking) if agent.get("planning") else []
         self._queued = _queued(self._marking, self._mail) if agent else []
 
@@ -57,7 +51,10 @@ class Portrait:
             "id": self.run.id,
             "net": self._summary.net,
             "status": self._status,
-            "seq": self._state.seq,
+            "seq": self._past.seq,
+            "parent": self._summary.parent,
+            "parent_seq": self._summary.parent_seq,
+            "snapshots": self._past.state.names,
             "labels": self._summary.labels,
             "reason": self._reason,
             "answer": self._answer,
@@ -66,7 +63,8 @@ class Portrait:
             "usage": {model: dict(used) for model, used in self._usage.items()},
             "todos": [dict(todo) for todo in self._todos],
             "queued": self._queued,
-            "waiting": [*(each.json() for each in self._waiting), *self._waited],
+            "waiting": [*(each.json() for each in self._waiting), *map(self._workitem_json, self._waited)],
+            "under_way": [{**self._workitem_json(each), "phase": each.phase} for each in self._under_way],
             "mail": [_mail_json(each) for each in self._mail],
         }
 
@@ -75,8 +73,12 @@ class Portrait:
         screen.line((f"Run {self.run.id}", "bold"), "  ", status_span(self._status))
         started = local_time(moment(summary.created_ms))
         labels = "".join(f", {name}={value}" for name, value in summary.labels.items())
-        facts = f"Net {summary.net}, started {started}, at event {self._state.seq} of {summary.seq}{labels}"
+        facts = f"Net {summary.net}, started {started}, at event {self._past.seq} of {summary.seq}{labels}"
         screen.line((facts, "dim"))
+        if summary.parent:
+            screen.line((f"A fork of {summary.parent} at event {summary.parent_seq}", "dim"))
+        if names := self._past.state.names:
+            screen.line((f"Snapshots: {', '.join(f'{name} ({seq})' for name, seq in names.items())}", "dim"))
         if self._reason:
             _heading(screen, "Reason")
             screen.quote(self._reason.split("\n"))
@@ -90,6 +92,16 @@ class Portrait:
             _heading(screen, "Answer")
             screen.quote(as_text(self._answer).split("\n"))
         self._draw_pending(cli)
+
+    def _workitem_json(self, work: LiveWork) -> dict[str, Any]:
+        call = _call_of(work)
+        return {
+            "workitem": work.workitem,
+            "enactment": self.run.id,
+            "kind": work.kind,
+            "call": call and {"name": call.name, "arguments": call.arguments},
+            "transitions": work.transitions,
+        }
 
     def _draw_agent(self, screen: Screen) -> None:
         if self._queued:
@@ -125,10 +137,12 @@ class Portrait:
         for each in self._mail:
             subject = f" {each.workitem}" if each.workitem else ""
             screen.line(f"  {each.transition or each.verb}{subject}, by {each.by} at {local_time(moment(each.at_ms))}")
-        if self._waited:
-            _heading(screen, "Waiting then")
-        for row in self._waited:
-            screen.line(f"  {row['workitem']}  {row['kind']}: {' or '.join(row['transitions'])}")
+        for heading, rows in (("Under way", self._under_way), ("Waiting then", self._waited)):
+            if rows:
+                _heading(screen, heading)
+            for row in rows:
+                what = call_line(call, screen.width // 2) if (call := _call_of(row)) else " or ".join(row.transitions)
+                screen.line(f"  {row.workitem}  {row.kind if row.is_waited_for else row.phase}: {what}")
         if self._waiting:
             screen.line()
             advice.show_waiting(cli, screen, self._waiting)
@@ -149,40 +163,8 @@ def _queued(marking: Mapping[str, list[Any]], mail: Sequence[Command]) -> list[d
     ]
 
 
-def _dialog_in(token: Any) -> list[Message]:
-    """A user's net may have a place called `dialog` that holds something else."""
-    try:
-        return [Message.model_validate(each) for each in token] if isinstance(token, list) else []
-    except ValidationError:
-        return []
-
-
-def _status_of(state: State) -> Status:
-    """What the log alone shows. It does not record a model at work, nor a timer."""
-    if state.stop:
-        return Status(state.stop.status)
-    listed = [work for work in state.work.values() if work.listed]
-    if not listed or any(work.phase is Phase.STARTED for work in state.work.values()):
-        return Status.RUNNING
-    return Status.IDLE if all(work.standing for work in listed) else Status.WAITING
-
-
-def _waited_for(log: Log, state: State) -> list[dict[str, Any]]:
-    rows = []
-    for key, work in state.work.items():
-        if work.listed and not work.standing:
-            taken = (log.values.brief(state.tokens[each].ref) for each in work.took if each in state.tokens)
-            call = next(filter(None, map(call_in, taken)), None)
-            rows.append(
-                {
-                    "workitem": workitem_id(state.origin, key, work.attempt),
-                    "enactment": log.enactment,
-                    "kind": IN_DOUBT if work.phase is Phase.IN_DOUBT else work.role,
-                    "call": call and {"name": call.name, "arguments": call.arguments},
-                    "transitions": list(work.options),
-                }
-            )
-    return rows
+def _call_of(work: LiveWork) -> Call | None:
+    return next(filter(None, (call_in(token.value) for token in work.tokens)), None)
 
 
 def _mail_json(command: Command) -> dict[str, Any]:

@@ -5,11 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from enactor.cli.forks import NO_REWIND, draw_tree
+from enactor.cli.rewinding import openings
 from enactor.cli.transcript import draw_todos
+from enactor.drivers.human.screen import one_line
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
     from enactor.cli.attending import Attendant
+    from enactor.run import Run
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 """So that a message can begin with a path, such as /etc/hosts."""
@@ -31,7 +35,7 @@ class Command:
     action: Callable[["Attendant", str], None]
     help: str
     argument: str = ""
-    """What it must be given, if anything."""
+    """What it must be given, if anything. In brackets, it may be left out."""
 
 
 def is_command(line: str) -> bool:
@@ -45,7 +49,7 @@ def obey(attendant: "Attendant", line: str) -> None:
     name, argument = found[1], found[2] or ""
     if (command := COMMANDS.get(name)) is None:
         raise BadInput(f"There is no command /{name}. /help lists them. To send this as a message, begin it with //.")
-    if bool(argument) != bool(command.argument):
+    if bool(argument) != bool(command.argument) and not command.argument.startswith("["):
         raise BadInput(f"Write it as: {_usage(name)}")
     command.action(attendant, argument)
 
@@ -78,6 +82,37 @@ def _retry(attendant: "Attendant", _: str) -> None:
     attendant.retry()
 
 
+def _fork(attendant: "Attendant", number: str) -> None:
+    screen, choices = attendant.desk.screen, {str(key): each for key, each in enumerate(openings(attendant.run), 1)}
+    if not choices:
+        raise BadInput("Nothing has been said in this branch yet.")
+    if not number:
+        rows = ((key, one_line(each.text, max(screen.width - 8, 20))) for key, each in choices.items())
+        screen.table(("N", "MESSAGE"), rows)
+        screen.line(("/fork N goes back to just before that message, in a new branch.", "dim"))
+    elif chosen := choices.get(number):
+        _branch(attendant, chosen.fork_before)
+        screen.line("What you say next takes the place of:")
+        screen.quote(chosen.text.split("\n"))
+    else:
+        raise BadInput(f"Choose a message from 1 to {len(choices)}. /fork lists them.")
+
+
+def _clone(attendant: "Attendant", _: str) -> None:
+    _branch(attendant, lambda run: run.fork())
+
+
+def _branch(attendant: "Attendant", make: Callable[["Run"], "Run"]) -> None:
+    screen, parent = attendant.desk.screen, attendant.run
+    fork = attendant.branch(make)
+    screen.line((f"You are now in {fork.id}, a fork of {parent.id}, which stays as it is.", "bold"))
+    screen.line((NO_REWIND, "yellow"))
+
+
+def _tree(attendant: "Attendant", _: str) -> None:
+    draw_tree(attendant.desk.screen, attendant.run)
+
+
 def _exit(attendant: "Attendant", _: str) -> None:
     if keyboard := attendant.desk.keyboard:
         keyboard.end()
@@ -88,5 +123,8 @@ COMMANDS = {
     "todos": Command(_todos, "Show the agent's to-do list."),
     "later": Command(_later, "Send a message once the agent has finished, instead of steering.", "TEXT"),
     "retry": Command(_retry, "Carry on with a turn that failed or paused."),
+    "fork": Command(_fork, "List your messages, or go back to before one of them in a new branch.", "[N]"),
+    "clone": Command(_clone, "Go on in a new branch, leaving this one as it is."),
+    "tree": Command(_tree, "Show the branches of this conversation."),
     "exit": Command(_exit, "Leave, once the work under way is done. So do exit, quit and Ctrl-D."),
 }

@@ -12,8 +12,8 @@ RECAP_MESSAGES = 6
 _TODO_STYLES = {"in_progress": "bold", "done": "dim", "cancelled": "dim", "failed": "red"}
 
 
-def draw_message(screen: Screen, message: Message) -> None:
-    screen.line("  ", (one_line(message.model or message.role), "magenta"))
+def draw_message(screen: Screen, message: Message, lead: Span = "  ") -> None:
+    screen.line(lead, (one_line(message.model or message.role), "magenta"))
     lines: list[Span] = [*message.text.split("\n")] if message.text else []
     lines += [(f"[{part.media_type}]", "dim") for part in message.parts if isinstance(part, Image)]
     lines += [(f"> {call_line(call, screen.width - 7)}", "cyan") for call in message.calls]

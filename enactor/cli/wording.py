@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from enactor.drivers.human.screen import Span, one_line
-from enactor.engine.store import Status
+from enactor.engine.log.reading import iso, moment
+from enactor.engine.store import Status, Summary
 from enactor.nets.messages import Call, Image, Result
 
 RESULT_LINES = 4
@@ -25,6 +26,21 @@ def status_span(status: Status) -> Span:
 
 def local_time(at: datetime) -> str:
     return f"{at.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def summary_json(summary: Summary) -> dict[str, Any]:
+    return {
+        "id": summary.id,
+        "status": summary.status,
+        "net": summary.net,
+        "seq": summary.seq,
+        "created": iso(moment(summary.created_ms)),
+        "updated": iso(moment(summary.updated_ms)),
+        "due": None if summary.due_ms is None else iso(moment(summary.due_ms)),
+        "labels": summary.labels,
+        "parent": summary.parent,
+        "parent_seq": summary.parent_seq,
+    }
 
 
 def as_text(data: Any) -> str:

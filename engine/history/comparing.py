@@ -1,6 +1,6 @@
 """Whether the tokens that a body produces today are those that a firing recorded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -9,15 +9,16 @@ from enactor.engine import seq
 from enactor.engine.colours import Value
 from enactor.engine.errors import ColourMismatch
 from enactor.engine.firing import Produced
-from enactor.engine.log.events import Event, position
-from enactor.engine.log.packing import Unpacker
+from enactor.engine.log.events import is_tombstone, position
+from enactor.engine.log.packing import Unpacker, references
+from enactor.engine.log.reading import Log
 
 
 class Comparison:
     """For one firing. `inputs` are the values that it was given, by their references in the log."""
 
-    def __init__(self, event: Event, values: Unpacker, inputs: Mapping[str, Value]) -> None:
-        self._event, self._values, self._inputs = event, values, inputs
+    def __init__(self, values: Unpacker, inputs: Mapping[str, Value]) -> None:
+        self._values, self._inputs = values, inputs
 
     def pair(self, recorded: Sequence[tuple[str, str]], produced: Produced) -> list[Value | None]:
         """For each recorded token, today's, or None if that differs. Order counts only within a place."""
@@ -42,17 +43,22 @@ class Comparison:
         if (passed_on := self._inputs.get(ref)) and passed_on.identity == value.identity:
             return True
         # A sequence that grew from the same input is compared by its new items, or a dialog would cost O(n) a turn.
-        if (base := self._base_of(ref)) and _grew(value, base):
+        if (base := self._inputs.get(self._values.extends(ref) or "")) and _grew(value, base):
             added, items = seq.cells_of(value.python, len(base.python)), self._values.brief(ref)["appended"]
             return len(added) == len(items) and all(map(_equals, added, items))
         return _equals(value, self._values.get(ref))
 
-    def _base_of(self, ref: str) -> Value | None:
-        """The input that a recorded sequence extends."""
-        event_seq, index = position(ref)
-        if event_seq != self._event.seq or not (text := self._event.values[index]).startswith('{"@":"'):
-            return None
-        return self._inputs.get(from_json(text)["@"])
+
+def rests_on_erasure(log: Log, refs: Iterable[str]) -> bool:
+    """Whether any of these values holds a tombstone. Of a sequence, only what was appended last counts."""
+    unread = list(refs)
+    while unread:
+        event_seq, index = position(unread.pop())
+        if is_tombstone(text := log.event(event_seq).values[index]):
+            return True
+        data = from_json(text)
+        unread += references(data["+"] if type(data) is dict and "@" in data and "+" in data else data)
+    return False
 
 
 def _grew(value: Value, parent: Value) -> bool:

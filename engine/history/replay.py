@@ -10,14 +10,15 @@ are facts of the recording.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from enactor.engine.colours import Colour, Value
 from enactor.engine.errors import BadInput, FiringError
 from enactor.engine.firing import bind_free, fire
-from enactor.engine.history.comparing import Comparison
+from enactor.engine.history.comparing import Comparison, rests_on_erasure
 from enactor.engine.history.selecting import Progress
 from enactor.engine.history.shadow import Shadow, ids
 from enactor.engine.history.verdicts import Cause, Divergence, Replay
@@ -29,8 +30,6 @@ from enactor.engine.log.work import Phase
 from enactor.engine.marking import Binding
 from enactor.engine.net import Net
 from enactor.engine.structure import differences, structure_of
-
-REDACTED = "[erased]"
 
 _INTERVENTIONS = (Kind.FORKED, Kind.EDITED, Kind.RESUMED)
 
@@ -49,7 +48,7 @@ def replay(log: Log, net: Net, until: int | str | None = None, progress: Progres
         for event in log.events(first, last):
             replayer.follow(event)
             if progress:
-                progress(event.seq)
+                progress(event.seq, last)
         if replayer.state.seq < last:
             raise damaged(replayer.state.seq + 1, "is missing")
         if until is None:
@@ -62,11 +61,15 @@ def replay(log: Log, net: Net, until: int | str | None = None, progress: Progres
     return report
 
 
+@dataclass
 class _Differs(Exception):
-    """`about` names the tokens that the difference hangs on, where it is not the whole marking."""
-
-    def __init__(self, cause: Cause, explanation: str, replayed: Any = None, about: list[str] | None = None) -> None:
-        self.cause, self.explanation, self.replayed, self.about = cause, explanation, replayed, about
+    cause: Cause
+    explanation: str
+    replayed: Any = None
+    about: list[str] | None = None
+    """The tokens that it hangs on, where that is not the whole marking."""
+    is_structural: bool = False
+    """It hangs on no value at all."""
 
 
 class _Replayer:
@@ -139,7 +142,7 @@ class _Replayer:
         produced = fire(binding, free)
         inputs = {ref: free[name] for name, ref in body.get("free", {}).items()}
         inputs |= {self.state.tokens[each].ref: self._shadow.tokens[each].value for each in _inputs(body)}
-        comparison = Comparison(self._event, self._log.values, inputs)
+        comparison = Comparison(self._log.values, inputs)
         made = comparison.pair(body["put"], produced)
         if not all(made) or len(made) != len(produced):
             agreed = {id(value) for value in made}
@@ -156,7 +159,7 @@ class _Replayer:
         """Today's binding for a recorded firing, provided that it is enabled and that nothing comes before it."""
         name, took, agenda = body["transition"], body["took"], self._shadow.agenda
         if (transition := self._net.transitions.get(name)) is None:
-            raise _Differs(Cause.NOT_ENABLED, f"The net no longer has a transition {name!r}.", about=[])
+            raise _Differs(Cause.NOT_ENABLED, f"The net no longer has a transition {name!r}.", is_structural=True)
         if self._unreadable.intersection(_inputs(body)):
             raise _Differs(Cause.MISFIT, "A token was erased.", about=_inputs(body))
         # Mail can carry on a fork that has met its end condition. And when a `stop_when` fails several pieces of
@@ -176,7 +179,8 @@ class _Replayer:
         if first and not (transition.urgent and first.rank == binding.rank):  # A tie can fall either way.
             raise self._overtaken(first, "would have fired first, by itself")
         if transition.role and "work" not in body:
-            raise _Differs(Cause.NOT_ENABLED, f"Transition {name!r} now waits for role {transition.role!r}.", about=[])
+            explanation = f"Transition {name!r} fired by itself, and now waits for role {transition.role!r}."
+            raise _Differs(Cause.NOT_ENABLED, explanation, is_structural=True)
         if not transition.urgent:
             self._shadow.choices()
             self._require_timely(binding, due_ms, body)
@@ -261,7 +265,7 @@ class _Replayer:
             try:
                 self._shadow.add(token_id, value)
             except BadInput as error:
-                if not self._is_erased(self._log.values.get(self.state.tokens[token_id].ref)):
+                if not rests_on_erasure(self._log, [self.state.tokens[token_id].ref]):
                     raise _Differs(Cause.MISFIT, str(error)) from None
                 self._unreadable.add(token_id)
 
@@ -272,18 +276,18 @@ class _Replayer:
             with _as_differences(_inputs(body) if "took" in body else None):
                 yield
         except _Differs as differs:
-            tokens = self.state.tokens
-            refs = [tokens[each].ref for each in (tokens if differs.about is None else differs.about) if each in tokens]
-            if differs.about != []:
-                refs += [*body.get("free", {}).values(), *(ref for _, ref in body.get("put", ()))]
-                refs += self.state.constants.values()
-            is_blind = self._unreadable and differs.about != []
-            if not (is_blind or any(self._is_erased(self._log.values.brief(ref)) for ref in refs)):
+            if differs.is_structural or not (
+                self._unreadable or rests_on_erasure(self._log, self._refs(differs, body))
+            ):
                 raise
             self.unchecked.add(self._event.seq)
 
-    def _is_erased(self, data: Any) -> bool:
-        return REDACTED in to_json(data).decode()
+    def _refs(self, differs: _Differs, body: Body) -> Iterator[str]:
+        """The values that a difference may hang on."""
+        tokens = self.state.tokens
+        yield from (tokens[each].ref for each in (tokens if differs.about is None else differs.about) if each in tokens)
+        yield from (*self.state.constants.values(), *body.get("free", {}).values())
+        yield from (ref for _, ref in body.get("put", ()))
 
 
 @contextmanager

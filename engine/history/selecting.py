@@ -7,7 +7,7 @@ from datetime import datetime
 
 from pydantic_core import from_json
 
-from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import Entry, Log, moment
 
@@ -16,8 +16,8 @@ POLL_SECONDS = 0.05
 Names = str | Collection[str] | None
 """One name, or any of several. None stands for all."""
 
-Progress = Callable[[int], object]
-"""Told the number of each event that is read, whether or not it is wanted."""
+Progress = Callable[[int, int], object]
+"""Told the number of each event that is read, whether or not it is wanted, and that of the last."""
 
 
 @dataclass(frozen=True)
@@ -51,25 +51,19 @@ class Selection:
 def select(
     log: Log, selection: Selection, after: int = 0, *, follow: bool = False, progress: Progress | None = None
 ) -> Iterator[Entry]:
-    """The events after `after`. To `follow` is to wait for more, until the enactment has ended."""
+    """The events after `after`. To `follow` is to wait for more, until the enactment ends or is deleted."""
     while True:
-        # Asked first, so that the events read next include the end.
-        goes_on = follow and not _has_ended(log)
+        # Read first, so that if it has ended, the events read next include the end.
+        summary = log.store.summary(log.enactment)
         for event in log.events(after):
             after = event.seq
             if progress:
-                progress(event.seq)
+                progress(event.seq, max(event.seq, summary.seq if summary else 0))
             if selection.admits(event):
                 yield log.entry(event)
-        if not goes_on:
+        if not follow or summary is None or summary.status.ended:
             return
         time.sleep(POLL_SECONDS)
-
-
-def _has_ended(log: Log) -> bool:
-    if (summary := log.store.summary(log.enactment)) is None:
-        raise UnknownId(f"Enactment {log.enactment!r} has been deleted.")
-    return summary.status.ended
 
 
 def _transitions(event: Event) -> set[str]:

@@ -1,7 +1,7 @@
-"""The commands that only look. They need none of the user's code, and never make a store."""
+"""The commands that only look. They need none of the user's code, and open the store read-only."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,8 +9,7 @@ from enactor.cli import parsing
 from enactor.cli.context import Cli
 from enactor.engine.errors import BadInput
 
-if TYPE_CHECKING:
-    from enactor.engine.store import Summary
+_REPEATABLE = "Only events with this. May be repeated."
 
 
 def inbox(
@@ -22,11 +21,14 @@ def inbox(
     from enactor.cli import advice
 
     if id is not None:
-        rows = cli.database().get(id).waiting
+        run = cli.reader().get(id)
+        rows = run.waiting
+        advice.point_to_orphans(cli, run.id)
     elif _is_unused(cli):
         rows = []
     else:
-        rows = cli.database().inbox()
+        rows = cli.reader().inbox()
+        advice.point_to_orphans(cli)
     if cli.json:
         cli.emit_each(row.json() for row in rows)
         return
@@ -44,7 +46,7 @@ def list_runs(
     limit: Annotated[int | None, typer.Option(metavar="N", help="At most this many.")] = None,
 ) -> None:
     """List runs, newest first."""
-    from enactor.cli.wording import local_time, status_span
+    from enactor.cli.wording import local_time, status_span, summary_json
     from enactor.engine.log.reading import moment
     from enactor.engine.store import Status
 
@@ -53,9 +55,9 @@ def list_runs(
     if limit is not None and not 0 <= limit <= sys.maxsize:
         raise BadInput(f"--limit must be a count, from 0 up, not {limit}.")
     wanted = parsing.labels(labels)
-    runs = [] if _is_unused(cli) else cli.database().runs(status=status, labels=wanted, limit=limit)
+    runs = [] if _is_unused(cli) else cli.reader().runs(status=status, labels=wanted, limit=limit)
     if cli.json:
-        cli.emit_each(map(_summary_json, runs))
+        cli.emit_each(map(summary_json, runs))
     elif not runs:
         cli.err.line("There are no such runs." if status or wanted else "There are no runs.")
     else:
@@ -66,22 +68,19 @@ def list_runs(
                 each.net,
                 str(each.seq),
                 local_time(moment(each.updated_ms)),
+                f"{each.parent}@{each.parent_seq}" if each.parent else "",
                 " ".join(f"{name}={value}" for name, value in each.labels.items()),
             )
             for each in runs
         )
-        cli.out.table(("ID", "STATUS", "NET", "EVENTS", "UPDATED", "LABELS"), rows)
+        cli.out.table(("ID", "STATUS", "NET", "EVENTS", "UPDATED", "FORK OF", "LABELS"), rows)
 
 
-def show(
-    cli: Cli,
-    id: parsing.RunId,
-    at: Annotated[int | None, typer.Option(metavar="SEQ", help="As it was after this event.")] = None,
-) -> None:
+def show(cli: Cli, id: parsing.RunId, at: parsing.At = None) -> None:
     """Show a run: its dialog, to-dos, token use and marking, and what it waits for."""
     from enactor.cli.portrait import Portrait
 
-    portrait = Portrait(cli.database().get(id), at)
+    portrait = Portrait(cli.reader().get(id), at)
     if cli.json:
         cli.emit(portrait.json())
     else:
@@ -91,38 +90,50 @@ def show(
 def history(
     cli: Cli,
     id: parsing.RunId,
+    transitions: Annotated[list[str] | None, typer.Option("--transition", metavar="NAME", help=_REPEATABLE)] = None,
+    actors: Annotated[list[str] | None, typer.Option("--actor", metavar="NAME", help=_REPEATABLE)] = None,
+    kinds: Annotated[list[str] | None, typer.Option("--kind", metavar="KIND", help=_REPEATABLE)] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Such as 2025-03-01T09:30, or 10m ago as 10m.")
+    ] = None,
+    before: Annotated[str | None, typer.Option(metavar="TIME", help="Likewise.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="SEQ|NAME", help="Only what came after this event.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the run ends. With --json, print JSON Lines.")
+    ] = False,
     everything: Annotated[bool, typer.Option("--all", help="Standing offers too, as --json always has.")] = False,
 ) -> None:
     """List a run's events, oldest first."""
-    from enactor.cli.chronicle import event_line, without_standing_offers
+    from enactor.cli.chronicle import draw_events, without_standing_offers
+    from enactor.cli.progress import progress_on
 
-    entries = cli.database().get(id).history()
-    if cli.json:
-        cli.emit_each(entry.json() for entry in entries)
-    else:
-        width = cli.out.width if cli.out.is_terminal else None
-        for entry in entries if everything else without_standing_offers(entries):
-            cli.out.line(*event_line(entry, width))
+    start, end = parsing.time(since, "--since"), parsing.time(before, "--before")
+    run = cli.reader().get(id)
+    seq = 0 if after in (None, "0") else run.log.point(after)
+    # Events that scroll by at a terminal are their own sign of progress.
+    with progress_on(cli.err, "Reading", shown=not follow and (cli.json or not cli.out.is_terminal)) as progress:
+        entries = run.history(
+            seq,
+            transition=transitions,
+            actor=actors,
+            kind=kinds,
+            since=start,
+            before=end,
+            follow=follow,
+            progress=progress,
+        )
+        if cli.json and follow:
+            for entry in entries:
+                cli.emit(entry.json())
+        elif cli.json:
+            cli.emit_each(entry.json() for entry in entries)
+        elif not draw_events(cli.out, entries if everything or transitions else without_standing_offers(entries)):
+            cli.err.line("No event matches.")
 
 
 def _is_unused(cli: Cli) -> bool:
     """No store at the default path means that nothing has run here. At a named path it is more likely a slip."""
     return cli.named_db is None and not cli.has_store
-
-
-def _summary_json(summary: "Summary") -> dict[str, Any]:
-    from enactor.engine.log.reading import iso, moment
-
-    return {
-        "id": summary.id,
-        "status": summary.status,
-        "net": summary.net,
-        "seq": summary.seq,
-        "created": iso(moment(summary.created_ms)),
-        "updated": iso(moment(summary.updated_ms)),
-        "due": None if summary.due_ms is None else iso(moment(summary.due_ms)),
-        "labels": summary.labels,
-    }
 
 
 COMMANDS = {"inbox": inbox, "list": list_runs, "show": show, "history": history}

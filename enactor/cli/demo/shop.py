@@ -11,6 +11,7 @@ from enactor.nets.messages import Message
 
 PROMPT = "Refund the order that arrived broken."
 ANSWER = "Order 17 arrived broken. I refunded it, and the bank's record shows one payment."
+REFUSAL = "Order 17 arrived broken, but the refund was denied, so I did not make it."
 PAYMENT = "refunded order 17"
 
 EFFECTS = "effects.txt"
@@ -50,4 +51,6 @@ def clerk(folder: Path, db: Db = None) -> Agent:
 
 def _next_step(dialog: Sequence[Message]) -> Step:
     """It goes by the dialog, so it keeps its place from one process to the next."""
+    if any(result.is_error for result in dialog[-1].results):
+        return Reply(REFUSAL)
     return _SCRIPT[sum(message.role == "assistant" for message in dialog)]

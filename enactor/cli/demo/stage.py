@@ -18,6 +18,7 @@ class Stage:
     def __init__(self, screen: Screen, folder: Path, database: Database) -> None:
         self.screen, self.folder, self.database = screen, folder, database
         self.id = f"demo-{secrets.token_hex(3)}"
+        self.fork_id = f"{self.id}-denied"
         self.agent = shop.clerk(folder, database)
         self.claims: dict[str, bool] = {}
         self._narrator, self._told_seq = Narrator(screen, database), 0
@@ -28,9 +29,14 @@ class Stage:
 
     def catch_up(self) -> None:
         """Tell what the log has gained, whichever process wrote it."""
-        for entry in self.run.history(self._told_seq):
+        self._told_seq = self.tell(self.run, self._told_seq)
+
+    def tell(self, run: Run, after: int) -> int:
+        """Tell a run's events after this one, and give the last."""
+        for entry in run.history(after):
             self._narrator.tell(entry)
-            self._told_seq = entry.seq
+            after = entry.seq
+        return after
 
     def claim(self, text: str, holds: bool) -> None:
         self.claims[text] = holds

@@ -14,6 +14,7 @@ from enactor.cli.chronicle import without_standing_offers
 from enactor.cli.context import Cli
 from enactor.cli.demo import shop
 from enactor.cli.demo.stage import Disproved, Stage
+from enactor.cli.forks import draw_tree
 from enactor.database import connect
 from enactor.drivers.human.questions import present
 from enactor.engine.errors import BadInput
@@ -85,12 +86,34 @@ def count_from_the_log(stage: Stage) -> None:
     stage.claim(f"{shop.EFFECTS} has one line: {shop.PAYMENT}.", shop.payments(stage.folder) == [shop.PAYMENT])
 
 
+def fork_and_deny(stage: Stage) -> None:
+    before = list(stage.run.history())
+    approval = next(stage.run.history(kind=Kind.FIRED, transition="approve"))
+    fork = stage.agent.get(stage.id).fork(approval.seq - 1, id=stage.fork_id, by=DECIDER)
+    stage.claim("The fork asks again: it inherits no approval.", [row.kind for row in fork.waiting] == [APPROVAL])
+    fork.waiting[0].deny("A lamp is not worth it.", by=DECIDER)
+    stage.tell(fork.wait(), after=approval.seq)
+    draw_tree(stage.screen, fork)
+    is_other = (fork.status, fork.answer) == (Status.FINISHED, shop.REFUSAL) and list(stage.run.history()) == before
+    stage.claim("The fork came to another answer, and the original is as it was.", is_other)
+    stage.claim("A fork does not rewind the outside world: the one payment stands.", _paid(stage) == 1)
+
+
+def audit_both(stage: Stage) -> None:
+    audits = [stage.database.get(id).audit() for id in (stage.id, stage.fork_id)]
+    rows = ((each.id, str(each.events), "sound" if each.ok else "NOT SOUND", each.head[:16]) for each in audits)
+    stage.screen.table(("RUN", "EVENTS", "LOG", "HEAD"), rows)
+    stage.claim("Both logs pass the audit: each hash holds, and each firing took tokens that were there.", all(audits))
+
+
 CHAPTERS: dict[str, Callable[[Stage], None]] = {
     "The agent works until it wants to do something risky": stop_at_the_gate,
     "The call is approved. A second process runs it, and is killed in mid-command": kill_mid_command,
     "The run is resumed from its log": resume_in_doubt,
     "The bank did pay, so the demo supplies the result, and the agent goes on": resolve_and_finish,
     "Nothing ran twice": count_from_the_log,
+    "What if the call had been denied? The run is forked just before the approval": fork_and_deny,
+    "Both branches are audited": audit_both,
 }
 
 
@@ -122,6 +145,7 @@ def _conclude(cli: Cli, stage: Stage) -> None:
             {
                 "ok": all(stage.claims.values()),
                 "id": stage.id,
+                "fork": stage.fork_id,
                 "model": stage.agent.model.name,
                 "status": stage.run.status,
                 "answer": stage.run.answer,

@@ -1,0 +1,70 @@
+"""The commands that name points, fork at them, and show the forks. They run nothing."""
+
+from typing import Annotated
+
+import typer
+
+from enactor.cli import parsing
+from enactor.cli.context import Cli
+
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who does this, for the log. By default your login name.")]
+
+
+def snapshot(
+    cli: Cli,
+    id: parsing.RunId,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Any text that is not a number.")],
+    at: parsing.At = None,
+    by: By = None,
+) -> None:
+    """Name a point in a run, to look at or fork from later."""
+    run = cli.database().get(id)
+    seq = run.snapshot(name, at=at, by=by)
+    if cli.json:
+        cli.emit({"id": run.id, "name": name, "seq": seq})
+    else:
+        cli.out.line(f"Event {seq} of {run.id} is now {name!r}.")
+        cli.err.line("Fork there with: ", (cli.command_line("fork", run.id, "--at", name), "cyan"))
+
+
+def fork(
+    cli: Cli,
+    id: parsing.RunId,
+    at: parsing.At = None,
+    new_id: Annotated[str | None, typer.Option("--id", metavar="NEW", help="Name the fork.")] = None,
+    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Give an agent this message there.")] = None,
+    marking: Annotated[
+        str | None, typer.Option(metavar="JSON", help='Replace the tokens of these places: {"place": [token]}.')
+    ] = None,
+    by: By = None,
+) -> None:
+    """Make a new run that shares this one's past up to a point, and print its id.
+
+    It copies nothing, and it does not rewind the outside world.
+    """
+    from enactor.cli.forks import explain_fork
+
+    places = None if marking is None else parsing.json_object(marking, "--marking", '{"place": [token]}')
+    branch = cli.database().get(id).fork(at, id=new_id, message=message, marking=places, by=by)
+    if not cli.json:
+        cli.out.line(branch.id)
+    explain_fork(cli, branch)
+    if cli.json:
+        summary, waiting = branch.summary, [each.json() for each in branch.waiting]
+        parentage = {"parent": summary.parent, "parent_seq": summary.parent_seq}
+        cli.emit({"id": branch.id, **parentage, "status": summary.status, "waiting": waiting})
+
+
+def tree(cli: Cli, id: parsing.RunId) -> None:
+    """Show the forks that a run is related to, from their first ancestor down."""
+    from enactor.cli.forks import draw_tree
+    from enactor.cli.wording import summary_json
+
+    run = cli.reader().get(id)
+    if cli.json:
+        cli.emit_each({**summary_json(branch.summary), "depth": depth} for depth, branch in run.tree().walk())
+    else:
+        draw_tree(cli.out, run)
+
+
+COMMANDS = {"snapshot": snapshot, "fork": fork, "tree": tree}

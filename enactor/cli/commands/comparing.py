@@ -1,0 +1,102 @@
+"""The commands that put questions to a history: what differs, what led to this, and whether it still comes out so."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from enactor.cli import parsing
+from enactor.cli.context import Cli, Exit
+from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from enactor.database import Database
+    from enactor.run import Run
+
+
+def diff(
+    cli: Cli,
+    a: Annotated[str, typer.Argument(metavar="A[@SEQ]", help="A run, now or at an event or a named snapshot.")],
+    b: Annotated[str | None, typer.Argument(metavar="[B[@SEQ]]", help="Another. @SEQ alone means in A.")] = None,
+) -> None:
+    """Compare two points or two branches.
+
+    With one point, compare it with its run as that is now. With one fork, compare its parent with it.
+    """
+    from enactor.cli.findings import draw_diff
+
+    database = cli.reader()
+    run, at = _run_and_point(database, a)
+    if b is not None:
+        other, other_at = _run_and_point(database, b, run)
+        found = run.at(at).diff(other.at(other_at))
+    elif at is not None:
+        found = run.at(at).diff(run.at())
+    elif parent := run.summary.parent:
+        found = database.get(parent).diff(run)
+    else:
+        raise BadInput(f"Run {run.id!r} is not a fork, so say what to compare: a point, as in {run.id}@1, or two runs.")
+    if cli.json:
+        cli.emit(found.json())
+    else:
+        draw_diff(cli.out, found)
+
+
+def lineage(
+    cli: Cli,
+    id: parsing.RunId,
+    subject: Annotated[
+        str, typer.Argument(metavar="TOKEN|PLACE", help="A token's id, such as 12.0, or a place, for its last token.")
+    ],
+    at: parsing.At = None,
+) -> None:
+    """Show the firings, approvals and model replies that led to a token."""
+    from enactor.cli.findings import draw_lineage
+
+    found = cli.reader().get(id).at(at).lineage(subject)
+    if cli.json:
+        cli.emit(found.json())
+    else:
+        draw_lineage(cli.out, found)
+
+
+def replay(
+    cli: Cli,
+    id: parsing.RunId,
+    app: Annotated[
+        str | None,
+        typer.Option("--app", metavar="MODULE:ATTRIBUTE", help="Your Net or Agent. An agent's run needs none."),
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="SEQ|NAME", help="Stop after this event.")] = None,
+) -> Exit:
+    """Run today's net code over a recorded run, and report the first firing that comes out differently.
+
+    No model or tool is called, and nothing is written.
+    """
+    from enactor.cli.findings import draw_replay
+    from enactor.cli.loading import load
+    from enactor.cli.progress import progress_on
+    from enactor.run import Run
+
+    code = None if app is None else load(app)
+    cli.app_db = None if code is None else code._db
+    database = cli.reader()
+    run = Run(database, database.get(id).id, None if code is None else code._own_program())
+    with progress_on(cli.err, "Replaying") as progress:
+        found = run.replay(until, progress=progress)
+    if cli.json:
+        cli.emit(found.json())
+    else:
+        draw_replay(cli.out, found)
+    return Exit.DONE if found.ok else Exit.FAILED
+
+
+def _run_and_point(database: "Database", text: str, default: "Run | None" = None) -> tuple["Run", str | None]:
+    """Ids and names may hold an @ themselves, so the longest id that exists wins."""
+    for cut in reversed([index for index, char in enumerate(f"{text}@") if char == "@"]):
+        if run := database.find(text[:cut]):
+            return run, text[cut + 1 :] if cut < len(text) else None
+    prefix, has_point, point = text.partition("@")
+    return default if default and has_point and not prefix else database.get(prefix), point if has_point else None
+
+
+COMMANDS = {"diff": diff, "lineage": lineage, "replay": replay}

@@ -1,0 +1,53 @@
+"""Recorded runs as regression tests. This works with any test runner."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from enactor.agent import Agent
+from enactor.database import Database, connect
+from enactor.engine.errors import BadInput
+from enactor.engine.history.replay import replay
+from enactor.engine.history.verdicts import Replay
+from enactor.net import Net
+from enactor.storage.database import MEMORY
+
+Source = Database | str | os.PathLike[str]
+
+
+def assert_replays(code: Agent | Net, source: Source, id: str | None = None) -> list[Replay]:
+    """Raise AssertionError, with the first difference, unless today's code gives what was recorded.
+
+    `source` is a store, which is only read, or an exported `.jsonl` file. Without `id`, every run in it on a net
+    of this name is replayed, and it is an error if there is none. No model, tool or driver is called.
+    """
+    __tracebackhide__ = True  # pytest then points at the caller's line.
+    if not isinstance(code, Agent | Net):
+        raise BadInput(f"assert_replays takes an Agent or a Net first, not {code!r:.80}.")
+    net = code._own_program().net
+    with _opened(source) as database:
+        ids = _runs_of(net.name, database) if id is None else [id]
+        replays = [replay(database.get(each).log, net) for each in ids]
+    if failures := [str(each) for each in replays if not each.ok]:
+        raise AssertionError("\n\n".join(failures))
+    return replays
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Database]:
+    if isinstance(source, Database) or Path(source).suffix.lower() != ".jsonl":
+        yield connect(source, read_only=True)
+        return
+    with closing(connect(MEMORY)) as database:
+        database.import_(source)
+        yield database
+
+
+def _runs_of(net: str, database: Database) -> list[str]:
+    """Oldest first. A child counts only if no parent does, since a sub-agent's net has the name of any agent's."""
+    runs = database.runs()[::-1]
+    if not (ids := [each.id for each in runs if each.net == net]):
+        others = ", ".join(sorted({repr(each.net) for each in runs})) or "none"
+        raise BadInput(f"There is no run of net {net!r} to replay. The nets of the runs there: {others}.")
+    return [each for each in ids if "/" not in each] or ids
