@@ -15,6 +15,8 @@ from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
+from enactor.engine.analysis.properties import Property
+from enactor.engine.analysis.report import Report
 from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.history.migrating import Migration, Route
@@ -25,6 +27,7 @@ from enactor.nets import memory
 from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
+from enactor.nets.properties import check_agent
 from enactor.nets.steering import SLOTS
 from enactor.run import Prompt, Run, answer_in, user_message
 from enactor.runnable import Runnable
@@ -167,6 +170,10 @@ class Agent(Runnable):
             return self.child(task)
 
         return tool(delegate, name=name, description=description, risky=risky, idempotent=True)
+
+    def check(self, *properties: Property) -> Report:
+        """Check this agent's net for what agents promise, and for any more properties, whatever the model replies."""
+        return check_agent(self._program.net, properties, waived=self._settings["agent"]["allow_risky"])
 
     def mermaid(self) -> str:
         return drawing.mermaid(structure_of(self._program.net).data)

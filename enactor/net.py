@@ -5,11 +5,16 @@ from typing import Any, TypeVar
 
 from enactor.database import Db
 from enactor.engine import drawing, net
+from enactor.engine.analysis.checking import Mode, Options, check
+from enactor.engine.analysis.domains import Samples
+from enactor.engine.analysis.properties import Property
+from enactor.engine.analysis.report import Report
+from enactor.engine.analysis.search import Progress
 from enactor.engine.driver import Child, Driver, Policy, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.log.work import Safety
 from enactor.engine.marking import Marking
-from enactor.engine.places import Tokens
+from enactor.engine.places import Place, Tokens
 from enactor.engine.runtime.functions import FunctionDriver
 from enactor.engine.structure import structure_of
 from enactor.naming import checked_labels
@@ -34,6 +39,8 @@ class Net(net.Net, Runnable):
         net.Net.__init__(self, name, version=version, max_automatic_firings=max_automatic_firings)
         Runnable.__init__(self, db)
         self._drivers: dict[str, Driver] = {}
+        self.claims: list[Property] = []
+        """Properties that every check of this net includes, at the command line too."""
 
     def driver(
         self,
@@ -144,6 +151,31 @@ class Net(net.Net, Runnable):
         `result` turns the child's final marking into what the driver would have returned.
         """
         return Child(self._program(drivers), _start(tokens, constants, None), result)
+
+    def check(
+        self,
+        *properties: Property,
+        tokens: Tokens | None = None,
+        constants: Mapping[str, Any] | None = None,
+        samples: Samples | None = None,
+        reduce: Mapping[Place[Any] | str, Callable[[Any], Any]] | None = None,
+        mode: Mode = "auto",
+        defaults: bool = True,
+        max_states: int | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Explore all that a run with this input could do. `net.check(...).require()` is a whole test.
+
+        Args:
+            properties: Claims such as `at_most(1, place)`, beside those in `claims` and the default ones.
+            samples: Values to try for the free variables whose types are not finite, by `variable` or
+                `transition.variable`. Without them such a net is checked by its structure alone.
+            reduce: For a place, a function that maps its tokens onto fewer values, to keep the space finite.
+            defaults: Also claim no deadlock, dead transition, unbounded place or failing body, and that it can finish.
+        """
+        start = _start(tokens, constants, None)
+        options = Options(start, mode, samples or {}, reduce or {}, defaults, None, max_states, progress)
+        return check(self, [*self.claims, *properties], options)
 
     def mermaid(self) -> str:
         return drawing.mermaid(structure_of(self).data)

@@ -29,9 +29,9 @@ class Agenda:
     def __init__(self, net: Net, constants: Mapping[str, Value], tokens: Iterable[Token] = ()) -> None:
         self.net, self.constants = net, constants
         self.marking = Marking(net.places)
-        self._reserved: set[str] = set()
+        self.reserved: set[str] = set()
         self._matchers: dict[str, Matcher] = {
-            name: (Urgent if transition.urgent else Listing)(transition, constants, self._reserved)
+            name: (Urgent if transition.urgent else Listing)(transition, constants, self.reserved)
             for name, transition in net.transitions.items()
         }
         self._arcs_from: dict[str, list[tuple[Matcher, Index]]] = {name: [] for name in net.places}
@@ -57,7 +57,7 @@ class Agenda:
         """Change the marking. This runs none of the net's code, so it cannot fail half-way."""
         for token in taken:
             self.marking.remove(token)
-            self._reserved.discard(token.id)
+            self.reserved.discard(token.id)
             self._unindexed.pop(token.id, None)
             for matcher, index in self._arcs_from[token.place]:
                 if matcher.remove(index, token):
@@ -69,14 +69,14 @@ class Agenda:
     def reserve(self, token_ids: Iterable[str], reserved: bool = True) -> None:
         """Keep tokens from being taken by anything else, or free them. They stay in the marking."""
         for token_id in token_ids:
-            if (token := self.marking.tokens.get(token_id)) and reserved != (token_id in self._reserved):
-                self._reserved ^= {token_id}
+            if (token := self.marking.tokens.get(token_id)) and reserved != (token_id in self.reserved):
+                self.reserved ^= {token_id}
                 for matcher, index in self._arcs_from[token.place]:
                     if index.contested and matcher.disturb(index, token):
                         self._stirred[matcher] = None
 
     def is_reserved(self, binding: Binding) -> bool:
-        return any(token.id in self._reserved for token in binding.taken)
+        return any(token.id in self.reserved for token in binding.taken)
 
     def allows(self, binding: Binding) -> bool:
         """Whether a binding that was enabled still is, reservations aside."""

@@ -148,6 +148,8 @@ class Net(Fragment):
         self.constants: dict[str, Constant[Any]] = {}
         self.transitions: dict[str, Transition] = {}
         self.endings: list[Ending] = []
+        self.final_markings: list[dict[str, int]] = []
+        """Where an imported net is meant to stop, as token counts by place. Only `check` looks at them."""
         self._faults: list[str] = []
         self._gathering = self._sealed = False
 

@@ -1,0 +1,172 @@
+"""Checking a net: choosing how to explore it, and taking for each property the best verdict that can be had."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from enactor.engine.analysis import health
+from enactor.engine.analysis.domains import Domains, Samples
+from enactor.engine.analysis.ends import Ends
+from enactor.engine.analysis.exact import Exact
+from enactor.engine.analysis.findings import Evidence, Finding, Verdict
+from enactor.engine.analysis.plain import Plain, is_plain
+from enactor.engine.analysis.properties import Property, can_finish
+from enactor.engine.analysis.report import Report
+from enactor.engine.analysis.rules import Rules
+from enactor.engine.analysis.search import Progress, Space
+from enactor.engine.analysis.structural import Structural
+from enactor.engine.analysis.system import System
+from enactor.engine.driver import Start
+from enactor.engine.errors import BadInput
+from enactor.engine.firing import bind_constants, initial_marking
+from enactor.engine.net import Net
+from enactor.engine.places import Place
+
+Mode = Literal["auto", "exact", "structural"]
+
+MAX_PLAIN_STATES, MAX_COLOURED_STATES = 2_000_000, 200_000
+SECOND_OPINION_STATES = 2_000
+
+
+@dataclass(frozen=True)
+class Options:
+    start: Start = field(default_factory=Start)
+    mode: Mode = "auto"
+    samples: Samples = field(default_factory=dict)
+    reduce: Mapping[Place[Any] | str, Any] = field(default_factory=dict)
+    defaults: bool = True
+    """Whether the properties that every net should have are claimed too."""
+    reserving: Collection[str] | None = None
+    """The roles whose drivers may reserve tokens, if not all."""
+    max_states: int | None = None
+    progress: Progress | None = None
+    bounds: str | None = None
+    """What the samples and reductions come to, in words."""
+
+
+def check(net: Net, properties: Sequence[Property] = (), options: Options | None = None) -> Report:
+    return _Check(net.seal(), properties, options or Options()).report()
+
+
+class _Check:
+    def __init__(self, net: Net, properties: Sequence[Property], options: Options) -> None:
+        if options.mode not in get_args(Mode):
+            raise BadInput(f"The mode is one of {', '.join(get_args(Mode))}, not {options.mode!r}.")
+        if options.max_states is not None and options.max_states < 1:
+            raise BadInput("max_states must be 1 or more.")
+        for each in properties:
+            if not isinstance(each, Property):
+                raise BadInput(f"{each!r:.80} is not a property, such as at_most(1, place). Give tokens as tokens=.")
+            each.require_known(net)
+        self._net, self._properties, self._options = net, properties, options
+        self._marking = initial_marking(net, options.start.tokens)
+        self._rules, self._ends = Rules(net, self._marking), Ends(net, self._marking)
+        roles = {each.role for each in net.transitions.values() if each.role}
+        self._reserving = roles if options.reserving is None else options.reserving
+        system = self._exact_system() or self._structural_system()
+        if options.bounds and system.bounds:
+            system.bounds = [options.bounds]
+        most = MAX_PLAIN_STATES if isinstance(system, Plain) else MAX_COLOURED_STATES
+        self._evidence = self._explore(system, options.max_states or most)
+        self._second_opinion: Evidence | None = None
+
+    def report(self) -> Report:
+        evidence, net, options = self._evidence, self._net, self._options
+        report = Report(
+            net.name,
+            "structural" if evidence.is_structural else "exact",
+            len(net.places),
+            len(net.transitions),
+            [],
+            self._rules,
+        )
+        stuck, bounded, live = map(self._judge, (health.NoDeadlock(), health.Bounded(), health.NoDeadTransition()))
+        general = [stuck, bounded, live]
+        if isinstance(evidence.system, Exact):
+            general.append(health.NoFault().examine(evidence))
+        if self._ends.sink:
+            completes, cleanly = self._judge(health.CanComplete()), self._judge(health.CompletesProperly())
+            general += [completes, cleanly]
+            _assess_soundness(report, completes, cleanly, live, bounded)
+        if self._ends.exist and (net.endings or net.final_markings or not self._ends.sink) and options.defaults:
+            general.append(self._judge(can_finish()))
+        report.findings = [*map(self._judge, self._properties), *(general if options.defaults else ())]
+        report.limit, report.bounded = evidence.space.limit, bounded.holds
+        if report.bounded is not False:
+            report.deadlock_other_than_final = None if stuck.holds is None else not stuck.holds
+            _add_figures(report, evidence)
+        return report
+
+    def _judge(self, claim: Property) -> Finding:
+        finding, mode = claim.examine(self._evidence), self._options.mode
+        if finding.is_settled or mode == "exact":
+            return finding
+        if proof := claim.proof(self._rules):
+            return Finding(claim.claim, Verdict.PROVED, proof)
+        if not self._evidence.is_structural and not isinstance(self._evidence.system, Plain):
+            self._second_opinion = self._second_opinion or self._explore(
+                self._structural_system(), SECOND_OPINION_STATES
+            )
+            if (second := claim.examine(self._second_opinion)).is_settled:
+                return second
+        return finding
+
+    def _exact_system(self) -> System | None:
+        net, options = self._net, self._options
+        domains = Domains(net, options.samples)
+        reductions = {getattr(place, "name", str(place)): reduce for place, reduce in options.reduce.items()}
+        if unknown := reductions.keys() - net.places.keys():
+            raise BadInput(f"Net {net.name!r} has no place {min(unknown)!r} to reduce.")
+        if domains.missing and (options.mode == "exact" or options.samples):
+            raise BadInput(
+                f"An exact check needs samples for {', '.join(domains.missing)}, whose types are not finite."
+            )
+        unset = [
+            name for name, each in net.constants.items() if not each.default and name not in options.start.constants
+        ]
+        if (
+            options.mode == "structural"
+            or domains.missing
+            or (unset and options.mode == "auto" and not options.samples)
+        ):
+            return None
+        if is_plain(net, self._reserving):
+            return Plain(net, self._marking)
+        return Exact(
+            net, self._marking, bind_constants(net, options.start.constants), domains, reductions, self._reserving
+        )
+
+    def _structural_system(self) -> System:
+        caps: dict[str, int] = {}
+        for place, cap in (item for each in self._properties for item in each.caps.items()):
+            caps[place] = max(cap, caps.get(place, 0))
+        return Structural(self._rules, self._reserving, caps)
+
+    def _explore(self, system: System, max_states: int) -> Evidence:
+        return Evidence(Space(system, max_states, self._options.progress), self._ends, self._options.start)
+
+
+def _assess_soundness(report: Report, completes: Finding, cleanly: Finding, live: Finding, bounded: Finding) -> None:
+    parts = {"no_option_to_complete": completes, "improper_completion": cleanly, "dead_transitions": live}
+    if bounded.holds is False:
+        parts = {"unbounded": bounded}
+    report.unsound_because = [name for name, finding in parts.items() if finding.holds is False]
+    if report.unsound_because or all(finding.verdict is Verdict.PROVED for finding in parts.values()):
+        report.sound = not report.unsound_because
+
+
+def _add_figures(report: Report, evidence: Evidence) -> None:
+    space = evidence.space
+    can_stop = bool(evidence.stops or space.ended)
+    if not evidence.is_structural and (can_stop or not space.limit):
+        report.deadlock = can_stop
+    if space.limit:
+        return
+    report.states, report.edges, report.dead_transitions = (
+        len(space.states),
+        len(space.targets),
+        health.dead_transitions(evidence),
+    )
+    if report.bounded:
+        report.max_tokens_per_marking = space.most_tokens
+        report.place_bounds = dict(zip(evidence.system.numbers, space.highest_counts(), strict=True))

@@ -1,0 +1,69 @@
+"""Where a net is meant to stop, so that stopping anywhere else can be called a deadlock."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from enactor.engine.arcs import ArcKind
+from enactor.engine.firing import Produced
+from enactor.engine.net import Net
+
+
+class Ends:
+    """A net's own end conditions count if it has any; or else its final markings; or else its workflow's sink.
+
+    Failing all those, it may stop when its tokens are in places that nothing takes from, apart from
+    those it only reads, and resources that have come back as they were at first.
+    """
+
+    def __init__(self, net: Net, marking: Produced) -> None:
+        self._net, self._initial = net, Counter(place for place, _ in marking)
+        arcs = [(each.name, arc) for each in net.transitions.values() for arc in each.inputs.values()]
+        self._taken = {arc.place.name for _, arc in arcs if arc.consumes}
+        flows = [(arc.place.name, name) for name, arc in arcs if arc.kind is not ArcKind.INHIBIT]
+        put = [
+            (each.name, place.name) for each in net.transitions.values() for out in each.outputs for place in out.places
+        ]
+        self._filled = {place for _, place in put}
+        self.sink = self._workflow_sink([*flows, *put])
+        """Of a workflow net with one token, in its source."""
+        finals = net.final_markings or ([{self.sink: 1}] if self.sink else [])
+        self._finals = [self.vector(each) for each in finals]
+
+    @property
+    def exist(self) -> bool:
+        """Whether it is meant to stop at all."""
+        return bool(self._net.endings or self._finals or self._filled - self._taken)
+
+    def vector(self, counts: Mapping[str, int]) -> list[int]:
+        return [counts.get(place, 0) for place in self._net.places]
+
+    def is_proper(self, counts: Sequence[int]) -> bool:
+        """Whether it may stop here, although no end condition holds."""
+        if self._net.endings or self._finals:
+            return not self._net.endings and list(counts) in self._finals
+        left = {place: count for place, count in zip(self._net.places, counts, strict=True) if count}
+        waiting = [place for place in left if place in self._taken]
+        has_output = any(place in self._filled and place not in self._taken for place in left)
+        returned = all(place in self._filled and left[place] == self._initial[place] for place in waiting)
+        return not waiting or (has_output and returned)
+
+    def _workflow_sink(self, arcs: list[tuple[str, str]]) -> str | None:
+        """One source, one sink, and every node on a path between them."""
+        places, nodes = self._net.places.keys(), {*self._net.places, *self._net.transitions}
+        sources, sinks = places - {to for _, to in arcs}, places - {start for start, _ in arcs}
+        if len(sources) != 1 or len(sinks) != 1 or self._initial != dict.fromkeys(sources, 1):
+            return None
+        connected = _reached(sources, arcs) == _reached(sinks, [(to, start) for start, to in arcs]) == nodes
+        return sinks.pop() if connected else None
+
+
+def _reached(starts: Iterable[str], arcs: list[tuple[str, str]]) -> set[str]:
+    onward: dict[str, list[str]] = {}
+    for start, to in arcs:
+        onward.setdefault(start, []).append(to)
+    reached, pending = set(), list(starts)
+    while pending:
+        if (node := pending.pop()) not in reached:
+            reached.add(node)
+            pending += onward.get(node, ())
+    return reached

@@ -1,0 +1,103 @@
+"""Place/transition nets, whose tokens are all alike.
+
+A marking is one integer, with a field of 32 bits for each place. With the top bit of every field set, one
+subtraction compares all places at once: a field that holds too little borrows from its own top bit.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from enactor.engine.analysis.system import State, Step, System, contests, level
+from enactor.engine.arcs import ArcKind, Input
+from enactor.engine.errors import FiringError
+from enactor.engine.firing import Produced, fire
+from enactor.engine.marking import Binding, Token
+from enactor.engine.net import Net
+from enactor.engine.transitions import Transition
+
+_FIELD_BITS = 32
+_FIELD_MASK = 2**_FIELD_BITS - 1
+MAX_WEIGHT = 100_000
+
+
+def is_plain(net: Net, reserving: Collection[str]) -> bool:
+    return (
+        all(place.colour.annotation in (None, type(None)) for place in net.places.values())
+        and all(map(_only_counts, net.transitions.values()))
+        and not contests(net, reserving)
+    )
+
+
+class Plain(System):
+    def __init__(self, net: Net, marking: Produced) -> None:
+        self.net, self.is_abstract, self.bounds, self.faults = net, False, [], {}
+        self.numbers = {name: number for number, name in enumerate(net.places)}
+        self._bytes = len(net.places) * _FIELD_BITS // 8
+        self._tops = self._pack(dict.fromkeys(net.places, 2 ** (_FIELD_BITS - 1)))
+        self.initial = self._pack(Counter(place for place, _ in marking))
+        ranked = sorted(net.transitions.values(), key=level, reverse=True)
+        self._levels = [list(map(self._rule, same)) for _, same in groupby(ranked, level)]
+
+    def successors(self, state: int) -> list[tuple[Step, State]]:
+        tops = self._tops
+        topped = state | tops
+        for rules in self._levels:
+            if found := [
+                (step, state + change)
+                for needed, inhibiting, change, step in rules
+                if (topped - needed) & tops == tops and not state & inhibiting
+            ]:
+                return found
+        return []
+
+    def counts(self, state: int) -> Sequence[int]:
+        counts = memoryview(state.to_bytes(self._bytes, sys.byteorder)).cast("I")
+        return counts if sys.byteorder == "little" else counts[::-1]
+
+    def values(self, state: int, place: int) -> tuple[Any, ...]:
+        return (None,) * self.counts(state)[place]
+
+    def covers(self, state: int, earlier: int) -> bool:
+        return ((state | self._tops) - earlier) & self._tops == self._tops
+
+    def _rule(self, transition: Transition) -> tuple[int, int, int, Step]:
+        needed, taken, inhibiting = Counter[str](), Counter[str](), {}
+        for arc in transition.inputs.values():
+            if arc.kind is ArcKind.INHIBIT:
+                inhibiting[arc.place.name] = _FIELD_MASK
+            needed[arc.place.name] += _weight(arc)
+            taken[arc.place.name] += _weight(arc) * arc.consumes
+        put = {output.places[0].name: output.least for output in transition.outputs}
+        return self._pack(needed), self._pack(inhibiting), self._pack(put) - self._pack(taken), Step(transition)
+
+    def _pack(self, counts: Mapping[str, int]) -> int:
+        return sum(count << _FIELD_BITS * self.numbers[place] for place, count in counts.items())
+
+
+def _weight(arc: Input) -> int:
+    return arc.count if isinstance(arc.count, int) else int(arc.single)
+
+
+def _only_counts(transition: Transition) -> bool:
+    arcs, outputs = transition.inputs, transition.outputs
+    if transition.guard or transition.free or transition.constants:
+        return False
+    if any(arc.selective or arc.key or not (arc.required or arc.kind is ArcKind.INHIBIT) for arc in arcs.values()):
+        return False
+    if any(len(each.places) > 1 or each.least != each.most or each.least > MAX_WEIGHT for each in outputs):
+        return False
+    if any(_weight(arc) > MAX_WEIGHT for arc in arcs.values()):
+        return False
+    # Its body sees the same every time, so one call shows that it keeps its declaration.
+    tokens = {
+        name: (Token(0, 0, arc.place.name, arc.place.colour.write(None, name), 0),) * _weight(arc)
+        for name, arc in arcs.items()
+    }
+    try:
+        fire(Binding.of(transition, tokens, {}), {})
+    except FiringError:
+        return False
+    return True

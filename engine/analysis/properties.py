@@ -1,0 +1,250 @@
+"""What a user can claim of a net. Places and transitions are given as themselves or by name."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
+from typing import Any, Self
+
+from enactor.engine.analysis.findings import Evidence, Finding
+from enactor.engine.analysis.rules import Rules
+from enactor.engine.analysis.search import holds
+from enactor.engine.analysis.system import Step
+from enactor.engine.errors import BadInput
+from enactor.engine.marking import Marking
+from enactor.engine.net import Ending, Net
+from enactor.engine.places import Place
+
+PlaceName = Place[Any] | str
+Condition = PlaceName | Callable[[Marking], object]
+TransitionNames = str | Callable[..., Any] | Sequence[str | Callable[..., Any]]
+
+
+class Property(ABC):
+    claim: str
+    places: Sequence[str] = ()
+    transitions: Collection[str] = ()
+
+    def named(self, claim: str) -> Self:
+        """The same property, as the report should word it."""
+        renamed = copy(self)
+        renamed.claim = claim
+        return renamed
+
+    def require_known(self, net: Net) -> None:
+        for noun, names, known in (
+            ("place", self.places, net.places),
+            ("transition", self.transitions, net.transitions),
+        ):
+            if unknown := [name for name in names if name not in known]:
+                raise BadInput(f"Net {net.name!r} has no {noun} {unknown[0]!r}. It has {', '.join(known)}.")
+
+    @property
+    def caps(self) -> Mapping[str, int]:
+        """How far the structural check must count, in which places."""
+        return {}
+
+    def proof(self, rules: Rules) -> str | None:
+        """An argument from the arcs alone, if there is one."""
+        return None
+
+    @abstractmethod
+    def examine(self, evidence: Evidence) -> Finding: ...
+
+
+class _OnMarkings(Property):
+    def __init__(self, conditions: Sequence[Condition]) -> None:
+        self.places = _places(each for each in conditions if isinstance(each, Place | str))
+        self._tests = [each for each in conditions if not isinstance(each, Place | str)]
+        self._wording = " and ".join([*self.places, *(getattr(each, "__name__", "a test") for each in self._tests)])
+
+    def _where(self, evidence: Evidence) -> Iterable[int]:
+        """The states in which the conditions may all hold."""
+        marked, tests = tuple(evidence.net.places[name] for name in self.places), self._tests
+        condition = Ending(marked, (), (lambda marking: all(test(marking) for test in tests)) if tests else None)
+        states = enumerate(evidence.space.states)
+        return (number for number, state in states if holds(condition, evidence.system, state) is not False)
+
+
+class never(_OnMarkings):
+    """No reachable marking has all these places marked and all these predicates true."""
+
+    def __init__(self, condition: Condition, *more: Condition) -> None:
+        super().__init__([condition, *more])
+        self.claim = f"never {self._wording}"
+
+    def proof(self, rules: Rules) -> str | None:
+        return _fenced(rules, self.places, len({*self.places}) - 1) if self.places else None
+
+    def examine(self, evidence: Evidence) -> Finding:
+        return evidence.first(self.claim, self._where(evidence), "it can reach")
+
+
+class can_finish(_OnMarkings):
+    """From every reachable marking it can still get to an end or, if conditions are given, to where they hold."""
+
+    def __init__(self, *conditions: Condition) -> None:
+        super().__init__(conditions)
+        self.claim = f"it can always get to {self._wording}" if conditions else "it can always finish"
+
+    def examine(self, evidence: Evidence) -> Finding:
+        space = evidence.space
+        goals = self._where(evidence) if self._wording else [*space.ended, *filter(evidence.is_proper, evidence.stops)]
+        return cannot_reach(self.claim, evidence, goals)
+
+
+def cannot_reach(claim: str, evidence: Evidence, goals: Iterable[int]) -> Finding:
+    space = evidence.space
+    # Where the search stopped short, a state that was not explored may lead anywhere.
+    reaches = space.reaching([*goals, *range(len(space.explored), len(space.states))])
+    return evidence.first(claim, (each for each in space.explored if not reaches[each]), "not from", needs_all=True)
+
+
+class at_most(Property):
+    """These places never hold more than so many tokens between them."""
+
+    def __init__(self, count: int, place: PlaceName, *more: PlaceName) -> None:
+        if not isinstance(count, int) or count < 0:
+            raise BadInput(f"The number of tokens comes first, and is 0 or more, not {count!r}.")
+        self.places, self._count = _places([place, *more]), count
+        self.claim = f"at most {count} in {' and '.join(self.places)}"
+
+    @property
+    def caps(self) -> Mapping[str, int]:
+        return dict.fromkeys(self.places, self._count)
+
+    def proof(self, rules: Rules) -> str | None:
+        return _fenced(rules, self.places, self._count)
+
+    def examine(self, evidence: Evidence) -> Finding:
+        system = evidence.system
+        numbers = [system.numbers[name] for name in self.places]
+        totals = (sum(map(system.counts(state).__getitem__, numbers)) for state in evidence.space.states)
+        return evidence.first(
+            self.claim, (state for state, total in enumerate(totals) if self._is_bad(total)), "it can reach"
+        )
+
+    def _is_bad(self, total: int) -> bool:
+        return total > self._count
+
+
+class always(at_most):
+    """These places always hold exactly so many tokens between them."""
+
+    def __init__(self, count: int, place: PlaceName, *more: PlaceName) -> None:
+        super().__init__(count, place, *more)
+        self.claim = f"always exactly {count} in {' and '.join(self.places)}"
+
+    def proof(self, rules: Rules) -> str | None:
+        cells = rules.cells_of(self.places)
+        is_kept = rules.tokens_in(cells) == self._count and all(rule.gain(cells) == (0, 0) for rule in rules.rules)
+        return "every firing puts back as many tokens there as it takes" if is_kept else None
+
+    def _is_bad(self, total: int) -> bool:
+        return total != self._count
+
+
+class ends_empty(Property):
+    """It never ends with a token in these places."""
+
+    def __init__(self, place: PlaceName, *more: PlaceName) -> None:
+        self.places = _places([place, *more])
+        self.claim = f"it ends with nothing in {' or '.join(self.places)}"
+
+    def examine(self, evidence: Evidence) -> Finding:
+        space, system = evidence.space, evidence.system
+        left = (
+            state
+            for state in sorted([*space.ended, *evidence.stops])
+            if any(system.counts(space.states[state])[system.numbers[name]] for name in self.places)
+        )
+        return evidence.first(self.claim, left, "it can end at")
+
+
+class only_after(Property):
+    """Each firing of `later` uses up an earlier firing of `earlier`. Either may be several transitions."""
+
+    def __init__(self, later: TransitionNames, earlier: TransitionNames) -> None:
+        self._later, self._earlier = _transitions(later), _transitions(earlier)
+        self.transitions = [*self._later, *self._earlier]
+        self.claim = f"{' or '.join(self._later)} only after {' or '.join(self._earlier)}, once for each"
+        if {*self._later} & {*self._earlier}:
+            raise BadInput("A transition cannot be both the later one and the earlier.")
+
+    def proof(self, rules: Rules) -> str | None:
+        fence = rules.fence(frozenset(), lambda transition: self._credit(transition.name), 0)
+        return None if fence is None else f"each needs a token in {_named(rules, fence)}, where one comes only that way"
+
+    def examine(self, evidence: Evidence) -> Finding:
+        """Breadth first again, since a state must be looked at anew when it is reached with less credit."""
+        space, least = evidence.space, {0: 0}
+        pending: deque[tuple[int, int, Any]] = deque([(0, 0, None)])
+        while pending:
+            state, credit, past = pending.popleft()
+            for step, target in space.edges(state) if state in space.explored else ():
+                left = credit + (self._credit(step.transition.name) if step.action == "fire" else 0)
+                if left < 0:
+                    return evidence.found(
+                        self.claim, f"{step.transition.name} can fire without one", _unrolled((step, past))
+                    )
+                if left < least.get(target, left + 1):
+                    least[target] = left
+                    pending.append((target, left, (step, past)))
+        return evidence.nothing_found(self.claim)
+
+    def _credit(self, transition: str) -> int:
+        return (transition in self._earlier) - (transition in self._later)
+
+
+class never_fires(Property):
+    """These transitions never fire or, given a variant, never take a token of it."""
+
+    def __init__(self, transitions: TransitionNames, *, taking: type | None = None) -> None:
+        self.transitions, self._variant = _transitions(transitions), taking
+        self.claim = f"{' or '.join(self.transitions)} never {f'takes a {taking.__name__}' if taking else 'fires'}"
+
+    def proof(self, rules: Rules) -> str | None:
+        for rule in (rule for rule in rules.rules if rule.transition.name in self.transitions):
+            if self._is_bad(Step(rule.transition, kinds=rules.kinds_taken(rule))):
+                return None
+        return "no arc of theirs admits one"
+
+    def examine(self, evidence: Evidence) -> Finding:
+        space = evidence.space
+        for state in space.explored:
+            for step, _ in space.edges(state):
+                if step.action == "fire" and step.transition.name in self.transitions and self._is_bad(step):
+                    return evidence.found(self.claim, f"{step.transition.name} can", [*space.path(state), step])
+        return evidence.nothing_found(self.claim)
+
+    def _is_bad(self, step: Step) -> bool:
+        return self._variant is None or step.may_take(self._variant)
+
+
+def _fenced(rules: Rules, places: Sequence[str], most: int) -> str | None:
+    fence = rules.fence(rules.cells_of(places), lambda transition: 0, most)
+    return None if fence is None else f"no firing adds to the {rules.tokens_in(fence)} in {_named(rules, fence)}"
+
+
+def _named(rules: Rules, cells: Iterable[int]) -> str:
+    return ", ".join(dict.fromkeys(rules.cells[cell][0] for cell in sorted(cells)))
+
+
+def _places(places: Iterable[PlaceName]) -> list[str]:
+    return list(dict.fromkeys(each.name if isinstance(each, Place) else each for each in places))
+
+
+def _transitions(given: TransitionNames) -> list[str]:
+    """A function stands for the transition of its name."""
+    return [
+        getattr(each, "__name__", str(each))
+        for each in ([given] if isinstance(given, str) or callable(given) else given)
+    ]
+
+
+def _unrolled(link: Any) -> list[Step]:
+    steps = []
+    while link:
+        step, link = link
+        steps.append(step)
+    return steps[::-1]

@@ -1,0 +1,151 @@
+"""The state space, found breadth first, so that the path to each state is a shortest one."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from enactor.engine.analysis.system import Look, State, Step, System, Unknowable, can_repeat
+from enactor.engine.errors import BadInput, locate
+from enactor.engine.net import Ending
+
+Progress = Callable[[int], object]
+"""Is told, now and then, how many states have been found."""
+
+MAX_BYTES = 1024**3
+MAX_TOKENS = 2**30
+_LOOK_UP_EVERY = 1024
+_LONGEST_PATH_COMPARED = 512
+
+
+class Space:
+    """States are numbered in the order found. Those before `len(offsets) - 1` have had their edges followed."""
+
+    def __init__(self, system: System, max_states: int, progress: Progress | None = None) -> None:
+        self.system = system
+        self.states: list[State] = [system.initial]
+        self.parents, self.via = array("i", [-1]), list[Step | None]([None])
+        self.offsets, self.targets, self.steps = array("Q", [0]), array("I"), list[Step]()
+        self.ended: dict[int, bool] = {}
+        """The states in which an end condition holds; False where that is only possible."""
+        self.most_tokens = sum(system.counts(system.initial))
+        self.limit: str | None = None
+        """Why the search stopped short."""
+        self.growth: tuple[int, list[str]] | None = None
+        """A state whose last steps can be repeated for ever, and the places that then fill."""
+        self._explore(max_states, progress)
+
+    @property
+    def explored(self) -> range:
+        return range(len(self.offsets) - 1)
+
+    def edges(self, state: int) -> Iterator[tuple[Step, int]]:
+        span = slice(self.offsets[state], self.offsets[state + 1])
+        return zip(self.steps[span], self.targets[span], strict=True)
+
+    def is_dead(self, state: int) -> bool:
+        return self.offsets[state] == self.offsets[state + 1]
+
+    def path(self, state: int) -> list[Step]:
+        return [step for each in self._ancestry(state) if (step := self.via[each])][::-1]
+
+    def reaching(self, goals: Iterable[int]) -> bytearray:
+        """For each state, whether one of the goals can be reached from it."""
+        sources: list[list[int]] = [[] for _ in self.states]
+        for state in self.explored:
+            for target in self.targets[self.offsets[state] : self.offsets[state + 1]]:
+                sources[target].append(state)
+        reaches, pending = bytearray(len(self.states)), list(goals)
+        while pending:
+            if not reaches[state := pending.pop()]:
+                reaches[state] = 1
+                pending += sources[state]
+        return reaches
+
+    def highest_counts(self) -> list[int]:
+        highest, states = list(self.system.counts(self.system.initial)), iter(self.states)
+        while rows := list(map(self.system.counts, islice(states, 4096))):
+            highest = list(map(max, highest, *rows))
+        return highest
+
+    def _explore(self, max_states: int, progress: Progress | None) -> None:
+        system, states, targets, steps = self.system, self.states, self.targets, self.steps
+        numbers, baseline = {system.initial: 0}, None
+        for number, state in enumerate(states):
+            if system.net.endings and (ended := self._has_ended(state)) is not False:
+                self.ended[number] = bool(ended)
+            for step, after in () if self.ended.get(number) else system.successors(state):
+                if (target := numbers.get(after)) is None:
+                    target = numbers[after] = len(states)
+                    self._add(after, number, step)
+                targets.append(target)
+                steps.append(step)
+            self.offsets.append(len(targets))
+            if number % _LOOK_UP_EVERY == _LOOK_UP_EVERY - 1:
+                baseline = baseline or _memory_used()
+                self._look_up(number, baseline, progress)
+            if len(states) > max_states:
+                self.limit = f"the limit of {max_states:,} states was reached"
+            if self.limit:
+                return
+
+    def _add(self, state: State, parent: int, step: Step) -> None:
+        self.states.append(state)
+        self.parents.append(parent)
+        self.via.append(step)
+        # A net that grows without bound sets record after record, so only those need comparing with their past.
+        if (tokens := sum(self.system.counts(state))) > self.most_tokens:
+            self.most_tokens = tokens
+            self._look_for_growth(len(self.states) - 1)
+            if tokens > MAX_TOKENS:
+                self.limit = f"the limit of {MAX_TOKENS:,} tokens was reached"
+
+    def _look_up(self, number: int, baseline: int, progress: Progress | None) -> None:
+        if progress:
+            progress(len(self.states))
+        if _memory_used() - baseline > MAX_BYTES:
+            self.limit = f"the limit of {MAX_BYTES // 1024**2:,} MB was reached, at {len(self.states):,} states"
+        if not number & (number + 1):  # Now and then: the state that covers an earlier one need not be a record.
+            for each in islice(self._ancestry(number), _LONGEST_PATH_COMPARED):
+                self._look_for_growth(each)
+
+    def _look_for_growth(self, number: int) -> None:
+        system, state = self.system, self.states[number]
+        steps: list[Step] = []
+        for later in islice(self._ancestry(number), _LONGEST_PATH_COMPARED):
+            if self.growth or (step := self.via[later]) is None:
+                return
+            steps.append(step)
+            if system.covers(state, earlier := self.states[self.parents[later]]):
+                counts = zip(system.numbers, system.counts(state), system.counts(earlier), strict=True)
+                if can_repeat(system.net, steps, grown := [place for place, now, then in counts if now > then]):
+                    self.growth, self.limit = (number, grown), "the net is unbounded"
+
+    def _ancestry(self, state: int) -> Iterator[int]:
+        while state >= 0:
+            yield state
+            state = self.parents[state]
+
+    def _has_ended(self, state: State) -> bool | None:
+        answers = [holds(ending, self.system, state) for ending in self.system.net.endings]
+        return True in answers or (None if None in answers else False)
+
+
+def holds(condition: Ending, system: System, state: State) -> bool | None:
+    """None if this way of exploring cannot tell."""
+    counts, numbers = system.counts(state), system.numbers
+    if not all(counts[numbers[each.name]] for each in condition.marked):
+        return False
+    if any(counts[numbers[each.name]] for each in condition.empty):
+        return False
+    try:
+        return condition.predicate is None or bool(condition.predicate(Look(system, state)))  # type: ignore[arg-type]
+    except Unknowable:
+        return None
+    except Exception as error:
+        raise BadInput(f"A condition on the marking raised {locate(error)}") from error
+
+
+def _memory_used() -> int:
+    import psutil
+
+    return psutil.Process().memory_info().rss
