@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from enactor.engine.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
     from enactor.engine.driver import Completion, Policy, Workitem
     from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, Pause, Refused, Stale, StoreError
+    from enactor.engine.history.ancestry import Lineage
+    from enactor.engine.history.diffing import Diff
+    from enactor.engine.history.verdicts import Replay
     from enactor.engine.log.work import Safety
     from enactor.engine.net import Fragment
     from enactor.engine.places import Place, Tokens
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from enactor.nets.messages import Image, Message, Output, Text
     from enactor.nets.todos import Todo, TodoError
     from enactor.otel import instrument
+    from enactor.past import Past
     from enactor.run import Run
     from enactor.turns import Unanswered
 
@@ -60,6 +64,9 @@ _HOMES = {
     "engine.arcs": "const exactly free inhibit many one_of optional read take take_all",
     "engine.driver": "Completion Policy Workitem",
     "engine.errors": "BadInput DriverError EnactorError InDoubt Pause Refused Stale StoreError",
+    "engine.history.ancestry": "Lineage",
+    "engine.history.diffing": "Diff",
+    "engine.history.verdicts": "Replay",
     "engine.log.work": "Safety",
     "engine.net": "Fragment",
     "engine.places": "Place Tokens",
@@ -69,6 +76,7 @@ _HOMES = {
     "nets.messages": "Image Message Output Text",
     "nets.todos": "Todo TodoError",
     "otel": "instrument",
+    "past": "Past",
     "run": "Run",
     "turns": "Unanswered",
 }
@@ -82,20 +90,24 @@ __all__ = [
     "Completion",
     "Contextual",
     "Database",
+    "Diff",
     "DriverError",
     "EnactorError",
     "Fragment",
     "Image",
     "InDoubt",
+    "Lineage",
     "McpTools",
     "Message",
     "ModelError",
     "Net",
     "Output",
+    "Past",
     "Pause",
     "Place",
     "Policy",
     "Refused",
+    "Replay",
     "Reply",
     "Run",
     "Safety",

@@ -13,6 +13,7 @@ from enactor.engine.history.diffing import Diff
 from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.net import Net
+from enactor.engine.store import Status
 from enactor.nets.agents import Shape, agent_net
 from enactor.nets.messages import Message
 
@@ -23,6 +24,13 @@ class Past(Point):
     def __init__(self, log: Log, at: int | str | None, read_answer: Callable[[Any], Any]) -> None:
         super().__init__(log, at)
         self._read_answer = read_answer
+
+    @property
+    def status(self) -> Status:
+        """An agent's steering slots are always on offer, so it is idle only once it has answered."""
+        status, marked = super().status, {token.place for token in self.state.tokens.values()}
+        is_thinking = status is Status.IDLE and "agent" in self.state.settings and "answer" not in marked
+        return Status.RUNNING if is_thinking else status
 
     @cached_property
     def dialog(self) -> list[Message]:

@@ -9,12 +9,23 @@ from typing import Annotated, Any
 import typer
 
 from enactor.cli import signals
-from enactor.cli.commands import deciding, demo, exchanging, migrating, reading, running
+from enactor.cli.commands import (
+    auditing,
+    branching,
+    checking,
+    comparing,
+    deciding,
+    demo,
+    exchanging,
+    migrating,
+    reading,
+    running,
+)
 from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
 from enactor.engine.errors import BadInput, EnactorError, locate
 
-GROUPS = (running, deciding, reading, migrating, exchanging, demo)
+GROUPS = (running, deciding, reading, comparing, branching, migrating, exchanging, auditing, checking, demo)
 
 DbOption = Annotated[
     str | None,

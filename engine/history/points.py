@@ -50,7 +50,7 @@ class Point:
 
     @property
     def status(self) -> Status:
-        """What the log alone shows. It records neither a model at work nor a timer, so those read as running."""
+        """What the log alone shows. It records neither a timer nor work that reserves nothing."""
         if self.state.stop:
             return Status(self.state.stop.status)
         live = self.state.work.values()

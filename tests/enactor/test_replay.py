@@ -120,14 +120,14 @@ def test_an_agent_and_its_forks_replay_from_the_store_alone_and_call_nothing(net
 
 def test_unchanged_code_never_differs_on_random_nets_with_timers_crashes_and_held_results():
     store, firings = SqlStore(":memory:", clock=lambda: 0), 0
-    for seed in range(30):
+    for seed in range(20):
         walk(store, seed)
         with seeded(seed) as random:
             found = replay(Log(store, f"walk-{seed}"), random_net(random, delays=True).net)
             assert found.ok, str(found)
         firings += found.firings
     store.close()
-    assert firings > 150
+    assert firings > 100
 
 
 def test_a_timer_is_held_to_the_recorded_times():

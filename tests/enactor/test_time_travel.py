@@ -42,6 +42,8 @@ def test_a_point_is_the_run_as_it_was_and_needs_only_the_store(waiting):
     assert [token.value for token in then.tokens if token.place == "pending_call"] == then.marking["pending_call"]
     assert (run.at().status, run.at().answer, run.at().workitems) == ("finished", "Paid.", [])
 
+    assert run.at(next(run.history(transition="think_tool")).seq - 1).status == "running"
+
     started = run.at(next(run.history(kind="started", transition="run_risky")).seq)
     assert [(each.phase, each.transitions) for each in started.workitems if not each.standing] == [
         ("started", ["run_risky"])
