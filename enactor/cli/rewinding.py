@@ -19,11 +19,13 @@ class Opening:
 
     def fork_before(self, run: Run) -> Run:
         """A fork that is between turns, and has not heard this message."""
+        marking: dict[str, list[object]]
         if self.seq == _FIRST_EVENT:  # There was no time before it, so one is made.
-            silence = Message(role="assistant", parts=())
-            return run.fork(self.seq, marking={"dialog": [[]], "ready": [], "answer": [silence]})
-        slots = list(range(run.settings["agent"]["steering_slots"]))
-        return run.fork(self.seq, marking={"steering_queue": [], "follow_up_queue": [], "steering_capacity": slots})
+            marking = {"dialog": [[]], "ready": [], "answer": [Message(role="assistant", parts=())]}
+        else:
+            slots = range(run.settings["agent"]["steering_slots"])
+            marking = {"steering_queue": [], "follow_up_queue": [], "steering_capacity": [*slots]}
+        return run.fork(self.seq, marking=marking)
 
 
 def openings(run: Run) -> list[Opening]:
