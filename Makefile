@@ -20,7 +20,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
-	$(BIN)/mypy --strict --explicit-package-bases benchmarks
+	$(BIN)/mypy --strict --explicit-package-bases benchmarks examples
 	$(BIN)/lint-imports --no-cache
 
 bench: $(READY)

@@ -1,7 +1,7 @@
 """The front door for agents."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any, get_args
 
@@ -15,7 +15,7 @@ from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
-from enactor.engine.analysis.properties import Property
+from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.analysis.report import Report
 from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
@@ -27,7 +27,7 @@ from enactor.nets import memory
 from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
-from enactor.nets.properties import check_agent
+from enactor.nets.properties import check_agent, sampling
 from enactor.nets.steering import SLOTS
 from enactor.run import Prompt, Run, answer_in, user_message
 from enactor.runnable import Runnable
@@ -185,7 +185,8 @@ class Agent(Runnable):
         return self._program
 
     def _migration(self, mapping: Mapping[str, Route] | None, constants: Mapping[str, Any] | None) -> Migration:
-        return super()._migration(mapping, {**self._constants, **(constants or {})})
+        migration = super()._migration(mapping, {**self._constants, **(constants or {})})
+        return replace(migration, goal=can_finish("answer"), options=sampling(self._program.net))
 
     def _request(self, system: str | None) -> Request:
         """All that the model is sent, apart from the dialog."""

@@ -65,7 +65,7 @@ class App:
         if isinstance(code, Agent):
             user_message(prompt)  # Refuse it now, before a store is made for it.
             return code.enqueue(prompt, id=id, labels=labels)
-        tokens, constants = _input_of(code, prompt)
+        tokens, constants = input_of(code, prompt)
         return code.enqueue(tokens, id=id, constants=constants, labels=labels)
 
     def starting(self, prompt: str, id: str | None, labels: Mapping[str, str]) -> Opener:
@@ -73,7 +73,7 @@ class App:
         if isinstance(code, Agent):
             user_message(prompt)  # Refuse it now, before a store is made for it.
             return lambda stay: code.start(prompt, id=id, labels=labels, stay=stay)
-        tokens, constants = _input_of(code, prompt)
+        tokens, constants = input_of(code, prompt)
         return lambda stay: code.start(tokens, id=id, constants=constants, labels=labels, stay=stay)
 
     def resuming(self, id: str) -> Opener:
@@ -98,7 +98,7 @@ class App:
         return code
 
 
-def _input_of(net: Net, prompt: str) -> tuple[Tokens, dict[str, Any]]:
+def input_of(net: Net, prompt: str) -> tuple[Tokens, dict[str, Any]]:
     tokens, constants = Tokens(), {}
     for name, data in parsing.json_object(prompt, "For a net, PROMPT", '{"place": [token]}').items():
         if name in net.places:

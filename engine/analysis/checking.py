@@ -1,7 +1,7 @@
 """Checking a net: choosing how to explore it, and taking for each property the best verdict that can be had."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from enactor.engine.analysis import health
@@ -16,16 +16,19 @@ from enactor.engine.analysis.rules import Rules
 from enactor.engine.analysis.search import Progress, Space
 from enactor.engine.analysis.structural import Structural
 from enactor.engine.analysis.system import System
+from enactor.engine.colours import Value
 from enactor.engine.driver import Start
 from enactor.engine.errors import BadInput
 from enactor.engine.firing import bind_constants, initial_marking
+from enactor.engine.marking import Marking
 from enactor.engine.net import Net
-from enactor.engine.places import Place
+from enactor.engine.places import Place, Tokens
 
 Mode = Literal["auto", "exact", "structural"]
 
 MAX_PLAIN_STATES, MAX_COLOURED_STATES = 2_000_000, 200_000
 SECOND_OPINION_STATES = 2_000
+OUTLOOK_STATES = 20_000
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,27 @@ class Options:
     """The roles whose drivers may reserve tokens, if not all."""
     max_states: int | None = None
     progress: Progress | None = None
+    under_way: bool = False
+    """The tokens are of a run that has begun, so they do not say how its resources stood at first."""
     bounds: str | None = None
     """What the samples and reductions come to, in words."""
 
 
 def check(net: Net, properties: Sequence[Property] = (), options: Options | None = None) -> Report:
     return _Check(net.seal(), properties, options or Options()).report()
+
+
+def outlook(
+    net: Net, marking: Marking, constants: Mapping[str, Value], goal: Property, options: Options
+) -> Finding | None:
+    """Whether a run that has got this far can still reach its goal. None if the net is not meant to stop."""
+    tokens = sum((place(*marking[place]) for place in net.places.values()), Tokens())
+    start = Start(tokens, {name: value.get() for name, value in constants.items()})
+    if not (goal.places or Ends(net, []).exist):
+        return None
+    return check(
+        net, [goal], replace(options, start=start, defaults=False, under_way=True, max_states=OUTLOOK_STATES)
+    ).findings[0]
 
 
 class _Check:
@@ -60,7 +78,8 @@ class _Check:
             each.require_known(net)
         self._net, self._properties, self._options = net, properties, options
         self._marking = initial_marking(net, options.start.tokens)
-        self._rules, self._ends = Rules(net, self._marking), Ends(net, self._marking)
+        at_first = initial_marking(net, Tokens()) if options.under_way else self._marking
+        self._rules, self._ends = Rules(net, self._marking), Ends(net, at_first)
         roles = {each.role for each in net.transitions.values() if each.role}
         self._reserving = roles if options.reserving is None else options.reserving
         system = self._exact_system() or self._structural_system()

@@ -8,8 +8,8 @@ from enactor.engine.analysis.system import Look, State, Step, System, Unknowable
 from enactor.engine.errors import BadInput, locate
 from enactor.engine.net import Ending
 
-Progress = Callable[[int], object]
-"""Is told, now and then, how many states have been found."""
+Progress = Callable[[int, int], object]
+"""Is told, now and then, how many states have been found, and how many may be."""
 
 MAX_BYTES = 1024**3
 MAX_TOKENS = 2**30
@@ -82,7 +82,9 @@ class Space:
             self.offsets.append(len(targets))
             if number % _LOOK_UP_EVERY == _LOOK_UP_EVERY - 1:
                 baseline = baseline or _memory_used()
-                self._look_up(number, baseline, progress)
+                self._look_up(number, baseline)
+                if progress:
+                    progress(len(states), max_states)
             if len(states) > max_states:
                 self.limit = f"the limit of {max_states:,} states was reached"
             if self.limit:
@@ -99,9 +101,7 @@ class Space:
             if tokens > MAX_TOKENS:
                 self.limit = f"the limit of {MAX_TOKENS:,} tokens was reached"
 
-    def _look_up(self, number: int, baseline: int, progress: Progress | None) -> None:
-        if progress:
-            progress(len(self.states))
+    def _look_up(self, number: int, baseline: int) -> None:
         if _memory_used() - baseline > MAX_BYTES:
             self.limit = f"the limit of {MAX_BYTES // 1024**2:,} MB was reached, at {len(self.states):,} states"
         if not number & (number + 1):  # Now and then: the state that covers an earlier one need not be a record.

@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from enactor.engine.amending import amend
+from enactor.engine.analysis.checking import Options, outlook
+from enactor.engine.analysis.findings import Finding, Verdict
+from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.colours import Value
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput, ColourMismatch, Refused, locate
@@ -22,7 +25,6 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Phase
 from enactor.engine.machine import Machine
 from enactor.engine.mailbox import checked_actor, now_ms
-from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Place, Tokens
 from enactor.engine.store import Batch, Status, Store, Verb
@@ -37,6 +39,9 @@ class Migration:
     program: Program
     mapping: Mapping[str, Route] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
+    goal: Property = field(default_factory=can_finish)
+    options: Options = field(default_factory=Options)
+    """How to check that a run can still reach its goal."""
 
 
 @dataclass
@@ -49,8 +54,8 @@ class Fit:
     problems: list[str] = field(default_factory=list)
     moved: int = 0
     """How many of its tokens the mapping changes or moves."""
-    marking: Marking | None = field(default=None, repr=False)
-    """What it would hold in the new net."""
+    outlook: Finding | None = None
+    """Whether it can still finish, by the checker. None if it does not fit, or the net has no end."""
 
     @property
     def ok(self) -> bool:
@@ -63,6 +68,7 @@ class Fit:
             "problems": self.problems,
             "changes": self.changes,
             "moved": self.moved,
+            "can_finish": self.outlook and self.outlook.json(),
         }
 
 
@@ -223,7 +229,13 @@ class _Move:
         except ColourMismatch as error:
             self.fit.problems.append(str(error))
             return
-        self.fit.marking, was_stopped = execution.agenda.marking, self._state.stop
+        was_stopped, agenda, migration = self._state.stop, execution.agenda, self._migration
+        finding = self.fit.outlook = outlook(
+            self._net, agenda.marking, agenda.constants, migration.goal, migration.options
+        )
+        # Without an end condition, where the net should stop is only inferred, which is no ground to refuse.
+        if finding and finding.verdict is Verdict.VIOLATED and self._net.endings:
+            self.fit.problems.append(f"it could be left unable to finish: {finding.detail}")
         if not self.fit.changes:
             return
         self._machine = Machine(execution, program.drivers)

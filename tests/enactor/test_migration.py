@@ -186,3 +186,17 @@ def test_the_command_checks_and_then_migrates(tmp_path):
     assert migrate("--check", "--mapping", '{"asked": "requested"}') == (0, [("run", True, False)])
     assert migrate("ru", "--mapping", "new:mapping") == (0, [("run", True, True)])
     assert run.waiting[0].variables == {"it": 1000}
+
+
+def test_the_check_says_whether_each_run_could_still_finish():
+    begin(refunds(), "run")
+    assert refunds("2").check_migration()[0].outlook.ok
+
+    new = Net("refunds", version="2")
+    asked, limbo, closed = new.place("asked", int), new.place("limbo", int), new.place("closed", int)
+    new.transition(puts=[limbo], role="manager", name="approve")(lambda it=take(asked): limbo(it))
+    new.transition(puts=[closed], role="bank", guard=lambda it: it < 100, name="pay")(lambda it=take(limbo): closed(it))
+    new.ends_when(closed)
+    (fit,) = new.check_migration()
+    assert (fit.outlook.verdict, fit.ok) == ("violated", False)
+    assert new.check_migration(mapping={"asked": lambda cents: asked(5)})[0].outlook.verdict == "proved"

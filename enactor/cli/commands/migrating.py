@@ -44,6 +44,8 @@ def migrate(
             rows.append({**fit.json(), "migrated": migrated})
             verdict = "migrated" if migrated else "fits" if fit.changes else "is on this net already"
             cli.out.line(f"{fit.enactment}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
+            if fit.outlook:
+                cli.out.line(f"  {fit.outlook.claim}: {fit.outlook.verdict}")
             for problem in fit.problems:
                 cli.out.line(f"  - {one_line(problem)}")
     if cli.json:

@@ -1,0 +1,97 @@
+"""The command that checks a net before it runs."""
+
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+import typer
+
+from enactor.cli import parsing
+from enactor.cli.context import Cli, Exit
+from enactor.cli.progress import progress_on
+from enactor.drivers.human.screen import one_line
+from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from enactor.agent import Agent
+    from enactor.engine.analysis.report import Report
+    from enactor.net import Net
+
+_STYLES = {"proved": "green", "holds within bounds": "green", "violated": "bold red", "possibly violated": "red"}
+
+
+def check(
+    cli: Cli,
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A .pnml file, a built-in net, or module:attribute.")],
+    tokens: Annotated[str | None, typer.Option(metavar="JSON", help="The input, as for `run`.")] = None,
+    samples: Annotated[
+        str | None, typer.Option(metavar="JSON", help="A list of values for each free variable.")
+    ] = None,
+    mode: Annotated[
+        str | None, typer.Option(metavar="exact|structural", help="By default, exact if it can be.")
+    ] = None,
+    max_states: Annotated[int | None, typer.Option(min=1, help="Stop there, with the verdict unknown.")] = None,
+    invariants: Annotated[bool, typer.Option("--invariants", help="List the place invariants too.")] = False,
+) -> Exit:
+    """Check a net for deadlocks, dead transitions, unbounded places, soundness and its own claims."""
+    from enactor.agent import Agent
+    from enactor.cli.apps import input_of
+
+    with cli.stdout_reserved(), progress_on(cli.err, "Exploring, against the limit") as progress:
+        code, options = (
+            _target(target),
+            dict[str, Any](mode=mode, max_states=max_states, samples=samples, tokens=tokens),
+        )
+        options = {name: given for name, given in options.items() if given is not None}
+        if isinstance(code, Agent):
+            if options:
+                raise BadInput(
+                    f"An agent is checked for every reply, so it takes no --{min(options).replace('_', '-')}."
+                )
+            report = code.check()
+        else:
+            if samples is not None:
+                options["samples"] = parsing.json_object(samples, "--samples", '{"receipt": ["R-1"]}')
+            if tokens is not None:
+                options["tokens"], options["constants"] = input_of(code, tokens)
+            report = code.check(progress=progress, **options)
+    if cli.json:
+        cli.emit(report.json())
+    else:
+        _draw(cli, report, invariants)
+    return Exit.DONE if report.ok else Exit.FAILED
+
+
+def _target(target: str) -> "Agent | Net":
+    from pathlib import Path
+
+    from enactor.agent import Agent
+    from enactor.cli.loading import load
+    from enactor.drivers.models.scripted import Scripted
+    from enactor.formats import from_pnml
+    from enactor.nets.agents import NetName
+
+    for name in get_args(NetName):
+        if target == name:
+            return Agent(Scripted([]), net=name, planning=True)
+    if target.lower().endswith((".pnml", ".xml")) or Path(target).is_file():
+        return from_pnml(target)
+    if ":" not in target:
+        raise BadInput(
+            f"{target!r} is no file. Give a .pnml file, module:attribute, or {', '.join(get_args(NetName))}."
+        )
+    return load(target)
+
+
+def _draw(cli: Cli, report: "Report", invariants: bool) -> None:
+    out = cli.out
+    out.line((one_line(report.heading), "bold"))
+    for finding in report.findings:
+        out.line((f"  {finding.verdict}", _STYLES.get(finding.verdict, "yellow")), f": {one_line(finding.claim)}")
+        if finding.detail:
+            out.line((f"      {one_line(finding.detail)}", "dim"))
+        for line in str(finding.trace or "").splitlines():
+            out.line(f"      {line}")
+    for each in report.invariants if invariants else ():
+        out.line(f"  invariant: {one_line(str(each))}")
+
+
+COMMANDS = {"check": check}
