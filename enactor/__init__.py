@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from enactor.engine.net import Fragment
     from enactor.engine.places import Place, Tokens
     from enactor.engine.seq import Seq
+    from enactor.engine.snakes import to_snakes
+    from enactor.formats import from_pnml
     from enactor.inbox import Waiting
     from enactor.net import Net
     from enactor.nets.messages import Image, Message, Output, Text
@@ -71,6 +73,8 @@ _HOMES = {
     "engine.net": "Fragment",
     "engine.places": "Place Tokens",
     "engine.seq": "Seq",
+    "engine.snakes": "to_snakes",
+    "formats": "from_pnml",
     "inbox": "Waiting",
     "net": "Net",
     "nets.messages": "Image Message Output Text",
@@ -134,6 +138,7 @@ __all__ = [
     "exactly",
     "fallback",
     "free",
+    "from_pnml",
     "inhibit",
     "instrument",
     "many",
@@ -149,6 +154,7 @@ __all__ = [
     "read",
     "take",
     "take_all",
+    "to_snakes",
     "tool",
     "workspace_tools",
 ]

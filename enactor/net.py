@@ -15,6 +15,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.log.work import Safety
 from enactor.engine.marking import Marking
 from enactor.engine.places import Place, Tokens
+from enactor.engine.pnml.writing import write
 from enactor.engine.runtime.functions import FunctionDriver
 from enactor.engine.structure import structure_of
 from enactor.naming import checked_labels
@@ -182,6 +183,10 @@ class Net(net.Net, Runnable):
 
     def dot(self) -> str:
         return drawing.dot(structure_of(self).data)
+
+    def pnml(self) -> str:
+        """The net as PNML, to be saved as UTF-8. Raises BadInput, with the causes, unless it is place/transition."""
+        return write(self)
 
     def _own_program(self) -> Program:
         return self._program(None)
