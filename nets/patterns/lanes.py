@@ -1,0 +1,68 @@
+"""A lane: the inside of a region, which notes what is built in it so that all of that can be stopped and cleared."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from enactor.engine.arcs import Input
+from enactor.engine.net import B, Fragment
+from enactor.engine.places import Place
+from enactor.nets.patterns.steps import Flow, is_flow
+
+
+@dataclass
+class Contents:
+    stop: Place[None]
+    cleared: list[Flow[Any]] = field(default_factory=list)
+    """The places that are emptied when the lane is stopped."""
+    awaited: list[Flow[Any]] = field(default_factory=list)
+    """Those of sheltered parts, which empty themselves."""
+    worked_on: set[Place[Any]] = field(default_factory=set)
+    """Those from which a driver or person takes."""
+    loans: dict[Flow[Any], Place[None]] = field(default_factory=dict)
+    """For a place whose tokens each stand for a permit, where the permit came from."""
+
+
+class Lane(Fragment):
+    """Builds in the `outer` fragment, which may itself be a lane."""
+
+    def __init__(self, outer: Fragment, contents: Contents, *, is_sheltered: bool = False) -> None:
+        super().__init__(outer._net, outer._prefix)
+        self.outer, self.contents, self.is_sheltered = outer, contents, is_sheltered
+
+    def fragment(self, name: str) -> "Lane":
+        return Lane(self.outer.fragment(name), self.contents, is_sheltered=self.is_sheltered)
+
+    def place(self, name: str, colour: Any = None, *, initial: Iterable[Any] = ()) -> Place[Any]:
+        place: Place[Any] = self.outer.place(name, colour, initial=initial)
+        if is_flow(place):
+            (self.contents.awaited if self.is_sheltered else self.contents.cleared).append(place)
+        return place
+
+    def transition(self, **options: Any) -> Callable[[B], B]:
+        if self.is_sheltered or not options.get("role"):
+            return self.outer.transition(**options)
+        options["stop_when"] = options.get("stop_when") or self.contents.stop
+        add = self.outer.transition(**options)
+
+        def define(body: B) -> B:
+            arcs = (each.default for each in inspect.signature(body).parameters.values())
+            self.contents.worked_on |= {arc.place for arc in arcs if isinstance(arc, Input) and arc.consumes}
+            return add(body)
+
+        return define
+
+    def relative(self, place: Place[Any]) -> str:
+        """A place's name within this fragment, which is the same in every lane of a region."""
+        return place.name.removeprefix(self._prefix)
+
+
+def sheltered(net: Fragment) -> Fragment:
+    """The same fragment, for a part that an enclosing region must wait for rather than stop."""
+    return Lane(net.outer, net.contents, is_sheltered=True) if isinstance(net, Lane) else net
+
+
+def enclosing(net: Fragment) -> Contents | None:
+    """The lane that could stop what is built in this fragment."""
+    return net.contents if isinstance(net, Lane) and not net.is_sheltered else None

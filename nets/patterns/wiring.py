@@ -1,0 +1,35 @@
+"""What patterns need because their number of branches is not known until they are used."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import Any
+
+from enactor.engine.errors import BadInput
+from enactor.engine.places import Tokens
+from enactor.engine.transitions import Body
+
+
+def with_arcs(arcs: Mapping[str, Any]) -> Callable[[Body], Body]:
+    """Give a transition's body more input arcs, which it gets in its `**` parameter."""
+
+    def extend(body: Body) -> Body:
+        own = [each for each in inspect.signature(body).parameters.values() if each.kind is not each.VAR_KEYWORD]
+        more = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=arc) for name, arc in arcs.items()]
+        vars(body)["__signature__"] = inspect.Signature([*own, *more])
+        return body
+
+    return extend
+
+
+def together(tokens: Iterable[Tokens]) -> Tokens:
+    return sum(tokens, Tokens())
+
+
+def require_some(given: Sized, what: str) -> None:
+    if not len(given):
+        raise BadInput(f"This pattern needs at least one {what}.")
+
+
+def require_count(count: int, what: str) -> None:
+    if not isinstance(count, int) or count < 1:
+        raise BadInput(f"The number of {what} must be 1 or more, not {count!r}.")

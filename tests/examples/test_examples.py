@@ -1,0 +1,32 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def output_of(*arguments, cwd):
+    done = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [("traffic_light", "north.stop\neast.go\neast.slow\neast.stop\n"), ("lossy_protocol", "finished: COLOURED NET\n")],
+)
+def test_an_example_runs_and_leaves_no_file(name, ending, tmp_path):
+    assert output_of(EXAMPLES / f"{name}.py", cwd=tmp_path).endswith(ending)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "claim"),
+    [("traffic_light", "the two roads never go at once"), ("lossy_protocol", "the text is never garbled")],
+)
+def test_the_command_line_proves_what_an_example_claims(name, claim, tmp_path):
+    report = json.loads(output_of("-m", "enactor", "check", f"{EXAMPLES / name}.py:net", "--json", cwd=tmp_path))
+    assert {each["property"]: each["verdict"] for each in report["findings"]}[claim] == "proved"
