@@ -46,7 +46,7 @@ def _write_page(page: Element, net: Net, ids: dict[str, str]) -> None:
         _label(SubElement(page, "transition", id=ids[name]), "name", name)
     numbers = count(1)
     for name, transition in net.transitions.items():
-        for place_name, link in _links(transition).items():
+        for place_name, link in sorted(_links(transition).items()):
             inward = ids[place_name], ids[name]
             for (source, target), kind, weight in (
                 (inward, None, link.take),
