@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from enactor.engine.places import Place, Tokens
     from enactor.engine.seq import Seq
     from enactor.engine.snakes import to_snakes
-    from enactor.formats import from_pnml
+    from enactor.formats import from_pnml, from_snakes
     from enactor.inbox import Waiting
     from enactor.net import Net
     from enactor.nets.messages import Image, Message, Output, Text
@@ -74,7 +74,7 @@ _HOMES = {
     "engine.places": "Place Tokens",
     "engine.seq": "Seq",
     "engine.snakes": "to_snakes",
-    "formats": "from_pnml",
+    "formats": "from_pnml from_snakes",
     "inbox": "Waiting",
     "net": "Net",
     "nets.messages": "Image Message Output Text",
@@ -139,6 +139,7 @@ __all__ = [
     "fallback",
     "free",
     "from_pnml",
+    "from_snakes",
     "inhibit",
     "instrument",
     "many",

@@ -8,6 +8,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.pnml.building import build
 from enactor.engine.pnml.model import Unreadable
 from enactor.engine.pnml.reading import read
+from enactor.engine.snakes import PetriNet
 from enactor.net import Net
 
 
@@ -35,6 +36,23 @@ def from_pnml(
     build(imported, model, role)
     if not imported.transitions:
         raise BadInput(f"Cannot import {what}: net {model.name!r} has no transitions.")
+    return imported
+
+
+def from_snakes(petri: PetriNet, *, role: str | None = None, version: str = "1", db: Db = None) -> Net:
+    """A SNAKES net, marked as it now is. Raises BadInput, with the causes, if it cannot be kept faithfully.
+
+    Its guards and expressions stay SNAKES's, which evaluates them: they are your code, and must be pure.
+    `role` is as for `from_pnml`.
+    """
+    from snakes import nets  # Slow to import, and most programs have no need of it.
+
+    from enactor.engine.snakes_import.converting import convert
+
+    if not isinstance(petri, nets.PetriNet):
+        raise BadInput(f"from_snakes takes a snakes.nets.PetriNet, not {petri!r:.80}. For a file, use from_pnml.")
+    imported = Net(str(petri.name), version=version, db=db)
+    convert(imported, petri, role)
     return imported
 
 
