@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import agent, history
+from benchmarks import agent, checking, history
 
 Workload = Callable[[Path], dict[str, float]]
 
@@ -17,6 +17,9 @@ WORKLOADS: dict[str, Workload] = {
     "commits": agent.commits,
     "history": history.long_log,
     "fork": history.fork,
+    "check-fms": checking.fms,
+    "check-os": checking.operating_system,
+    "check-agents": checking.agents,
 }
 
 
