@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -17,9 +18,12 @@ def output_of(*arguments, cwd):
 @pytest.mark.parametrize(
     ("name", "ending"),
     [("traffic_light", "north.stop\neast.go\neast.slow\neast.stop\n"), ("lossy_protocol", "finished: COLOURED NET\n")],
+    ids=["traffic_light", "lossy_protocol"],
 )
-def test_an_example_runs_and_leaves_no_file(name, ending, tmp_path):
-    assert output_of(EXAMPLES / f"{name}.py", cwd=tmp_path).endswith(ending)
+def test_an_example_runs_and_leaves_no_file(name, ending, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert capsys.readouterr().out.endswith(ending)
     assert list(tmp_path.iterdir()) == []
 
 
