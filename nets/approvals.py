@@ -30,6 +30,7 @@ _RUNS_ON: Mapping[str, tuple[Ground, ...]] = {
     "run_tool": ("plan", "waiver", "retry"),
     "run_safe": (),
 }
+_AT_THE_END: Mapping[Outcome, Outcome] = {"waiting": "dropped", "approved": "dropped", "started": "in_doubt"}
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Approvals:
         self._carried: dict[str, dict[int, RiskyCall]] = {}
         """By token, and then by position in the model's reply."""
         self._waiver: Decision | None = None
+        self._cut_off: list[tuple[RiskyCall, Outcome]] = []
 
     def __call__(self, step: Step) -> Iterator[str]:
         body = step.body
@@ -90,22 +92,32 @@ class Approvals:
             yield from self._follow(call, step)
         if "put" in body:
             self._pass_on(step)
+        if step.event.kind == Kind.ENDED:
+            self._cut_off = [(call, call.outcome) for calls in self._carried.values() for call in calls.values()]
+            for call, outcome in self._cut_off:
+                call.outcome = _AT_THE_END.get(outcome, outcome)
+        while self._cut_off and step.event.kind == Kind.FORKED:  # A fork takes up what the end cut off.
+            call, outcome = self._cut_off.pop()
+            call.outcome = outcome
 
     def _follow(self, call: RiskyCall, step: Step) -> Iterator[str]:
-        body, kind = step.body, step.event.kind
+        body, kind, is_its_tool = step.body, step.event.kind, step.event.actor == f"tool:{call.name}"
         transition = _unprefixed(body.get("transition") or next(iter(body.get("options", ())), ""))
         if kind == Kind.DOUBTED:
             call.outcome = "in_doubt"
+        elif kind in (Kind.LATE, Kind.HELD) and "result" in body and is_its_tool:
+            call.outcome = "ran"
         elif kind == Kind.RELEASED and step.phase is Phase.IN_DOUBT:
             call.retries.append(Decision.at(step))
             call.outcome = "approved"
         elif kind == Kind.FIRED and transition in _DENIALS:
             call.outcome, call.ground, call.decision = "denied", None, Decision.at(step)
-        elif transition in _RUNS_ON and kind == Kind.FIRED and call.outcome != "in_doubt":
-            yield from () if call.started else self._start(call, transition, step)
+        elif transition in _RUNS_ON and kind == Kind.FIRED and call.outcome == "in_doubt":
+            call.outcome = "ran" if is_its_tool else "resolved"
+        elif transition in _RUNS_ON and kind == Kind.FIRED:
+            if not call.started:
+                yield from self._start(call, transition, step)
             call.outcome = "ran"
-        elif transition in _RUNS_ON and kind == Kind.FIRED:  # By a decision, or by its own late result.
-            call.outcome = "ran" if step.event.actor == f"tool:{call.name}" else "resolved"
         elif transition in _RUNS_ON and kind == Kind.STARTED:
             yield from self._start(call, transition, step)
 

@@ -71,7 +71,7 @@ def _cut_back(connection: Connection, row: Row[Any], needed: int, state_at: Stat
     journal = Journal(row.id, state := state_at(row.id, last))
     journal.now_ms = now_ms
     connection.execute(delete(events).where(own, events.c.seq > last))
-    if not state.ended:  # An export takes it along, and no copy may go on from here and repeat what came next.
+    if not state.ended:  # Exports take it along, and no copy may go on from here and repeat what came next.
         journal.end("forced", reason=CUT_SHORT)
         connection.execute(insert(events), [rows.event_row(row.key, event) for event in journal.pending])
     head = {"seq": state.seq, "status": state.stop.status if state.stop else Status.CANCELLED.value}

@@ -4,9 +4,8 @@ SNAKES is given each firing's tokens, in their recorded order, and its free bind
 and put what was recorded. It starts afresh from the recorded marking wherever no transition made that.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import partial
 
 from enactor.engine import seq
 from enactor.engine.arcs import Input
@@ -85,10 +84,10 @@ class _Table:
     def __init__(self, net: Net, state: State, values: Unpacker) -> None:
         self._net, self._values = net, values
         self._tokens = {
-            token_id: Datum.of(self._read(net.places[token.place].colour, token.ref, {}))
+            token_id: Datum.of(self._read(net.places[token.place].colour, token.ref))
             for token_id, token in state.tokens.items()
         }
-        constants = {name: self._read(net.constants[name].colour, ref, {}) for name, ref in state.constants.items()}
+        constants = {name: self._read(net.constants[name].colour, ref) for name, ref in state.constants.items()}
         marking = ((state.tokens[token_id].place, datum) for token_id, datum in self._tokens.items())
         self._referee = Referee(net, constants, marking)
 
@@ -104,17 +103,18 @@ class _Table:
     def _fire(self, step: Step, transition: Transition) -> str | None:
         body = step.body
         tokens = {**step.took, **{each: step.state.tokens[each] for each in body.get("read", ())}}
-        read = partial(self._read, at_hand={token.ref: self._tokens[each].value for each, token in tokens.items()})
-        free = {name: Datum.of(read(each.colour, body["free"][name])) for name, each in transition.free.items()}
-        recorded: dict[str, dict[str, Value]] = {}
+        inputs = {token.ref: self._tokens[each].value for each, token in tokens.items()}
+        free = {name: Datum.of(self._read(each.colour, body["free"][name])) for name, each in transition.free.items()}
+        recorded: dict[str, dict[str, str]] = {}
         for index, (place, ref) in enumerate(body["put"]):
-            recorded.setdefault(place, {})[f"{step.event.seq}.{index}"] = read(self._net.places[place].colour, ref)
+            recorded.setdefault(place, {})[f"{step.event.seq}.{index}"] = ref
         objection = "that is not enabled, or its body raises"
         for bound in self._bindings(step, transition):
             if (made := self._referee.outcome(transition.name, bound, free)) is None:
                 continue
             places = sorted(made.keys() | recorded.keys())
-            if other := [each for each in places if not _equal(made.get(each, []), recorded.get(each, {}).values())]:
+            pairs = ((each, made.get(each, []), recorded.get(each, {}).values()) for each in places)
+            if other := [place for place, data, refs in pairs if not self._agree(data, refs, inputs)]:
                 objection = f"that puts something else in {other[0]!r}"
                 continue
             self._referee.fire(transition.name, bound, free)
@@ -135,16 +135,24 @@ class _Table:
         for shares in _shares(arcs, [token.place for token in step.took.values()], 0):
             yield fixed | {name: data[share] for name, share in zip(transition.consuming, shares, strict=True)}
 
-    def _read(self, colour: Colour, ref: str, at_hand: dict[str, Value]) -> Value:
-        """A sequence that extends one at hand costs only its new items, or a dialog would take quadratic time."""
-        where = f"value {ref}"
-        if (value := at_hand.get(ref)) and value.colour is colour:
-            return value
-        base = at_hand.get(self._values.extends(ref) or "") if isinstance(colour, SeqColour) else None
-        if base is None or base.colour is not colour:
-            return colour.read(self._values.get(ref), where)
-        added = colour.read(self._values.brief(ref)["appended"], where)
-        return colour.write(seq.extended(base.python, seq.cells_of(added.python)), where)
+    def _read(self, colour: Colour, ref: str) -> Value:
+        return colour.read(self._values.get(ref), f"value {ref}")
+
+    def _agree(self, made: Sequence[Datum], refs: Collection[str], inputs: Mapping[str, Value]) -> bool:
+        return len(made) == len(refs) and all(
+            self._is_recorded(datum.value, ref, inputs) for datum, ref in zip(made, refs, strict=True)
+        )
+
+    def _is_recorded(self, made: Value, ref: str, inputs: Mapping[str, Value]) -> bool:
+        """Of a sequence that extends an input only the new items are read, or a dialog would take quadratic time."""
+        if ref in inputs and inputs[ref].identity == made.identity:
+            return True
+        base = inputs.get(self._values.extends(ref) or "") if isinstance(made.colour, SeqColour) else None
+        if base and base.colour is made.colour and seq.grew_from(made.python, base.python):
+            added = made.colour.read(self._values.brief(ref)["appended"], f"value {ref}")
+            return bool(made.python[len(base.python) :] == added.python[:])
+        # Not by their JSON: a colour may have gained a field with a default since.
+        return bool(made.python == self._read(made.colour, ref).python)
 
 
 def _shares(arcs: Sequence[Input], places: Sequence[str], start: int) -> Iterator[tuple[slice, ...]]:
@@ -159,12 +167,3 @@ def _shares(arcs: Sequence[Input], places: Sequence[str], start: int) -> Iterato
     for stop in range(end, start - 1, -1):
         if not isinstance(count, int) or stop - start == count:
             yield from ((slice(start, stop), *rest) for rest in _shares(arcs[1:], places, stop))
-
-
-def _equal(made: Sequence[Datum], recorded: Iterable[Value]) -> bool:
-    """By their JSON, or else as Python values: a colour may have gained a field with a default."""
-    values = list(recorded)
-    return len(made) == len(values) and all(
-        datum.identity == value.identity or datum.value.python == value.python
-        for datum, value in zip(made, values, strict=True)
-    )
