@@ -132,21 +132,23 @@ class Matcher:
     def _search(self, partition: Hashable) -> Iterator[Binding]:
         """The partition's bindings, oldest first, one for each choice of values."""
         self._steps -= len(self.indexes)
-        return self._bind(partition, 0, {})
+        stack: list[Iterator[Bound]] = [iter([{}])]  # Not recursion: an imported net can have thousands of arcs.
+        while stack:
+            if (bound := next(stack[-1], None)) is None:
+                stack.pop()
+            elif len(bound) < len(self.indexes):
+                stack.append(self._extend(partition, bound))
+            elif self.transition.guard is None or self._ask("its guard", self.transition.guard, bound):
+                yield Binding.of(self.transition, bound, self._constants)
 
-    def _bind(self, partition: Hashable, position: int, bound: Bound) -> Iterator[Binding]:
-        if position == len(self.indexes):
-            binding = Binding.of(self.transition, bound, self._constants)
-            if self.transition.guard is None or self._ask("its guard", self.transition.guard, bound):
-                yield binding
-            return
-        index = self.indexes[position]
+    def _extend(self, partition: Hashable, bound: Bound) -> Iterator[Bound]:
+        index = self.indexes[len(bound)]
         for tokens in self._candidates(index, partition, bound):
             self._steps += 1
             if self._steps > MAX_SEARCH_STEPS:
                 problem = f"has over {MAX_SEARCH_STEPS:,} ways to bind its tokens; join its arcs by key"
                 raise FiringError(self.transition.name, problem)
-            yield from self._bind(partition, position + 1, {**bound, index.name: tokens})
+            yield {**bound, index.name: tokens}
 
     def _candidates(self, index: Index, partition: Hashable, bound: Bound) -> Iterable[tuple[Token, ...]]:
         arc, pool = index.arc, index.pool(partition)

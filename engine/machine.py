@@ -110,14 +110,13 @@ class Machine:
         now_ms = self.journal.now_ms
         self._settle()
         while not self.state.stop:
-            if any(map(self._agenda.marking.count, self._stop_places)):
-                self._outcomes.stop_marked()
-                self._settle()
             while not self.state.stop and (binding := self._agenda.next_due(now_ms)):
                 self._occur(binding)
                 self._settle()
             if self.state.stop:
                 return
+            if any(map(self._agenda.marking.count, self._stop_places)):
+                self._outcomes.stop_marked()
             self._dispatcher.dispatch(now_ms, starting=starting)
             self.timer_ms = self._agenda.due_ms()
             # Reserving a token uncovers its equals, which can be due already.

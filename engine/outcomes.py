@@ -220,8 +220,10 @@ class Outcomes:
                 result.actor = actor
                 self._complete_launch(launch, result)
                 return
-        if self._is_stopped(self._journal.work(key).options):  # The net asked for this, and will see to the tokens.
-            self._execution.move(Kind.WITHDRAWN, key, {}, actor, reason=reason)
+        work = self._journal.work(key)
+        if self._is_stopped(work.options):  # The net asked for this, and will see to the tokens.
+            is_doubtful = work.phase is Phase.STARTED and work.safety is Safety.UNSAFE
+            self._execution.move(Kind.DOUBTED if is_doubtful else Kind.WITHDRAWN, key, {}, actor, reason=reason)
             self._dispatcher.review(key)
             return
         self._release(key, actor, reason)

@@ -58,7 +58,21 @@ class Evidence:
     def __init__(self, space: Space, ends: Ends, start: Start) -> None:
         self.space, self.system, self.net, self.ends, self._start = space, space.system, space.system.net, ends, start
         self.is_structural = self.system.is_abstract and not isinstance(self.system, Exact)
-        self.has_rival_delays = sum(each.after is not None for each in self.net.transitions.values()) > 1
+
+    @cached_property
+    def has_rival_delays(self) -> bool:
+        """Whether two delays can ever be running at once. Time is not modelled, so either may then seem to win."""
+        if all(each.after is None for each in self.net.transitions.values()):
+            return False
+        for state in self.space.explored:
+            timed = {
+                (step.transition, id(step.bound))
+                for step, _ in self.space.edges(state)
+                if step.transition.after is not None
+            }
+            if len(timed) > 1:
+                return True
+        return False
 
     @cached_property
     def stops(self) -> list[int]:

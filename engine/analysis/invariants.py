@@ -29,7 +29,7 @@ def place_invariants(rules: Rules) -> list[Invariant]:
     varying = {place for use in uses if use.least != use.most for place in _places(rules, use)}
     rows: list[Vector] = [{place: 1} for place in rules.net.places if place not in varying]
     for effect in _effects(rules):
-        gains = [(sum(weight * effect[place] for place, weight in row.items()), row) for row in rows]
+        gains = [(sum(row.get(place, 0) * change for place, change in effect.items()), row) for row in rows]
         rows = [row for gain, row in gains if not gain]
         pairs = product([each for each in gains if each[0] > 0], [each for each in gains if each[0] < 0])
         for row in sorted((_cancelled(*up, *down) for up, down in islice(pairs, 4 * MAX_ROWS)), key=len):

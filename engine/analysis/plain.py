@@ -7,7 +7,7 @@ subtraction compares all places at once: a field that holds too little borrows f
 import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, compress, groupby
 from typing import Any
 
 from enactor.engine.analysis.system import State, Step, System, contests, level
@@ -21,6 +21,10 @@ from enactor.engine.transitions import Transition
 _FIELD_BITS = 32
 _FIELD_MASK = 2**_FIELD_BITS - 1
 MAX_WEIGHT = 100_000
+_FEW_TRANSITIONS = 40
+
+_Rule = tuple[int, int, int, Step]
+"""The tokens needed, a mask of the inhibiting places, and the change."""
 
 
 def is_plain(net: Net, reserving: Collection[str]) -> bool:
@@ -39,12 +43,14 @@ class Plain(System):
         self._tops = self._pack(dict.fromkeys(net.places, 2 ** (_FIELD_BITS - 1)))
         self.initial = self._pack(Counter(place for place, _ in marking))
         ranked = sorted(net.transitions.values(), key=level, reverse=True)
-        self._levels = [list(map(self._rule, same)) for _, same in groupby(ranked, level)]
+        self._levels = [self._level(list(same)) for _, same in groupby(ranked, level)]
 
     def successors(self, state: int) -> list[tuple[Step, State]]:
         tops = self._tops
         topped = state | tops
-        for rules in self._levels:
+        for rules, by_place in self._levels:
+            if by_place:
+                rules = [*rules, *chain.from_iterable(compress(by_place, self.counts(state)))]
             if found := [
                 (step, state + change)
                 for needed, inhibiting, change, step in rules
@@ -63,7 +69,16 @@ class Plain(System):
     def covers(self, state: int, earlier: int) -> bool:
         return ((state | self._tops) - earlier) & self._tops == self._tops
 
-    def _rule(self, transition: Transition) -> tuple[int, int, int, Step]:
+    def _level(self, transitions: list[Transition]) -> tuple[list[_Rule], list[list[_Rule]]]:
+        """The rules to try in every state and, if there are many, those to try only where a place is marked."""
+        always: list[_Rule] = []
+        by_place: list[list[_Rule]] = [[] for _ in self.numbers] if len(transitions) > _FEW_TRANSITIONS else []
+        for transition in transitions:
+            place = next((arc.place.name for arc in transition.inputs.values() if arc.required), None)
+            (by_place[self.numbers[place]] if by_place and place else always).append(self._rule(transition))
+        return always, by_place
+
+    def _rule(self, transition: Transition) -> _Rule:
         needed, taken, inhibiting = Counter[str](), Counter[str](), {}
         for arc in transition.inputs.values():
             if arc.kind is ArcKind.INHIBIT:

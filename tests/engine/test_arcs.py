@@ -1,5 +1,6 @@
 """What each kind of arc binds, and what each output count lets a body put."""
 
+import inspect
 import re
 from typing import Literal
 
@@ -226,3 +227,17 @@ def test_an_initial_marking_replaces_only_the_places_that_it_names(net):
     for tokens, message in [(c("x"), "place 'c'"), (Net("other").place("a")(None), "not a place"), ([1], "made of")]:
         with pytest.raises(BadInput, match=message):
             Game(net, tokens)
+
+
+def test_a_transition_can_have_more_arcs_than_python_has_stack():
+    net = Net("wide")
+    arcs = [take(net.place(f"p{number}", initial=[None])) for number in range(1200)]
+
+    def join(**_):
+        return None
+
+    join.__signature__ = inspect.Signature(
+        inspect.Parameter(f"x{number}", inspect.Parameter.KEYWORD_ONLY, default=arc) for number, arc in enumerate(arcs)
+    )
+    net.transition()(join)
+    assert not any(net.run().marking.values())

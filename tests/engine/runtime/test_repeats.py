@@ -128,19 +128,22 @@ def test_runs_of_one_id_in_two_stores_share_no_key_and_no_workitem(tmp_path):
     assert len(set(seen)) == 4
 
 
-def test_stop_when_cancels_work_and_leaves_its_tokens_to_the_net(tmp_path):
+@pytest.mark.parametrize("read_only", [True, False])
+def test_stop_when_cancels_work_and_leaves_its_tokens_to_the_net_unless_they_are_in_doubt(tmp_path, read_only):
     net = Net("region", db=tmp_path / "db")
     todo, button, stopped = net.place("todo", initial=[None]), net.place("button", initial=[None]), net.place("stopped")
     net.transition(role="worker", stop_when=stopped, name="work")(lambda job=take(todo): None)
     net.transition(puts=[stopped], role="boss", name="press")(lambda it=take(button): stopped(None))
     net.transition(name="clear")(lambda job=take(todo), asked=take(stopped): None)
 
-    @net.driver("worker")
+    @net.driver("worker", read_only=read_only)
     async def worker():
         await asyncio.Event().wait()
 
     run = net.start()
     of_kind(run, "boss").complete()
+    if not read_only:
+        of_kind(run.wait(), "in_doubt").resolve(fail=True)
 
     assert run.wait().status == "finished"
     assert [entry.transition for entry in run.history() if entry.kind == "fired"] == ["press", "clear"]

@@ -2,8 +2,6 @@ import asyncio
 import threading
 from datetime import timedelta
 
-import pytest
-
 from enactor import InDoubt, always, at_most, never
 from enactor import patterns as p
 from tests.support.patterns import Bench, answer, by, offer, roles
@@ -31,7 +29,6 @@ def test_a_deadline_runs_out_for_a_case_that_queues_too():
     assert bench.results(bench.net.run(stay=True), *exits) == [{}, {1: stopped, 2: stopped}]
 
 
-@pytest.mark.xfail(run=False, reason="Machine._proceed does not look at stop_when places after a timer has fired")
 def test_a_deadline_stops_running_work_and_says_how_far_the_case_got():
     bench = Bench(7, 8)
     exits = p.deadline(bench.part, bench.source, by("sleeper"), after=timedelta(milliseconds=50), lanes=2)
