@@ -1,22 +1,17 @@
-"""A handle on one enactment."""
+"""One enactment, and all that can be asked of it or done to it."""
 
-import asyncio
-import concurrent.futures
-import logging
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from enactor import background, exchange
+from enactor import exchange
 from enactor.auditing import Audit, Auditor, keep_colours
 from enactor.branching import Places, edit_for
 from enactor.engine import mailbox
 from enactor.engine.amending import name_point
-from enactor.engine.driver import Program, Start
-from enactor.engine.enqueuing import enqueue
-from enactor.engine.errors import BadInput, Refused, UnknownId
+from enactor.engine.driver import Program
+from enactor.engine.errors import BadInput, Refused
 from enactor.engine.execution import marking_of
 from enactor.engine.forking import fork
 from enactor.engine.history.ancestry import Lineage
@@ -27,11 +22,11 @@ from enactor.engine.history.family import Branch, tree_of
 from enactor.engine.history.replay import replay
 from enactor.engine.history.selecting import Names, Progress, Selection, select
 from enactor.engine.history.verdicts import Replay
-from enactor.engine.log.reading import Entry, Log
+from enactor.engine.log.reading import Entry
 from enactor.engine.marking import Marking
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.runtime.threads import in_thread
-from enactor.engine.store import Command, Status, Summary
+from enactor.engine.store import Command
+from enactor.handle import Handle
 from enactor.inbox import Waiting, actor, take_up
 from enactor.naming import checked_id, checked_labels
 from enactor.nets.approvals import keep_approved_calls_exact
@@ -47,43 +42,15 @@ if TYPE_CHECKING:
 
 Prompt = str | Sequence[str | Text | Image]
 
-DRAIN_SECONDS = 1.0
-"""How long a finished wait gives subscribers to catch up."""
 
-logger = logging.getLogger("enactor")
-
-_OUTCOME = {"is_outcome": True}
-"""Marks a log record that a caller who reports how the run ended can leave out."""
-
-
-class Run:
+class Run(Handle):
     """Its properties read the store each time, so they show what other processes have done too."""
 
     def __init__(
         self, database: "Database", id: str, program: Program | None = None, hooks: Sequence[Subscription] = ()
     ) -> None:
-        self.id = id
-        self._database, self._store, self._program = database, database._store, program
-        self._subscriptions = list(hooks)
+        super().__init__(database, id, program, hooks)
         self._read_answer: Callable[[Any], Any] = answer_in
-        self._unheard = False
-        """It was left going in the background, and nobody has been told yet how that ended."""
-        self._going: concurrent.futures.Future[None] | None = None
-
-    @property
-    def summary(self) -> Summary:
-        if (summary := self._store.summary(self.id)) is None:
-            raise UnknownId(f"There is no enactment {self.id!r}.")
-        return summary
-
-    @property
-    def status(self) -> Status:
-        return self.summary.status
-
-    @property
-    def reason(self) -> str | None:
-        """Why it failed, paused or was cancelled."""
-        return self.log.reason(self.log.state())
 
     @property
     def waiting(self) -> list[Waiting]:
@@ -110,9 +77,9 @@ class Run:
         return usage_in(self.history())
 
     @property
-    def marking(self) -> Marking | dict[str, list[Any]]:
+    def marking(self) -> Marking:
         """What the places hold: Python values if the net is at hand, and otherwise JSON data."""
-        return marking_of(self.log, self._program.net) if self._program else self.log.marking(self.log.state())
+        return marking_of(self.log, self._program.net if self._program else None)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -124,10 +91,6 @@ class Run:
     def mail(self) -> Sequence[Command]:
         """The decisions that are final, but that no owner has applied yet."""
         return self._store.mail(self.id).commands
-
-    @property
-    def log(self) -> Log:
-        return Log(self._store, self.id)
 
     def history(
         self,
@@ -165,40 +128,6 @@ class Run:
         """Run today's net code over the recorded history, with no driver, to find the first difference."""
         net = self._program.net if self._program else recorded_net(self.at(until))
         return replay(self.log, net, until, progress)
-
-    def wait(self, timeout_seconds: float | None = None, *, stay: bool = False) -> Self:
-        """Go on until the run ends, fails, pauses, or waits for a person or a timer over a minute away.
-
-        With `stay`, wait for those people and timers too. This resumes a failed or paused run, unless that
-        happened in the background, when it only reports it. After `timeout_seconds` it
-        returns with the run still going. Ctrl-C stops the run cleanly.
-        """
-        return self._wait(None, timeout_seconds, stay)
-
-    async def wait_async(self, *, stay: bool = False) -> Self:
-        """`wait`, with async drivers on the caller's event loop. Cancelling it stops the run cleanly."""
-        return await self._wait_async(None, stay)
-
-    def start(self, *, stay: bool = False) -> Self:
-        """`wait` in the background: this returns once the run is owned here. Call it again to change `stay`."""
-        return self._begin(None, stay)
-
-    def join(self, timeout_seconds: float | None = None) -> bool:
-        """Wait for the last `start` to come to rest, and say whether it has. Unlike `wait`, this resumes nothing.
-
-        Raises what stopped it, such as a StoreError.
-        """
-        if self._going is not None:
-            if not concurrent.futures.wait([self._going], timeout_seconds).done:
-                return False
-            self._unheard = False
-            self._going.result()
-        return True
-
-    def stop(self) -> None:
-        """Stop running it in this process, and leave it ready to resume. Unsafe work under way ends in doubt."""
-        if runtime := self._database._runtime_of(self.id):
-            background.submit(runtime.stopped(self.id), runtime.loop).result()
 
     def cancel(self, note: str | None = None, *, by: str | None = None) -> None:
         """End it and its children for good, from any process. Raises Stale if it has ended already."""
@@ -287,14 +216,6 @@ class Run:
         """Remove it and its children for good, keeping what forks need. Raises Refused if it is running."""
         return SqlCustody(self._store).delete(self.id)
 
-    def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
-        """Hear of the events that this handle's waits commit from now on: all, or those of the given kinds."""
-        self._subscriptions.append(subscription := Subscription(callback, kinds))
-        return subscription
-
-    def __repr__(self) -> str:
-        return f"<Run {self.id!r}: {self.status}>"
-
     def _tell(self, transition: str, message: Prompt, by: str | None) -> Self:
         if take_up(self._store, self.id, transition, {"message": user_message(message)}, by):
             return self
@@ -309,76 +230,6 @@ class Run:
         log = self.log
         refs = [token.ref for token in log.state().tokens.values() if token.place == place]
         return log.values.get(refs[-1]) if refs else None
-
-    def _enqueue(self, start: Start) -> Self:
-        assert self._program
-        enqueue(self._store, self.id, self._program, start, mailbox.now_ms())
-        self._store.find_enactment(self.id)  # Raises if the id is that of a deleted run, kept for its forks.
-        return self
-
-    def _begin(self, start: Start | None, stay: bool) -> Self:
-        """Return once the run is committed and owned here. It goes on in the background."""
-        opened = threading.Event()
-        future = self._submit(start, stay, opened.set)
-        future.add_done_callback(lambda _: opened.set())
-        opened.wait()
-        self._unheard = True
-        superseded, self._going = self._going, future
-        if superseded is not None:
-            superseded.cancel()  # Only now: cancelling the last waiter would interrupt the work under way.
-        if future.done():
-            future.result()
-        else:
-            future.add_done_callback(self._log_failure)
-        return self
-
-    def _wait(self, start: Start | None, timeout_seconds: float | None, stay: bool) -> Self:
-        future = self._submit(start, stay)
-        try:
-            done, _ = concurrent.futures.wait([future], timeout_seconds)
-        except KeyboardInterrupt as interrupt:
-            self.stop()
-            interrupt.add_note(f"Enactment {self.id!r} has stopped cleanly. Carry on with .resume({self.id!r}).")
-            raise
-        self._unheard = not done
-        if done:
-            future.result()
-        else:
-            future.add_done_callback(self._log_failure)
-        return self
-
-    async def _wait_async(self, start: Start | None, stay: bool) -> Self:
-        runtime = self._database._runtime_of(self.id)
-        if runtime and runtime.loop is not asyncio.get_running_loop():
-            await asyncio.wrap_future(self._submit(start, stay))
-        else:
-            await self._go(start, stay, not self._unheard)
-        self._unheard = False
-        return self
-
-    def _submit(
-        self, start: Start | None, stay: bool, on_open: Callable[[], None] | None = None
-    ) -> concurrent.futures.Future[None]:
-        runtime = self._database._runtime_of(self.id)
-        return background.submit(self._go(start, stay, not self._unheard, on_open), runtime.loop if runtime else None)
-
-    async def _go(
-        self, start: Start | None, stay: bool, revive: bool, on_open: Callable[[], None] | None = None
-    ) -> None:
-        if self._program is None:
-            raise BadInput(f"Running {self.id!r} needs its code. Call resume({self.id!r}) on its Agent or Net.")
-        status = await self._database._runtime().run(
-            self.id, self._program, start, stay=stay, subscriptions=self._subscriptions, on_open=on_open, revive=revive
-        )
-        if status is Status.FAILED:
-            logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason), extra=_OUTCOME)
-        for subscription in self._subscriptions:
-            if not subscription.drain(0):
-                await asyncio.to_thread(subscription.drain, DRAIN_SECONDS)
-
-    def _log_failure(self, future: concurrent.futures.Future[None]) -> None:
-        if not future.cancelled() and (error := future.exception()):
-            logger.error("Enactment %r stopped: %s", self.id, error, extra=_OUTCOME)
 
 
 def answer_in(token: Any) -> Any:

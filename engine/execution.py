@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from enactor.engine.agenda import Agenda, Choice
-from enactor.engine.colours import Colour, Value
+from enactor.engine.colours import Colour, Value, colour_of
 from enactor.engine.driver import Program, Start
 from enactor.engine.errors import BadInput, NetChanged, Refused
 from enactor.engine.firing import Produced, bind_constants, fire, initial_marking
@@ -191,11 +191,19 @@ class Execution:
             self.journal.append(Kind.CONFIGURED, body, packer=packer)
 
 
-def marking_of(log: Log, net: Net) -> Marking:
-    """An enactment's latest marking, as Python values."""
-    marking = Marking(net.places)
-    for token, _ in _tokens(log, net, _fitting_state(log, net)):
-        marking.add(token)
+def marking_of(log: Log, net: Net | None) -> Marking:
+    """An enactment's latest marking: as Python values, or without its net as JSON data."""
+    if net is not None:
+        marking = Marking(net.places)
+        for token, _ in _tokens(log, net, _fitting_state(log, net)):
+            marking.add(token)
+        return marking
+    state = log.state()
+    marking = Marking(log.store.structure(state.fingerprint)["places"])
+    for token_id, (place, ref, at_ms) in state.tokens.items():
+        text = to_json(data := log.values.get(ref)).decode()
+        value = Value(colour_of(Any), data, text, text, frozen=True)  # Nobody else has this copy.
+        marking.add(Token(*position(token_id), place, value, at_ms))
     return marking
 
 

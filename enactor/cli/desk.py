@@ -18,7 +18,8 @@ from enactor.drivers.human.keyboard import Keyboard
 from enactor.drivers.human.lines import LineReader
 from enactor.engine.log.reading import Entry
 from enactor.engine.runtime.subscriptions import Notice
-from enactor.run import DRAIN_SECONDS, Run
+from enactor.handle import DRAIN_SECONDS
+from enactor.run import Run
 
 
 class Desk:

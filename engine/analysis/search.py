@@ -13,7 +13,7 @@ Progress = Callable[[int, int], object]
 
 MAX_BYTES = 1024**3
 MAX_TOKENS = 2**30
-_LOOK_UP_EVERY = 1024
+_LOOK_UP_EVERY = 2048
 _LONGEST_PATH_COMPARED = 512
 
 
@@ -32,6 +32,7 @@ class Space:
         """Why the search stopped short."""
         self.growth: tuple[int, list[str]] | None = None
         """A state whose last steps can be repeated for ever, and the places that then fill."""
+        self._compared = 0
         self._explore(max_states, progress)
 
     @property
@@ -69,7 +70,7 @@ class Space:
 
     def _explore(self, max_states: int, progress: Progress | None) -> None:
         system, states, targets, steps = self.system, self.states, self.targets, self.steps
-        numbers, baseline = {system.initial: 0}, None
+        numbers, baseline, next_look = {system.initial: 0}, None, _LOOK_UP_EVERY
         for number, state in enumerate(states):
             if system.net.endings and (ended := self._has_ended(state)) is not False:
                 self.ended[number] = bool(ended)
@@ -80,8 +81,8 @@ class Space:
                 targets.append(target)
                 steps.append(step)
             self.offsets.append(len(targets))
-            if number % _LOOK_UP_EVERY == _LOOK_UP_EVERY - 1:
-                baseline = baseline or _memory_used()
+            if number + len(states) >= next_look:  # Both, since one state can have thousands of successors.
+                baseline, next_look = baseline or _memory_used(), number + len(states) + _LOOK_UP_EVERY
                 self._look_up(number, baseline)
                 if progress:
                     progress(len(states), max_states)
@@ -104,7 +105,8 @@ class Space:
     def _look_up(self, number: int, baseline: int) -> None:
         if _memory_used() - baseline > MAX_BYTES:
             self.limit = f"the limit of {MAX_BYTES // 1024**2:,} MB was reached, at {len(self.states):,} states"
-        if not number & (number + 1):  # Now and then: the state that covers an earlier one need not be a record.
+        if number >= 2 * self._compared:  # Now and then: the state that covers an earlier one need not be a record.
+            self._compared = number
             for each in islice(self._ancestry(number), _LONGEST_PATH_COMPARED):
                 self._look_for_growth(each)
 

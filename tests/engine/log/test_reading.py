@@ -55,7 +55,7 @@ def test_data_shaped_like_code_or_like_a_reference_stays_data(db):
     held = net.place("held", dict, initial=values)
     net.transition(role="anyone", name="drop")(lambda _=take(held): None)
     run = net.run()
-    assert list(net.resume(run.id).marking["held"]) == db.get(run.id).marking["held"] == values
+    assert net.resume(run.id).marking["held"] == db.get(run.id).marking["held"] == tuple(values)
 
 
 def test_recovery_calls_no_body(db):
