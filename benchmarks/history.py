@@ -35,6 +35,10 @@ def history(run: Run, folder: Path) -> None:
 
 
 def audit(run: Run, folder: Path) -> None:
+    assert run.audit(witness=False).ok
+
+
+def witnessed_audit(run: Run, folder: Path) -> None:
     assert run.audit().ok
 
 
@@ -54,8 +58,8 @@ def long_log(folder: Path, events: int = 100_000) -> dict[str, float]:
     """The log is built once. Each use of it has a process of its own, so that its peak memory is its own."""
     figures = {"events": float(_in_fresh_process(_build, folder, events))}
     _, figures["doing nothing: peak MB"] = _in_fresh_process(_measure, nothing, folder)
-    for use in (history, audit, export, import_):
-        name = use.__name__.rstrip("_")
+    for use in (history, audit, witnessed_audit, export, import_):
+        name = use.__name__.rstrip("_").replace("_", " ")
         figures[f"{name}: s"], figures[f"{name}: peak MB"] = _in_fresh_process(_measure, use, folder)
     return figures | {"export: file MB": (folder / "export.jsonl").stat().st_size / 1e6}
 

@@ -1,6 +1,6 @@
 """The front door for agents."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any, get_args
@@ -20,11 +20,13 @@ from enactor.engine.analysis.report import Report
 from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.history.migrating import Migration, Route
+from enactor.engine.marking import Marking
 from enactor.engine.seq import Seq
-from enactor.engine.structure import structure_of
+from enactor.engine.structure import Json, structure_of
 from enactor.naming import checked_labels
 from enactor.nets import memory
 from enactor.nets.agents import NetName, Shape, agent_net
+from enactor.nets.calls import Risky
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
 from enactor.nets.properties import check_agent, sampling
@@ -186,7 +188,17 @@ class Agent(Runnable):
 
     def _migration(self, mapping: Mapping[str, Route] | None, constants: Mapping[str, Any] | None) -> Migration:
         migration = super()._migration(mapping, {**self._constants, **(constants or {})})
-        return replace(migration, goal=can_finish("answer"), options=sampling(self._program.net))
+        return replace(migration, goal=can_finish("answer"), options=sampling(self._program.net), veto=self._veto)
+
+    def _kin(self) -> Collection[str]:
+        return get_args(NetName)
+
+    def _veto(self, old: Json, marking: Marking) -> str | None:
+        """Behind a gate a pending call has yet to be approved. Without one it counts as cleared to run."""
+        loses_gate = old["name"] != self._shape.net and not self._shape.gated
+        if loses_gate and Risky in map(type, marking["pending_call"]):
+            return f"a risky call is pending, and net {self._shape.net!r} has no gate to hold it; decide on it first"
+        return None
 
     def _request(self, system: str | None) -> Request:
         """All that the model is sent, apart from the dialog."""

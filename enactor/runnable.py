@@ -1,7 +1,7 @@
 """What `Agent` and `Net` have in common: hooks, and making runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
 from enactor.database import Database, Db, connect
@@ -52,11 +52,11 @@ class Runnable(ABC):
         mapping: Mapping[str, Route] | None = None,
         constants: Mapping[str, Any] | None = None,
     ) -> list[Fit]:
-        """Say which runs could go on in this net, and why not. By default, all unended runs of nets of its name."""
+        """Say which runs could go on in this net, and why not. By default, all unended runs of nets like it."""
         migration = self._migration(mapping, constants)
         if ids is None:
-            name, statuses = migration.program.net.name, [each for each in Status if not each.ended]
-            ids = [each.id for status in statuses for each in self.db.runs(status=status) if each.net == name]
+            names, statuses = self._kin(), [each for each in Status if not each.ended]
+            ids = [each.id for status in statuses for each in self.db.runs(status=status) if each.net in names]
         return [migrating.check(self.db._store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)]
 
     def migrate(
@@ -78,6 +78,10 @@ class Runnable(ABC):
 
     @abstractmethod
     def _own_program(self) -> Program: ...
+
+    def _kin(self) -> Collection[str]:
+        """The names of the nets that this could be a new version of."""
+        return [self._own_program().net.name]
 
     def _migration(self, mapping: Mapping[str, Route] | None, constants: Mapping[str, Any] | None) -> Migration:
         for old, route in (mapping or {}).items():

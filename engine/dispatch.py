@@ -100,13 +100,12 @@ class Dispatcher:
             self._offer(key, choice)
 
     def _is_inherited(self, workitem: Workitem) -> bool:
-        """Whether this is a fork, and the work was there to be done in the original too."""
+        """Whether this is a fork, and the work may have been done in the original too."""
         inherited, binding = self._journal.state.inherited, next(iter(workitem.choice.values()))
-        return (
-            inherited is not None
-            and not self._journal.work(workitem.work_key).cleared
-            and all(token.id in inherited for token in binding.taken or binding.read)
-        )
+        if inherited is None or self._journal.work(workitem.work_key).cleared:
+            return False
+        tokens = binding.taken or binding.read
+        return not tokens or any(token.id in inherited for token in tokens)  # One is enough: the rest may be a lock.
 
     def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Launch | None:
         work, choice = self._journal.work(key), self._agenda.choice(key)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from enactor.engine.analysis.checking import Options, check
-from enactor.engine.analysis.findings import Finding, Verdict
+from enactor.engine.analysis.findings import Evidence, Finding, Verdict
 from enactor.engine.analysis.health import NoDeadlock, NoFault
 from enactor.engine.analysis.properties import Property, always, can_finish, ends_empty, never_fires, only_after
 from enactor.engine.analysis.report import Report
@@ -104,13 +104,22 @@ def _on_risk(net: Net) -> Iterator[Property]:
         unapproved = [name for name in runners if name != "run_risky"]
         yield never_fires(unapproved, taking=Risky).named("no path leads a risky call round the gate")
     if "approve_proposal" in net.transitions:
+        yield _Reviewed()
+
+
+class _Reviewed(Property):
+    claim = "no call goes ahead without a review of its plan"
+
+    def examine(self, evidence: Evidence) -> Finding:
         others = [
             name
-            for name, each in net.transitions.items()
+            for name, each in evidence.net.transitions.items()
             if name != "approve_proposal"
             and any(place.name == "pending_call" for out in each.outputs for place in out.places)
         ]
-        yield never_fires(others).named("no call goes ahead without a review of its plan")
+        if others:
+            return never_fires(others).named(self.claim).within(evidence.net).examine(evidence)
+        return Finding(self.claim, Verdict.PROVED, "only approve_proposal puts a token in pending_call")
 
 
 def _call(name: str) -> Call:

@@ -98,9 +98,9 @@ class App:
         return code
 
 
-def input_of(net: Net, prompt: str) -> tuple[Tokens, dict[str, Any]]:
+def input_of(net: Net, prompt: str, what: str = "For a net, PROMPT") -> tuple[Tokens, dict[str, Any]]:
     tokens, constants = Tokens(), {}
-    for name, data in parsing.json_object(prompt, "For a net, PROMPT", '{"place": [token]}').items():
+    for name, data in parsing.json_object(prompt, what, '{"place": [token]}').items():
         if name in net.places:
             if not isinstance(data, list):
                 raise BadInput(f"Place {name!r} takes a list of tokens. Put a single token in a list.")

@@ -8,7 +8,7 @@ from enactor.engine.analysis import health
 from enactor.engine.analysis.domains import Domains, Samples
 from enactor.engine.analysis.ends import Ends
 from enactor.engine.analysis.exact import Exact
-from enactor.engine.analysis.findings import Evidence, Finding, Verdict
+from enactor.engine.analysis.findings import IF_ANY_RIVAL_MAY_WIN, Evidence, Finding, Verdict
 from enactor.engine.analysis.plain import Plain, is_plain
 from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.analysis.report import Report
@@ -75,8 +75,7 @@ class _Check:
         for each in properties:
             if not isinstance(each, Property):
                 raise BadInput(f"{each!r:.80} is not a property, such as at_most(1, place). Give tokens as tokens=.")
-            each.require_known(net)
-        self._net, self._properties, self._options = net, properties, options
+        self._net, self._properties, self._options = net, [each.within(net) for each in properties], options
         self._marking = initial_marking(net, options.start.tokens)
         at_first = initial_marking(net, Tokens()) if options.under_way else self._marking
         self._rules, self._ends = Rules(net, self._marking), Ends(net, at_first)
@@ -110,10 +109,11 @@ class _Check:
         if self._ends.exist and (net.endings or net.final_markings or not self._ends.sink) and options.defaults:
             general.append(self._judge(can_finish()))
         report.findings = [*map(self._judge, self._properties), *(general if options.defaults else ())]
-        report.limit, report.bounded = evidence.space.limit, bounded.holds
+        report.limit, report.bounds = evidence.space.limit, evidence.system.bounds
+        report.bounded = bounded.holds if bounded.is_settled else None
         if report.bounded is not False:
             report.deadlock_other_than_final = None if stuck.holds is None else not stuck.holds
-            _add_figures(report, evidence)
+            _add_figures(report, evidence, counted=bounded.ok)
         return report
 
     def _judge(self, claim: Property) -> Finding:
@@ -170,22 +170,30 @@ def _assess_soundness(report: Report, completes: Finding, cleanly: Finding, live
     if bounded.holds is False:
         parts = {"unbounded": bounded}
     report.unsound_because = [name for name, finding in parts.items() if finding.holds is False]
-    if report.unsound_because or all(finding.verdict is Verdict.PROVED for finding in parts.values()):
+    if report.unsound_because or all(map(_is_classical, parts.values())):
         report.sound = not report.unsound_because
 
 
-def _add_figures(report: Report, evidence: Evidence) -> None:
+def _is_classical(finding: Finding) -> bool:
+    """Soundness is about what can fire, whichever rival the engine would pick."""
+    return finding.verdict is Verdict.PROVED or (finding.ok and finding.detail == IF_ANY_RIVAL_MAY_WIN)
+
+
+def _add_figures(report: Report, evidence: Evidence, *, counted: bool) -> None:
     space = evidence.space
     can_stop = bool(evidence.stops or space.ended)
     if not evidence.is_structural and (can_stop or not space.limit):
         report.deadlock = can_stop
     if space.limit:
         return
-    report.states, report.edges, report.dead_transitions = (
-        len(space.states),
-        len(space.targets),
-        health.dead_transitions(evidence),
-    )
-    if report.bounded:
+    report.states, report.edges = len(space.states), len(space.targets)
+    report.dead_transitions = health.dead_transitions(evidence)
+    if isinstance(evidence.system, Exact) and any(state[-1] for state in space.states):
+        # Reservations are the search's own business: the figures are of markings and firings.
+        markings = [state[:-1] for state in space.states]
+        edges = ((state, *edge) for state in space.explored for edge in space.edges(state))
+        report.states = len(set(markings))
+        report.edges = len({(markings[state], step) for state, step, _ in edges if step.action == "fire"})
+    if counted:
         report.max_tokens_per_marking = space.most_tokens
         report.place_bounds = dict(zip(evidence.system.numbers, space.highest_counts(), strict=True))

@@ -7,7 +7,7 @@ from math import prod
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from enactor.engine.arcs import Inscription
 from enactor.engine.colours import Value
@@ -26,6 +26,8 @@ class Domains:
         self._domains: dict[tuple[Transition, str], list[Value] | Inscription] = {}
         self.sampled: list[str] = []
         self.missing: list[str] = []
+        if not isinstance(samples, Mapping):
+            raise BadInput('Samples are given by name, as in samples={"receipt": ["R-1"]}.')
         given = {key: each if callable(each) else _listed(key, each) for key, each in samples.items()}
         unused = set(given)
         for transition in net.transitions.values():
@@ -33,8 +35,10 @@ class Domains:
                 full = f"{transition.name}.{name}"
                 unused -= {name, full}
                 values = given.get(full, given.get(name))
-                if values is None and (finite := _all_values(variable.colour.annotation)) is not None:
-                    self._domains[transition, name] = _accepted(transition, name, finite)
+                if values is None and (
+                    finite := _accepted(transition, name, _all_values(variable.colour.annotation) or ())
+                ):
+                    self._domains[transition, name] = finite
                 elif values is None and variable.default is None:
                     self.missing.append(full)
                 else:
@@ -102,8 +106,12 @@ def _all_values(annotation: Any) -> list[Any] | None:
         return None if hasattr(annotation, "_flag_mask_") else list(annotation)
     is_model = isinstance(annotation, type) and origin is None and issubclass(annotation, BaseModel)
     if is_model and annotation.model_config.get("extra") != "allow":
-        fields = {each.alias or name: each.annotation for name, each in annotation.model_fields.items()}
-        rows = None if _is_recursive(annotation) else _product(fields.values())
+        fields = {name: each.annotation for name, each in annotation.model_fields.items()}
+        if _is_recursive(annotation) or any(each.validation_alias for each in annotation.model_fields.values()):
+            return None
+        if issubclass(annotation, RootModel):
+            return _all_values(fields["root"])
+        rows = _product(fields.values())
         return None if rows is None else [dict(zip(fields, row, strict=True)) for row in rows]
     if origin in (Union, UnionType):
         parts = [_all_values(each) for each in arguments]

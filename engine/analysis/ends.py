@@ -12,7 +12,8 @@ class Ends:
     """A net's own end conditions count if it has any; or else its final markings; or else its workflow's sink.
 
     Failing all those, it may stop when its tokens are in places that nothing takes from, apart from
-    those it only reads, and resources that have come back as they were at first.
+    those it only reads, and resources that are all back. A resource, such as a lock or a running total, is
+    a place that the net itself fills at first, and whose tokens are only ever taken together with others.
     """
 
     def __init__(self, net: Net, marking: Produced) -> None:
@@ -24,8 +25,11 @@ class Ends:
             (each.name, place.name) for each in net.transitions.values() for out in each.outputs for place in out.places
         ]
         self._filled = {place for _, place in put}
-        self.sink = self._workflow_sink([*flows, *put])
-        """Of a workflow net with one token, in its source."""
+        takes = [{each.inputs[name].place.name for name in each.consuming} for each in net.transitions.values()]
+        alone = {place for places in takes if len(places) == 1 for place in places}
+        self._resources = {name for name, place in net.places.items() if place.initial} & self._filled - alone
+        self.sink = None if net.endings else self._workflow_sink([*flows, *put])
+        """Of a workflow net with one token, in its source, and no end condition of its own."""
         finals = net.final_markings or ([{self.sink: 1}] if self.sink else [])
         self._finals = [self.vector(each) for each in finals]
 
@@ -41,11 +45,10 @@ class Ends:
         """Whether it may stop here, although no end condition holds."""
         if self._net.endings or self._finals:
             return not self._net.endings and list(counts) in self._finals
-        left = {place: count for place, count in zip(self._net.places, counts, strict=True) if count}
-        waiting = [place for place in left if place in self._taken]
-        has_output = any(place in self._filled and place not in self._taken for place in left)
-        returned = all(place in self._filled and left[place] == self._initial[place] for place in waiting)
-        return not waiting or (has_output and returned)
+        return all(
+            not count or place not in self._taken or (place in self._resources and count == self._initial[place])
+            for place, count in zip(self._net.places, counts, strict=True)
+        )
 
     def _workflow_sink(self, arcs: list[tuple[str, str]]) -> str | None:
         """One source, one sink, and every node on a path between them."""

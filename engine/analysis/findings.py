@@ -1,21 +1,29 @@
 """Verdicts, and the one place that decides how much a search may claim."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from enactor.engine.analysis.ends import Ends
-from enactor.engine.analysis.exact import Exact
+from enactor.engine.analysis.exact import Exact, bindings
 from enactor.engine.analysis.search import Space
 from enactor.engine.analysis.system import Step
 from enactor.engine.analysis.traces import Trace
 from enactor.engine.driver import Start
 from enactor.engine.errors import EnactorError, FiringError
+from enactor.engine.firing import bind_constants
+from enactor.engine.marking import Marking
+from enactor.engine.transitions import Transition
 
 IF_PATHS_ARE_OPEN = "provided that guards, bodies and drivers can take every path that the arcs allow"
+IF_ANY_RIVAL_MAY_WIN = "provided that either of two automatic transitions can win a token; the engine picks one"
 IF_ANY_DELAY_MAY_WIN = "provided that its delays can run out in any order"
+
+Test = Callable[[Marking], object]
 
 
 class Verdict(StrEnum):
@@ -75,6 +83,30 @@ class Evidence:
         return False
 
     @cached_property
+    def has_rival_automata(self) -> bool:
+        """Whether two automatic transitions can ever want one token. The engine may then always favour the same."""
+        wanted = Counter(
+            arc.place for each in self.net.transitions.values() if each.urgent for arc in each.inputs.values()
+        )
+        for state in self.space.explored if max(wanted.values(), default=0) > 1 else ():
+            takers: dict[object, Transition] = {}
+            for step, _ in self.space.edges(state):
+                for token in _taken(step) if step.transition.urgent else ():
+                    if takers.setdefault(token, step.transition) is not step.transition:
+                        return True
+        return False
+
+    @cached_property
+    def assumptions(self) -> list[str]:
+        """What a claim that something can happen rests on."""
+        holding = (self.is_structural, self.has_rival_delays, self.has_rival_automata)
+        return list(compress((IF_PATHS_ARE_OPEN, IF_ANY_DELAY_MAY_WIN, IF_ANY_RIVAL_MAY_WIN), holding))
+
+    def is_stuck(self, marking: Marking) -> bool:
+        constants, tokens = bind_constants(self.net, self._start.constants), marking.tokens.values()
+        return not any(bindings(each, tokens, constants) for each in self.net.transitions.values())
+
+    @cached_property
     def stops(self) -> list[int]:
         """The states in which nothing might be enabled, although no end condition holds."""
         space, system = self.space, self.system
@@ -95,27 +127,36 @@ class Evidence:
             return Finding(
                 claim, Verdict.UNKNOWN, f"no violation was found before the search stopped: {self.space.limit}"
             )
-        bounds = list(self.system.bounds)
-        if needs_paths:
-            bounds += [IF_PATHS_ARE_OPEN] * self.is_structural + [IF_ANY_DELAY_MAY_WIN] * self.has_rival_delays
+        bounds = [*self.system.bounds, *(self.assumptions if needs_paths else ())]
         return Finding(claim, Verdict.BOUNDED, "; ".join(bounds)) if bounds else Finding(claim, Verdict.PROVED)
 
-    def found(self, claim: str, what: str, steps: Sequence[Step], *, needs_all: bool = False) -> Finding:
-        """`needs_all`: it is a violation only if no other binding would have led out of it."""
+    def found(
+        self, claim: str, what: str, steps: Sequence[Step], *, needs_all: bool = False, real: Test | None = None
+    ) -> Finding:
+        """`needs_all`: it is a violation only if no other binding would have led out of it.
+
+        `real`: it depends on values, so if those were reduced, the marking really reached must pass this test.
+        """
         trace, doubts = Trace(steps, self.net, self._start), []
         if isinstance(self.system, Exact) and self.system.is_abstract:
             trace = Trace(steps, self.net, self._start, self.system.reduced)
-            doubts += ["with the reduced tokens"] * (not _replays(trace))
-        doubts += ["if guards, bodies and drivers allow these steps"] * self.is_structural
+            doubts += ["with the reduced tokens"] * (not _replays(trace, real))
+        doubts += [
+            "if guards, bodies and drivers allow these steps (give samples for an exact check)"
+        ] * self.is_structural
         doubts += ["unless a value that was not tried leads on"] * (needs_all and bool(self.system.bounds))
         if self.has_rival_delays and any(step.transition.after is not None for step in steps):
             doubts.append("if its delays can run out in this order")
         return Finding(claim, Verdict.POSSIBLE if doubts else Verdict.VIOLATED, ", ".join([what, *doubts]), trace)
 
-    def first(self, claim: str, states: Iterable[int], what: str, *, needs_all: bool = False) -> Finding:
+    def first(
+        self, claim: str, states: Iterable[int], what: str, *, needs_all: bool = False, real: Test | None = None
+    ) -> Finding:
         """The verdict, given the states that violate a claim, nearest first."""
         for state in states:
-            return self.found(claim, f"{what} {self.describe(state)}", self.space.path(state), needs_all=needs_all)
+            return self.found(
+                claim, f"{what} {self.describe(state)}", self.space.path(state), needs_all=needs_all, real=real
+            )
         return self.nothing_found(claim, needs_paths=needs_all)
 
     def describe(self, state: int) -> str:
@@ -128,11 +169,17 @@ class Evidence:
         return "{" + ", ".join(held) + "}"
 
 
-def _replays(trace: Trace) -> bool:
+def _taken(step: Step) -> Iterator[object]:
+    for name in step.transition.consuming:
+        place = step.transition.inputs[name].place
+        yield from [place] if step.bound is None else [(place, value.identity) for value in step.bound[name]]
+
+
+def _replays(trace: Trace, real: Test | None) -> bool:
     try:
-        trace.replay()
+        marking = trace.replay()
+        return real is None or bool(real(marking))
     except FiringError:
-        return bool(trace.steps[-1].fault)
+        return bool(trace.steps and trace.steps[-1].fault)
     except EnactorError:
         return False
-    return True

@@ -9,7 +9,10 @@ class NoDeadlock(Property):
 
     def examine(self, evidence: Evidence) -> Finding:
         return evidence.first(
-            self.claim, (each for each in evidence.stops if not evidence.is_proper(each)), "it can be stuck at"
+            self.claim,
+            (each for each in evidence.stops if not evidence.is_proper(each)),
+            "it can be stuck at",
+            real=evidence.is_stuck,
         )
 
 
@@ -33,7 +36,12 @@ class Bounded(Property):
         space, system = evidence.space, evidence.system
         if space.growth:
             state, places = space.growth
-            return evidence.found(self.claim, f"repeating the last steps fills {', '.join(places)}", space.path(state))
+            return evidence.found(
+                self.claim,
+                f"repeating the last steps fills {', '.join(places)}",
+                space.path(state),
+                real=lambda marking: False,
+            )
         places_of = range(len(system.numbers)) if evidence.is_structural else ()
         vague = (
             number
@@ -48,7 +56,7 @@ class NoDeadTransition(Property):
 
     def examine(self, evidence: Evidence) -> Finding:
         if not (dead := dead_transitions(evidence)):
-            if evidence.system.is_abstract or evidence.has_rival_delays:
+            if evidence.system.is_abstract or evidence.assumptions:
                 return evidence.nothing_found(self.claim, needs_paths=True)
             return Finding(self.claim, Verdict.PROVED)  # Each was seen to, whatever was left unexplored.
         names = ", ".join(dead)

@@ -23,7 +23,6 @@ TransitionNames = str | Callable[..., Any] | Sequence[str | Callable[..., Any]]
 class Property(ABC):
     claim: str
     places: Sequence[str] = ()
-    transitions: Collection[str] = ()
 
     def named(self, claim: str) -> Self:
         """The same property, as the report should word it."""
@@ -31,13 +30,11 @@ class Property(ABC):
         renamed.claim = claim
         return renamed
 
-    def require_known(self, net: Net) -> None:
-        for noun, names, known in (
-            ("place", self.places, net.places),
-            ("transition", self.transitions, net.transitions),
-        ):
-            if unknown := [name for name in names if name not in known]:
-                raise BadInput(f"Net {net.name!r} has no {noun} {unknown[0]!r}. It has {', '.join(known)}.")
+    def within(self, net: Net) -> Self:
+        """The property as it applies to this net. Raises BadInput if it names what the net does not have."""
+        if unknown := [name for name in self.places if name not in net.places]:
+            raise BadInput(f"Net {net.name!r} has no place {unknown[0]!r}. It has {', '.join(net.places)}.")
+        return self
 
     @property
     def caps(self) -> Mapping[str, int]:
@@ -58,11 +55,20 @@ class _OnMarkings(Property):
         self._tests = [each for each in conditions if not isinstance(each, Place | str)]
         self._wording = " and ".join([*self.places, *(getattr(each, "__name__", "a test") for each in self._tests)])
 
+    def within(self, net: Net) -> Self:
+        for test in self._tests:
+            if not callable(test) or any(test is each.body for each in net.transitions.values()):
+                what = getattr(test, "__name__", test)
+                raise BadInput(f"{what!r:.80} is neither a place nor a predicate. For a transition, use never_fires.")
+        return super().within(net)
+
+    def _condition(self, net: Net) -> Ending:
+        marked, tests = tuple(net.places[name] for name in self.places), self._tests
+        return Ending(marked, (), (lambda marking: all(test(marking) for test in tests)) if tests else None)
+
     def _where(self, evidence: Evidence) -> Iterable[int]:
         """The states in which the conditions may all hold."""
-        marked, tests = tuple(evidence.net.places[name] for name in self.places), self._tests
-        condition = Ending(marked, (), (lambda marking: all(test(marking) for test in tests)) if tests else None)
-        states = enumerate(evidence.space.states)
+        condition, states = self._condition(evidence.net), enumerate(evidence.space.states)
         return (number for number, state in states if holds(condition, evidence.system, state) is not False)
 
 
@@ -77,7 +83,9 @@ class never(_OnMarkings):
         return _fenced(rules, self.places, len({*self.places}) - 1) if self.places else None
 
     def examine(self, evidence: Evidence) -> Finding:
-        return evidence.first(self.claim, self._where(evidence), "it can reach")
+        return evidence.first(
+            self.claim, self._where(evidence), "it can reach", real=self._condition(evidence.net).holds
+        )
 
 
 class can_finish(_OnMarkings):
@@ -158,18 +166,29 @@ class ends_empty(Property):
             for state in sorted([*space.ended, *evidence.stops])
             if any(system.counts(space.states[state])[system.numbers[name]] for name in self.places)
         )
-        return evidence.first(self.claim, left, "it can end at")
+
+        def has_ended(marking: Marking) -> bool:
+            return any(each.holds(marking) for each in evidence.net.endings) or evidence.is_stuck(marking)
+
+        return evidence.first(self.claim, left, "it can end at", real=has_ended)
 
 
 class only_after(Property):
     """Each firing of `later` uses up an earlier firing of `earlier`. Either may be several transitions."""
 
+    _later: Collection[str]
+    _earlier: Collection[str]
+
     def __init__(self, later: TransitionNames, earlier: TransitionNames) -> None:
-        self._later, self._earlier = _transitions(later), _transitions(earlier)
-        self.transitions = [*self._later, *self._earlier]
-        self.claim = f"{' or '.join(self._later)} only after {' or '.join(self._earlier)}, once for each"
-        if {*self._later} & {*self._earlier}:
+        self._given = _listed(later), _listed(earlier)
+        self.claim = f"{_wording(self._given[0])} only after {_wording(self._given[1])}, once for each"
+
+    def within(self, net: Net) -> Self:
+        bound = copy(self)
+        bound._later, bound._earlier = (_transitions(net, each) for each in self._given)
+        if {*bound._later} & {*bound._earlier}:
             raise BadInput("A transition cannot be both the later one and the earlier.")
+        return bound
 
     def proof(self, rules: Rules) -> str | None:
         fence = rules.fence(frozenset(), lambda transition: self._credit(transition.name), 0)
@@ -199,9 +218,18 @@ class only_after(Property):
 class never_fires(Property):
     """These transitions never fire or, given a variant, never take a token of it."""
 
+    transitions: Collection[str]
+
     def __init__(self, transitions: TransitionNames, *, taking: type | None = None) -> None:
-        self.transitions, self._variant = _transitions(transitions), taking
-        self.claim = f"{' or '.join(self.transitions)} never {f'takes a {taking.__name__}' if taking else 'fires'}"
+        if not isinstance(taking, type | None):
+            raise BadInput(f"`taking` is one class, not {taking!r}.")
+        self._given, self._variant = _listed(transitions), taking
+        self.claim = f"{_wording(self._given)} never {f'takes a {taking.__name__}' if taking else 'fires'}"
+
+    def within(self, net: Net) -> Self:
+        bound = copy(self)
+        bound.transitions = _transitions(net, self._given)
+        return bound
 
     def proof(self, rules: Rules) -> str | None:
         for rule in (rule for rule in rules.rules if rule.transition.name in self.transitions):
@@ -231,15 +259,33 @@ def _named(rules: Rules, cells: Iterable[int]) -> str:
 
 
 def _places(places: Iterable[PlaceName]) -> list[str]:
-    return list(dict.fromkeys(each.name if isinstance(each, Place) else each for each in places))
+    names = [each.name if isinstance(each, Place) else each for each in places]
+    if not all(isinstance(each, str) for each in names):
+        raise BadInput("Give each place as an argument of its own, as itself or by name.")
+    return list(dict.fromkeys(names))
 
 
-def _transitions(given: TransitionNames) -> list[str]:
-    """A function stands for the transition of its name."""
-    return [
-        getattr(each, "__name__", str(each))
-        for each in ([given] if isinstance(given, str) or callable(given) else given)
-    ]
+def _listed(given: TransitionNames) -> list[str | Callable[..., Any]]:
+    if not (listed := list(given) if isinstance(given, list | tuple) else [given]):
+        raise BadInput("Name at least one transition.")
+    return listed  # type: ignore[return-value]
+
+
+def _wording(given: Iterable[object]) -> str:
+    return " or ".join(getattr(each, "__name__", str(each)) for each in given)
+
+
+def _transitions(net: Net, given: Iterable[object]) -> list[str]:
+    """A function stands for the transition whose body it is, whatever that is called."""
+    names = []
+    for each in given:
+        found = [name for name, transition in net.transitions.items() if each is transition.body or each == name]
+        if not found:
+            raise BadInput(
+                f"Net {net.name!r} has no transition {_wording([each])!r}. It has {', '.join(net.transitions)}."
+            )
+        names += found
+    return names
 
 
 def _unrolled(link: Any) -> list[Step]:

@@ -23,6 +23,8 @@ class Report:
     rules: Rules
     limit: str | None = None
     """Why the search stopped short."""
+    bounds: Sequence[str] = ()
+    """The samples and reductions to which the figures are limited."""
     states: int | None = None
     edges: int | None = None
     max_tokens_per_marking: int | None = None

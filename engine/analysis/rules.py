@@ -57,8 +57,12 @@ class Rules:
             self._of_place.setdefault(place, []).append(number)
         self.initial = [0] * len(self.cells)
         for place, value in marking:
-            fitting = (each for each in self._of_place[place] if isinstance(value.python, self.cells[each][1]))
-            self.initial[next(fitting, self._of_place[place][0])] += 1
+            ancestry = type(value.python).__mro__  # Its most exact variant.
+            fitting = [each for each in self._of_place[place] if self.cells[each][1] in ancestry]
+            nearest = min(
+                fitting, key=lambda each: ancestry.index(self.cells[each][1]), default=self._of_place[place][0]
+            )
+            self.initial[nearest] += 1
         self.rules = list(map(self._rule, net.transitions.values()))
 
     def cells_of(self, places: Iterable[str]) -> frozenset[int]:
@@ -122,9 +126,10 @@ def _within(uses: Iterable[Use], cells: frozenset[int]) -> tuple[float, float]:
 def _kinds(net: Net, place: Place[object]) -> list[type]:
     """A place is split only if some arc tells its variants apart."""
     arcs = (arc for each in net.transitions.values() for arc in each.inputs.values() if arc.place is place)
-    kinds = classes_of(place.colour.annotation) or []
-    return (
-        list(dict.fromkeys(kinds))
-        if len(kinds) > 1 and any(arc.variant for arc in arcs)
-        else kinds * (len(kinds) == 1) or [object]
-    )
+    kinds = list(dict.fromkeys(classes_of(place.colour.annotation) or ()))
+    variants = [arc.variant for arc in arcs if arc.variant]
+    try:
+        issubclass(object, tuple(kinds))
+    except TypeError:  # A typed dict or a protocol.
+        return [object]
+    return kinds if len(kinds) == 1 or (kinds and variants) else [object]

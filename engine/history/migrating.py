@@ -25,6 +25,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Phase
 from enactor.engine.machine import Machine
 from enactor.engine.mailbox import checked_actor, now_ms
+from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Place, Tokens
 from enactor.engine.store import Batch, Status, Store, Verb
@@ -42,6 +43,8 @@ class Migration:
     goal: Property = field(default_factory=can_finish)
     options: Options = field(default_factory=Options)
     """How to check that a run can still reach its goal."""
+    veto: Callable[[Json, Marking], str | None] = lambda old, marking: None
+    """From the old structure and the new marking: why tokens that fit would now mean something else."""
 
 
 @dataclass
@@ -140,6 +143,8 @@ class _Move:
     def _route_tokens(self) -> None:
         # On the new net already, it is left as it is: migrating twice must not apply a function twice.
         mapping = self._migration.mapping if self.fit.changes else {}
+        for unknown in mapping.keys() - self._old["places"].keys():
+            self.fit.problems.append(f"the mapping names {unknown!r}, which is no place of the net that it is on")
         for token_id, (place, ref, at_ms) in self._state.tokens.items():
             try:
                 values = list(self._route(place, self._log.values.get(ref, self._pieces), mapping.get(place, place)))
@@ -238,6 +243,8 @@ class _Move:
             self.fit.problems.append(f"it could be left unable to finish: {finding.detail}")
         if not self.fit.changes:
             return
+        if objection := migration.veto(self._old, agenda.marking):
+            self.fit.problems.append(objection)
         self._machine = Machine(execution, program.drivers)
         self._machine.step(self._journal.now_ms, (), starting=False)
         if (stop := self._state.stop) and not was_stopped and stop.cause != "explicit":

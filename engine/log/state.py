@@ -115,10 +115,14 @@ class State:
         self.seq, self.hash = event.seq, event.hash
 
     def _pass_on(self, inherited: set[str], event: Event, body: Body) -> None:
+        """Only a fresh say clears the way: a person's decision, or a model's reply, which starts no work."""
         work, took = self.work.get(body.get("work", "")), body.get("took", ())
-        # A result that was held may be older than the fork.
-        has_say = "work" in body and (work is None or work.result is None or work.cleared)
-        if event.kind != Kind.FIRED or (not has_say and inherited.issuperset(took)):
+        # A held result may be older than the fork, and a driver that merely looked something up decided nothing.
+        is_routine = work is not None and (
+            work.result is not None or (work.phase is Phase.STARTED and not work.has_effect)
+        )
+        has_say = "work" in body and (work is None or work.cleared or not is_routine)
+        if event.kind != Kind.FIRED or not (has_say or inherited.isdisjoint(took or body.get("read", ()))):
             inherited.update(f"{event.seq}.{index}" for index in range(len(body["put"])))
         inherited.difference_update(took)
 

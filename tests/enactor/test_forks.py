@@ -231,3 +231,27 @@ def test_a_fork_copies_nothing():
     with closing(sqlite3.connect(connect().path)) as store:
         assert store.execute("SELECT count(*) FROM events").fetchone()[0] <= parent.summary.seq + 2
     assert fork.dialog == parent.dialog[: len(fork.dialog)] and len(fork.dialog) > 190
+
+
+def test_a_lock_or_a_lookup_on_the_way_does_not_clear_an_inherited_approval():
+    net, paid = Net("till"), []
+    approved, priced = net.place("approved", int, initial=[1, 2]), net.place("priced", int)
+    till = net.place("till", initial=[None])
+    net.transition(puts=[priced], role="rates", name="price")(lambda n=take(approved): priced(n))
+    net.transition(puts=[till], role="bank", name="pay")(lambda n=take(priced), key=take(till): till(None))
+    net.driver("rates", read_only=True)(lambda: None)
+    net.driver("bank")(lambda n: paid.append(n))
+
+    fork = net.run().fork(1)
+    for _ in range(2):
+        (doubt,) = fork.wait().waiting
+        doubt.resolve(result="Paid in the original.")
+    assert (fork.wait().status, sorted(paid)) == ("finished", [1, 2])
+
+
+def test_a_token_of_the_wrong_colour_is_refused_for_an_agent_without_its_code():
+    Agent(Scripted(["Hello."])).run("Hi", id="job")
+
+    with pytest.raises(BadInput, match="dialog"):
+        connect().get("job").fork(marking={"dialog": [5]})
+    assert len(connect().runs()) == 1

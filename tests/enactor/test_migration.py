@@ -200,3 +200,19 @@ def test_the_check_says_whether_each_run_could_still_finish():
     (fit,) = new.check_migration()
     assert (fit.outlook.verdict, fit.ok) == ("violated", False)
     assert new.check_migration(mapping={"asked": lambda cents: asked(5)})[0].outlook.verdict == "proved"
+
+
+def test_a_migration_cannot_take_a_waiting_call_past_the_gate():
+    shop, script = Shop(), Scripted([call("refund", order="17", cents=5)])
+    Agent(script, tools=shop.tools).run("Go", id="run")
+
+    assert [fit.ok for fit in Agent(script, tools=shop.tools, net="plan+gate").check_migration()] == [True]
+    with pytest.raises(Refused, match="no gate"):
+        Agent(script, tools=shop.tools, net="plan").migrate("run")
+    assert shop.refunds == []
+
+
+def test_a_misspelt_place_in_a_mapping_is_refused():
+    begin(refunds(), "run")
+    with pytest.raises(Refused, match="'aksed'"):
+        refunds("2").migrate("run", mapping={"aksed": "approved"})

@@ -1,7 +1,7 @@
 """A net to put a pattern in, and what every pattern promises."""
 
 from enactor import Net, ends_empty, patterns
-from enactor.engine.analysis.findings import IF_ANY_DELAY_MAY_WIN
+from enactor.engine.analysis.findings import IF_ANY_DELAY_MAY_WIN, IF_ANY_RIVAL_MAY_WIN
 from enactor.nets.patterns.steps import is_flow
 
 
@@ -15,11 +15,12 @@ class Bench:
         return [place for place in self.net.places.values() if is_flow(place) and place not in exits]
 
     def prove(self, exits, *properties, **options):
-        """Also that it cannot get stuck, and leaves no case behind. Nothing short of a proof will do."""
+        """Also that it cannot get stuck, and leaves no case behind. Safety must be proved outright."""
         report = self.net.check(ends_empty(*self.inner(exits)), *properties, **options).require()
-        # With two cases on the clock at once, the checker claims liveness only for delays in any order.
+        # Where timers or automatic transitions compete, the checker claims liveness only if any of them can win.
+        rivalries = {IF_ANY_DELAY_MAY_WIN, IF_ANY_RIVAL_MAY_WIN, f"{IF_ANY_DELAY_MAY_WIN}; {IF_ANY_RIVAL_MAY_WIN}"}
         unproved = [each for each in report.findings if each.verdict != "proved"]
-        assert [each for each in unproved if not (each.ok and each.detail == IF_ANY_DELAY_MAY_WIN)] == []
+        assert [each for each in unproved if not (each.ok and each.detail in rivalries)] == []
 
     def results(self, run, *exits):
         """For each exit, the values by case number, of a run that has finished and left no case behind."""

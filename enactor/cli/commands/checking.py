@@ -51,7 +51,7 @@ def check(
             if samples is not None:
                 options["samples"] = parsing.json_object(samples, "--samples", '{"receipt": ["R-1"]}')
             if tokens is not None:
-                options["tokens"], options["constants"] = input_of(code, tokens)
+                options["tokens"], options["constants"] = input_of(code, tokens, "--tokens")
             report = code.check(progress=progress, **options)
     if cli.json:
         cli.emit(report.json())
@@ -73,12 +73,15 @@ def _target(target: str) -> "Agent | Net":
         if target == name:
             return Agent(Scripted([]), net=name, planning=True)
     if target.lower().endswith((".pnml", ".xml")) or Path(target).is_file():
-        return from_pnml(target)
+        return from_pnml(target, role="operator")  # As in the file, any enabled transition may fire.
     if ":" not in target:
         raise BadInput(
             f"{target!r} is no file. Give a .pnml file, module:attribute, or {', '.join(get_args(NetName))}."
         )
-    return load(target)
+    try:
+        return load(target)
+    except BadInput as error:
+        raise BadInput(str(error).replace("--app", "TARGET", 1)) from None
 
 
 def _draw(cli: Cli, report: "Report", invariants: bool) -> None:

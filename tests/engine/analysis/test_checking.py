@@ -4,7 +4,8 @@ from enum import Enum
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, RootModel
+from typing_extensions import TypedDict
 
 from enactor import (
     BadInput,
@@ -20,6 +21,7 @@ from enactor import (
     inhibit,
     many,
     never,
+    never_fires,
     one_of,
     only_after,
     read,
@@ -284,3 +286,77 @@ def test_a_finding_that_depends_on_which_delay_runs_out_first_says_so():
 def test_a_bad_question_is_refused_with_its_cause(claims, options, cause):
     with pytest.raises(BadInput, match=cause):
         asking(int).check(*claims, **options)
+
+
+class Yes(RootModel[bool]):
+    pass
+
+
+class Aliased(BaseModel):
+    yes: bool = Field(False, validation_alias="y", serialization_alias="y")
+
+
+def test_a_type_whose_values_cannot_be_listed_is_not_taken_to_have_none():
+    assert asking(Yes).check().edges == 2
+    assert asking(Aliased).check().mode == "structural"
+
+
+def test_a_function_stands_for_its_own_transition_and_is_no_predicate():
+    net = plain("i", "pay: never > paid")
+    asked = net.place("asked", initial=[None])
+
+    @net.fragment("express").transition()
+    def pay(it=take(asked)):
+        return None
+
+    assert only(net, never_fires(pay)).trace.transitions == ["express.pay"]
+    with pytest.raises(BadInput, match="never_fires"):
+        net.check(never(pay))
+    with pytest.raises(BadInput, match="at least one"):
+        never_fires([])
+
+
+def test_a_case_that_is_stuck_is_no_resource_and_a_running_total_is():
+    net = Net("retries")
+    todo, log, done = net.place("todo", int, initial=[0]), net.place("log"), net.place("done")
+    net.transition(puts=[one_of(todo, done), log], guard=lambda n: n < 2, name="attempt")(
+        lambda n=take(todo): todo(n + 1) + log(None)
+    )
+    assert finding(net.check(), "deadlock").verdict == "violated"
+
+    net = Net("sum")
+    items, total = net.place("items", int), net.place("total", int, initial=[0])
+    net.transition(puts=[total], name="add")(lambda n=take(items), so_far=take(total): total(so_far + n))
+    net.check(tokens=items(1, 2)).require()
+
+
+def test_a_way_out_that_the_engine_may_never_pick_is_not_called_proved():
+    report = plain("i", "go: i > a", "again: a > a", "leave: a > o").check()
+    assert (finding(report, "get to the sink").verdict, report.sound) == ("holds within bounds", True)
+
+
+def test_a_reduction_that_invents_a_deadlock_or_growth_gives_only_a_possible_violation():
+    net = Net("loop")
+    count, log = net.place("count", int, initial=[0]), net.place("log")
+    net.transition(puts=[count, log], guard=lambda n: n < 3, name="step")(
+        lambda n=take(count): count(n + 1) + log(None)
+    )
+    net.transition(guard=lambda n: n == 3, name="stop")(lambda n=take(count): None)
+
+    assert finding(net.check(reduce={count: lambda n: min(n, 1)}), "bound").verdict == "possibly violated"
+    assert finding(net.check(reduce={count: lambda n: 9 * bool(n)}), "deadlock").verdict == "possibly violated"
+
+
+def test_the_figures_are_of_markings_whatever_is_reserved():
+    roles = {"work": {"role": "worker"}, "press": {"role": "boss"}}
+    report = plain(
+        "job button", "work: job > done", "press: button > stop", "drop: job stop > dropped", **roles
+    ).check()
+    assert (report.states, report.edges) == (5, 5)
+
+
+def test_a_typed_dict_is_a_colour_like_any_other():
+    net = Net("dicts")
+    given = net.place("given", TypedDict("Order", {"cents": int}), initial=[{"cents": 1}])
+    net.transition(name="use")(lambda it=take(given): None)
+    net.check(at_most(1, given)).require()

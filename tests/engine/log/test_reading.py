@@ -42,7 +42,7 @@ def snapshotted(db, monkeypatch):
 def test_history_and_the_marking_at_any_point_need_none_of_the_nets_code(db):
     part_done(db, 2)
     run, log = db.get("one"), Log(db._store, "one")
-    assert run.marking == {"todo": ["job 2"], "done": ["did job 0", "did job 1"]}
+    assert run.marking == {"todo": ("job 2",), "done": ("did job 0", "did job 1")}
     assert log.marking(log.state(at=5)) == {"todo": ["job 1", "job 2"], "done": ["did job 0"]}
     fired = json.loads(json.dumps([entry.json() for entry in run.history()]))[4]
     assert (fired["transition"], fired["took"], fired["free"]) == ("work", ["1.0"], {"result": "did job 0"})
