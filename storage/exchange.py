@@ -1,6 +1,7 @@
 """The store's side of export and import."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -27,8 +28,37 @@ class _Overlap(NamedTuple):
     """The shorter is the beginning of the longer."""
     suffices: bool
     """It came only for the sake of forks, and the store has all of it that they build on."""
-    erased: list[Event]
-    """The shared events that have tombstones in the export."""
+    differing: list[Event]
+    """The export's form of the shared events that an erasure has changed, on one side or the other."""
+    unerased: int | None
+    """The first of those with a tombstone where the store has the value itself."""
+
+
+@dataclass
+class _Erasures:
+    """Forks share rows. So none may be left reading other values than those that its decisions were made on."""
+
+    rewritten: dict[str, int] = field(default_factory=dict)
+    """By enactment, the first event that the import has erased from."""
+    unlike: dict[str, int] = field(default_factory=dict)
+    """By enactment, the first event that stays as the store has it, and is otherwise in the export."""
+    level: set[str] = field(default_factory=set)
+    """Those that stand just as they do in the export, where the erasure took account of them."""
+
+    def check(self, connection: Connection, export: Export, imported: Imported) -> None:
+        written = {*imported.added, *imported.advanced}
+        for holder, seq in self.rewritten.items():
+            if local := set(_heirs(connection, holder, seq)) - written - self.level:
+                raise export.fault(
+                    f"This erases from {holder!r}, and the store's fork {min(local)!r} builds on those values. "
+                    "Erase the text here instead, which takes account of its forks, or import into another store."
+                )
+        for holder, seq in self.unlike.items():
+            if arrived := written.intersection(_heirs(connection, holder, seq)):
+                raise export.fault(
+                    f"{min(arrived)!r} builds on event {seq} of {holder!r}, which is erased otherwise in the store. "
+                    "Erase the same texts on both sides and export again, or import into another store."
+                )
 
 
 def heads(connection: Connection, enactment: str) -> list[Head]:
@@ -44,20 +74,33 @@ def heads(connection: Connection, enactment: str) -> list[Head]:
 
 def receive(connection: Connection, export: Export, now_ms: int) -> Imported:
     """Add what the store lacks, inside a transaction. Raises BadExport or Owned."""
-    imported = Imported([], [], [])
+    imported, erasures = Imported([], [], []), _Erasures()
     for arrival in export.arrivals():
         ours = connection.execute(rows.BY_ID.with_for_update(), {"id": arrival.head.id}).first()
         if ours is None:
             ours, outcome = _enrol(connection, arrival), imported.added
             _write(connection, export, arrival, ours)
         else:
-            outcome = imported.advanced if _catch_up(connection, export, arrival, ours, now_ms) else imported.present
+            has_advanced = _catch_up(connection, export, arrival, ours, now_ms, erasures)
+            outcome = imported.advanced if has_advanced else imported.present
         if ours.deleted_ms is None:
             outcome.append(ours.id)
+    erasures.check(connection, export, imported)
     for structure in export.nets.values():
         if not connection.execute(select(nets.c.fingerprint).filter_by(fingerprint=structure.fingerprint)).first():
             connection.execute(insert(nets), {"fingerprint": structure.fingerprint, "structure": structure.text})
     return imported
+
+
+def _heirs(connection: Connection, holder: str, seq: int) -> Iterator[str]:
+    """The forks, and theirs, that inherit an event. Deleted ones are passed through."""
+    unexplored, seen = [holder], {holder}
+    while unexplored:
+        forks = select(enactments).where(enactments.c.parent == unexplored.pop(), enactments.c.parent_seq >= seq)
+        new = [row for row in connection.execute(forks) if row.id not in seen]
+        seen.update(row.id for row in new)
+        unexplored += [row.id for row in new]
+        yield from (row.id for row in new if row.deleted_ms is None)
 
 
 def _head(group: list[Row[Any]]) -> Head:
@@ -88,7 +131,9 @@ def _enrol(connection: Connection, arrival: Arrival) -> Row[Any]:
     return row
 
 
-def _catch_up(connection: Connection, export: Export, arrival: Arrival, ours: Row[Any], now_ms: int) -> bool:
+def _catch_up(
+    connection: Connection, export: Export, arrival: Arrival, ours: Row[Any], now_ms: int, erasures: _Erasures
+) -> bool:
     """Bring the store's copy up to the export's, if it is behind, and say whether it was."""
     head, overlap = arrival.head, _overlap(connection, arrival, ours)
     texts = connection.scalars(select(commands.c.command).filter_by(enactment=ours.key))
@@ -98,16 +143,21 @@ def _catch_up(connection: Connection, export: Export, arrival: Arrival, ours: Ro
     is_deleted, is_owned = ours.deleted_ms is not None, catalogue.is_owned(ours, now_ms)
     # Deleting cuts a log back and ends it, which is no news for a copy.
     if overlap.suffices and (is_deleted or head.deleted_ms or is_owned or at_stake or not overlap.agrees):
+        _leave(export, arrival, overlap, erasures)
         return False
     if is_deleted:
         raise export.fault(f"{head.id!r} was deleted from the store, and its id stays taken until its forks are too.")
     if not overlap.agrees:
         raise export.fault(f"The store has an enactment {head.id!r} with another history. {_ADVICE}")
     if not is_behind:
+        _leave(export, arrival, overlap, erasures)
+        if ours.seq == head.seq and not at_stake and ours.owner is None:
+            erasures.level.add(head.id)
         return False
     if is_owned:
         raise Owned(head.id, describe_owner(ours.owner))
-    for event in overlap.erased:
+    for event in overlap.differing:
+        erasures.rewritten.setdefault(head.id, event.seq)
         stored = update(events).filter_by(enactment=ours.key, seq=event.seq)
         connection.execute(stored, {"payload": rows.payload_of(event.values)})
     for table in (commands, snapshots):
@@ -122,17 +172,34 @@ def _catch_up(connection: Connection, export: Export, arrival: Arrival, ours: Ro
     return True
 
 
+def _leave(export: Export, arrival: Arrival, overlap: _Overlap, erasures: _Erasures) -> None:
+    """The store's rows stay as they are, so they must not show a fork what the export has erased."""
+    if overlap.unerased is not None and overlap.unerased <= arrival.needed:
+        raise export.fault(
+            f"A text is erased from event {overlap.unerased} of {arrival.head.id!r} in this, and the store's copy "
+            "would show it again. Erase the text here first, or import into another store."
+        )
+    if overlap.differing:
+        erasures.unlike[arrival.head.id] = overlap.differing[0].seq
+
+
 def _overlap(connection: Connection, arrival: Arrival, ours: Row[Any]) -> _Overlap:
-    """Read past the steps that the store has too. A hash covers all before it, so two comparisons are enough."""
+    """Read past the steps that the store has too. Equal hashes do not tell whether the same values are erased."""
     head, shared = arrival.head, min(ours.seq, arrival.head.seq)
-    agreed, erased = set[int](), []
-    for event, _ in islice(arrival.steps, max(shared - head.inherited, 0)):
-        if any(map(is_tombstone, event.values)):
-            erased.append(event)
-        if event.seq in (shared, arrival.needed):
-            same = select(events.c.seq).filter_by(enactment=ours.key, seq=event.seq, hash=event.hash)
-            agreed.update(connection.scalars(same))
-    return _Overlap(shared in agreed, not head.wanted and arrival.needed in {0, *agreed}, erased)
+    agreed, differing, unerased = 0, list[Event](), None
+    for page in _pages(islice(arrival.steps, max(shared - head.inherited, 0))):
+        theirs = {event.seq: event for event, _ in page}
+        query = select(events).where(events.c.enactment == ours.key, events.c.seq.between(min(theirs), max(theirs)))
+        for stored in map(rows.event_of, connection.execute(query.order_by(events.c.seq))):
+            if (event := theirs[stored.seq]).hash != stored.hash:
+                continue
+            agreed = event.seq  # A hash covers all before it.
+            if tuple(event.values) != tuple(stored.values):
+                differing.append(event)
+                pairs = zip(event.values, stored.values, strict=False)
+                if any(is_tombstone(one) and not is_tombstone(other) for one, other in pairs):
+                    unerased = unerased or event.seq
+    return _Overlap(0 < shared == agreed, not head.wanted and arrival.needed <= agreed, differing, unerased)
 
 
 def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[Any]) -> None:

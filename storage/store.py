@@ -9,7 +9,7 @@ from weakref import WeakSet, finalize
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from enactor.engine.errors import DamagedLog, Owned
+from enactor.engine.errors import DamagedLog, Owned, StoreError
 from enactor.engine.history.importing import Export, Imported
 from enactor.engine.history.records import Head
 from enactor.engine.log.events import Event
@@ -17,7 +17,7 @@ from enactor.engine.mailbox import now_ms
 from enactor.engine.owners import describe_owner
 from enactor.engine.store import Batch, Command, Lease, Mail, Offer, Receipt, Status, Stretch, Summary
 from enactor.engine.structure import Json
-from enactor.storage import batches, catalogue, exchange, lineage, mail, rows
+from enactor.storage import batches, catalogue, exchange, files, lineage, mail, rows
 from enactor.storage.database import Database, Durability, locate
 from enactor.storage.schema import commands, enactments, nets, snapshots
 
@@ -101,7 +101,19 @@ class SqlStore:
 
     def receive(self, reading: Callable[[], Export]) -> Imported:
         """Import an export in one transaction. Raises BadExport or Owned, writing nothing."""
-        return self._write(lambda connection: exchange.receive(connection, reading(), self._clock()))
+
+        def write(connection: Connection) -> tuple[Imported, set[str]]:
+            export = reading()
+            return exchange.receive(connection, export, self._clock()), export.erased
+
+        imported, erased = self._write(write)
+        # Those that are present count too, since the last import may have been cut short before this.
+        if erased.intersection([*imported.advanced, *imported.present]) and not files.wipe(self.database):
+            raise StoreError(
+                f"The import is done, but old copies of what it erased are still in {self.database.location} and its "
+                "-wal file, because another program is in the middle of reading them. Close it, and import again."
+            )
+        return imported
 
     def find_enactment(self, prefix: str) -> str:
         return self._read(lambda connection: catalogue.find_enactment(connection, _searchable(prefix)))

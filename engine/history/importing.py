@@ -57,6 +57,8 @@ class Export:
         self._lines, self._progress = Lines(file, source), progress
         self.nets: dict[str, Structure] = {}
         """Those read so far."""
+        self.erased: set[str] = set()
+        """The enactments read so far that have an erasure on record."""
         self._heads: dict[str, Head] = {}
         self._fork_points: defaultdict[str, dict[int, State]] = defaultdict(dict)
         """For each enactment, the states that forks begin from. They are filled in as the events pass."""
@@ -123,6 +125,8 @@ class Export:
                 tombstones.note(event)
             if (net := net_of(event)) and net not in self.nets:
                 raise self._damage(f"the net {net:.12} should have come before this line")
+            if event.kind == Kind.ERASED:
+                self.erased.add(head.id)
             if seq in points:
                 points[seq] = deepcopy(rebuild.state)
             self._done += 1

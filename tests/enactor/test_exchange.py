@@ -404,3 +404,48 @@ def test_a_character_that_xml_forbids_is_spelled_out(waiting):
     odd = Activity(1, "pay\x00\x1b\r\uffff", "complete", "2026-01-01T00:00:00.000Z", "ada", "")
     (event,) = traces("".join(as_xes([(waiting.summary, [odd])])))["job"]
     assert event["concept:name"] == r"pay\x00\x1b\r\uffff"
+
+
+def ordering(db=None):
+    script = Scripted(lambda dialog: "Done." if dialog[-1].results else call("refund", order="hunter2", cents=5))
+    return Agent(script, tools=Shop().tools, db=db)
+
+
+def test_an_imported_erasure_never_changes_a_call_that_a_local_fork_approved(there):
+    carry(run := ordering().run("Go", id="job"), there)
+    ordering(there).get("job").fork(id="local").waiting[0].approve()
+    run.erase("hunter2")
+    before = dump(there)
+
+    with pytest.raises(BadInput, match=r"fork 'local' builds on.*Erase the text here"):
+        carry(run, there)
+    assert dump(there) == before
+
+
+def test_an_imported_approval_never_lands_on_a_call_that_was_erased_here(there):
+    carry(run := ordering().run("Go", id="job"), there)
+    (fork := run.fork(id="fork")).waiting[0].approve()
+    there.get("job").erase("hunter2")
+
+    with pytest.raises(BadInput, match="erased otherwise in the store"):
+        carry(fork, there)
+
+
+def test_an_imported_erasure_leaves_no_trace_in_the_files(there):
+    carry(run := ordering().run("Go", id="job"), there)
+    run.erase("hunter2")
+
+    assert carry(run, there).advanced == ["job"]
+    assert not [each for each in there.path.parent.glob(f"{there.path.name}*") if b"hunter2" in each.read_bytes()]
+
+
+def test_an_imported_fork_never_shows_an_erased_text_again(there):
+    carry(run := ordering().run("Go", id="job"), there)
+    there.get("job").waiting[0].deny()
+    fork = run.fork(id="fork")
+    run.erase("hunter2")
+
+    with pytest.raises(BadInput, match="Erase the text here first"):
+        carry(fork, there)
+    there.get("job").erase("hunter2")
+    assert carry(fork, there).added == ["fork"] and "hunter2" not in "".join(dump(there))
