@@ -27,7 +27,7 @@ _MOST_SLOTS = 100
 class Audit:
     id: str
     head: str
-    """The hash of the last sound event. Keep it somewhere else, for a later audit."""
+    """The hash that vouches for the sound events. Keep it somewhere else, for a later audit."""
     events: int
     """How many were sound."""
     faults: Sequence[Fault]
@@ -79,7 +79,8 @@ class Auditor:
         # Listed first: a child is born after the event that names it, so the log that is read next names them all.
         born = self.custody.children(enactment)
         log = Log(self.store, enactment)
-        found, approvals = Examination(log, self.custody), Approvals(log.values)
+        found = Examination(log, self.custody)
+        approvals = Approvals(log.values, found.tainted)
         witness = Witness(log.values, partial(self._nets, log), found.erased)
         found.run([approvals, witness] if self.witness else [approvals], _hash(head), self.progress)
         faults, children = list(found.faults), []

@@ -5,7 +5,7 @@ one that an edit or a migration has made or changed has none.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -64,6 +64,8 @@ class RiskyCall:
     retries: list[Decision] = field(default_factory=list)
     """Who had it run when it was in doubt."""
     started: list[int] = field(default_factory=list)
+    erased: bool = False
+    """It is read from a value that was erased from, so its name and arguments may not be those approved and run."""
 
     def json(self) -> Json:
         decision = self.decision and self.decision.json()
@@ -73,9 +75,9 @@ class RiskyCall:
 class Approvals:
     """Watches an audit."""
 
-    def __init__(self, values: Unpacker) -> None:
+    def __init__(self, values: Unpacker, erased: Container[str] = ()) -> None:
         self.calls: list[RiskyCall] = []
-        self._values = values
+        self._values, self._erased = values, erased
         self._carried: dict[str, dict[int, RiskyCall]] = {}
         """By token, and then by position in the model's reply."""
         self._waiver: Decision | None = None
@@ -149,6 +151,7 @@ class Approvals:
                 else:
                     self.calls.append(call := RiskyCall(step.event.seq, name, arguments, arguments))
                     is_known = bool(is_edit)  # A plan's safe call becomes risky by being edited.
+                call.erased |= ref in self._erased
                 if ground and is_known:
                     call.ground, call.decision = ground, Decision.at(step)
                     call.outcome = "approved" if _is_last_gate(place, step.structure) else "waiting"

@@ -49,6 +49,8 @@ def _show_run(screen: Screen, report: Audit) -> None:
         arguments = one_line(json.dumps(call.arguments, ensure_ascii=False))
         screen.line("Risky call ", (one_line(call.name), "bold"), f" {arguments}")
         screen.line(f"  {_story(call)}")
+        if call.erased:
+            screen.line(("  ERASED: this is what an erasure left, and may not be what was approved or run.", "yellow"))
     stretches = [f"{each.first} to {each.last} ({counted(each.firings, 'firing')})" for each in report.witnessed]
     if stretches:
         screen.line(f"SNAKES witnessed events {', '.join(stretches)}.")

@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from enactor.engine.errors import DamagedLog, Refused, StoreError
 from enactor.engine.history.custody import Custody
-from enactor.engine.history.erasing import Accounts
+from enactor.engine.history.erasing import Accounts, Unsealed
 from enactor.engine.history.legality import firing_faults
 from enactor.engine.history.projections import projection_faults
 from enactor.engine.log.events import Body, Event, Kind, is_tombstone, legible, position
@@ -80,16 +80,18 @@ class Examination:
     def __init__(self, log: Log, custody: Custody) -> None:
         self.faults: list[Fault] = []
         self.events, self.head = 0, State().hash
-        """How many events were sound, and the hash of the last of them."""
+        """How many events were sound, and the hash that vouches for them."""
         self.actors: dict[str, Actor] = {}
         self.erased: set[str] = set()
         """The references of the values that are tombstones."""
+        self.tainted: set[str] = set()
+        """Those, and the values that are made of them."""
         self.children: set[str] = set()
         """Those that its own events name."""
         self.snapshot: Literal["none", "whole", "rebuilt", "damaged"] = "none"
         self._log, self._custody, self._state = log, custody, State()
         self._projection = custody.projection(log.enactment)
-        self._accounts = Accounts(log.store)
+        self._accounts, self._unsealed = Accounts(log.store), Unsealed()
         self._value_counts, self._marked = array("I", [0]), Counter[str]()
         self._structure: Json = {}
         self._holder = ""
@@ -103,8 +105,10 @@ class Examination:
             holders = {each.first: each.enactment for each in self._log.store.lineage(enactment)}
             for event in self._events(last):
                 self._examine(event, holders.get(event.seq), watchers)
-                self.events, self.head = event.seq, event.hash
-                met_head = met_head or event.hash == head
+                self.events, self.head = event.seq, self._unsealed.head(event.hash)
+                met_head = met_head or head in (self.head, event.hash)
+                if head == event.hash:
+                    self._fault_erasures_since(event.seq)
                 if event.seq == snapshot_seq and state.snapshot() == self._projection.snapshot:
                     self.snapshot = "whole"
                 if event.seq % PROGRESS_EVERY_EVENTS == 0:
@@ -122,9 +126,24 @@ class Examination:
         else:
             self._conclude(head if not met_head else None)
 
+    def _fault_erasures_since(self, head_seq: int) -> None:
+        """Anyone who can write to the store can append an erasure, and with it make an earlier value say anything."""
+        for holder, seq in self._unsealed.erasures():
+            problem = (
+                f"erases from values that the head (event {head_seq}) vouched for, so they may now say anything. "
+                "If that erasure is honest, audit without a head and keep the new one"
+            )
+            if holder == self._log.enactment:
+                self._fault(seq, problem)
+            else:
+                self._fault(None, f"event {seq} of its ancestor {holder!r} {problem}")
+
     def _conclude(self, unmet_head: bytes | None) -> None:
         if unmet_head is not None:
-            self._fault(None, f"no event has the hash {unmet_head.hex()}: the log was cut or rewritten, or is another")
+            causes = "the log was cut or rewritten, or is another"
+            if erasures := ", ".join(f"event {seq} of {holder!r}" for holder, seq in self._unsealed.erasures()):
+                causes += f"; or it was erased from since ({erasures}), after which a new head must be kept"
+            self._fault(None, f"no event has the hash {unmet_head.hex()}: {causes}")
         if (held := self._projection.held) and held[0] != self._facts["first"]:
             self._fault(held[0], "is stored with this log, and is no part of it")
         facts = self._facts | {"net": self._structure["name"]}
@@ -188,14 +207,21 @@ class Examination:
         counts = self._value_counts
         counts.append(0)
         for index, text in enumerate(event.values):
+            ref = f"{event.seq}.{index}"
             if is_tombstone(text):
-                if not self._accounts.cover(self._holder, ref := f"{event.seq}.{index}", text):
+                if not (erased_at := self._accounts.cover(self._holder, ref, text)):
                     raise BadEvent(event.seq, f"has had value {ref} replaced, and no erasure on record did that")
                 self.erased.add(ref)
+                self._unsealed.add(ref, text, self._holder, erased_at)
             data = from_json(legible(text))
-            self._require_stored(event, references(data) if '"@"' in text else ())
+            parts = list(references(data)) if '"@"' in text else []
+            self._require_stored(event, parts)
+            if ref in self.erased or not self.tainted.isdisjoint(parts):
+                self.tainted.add(ref)
             counts[event.seq] += 1  # Only now, so that a value can refer to none but those before it.
         self._require_stored(event, _references_in(body))
+        if event.kind == Kind.ERASED:
+            self._unsealed.seal(body["values"])
 
     def _require_stored(self, event: Event, refs: Iterable[str]) -> None:
         for ref in refs:

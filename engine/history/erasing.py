@@ -131,24 +131,54 @@ class Accounts:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._vouched: set[tuple[str, str, str]] = set()
+        self._vouched: dict[tuple[str, str, str], int] = {}
         self._read_to: dict[str, int] = {}
 
-    def cover(self, holder: str, ref: str, stored: str) -> bool:
+    def cover(self, holder: str, ref: str, stored: str) -> int | None:
+        """The event of the holder's that vouches for a tombstone, if one does."""
         claim = holder, ref, _digest(stored)
         if claim not in self._vouched:  # It may have been erased a moment ago.
             self._read_on(holder, position(ref)[0])
-        return claim in self._vouched
+        return self._vouched.get(claim)
 
     def _read_on(self, holder: str, start: int) -> None:
         previous = None
         try:
             for event in self._store.events(holder, self._read_to.get(holder, start) - 1):
                 if event.kind == Kind.ERASED and previous and event.hash == event.expected_hash(previous):
-                    self._vouched |= {(holder, ref, digest) for ref, digest in from_json(event.body)["values"].items()}
+                    digests = from_json(event.body)["values"]
+                    self._vouched |= {(holder, ref, digest): event.seq for ref, digest in digests.items()}
                 previous, self._read_to[holder] = event.hash, event.seq
         except (*MALFORMED, StoreError):
             return  # What cannot be read vouches for nothing.
+
+
+class Unsealed:
+    """The tombstones in a log so far whose `erased` event is not: it comes later, or past the point of a fork.
+
+    A tombstone keeps its event's hash whatever it says, so the chain's hash does not vouch for these.
+    """
+
+    def __init__(self) -> None:
+        self._tombstones: dict[str, tuple[str, str, int]] = {}
+        self._sum = sha256()
+
+    def add(self, ref: str, stored: str, holder: str, erased_at: int) -> None:
+        self._tombstones[ref] = (digest := _digest(stored)), holder, erased_at
+        self._sum.update(f"{ref}={digest};".encode())
+
+    def seal(self, digests: Mapping[str, str]) -> None:
+        """An `erased` event has joined the chain."""
+        self._tombstones = {ref: each for ref, each in self._tombstones.items() if digests.get(ref) != each[0]}
+        self._sum = sha256("".join(f"{ref}={each[0]};" for ref, each in self._tombstones.items()).encode())
+
+    def erasures(self) -> list[tuple[str, int]]:
+        """The holder and number of each event that made them."""
+        return sorted({(holder, seq) for _, holder, seq in self._tombstones.values()})
+
+    def head(self, chain: bytes) -> bytes:
+        """A hash that vouches for the chain and for these too."""
+        return sha256(chain + self._sum.digest()).digest() if self._tombstones else chain
 
 
 class _Plan:

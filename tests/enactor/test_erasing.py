@@ -49,10 +49,11 @@ def test_no_trace_is_left_and_the_run_and_its_forks_keep_their_hashes_and_go_on(
     assert (record.actor, list(record.details["values"])) == ("ops", erasure.values["run"])
     for each, before in zip((run, *forks, run.fork(9)), [*hashes, hashes[0][:9]], strict=True):
         assert [entry.hash for entry in each.history()][: len(before)] == before
-        assert each.audit(before[-1]).faults == []
+        (fault,) = {fault.problem.partition("erases")[2] for fault in each.audit(before[-1]).faults}
+        assert "keep the new one" in fault and each.audit(head := each.audit().head).faults == []
         while each.wait().waiting:
             each.waiting[0].approve()
-        assert (each.answer, each.audit().faults) == ("Done.", [])
+        assert (each.answer, each.audit(head).faults) == ("Done.", [])
     assert (said(run.dialog), traces()) == (["Use [erased]", "Remember [erased]"], [])
 
 
@@ -226,3 +227,20 @@ def test_a_reader_that_keeps_old_pages_alive_is_reported_and_erasing_again_finis
     with pytest.raises(BadInput, match="No value"):
         run.erase(SECRET)
     assert traces() == []
+
+
+def test_a_kept_head_never_vouches_for_values_that_were_erased_since():
+    run = leaking(order="order-4711").run("Go", id="run")
+    run.waiting[0].approve()
+    fork = run.wait().fork()
+    run.erase(SECRET)
+    heads = [each.audit().head for each in (run, fork)]
+    assert [call.erased for call in run.audit().calls] == [False]
+
+    run.erase("4711")
+    seq = list(run.history(kind="erased"))[-1].seq
+    for each, head in zip((run, fork), heads, strict=True):
+        report = each.audit(head)
+        assert not report.ok and f"event {seq} " in str(report.faults[0])
+        assert [call["erased"] for call in report.json()["calls"]] == [True]
+        assert each.audit(report.head).ok
