@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from enactor.engine.amending import Edit
 from enactor.engine.errors import BadInput
+from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.net import Net
 from enactor.engine.places import Place
 from enactor.nets.messages import Message
 from enactor.nets.steering import Queued
+from enactor.past import recorded_net
 
 Places = Mapping[str, Sequence[Any]] | Mapping[Place[Any], Sequence[Any]] | Mapping[str | Place[Any], Sequence[Any]]
 
@@ -36,6 +39,15 @@ def edit_for(log: Log, state: State, net: Net | None, marking: Places, message: 
         took.append(slots[0])
         put.append(("steering_queue", Queued(slot=log.values.get(state.tokens[slots[0]].ref), message=message)))
     return Edit(took, put)
+
+
+def net_on_record(point: Point, log: Log) -> Net | None:
+    """An agent's net, which needs none of the user's code."""
+    with suppress(BadInput, TypeError):  # Any program may have a setting named `agent`.
+        net = recorded_net(point)
+        if net.name == log.store.structure(point.state.fingerprint)["name"]:
+            return net
+    return None
 
 
 def _data(net: Net | None, place: str, token: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from enactor import exchange
 from enactor.auditing import Audit, Auditor, keep_colours
-from enactor.branching import Places, edit_for
+from enactor.branching import Places, edit_for, net_on_record
 from enactor.engine import mailbox
 from enactor.engine.amending import name_point
 from enactor.engine.driver import Program
@@ -172,6 +172,8 @@ class Run(Handle):
         steering for an agent, even a finished one. Labels are this run's unless given.
         """
         net = self._program.net if self._program else None
+        if net is None and marking:
+            net = net_on_record(self.at(at), self.log)
         steering = None if message is None else user_message(message)
         edit = partial(edit_for, self.log, net=net, marking=marking or {}, message=steering)
         id, labels = checked_id(id), checked_labels(self.summary.labels if labels is None else labels)
