@@ -13,7 +13,7 @@ from enactor.engine.pnml.model import MAX_TOKENS, Unreadable
 
 _DECORATION = ("graphics", "toolspecific")
 _WHOLE = re.compile(r"\+?0*([0-9]+)(?:\.0)?")
-_INTERVAL = re.compile(r"[\[(]\s*\w+\s*,\s*\w+\s*[\])]")
+_INTERVAL = re.compile(r"[\[(]\s*(\w+)\s*,\s*(\w+)\s*[\])]")
 
 
 def describe(element: Element) -> str:
@@ -51,7 +51,18 @@ class Numbers:
 
     def weight(self, arc: Element) -> int:
         text = label(arc, "weight") or label(arc, "inscription")
-        return 1 if not text or _INTERVAL.fullmatch(text) else self.count(text, f"the weight of {describe(arc)}")
+        if not text or self._is_interval(text, arc):
+            return 1
+        return self.count(text, f"the weight of {describe(arc)}")
+
+    def _is_interval(self, text: str, arc: Element) -> bool:
+        """TAPAAL's times. A pair of variables is a tuple, as is any pair in the standard's <text>."""
+        if not (match := _INTERVAL.fullmatch(text)):
+            return False
+        if text[0] + text[-1] == "()" and match[2] != "inf" and arc.find("*/text") is not None:
+            return False
+        low, high = (self._constants.get(bound, bound) for bound in match.groups())
+        return low.isdecimal() and (high.isdecimal() or high.lower() == "inf")
 
     def count(self, text: str, what: str) -> int:
         parts = [part.strip() for part in text.split(",")]

@@ -186,6 +186,10 @@ def _require_plain(element: Element) -> None:
     for child in element:
         if child.tag in _HIGH_LEVEL_LABELS:
             raise Unreadable(f"{describe(element)} has <{child.tag}>, as in a high-level net; {_ONLY_PLAIN}")
+        if child.tag != "toolspecific" and child.find("structure") is not None:
+            raise Unreadable(
+                f"{describe(element)} has a <{child.tag}> with <structure>, as in a high-level net; {_ONLY_PLAIN}"
+            )
     if element.tag == "transition":
         if label(element, "guard").lower() not in ("", "true"):
             raise Unreadable(f"{describe(element)} has a guard on data; {_ONLY_PLAIN}")
@@ -194,7 +198,10 @@ def _require_plain(element: Element) -> None:
 
 
 def _arc_type(arc: Element) -> str:
-    marks = [label(arc, name) for name in ("type", "arctype", "arcType", "toolspecific/arcType")]
+    marks = [
+        label(arc, name)
+        for name in ("type", "kind", "arctype", "arcType", "arckind", "arcKind", "toolspecific/arcType")
+    ]
     kinds = set()
     for mark in (_ARCS[arc.tag], *marks):
         if not (kind := _ARC_TYPES.get(mark.lower().removesuffix("arc").strip(" _-"))):

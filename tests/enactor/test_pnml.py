@@ -218,3 +218,22 @@ def test_export_lists_all_that_a_plain_net_cannot_say():
     net.transition(name="u", role="clerk")(lambda n=take(numbers): None)
     with pytest.raises(BadInput, match=r"(?s)holds int.*has a guard.*decides where.*goes before"):
         net.pnml()
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (arc("a", "t", weight("(x,y)")), "not a number of tokens"),
+        (arc("a", "t", weight("(1,2)")), "not a number of tokens"),
+        (arc("a", "t", attributes='inscription="[x,y]"'), "not a number of tokens"),
+        (arc("a", "t", label("kind", "transfer")), "'transfer' arc"),
+        (place("c", more="<type><text>INT</text><structure><usersort/></structure></type>"), "high-level"),
+    ],
+)
+def test_a_label_that_changes_the_firing_rule_is_never_passed_over(body, cause):
+    with pytest.raises(BadInput, match=cause):
+        from_pnml(document(NODES, body))
+
+
+def test_an_arc_whose_kind_is_inhibitor_inhibits():
+    assert size(from_pnml(document(NODES, arc("a", "t", label("kind", "inhibitor")), arc("t", "b")))) == (1, 0)
