@@ -13,7 +13,9 @@ from snakes.nets import MultiArc, PetriNet, Place, StateGraph, Transition, Value
 from enactor import Agent, Scripted, from_pnml
 from enactor.engine.pnml.model import Model
 from enactor.engine.pnml.reading import read
-from enactor.nets.agents import SLOTS, NetName, Verdict
+from enactor.nets.agents import NetName
+from enactor.nets.gate import Verdict
+from enactor.nets.steering import SLOTS
 
 CORPUS = Path(__file__).parents[2] / "shared" / "pnml"
 
