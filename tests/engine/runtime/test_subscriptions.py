@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-import enactor.run
+import enactor.handle
 from enactor import BadInput
 from tests.support.jobs import done, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
@@ -48,7 +48,7 @@ def test_nobody_hears_of_a_step_that_was_never_committed(db):
 
 
 def test_a_stuck_hook_delays_neither_the_run_nor_other_hooks_and_misses_nothing(db, latch, monkeypatch):
-    monkeypatch.setattr(enactor.run, "DRAIN_SECONDS", 0)
+    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
     net = jobs(db, lambda job: job, todo=list("abc"))
     net.on()(latch)
     other, run = listening(net, "ended"), net.run()
@@ -87,7 +87,7 @@ async def test_an_async_hook_runs_on_the_runs_loop_one_notice_at_a_time(db):
 
 
 def test_an_async_hook_outlives_a_loop_that_closes_under_it(db, monkeypatch):
-    monkeypatch.setattr(enactor.run, "DRAIN_SECONDS", 0)
+    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
     net, heard, began = jobs(db, lambda job: job), [], threading.Event()
 
     @net.on()
