@@ -131,6 +131,7 @@ class _Interview:
                 if typed in (choice[0], choice.partition(" ")[0], choice):
                     return choice
             if typed in ("/exit", "exit", "quit"):
+                self._keyboard.end()
                 raise EOFError
             if typed:
                 self._screen.line(("That is none of the choices, and was not sent. Answer this first.", "yellow"))

@@ -167,3 +167,12 @@ def test_another_process_can_start_a_turn_or_end_the_chat(serve):
         terminal.expect("Message from ada:\n  | Ada here.\nHi, Ada.")
         enactor("cancel", "talk")
         assert terminal.result().code == 1
+
+
+def test_exit_leaves_at_a_question_too_and_decides_nothing(serve):
+    with chatting(serve(APPEND)) as terminal:
+        terminal.say("Append")
+        terminal.answer(ASKS, "/exit")
+        result = terminal.result()
+    assert (result.code, Path("effects").exists()) == (3, False)
+    assert [row["kind"] for row in enactor("inbox", "--json").json] == ["approval"]
