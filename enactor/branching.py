@@ -11,7 +11,7 @@ from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.net import Net
-from enactor.engine.places import Place
+from enactor.engine.places import Place, name_of
 from enactor.nets.messages import Message
 from enactor.nets.steering import Queued
 from enactor.past import recorded_net
@@ -21,7 +21,7 @@ Places = Mapping[str, Sequence[Any]] | Mapping[Place[Any], Sequence[Any]] | Mapp
 
 def edit_for(log: Log, state: State, net: Net | None, marking: Places, message: Message | None) -> Edit:
     """Replace the tokens of the places named, and queue a message as steering."""
-    given = {place if isinstance(place, str) else place.name: tokens for place, tokens in marking.items()}
+    given = {name_of(place): tokens for place, tokens in marking.items()}
     places = log.store.structure(state.fingerprint)["places"]
     for name, tokens in given.items():
         if name not in places:

@@ -8,7 +8,6 @@ from enactor.engine.errors import BadInput, Owned, Refused
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.log.work import Phase
 from enactor.engine.mailbox import TIDY_LEASE_SECONDS, as_json, checked_actor, now_ms
 from enactor.engine.owners import new_owner
 from enactor.engine.store import Batch, Command, Store, Verb, Verdict
@@ -60,8 +59,7 @@ def name_point(store: Store, enactment: str, name: str, at: int | str | None, by
         raise BadInput(f"A snapshot's name is up to {MAX_NAME_CHARS} printable characters, and not a number.")
     log = Log(store, enactment)
     seq = log.point(at)
-    mailed = {each.note for each in store.mail(enactment).commands if each.verb is Verb.NAME}
-    if name in mailed or name in log.state().names:
+    if name in log.names():
         raise BadInput(f"Enactment {enactment!r} has a snapshot named {name!r} already. Choose another name.")
     command = Command(Verb.NAME, enactment, checked_actor(by), now_ms(), binding={"of": seq}, note=name)
     try:
@@ -89,11 +87,4 @@ def edit_marking(journal: Journal, log: Log, edit: Edit, by: str) -> None:
         packer.learn(pieces)
     put = [(place, packer.data(as_json(data))) for place, data in edit.put]
     journal.append(Kind.EDITED, {"took": list(edit.took), "put": put}, by, packer)
-    withdraw_stale_offers(journal)
-
-
-def withdraw_stale_offers(journal: Journal) -> None:
-    state = journal.state
-    for key, work in list(state.work.items()):
-        if work.phase is Phase.OFFERED and not work.token_ids <= state.tokens.keys():
-            journal.move(Kind.WITHDRAWN, key, {})
+    journal.withdraw_stale_offers()

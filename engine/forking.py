@@ -7,7 +7,7 @@ inherited tokens, and the dispatcher puts such work in doubt where it would othe
 
 from collections.abc import Callable, Mapping
 
-from enactor.engine.amending import Edit, edit_marking, withdraw_stale_offers
+from enactor.engine.amending import Edit, edit_marking
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.journal import Journal
@@ -41,7 +41,7 @@ def fork(
             journal.move(Kind.RELEASED, key, {}, reason="It was under way at the point of the fork.")
         elif work.phase in (Phase.STARTED, Phase.SUSPENDED):
             journal.move(Kind.DOUBTED, key, {}, reason=UNDER_WAY)
-    withdraw_stale_offers(journal)
+    journal.withdraw_stale_offers()
     if edit:
         edit_marking(journal, log, edit(state), by)
     birth = Birth(enactment, "", 0, store.structure(state.fingerprint)["name"], labels, parent, seq, state.fingerprint)

@@ -156,9 +156,7 @@ class Machine:
         if self.state.ended:
             for key in list(self._dispatcher.flying):
                 self._dispatcher.recall(key)
-        for key, work in list(self.state.work.items()):
-            if work.phase is Phase.OFFERED and not work.token_ids <= self.state.tokens.keys():
-                self._execution.move(Kind.WITHDRAWN, key, {})
+        self.journal.withdraw_stale_offers()
 
 
 def _precedence(given: Input) -> int:

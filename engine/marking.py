@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from enactor.engine.arcs import ArcKind
 from enactor.engine.colours import Value
 from enactor.engine.errors import BadInput
-from enactor.engine.places import Place
+from enactor.engine.places import Place, name_of
 from enactor.engine.transitions import Transition
 
 T = TypeVar("T")
@@ -39,15 +39,15 @@ class Marking(Mapping[str, tuple[Any, ...]]):
         del self._places[token.place][token.id], self.tokens[token.id]
 
     def count(self, place: Place[Any] | str) -> int:
-        return len(self._places[_name(place)])
+        return len(self._places[name_of(place)])
 
     def __getitem__(self, place: Place[T] | str) -> tuple[T, ...]:
-        return tuple(token.value.get() for token in self._places[_name(place)].values())
+        return tuple(token.value.get() for token in self._places[name_of(place)].values())
 
     def one(self, place: Place[T] | str) -> T:
         """The value of a place's only token."""
         if self.count(place) != 1:
-            raise BadInput(f"Place {_name(place)!r} holds {self.count(place)} tokens, not one.")
+            raise BadInput(f"Place {name_of(place)!r} holds {self.count(place)} tokens, not one.")
         return self[place][0]
 
     def __iter__(self) -> Iterator[str]:
@@ -58,10 +58,6 @@ class Marking(Mapping[str, tuple[Any, ...]]):
 
     def __repr__(self) -> str:
         return f"Marking({ {name: list(values) for name, values in self.items() if values} })"
-
-
-def _name(place: Place[Any] | str) -> str:
-    return place if isinstance(place, str) else place.name
 
 
 class Variables(Mapping[str, Any]):

@@ -24,6 +24,10 @@ class Place(Generic[T]):
         return f"Place({self.name!r}, {self.colour.name})"
 
 
+def name_of(place: Place[Any] | str) -> str:
+    return place if isinstance(place, str) else place.name
+
+
 @dataclass(frozen=True, eq=False)
 class Constant(Generic[T]):
     """A value that is fixed when an enactment is created, and that any transition can see."""

@@ -12,7 +12,7 @@ from enactor.engine.arcs import ArcKind
 from enactor.engine.colours import Value
 from enactor.engine.inspection import brief
 from enactor.engine.net import Net
-from enactor.engine.places import Place
+from enactor.engine.places import Place, name_of
 from enactor.engine.transitions import Transition
 
 State = Any
@@ -60,13 +60,13 @@ class Look(Mapping[str, tuple[Any, ...]]):
         self._system, self._state, self._counts = system, state, system.counts(state)
 
     def count(self, place: Place[Any] | str) -> int:
-        number = self._system.numbers[_name(place)]
+        number = self._system.numbers[name_of(place)]
         if self._system.is_vague(self._state, number):
             raise Unknowable
         return self._counts[number]
 
     def __getitem__(self, place: Place[Any] | str) -> tuple[Any, ...]:
-        return self._system.values(self._state, self._system.numbers[_name(place)])
+        return self._system.values(self._state, self._system.numbers[name_of(place)])
 
     def one(self, place: Place[Any] | str) -> Any:
         (value,) = self[place]
@@ -135,7 +135,3 @@ def can_repeat(net: Net, steps: Sequence[Step], grown: Collection[str]) -> bool:
             if arc.place.name in grown and ((is_test and transition in fired) or level(transition) > lowest):
                 return False
     return not any(each.predicate or any(place.name in grown for place in each.marked) for each in net.endings)
-
-
-def _name(place: Place[Any] | str) -> str:
-    return place if isinstance(place, str) else place.name

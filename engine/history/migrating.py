@@ -27,7 +27,7 @@ from enactor.engine.machine import Machine
 from enactor.engine.mailbox import checked_actor, now_ms
 from enactor.engine.marking import Marking
 from enactor.engine.net import Net
-from enactor.engine.places import Place, Tokens
+from enactor.engine.places import Place, Tokens, name_of
 from enactor.engine.store import Batch, Status, Store, Verb
 from enactor.engine.structure import Json, differences, structure_of
 
@@ -163,7 +163,7 @@ class _Move:
 
     def _route(self, old: str, data: Any, route: Route) -> Iterator[tuple[str, Value]]:
         if isinstance(route, str | Place):
-            name = route if isinstance(route, str) else route.name
+            name = name_of(route)
             if name not in self._net.places:
                 raise BadInput(f"the tokens in {old!r} would be dropped: the new net has no place {name!r}")
             yield name, self._net.places[name].colour.read(data, f"a token of {old!r} does not fit {name!r}")

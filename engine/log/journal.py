@@ -75,6 +75,12 @@ class Journal:
             self.abandoned.append(work.child)
         self.append(kind, {**about(key, work.attempt), **body}, actor, packer, reason)
 
+    def withdraw_stale_offers(self) -> None:
+        """Those that need a token which has gone. The state alone shows this, with none of the net's code."""
+        for key, work in list(self.state.work.items()):
+            if work.phase is Phase.OFFERED and not work.token_ids <= self.state.tokens.keys():
+                self.move(Kind.WITHDRAWN, key, {})
+
     def end(self, cause: str, actor: str = ENGINE, reason: str | None = None) -> None:
         body: Body = {"cause": cause}
         if in_doubt := [

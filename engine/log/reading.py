@@ -63,6 +63,11 @@ class Log:
             raise damaged(state.seq + 1, "is missing")
         return state
 
+    def names(self) -> dict[str, int]:
+        """The named snapshots and their events, with those that are still in the mail."""
+        mailed = (each for each in self.store.mail(self.enactment).commands if each.verb is Verb.NAME)
+        return {each.note or "": int(each.binding["of"]) for each in mailed} | self.state().names
+
     def point(self, at: int | str | None) -> int:
         """The event that a number or a snapshot's name stands for; None is the latest. Raises BadInput."""
         if (summary := self.store.summary(self.enactment)) is None:
@@ -70,8 +75,7 @@ class Log:
         if isinstance(at, bool) or not isinstance(at, int | str | None):
             raise BadInput(f"A point is an event's number or a snapshot's name, not {at!r:.80}.")
         if isinstance(at, str) and not re.fullmatch(r"\s*[+-]?[0-9]{1,30}\s*", at):
-            mailed = (each for each in self.store.mail(self.enactment).commands if each.verb is Verb.NAME)
-            names = {each.note or "": int(each.binding["of"]) for each in mailed} | self.state().names
+            names = self.names()
             if at not in names:
                 raise BadInput(
                     f"{self.enactment!r} has no snapshot {at!r}. Its snapshots: {', '.join(names) or 'none'}."
