@@ -1,0 +1,50 @@
+"""Keeping what a page is sent small. A token can hold megabytes; what is left out is always said to be."""
+
+import json
+from typing import Any
+
+MAX_TEXT_CHARS = 20_000
+MAX_ITEMS = 200
+MAX_IMAGE_CHARS = 2_000_000
+GIST_CHARS = 140
+
+
+def clipped(data: Any) -> Any:
+    if isinstance(data, str) and len(data) > MAX_TEXT_CHARS:
+        return f"{data[:MAX_TEXT_CHARS]}\n… and {len(data) - MAX_TEXT_CHARS:,} more characters"
+    if isinstance(data, list):
+        more = [f"… and {len(data) - MAX_ITEMS:,} more items"] if len(data) > MAX_ITEMS else []
+        return [*map(clipped, data[:MAX_ITEMS]), *more]
+    if isinstance(data, dict):
+        return {name: clipped(value) for name, value in data.items()}
+    return data
+
+
+def clipped_message(message: Any) -> Any:
+    """As `clipped`, but it keeps its shape, and an image is whole or absent."""
+    if isinstance(message, list):
+        return list(map(clipped_message, message))
+    if not isinstance(message, dict):
+        return clipped(message)
+    if message.get("type") == "image" and isinstance(data := message.get("data"), str):
+        return {**message, "data": data if len(data) <= MAX_IMAGE_CHARS else None}
+    return {name: clipped_message(value) for name, value in message.items() if name != "opaque"}
+
+
+def gist(data: Any) -> str:
+    """One short line."""
+    line = " ".join(_words(data)[: 2 * GIST_CHARS].split())
+    return line if len(line) <= GIST_CHARS else f"{line[:GIST_CHARS]}…"
+
+
+def _words(data: Any) -> str:
+    match data:
+        case str(text) | {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "call", "name": str(name)}:
+            return f"{name}(…)"
+        case {"type": "image" | "reasoning"}:
+            return ""
+        case {"role": _, "parts": list(parts)} | {"content": [{"type": _}, *_] as parts}:
+            return " ".join(map(_words, parts))
+    return json.dumps(data, ensure_ascii=False)
