@@ -1,0 +1,33 @@
+"""What can be done to an enactment now. A control exists only while its workitem is open."""
+
+from collections.abc import Sequence
+
+from enactor.engine import mailbox
+from enactor.engine.store import Offer, Store
+from enactor.engine.structure import Json
+from enactor.inbox import Waiting
+from enactor.view.clipping import clipped
+from enactor.view.scene import Scene
+
+MAX_WORKITEMS = 30
+
+_AGENT_VERBS = {"append_steering": "steer", "append_follow_up": "send", "interrupt": "interrupt"}
+
+
+def controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) -> Json:
+    """The workitems to decide, and the verbs that apply to the enactment itself."""
+    own = [each for each in standing if each.enactment == scene.point.enactment]
+    offered = {name for each in own for name in each.options}
+    verbs = [verb for name, verb in _AGENT_VERBS.items() if name in offered] if scene.is_agent else []
+    offers = [*awaited, *([] if scene.is_agent else own)]
+    return {
+        "workitems": [workitem(scene.log.store, each) for each in offers[:MAX_WORKITEMS]],
+        "more": max(0, len(offers) - MAX_WORKITEMS),
+        "verbs": verbs if scene.status.ended else [*verbs, "cancel"],
+    }
+
+
+def workitem(store: Store, offer: Offer) -> Json:
+    """An inbox row, with the schemas for its forms. Calls are never clipped, since they are what is approved."""
+    row = Waiting(store, offer).json()
+    return {**row, "variables": clipped(row["variables"]), "free": mailbox.free_variables(store, offer)}
