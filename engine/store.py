@@ -219,9 +219,15 @@ class Store(Protocol):
         status: Status | None = None,
         labels: Mapping[str, str] | None = None,
         under: str | None = None,
+        net: str | None = None,
+        search: str = "",
+        after: str | None = None,
         limit: int | None = None,
     ) -> list[Summary]:
-        """Newest first. `under` keeps only that enactment's descendants."""
+        """Newest first, going on `after` the one with that id. `under` keeps only that enactment's descendants.
+
+        `search` is a part of the id, the net's name or a label's value, whatever the case of its ASCII letters.
+        """
 
     def forks(self, enactment: str) -> list[Summary]:
         """Its own forks, in the order of the events that they were forked at."""
@@ -235,8 +241,16 @@ class Store(Protocol):
     def find_offer(self, prefix: str) -> Offer:
         """Raises UnknownId, or Stale, saying who decided, if it is no longer open."""
 
-    def offers(self, enactment: str | None = None, *, standing: bool = False, limit: int | None = None) -> list[Offer]:
-        """The open ones, oldest first: of one enactment and its descendants, or of all."""
+    def offers(
+        self,
+        enactment: str | None = None,
+        *,
+        standing: bool = False,
+        kind: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[Offer]:
+        """The open ones, oldest first: of one enactment and its descendants, or of all. `after` may have closed."""
 
     # Ownership.
     def claim(self, enactment: str, owner: str, lease_seconds: float) -> Lease:

@@ -107,7 +107,7 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
         row = {"deadline_ms": offer.deadline_ms, "standing": offer.standing, "detail": offer_detail(offer)}
         if not connection.execute(_REVISE, {"workitem": offer.id, **row}).rowcount:
             new = {"id": offer.id, "enactment": key, "state": OPEN, "since_ms": offer.since_ms, "position": position}
-            connection.execute(_OFFER, row | new)
+            connection.execute(_OFFER, row | new | {"kind": offer.kind})
     if batch.applied_mail:
         connection.execute(delete(commands).where(commands.c.enactment == key, commands.c.number <= batch.mail_count))
     if batch.snapshot:

@@ -1,12 +1,12 @@
 """Finding enactments and offers. These read projections only, and load no log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, or_, select, tuple_
 
-from enactor.engine.errors import UnknownId
+from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.owners import is_dead
 from enactor.engine.store import Offer, Status, Summary
 from enactor.storage.mail import require_open
@@ -15,6 +15,7 @@ from enactor.storage.schema import enactments, labels, offers
 
 _OFFERS = select(offers, enactments.c.id.label("enactment_id")).join(enactments, enactments.c.key == offers.c.enactment)
 _LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expanding=True)))
+_INBOX_ORDER = (offers.c.since_ms, offers.c.enactment, offers.c.position, offers.c.id)
 _CANDIDATES_SHOWN = 5
 _LABELS_AT_ONCE = 500
 
@@ -28,24 +29,37 @@ def summary(connection: Connection, enactment: str, now_ms: int) -> Summary | No
     return next(iter(_summarise(connection, rows, now_ms)), None)
 
 
+def conditions(
+    wanted: Mapping[str, str], under: str | None, net: str | None, search: str
+) -> Iterator[ColumnElement[bool]]:
+    if under is not None:
+        yield below(under)
+    if net is not None:
+        yield enactments.c.net == net
+    for name, value in wanted.items():
+        yield enactments.c.key.in_(select(labels.c.enactment).where(labels.c.name == name, labels.c.value == value))
+    if search:
+        in_id, in_net, in_label = (
+            each.icontains(search, autoescape=True) for each in (enactments.c.id, enactments.c.net, labels.c.value)
+        )
+        yield or_(in_id, in_net, enactments.c.key.in_(select(labels.c.enactment).where(in_label)))
+
+
 def summaries(
     connection: Connection,
     status: Status | None,
-    wanted: Mapping[str, str],
-    under: str | None,
+    where: Sequence[ColumnElement[bool]],
+    after: str | None,
     limit: int | None,
     now_ms: int,
 ) -> list[Summary]:
-    query = select(enactments).where(VISIBLE).order_by(enactments.c.key.desc())
+    query = select(enactments).where(VISIBLE, *where).order_by(enactments.c.key.desc())
+    if after is not None:
+        query = query.where(_last_seen(connection, enactments.c.id, after, enactments.c.key)[0] > enactments.c.key)
     if status is not None:
         moving = (Status.RUNNING.value, Status.QUEUED.value)  # Which of these it is depends on its owner.
         query = query.where(enactments.c.status.in_(moving if status in moving else [status.value]))
-    if under is not None:
-        query = query.where(below(under))
-    for name, value in wanted.items():
-        labelled = select(labels.c.enactment).where(labels.c.name == name, labels.c.value == value)
-        query = query.where(enactments.c.key.in_(labelled))
-    with connection.execute(query) as found:
+    with connection.execute(query if status in (Status.RUNNING, Status.QUEUED) else query.limit(limit)) as found:
         rows = list(islice((row for row in found if status in (None, _status(row, now_ms))), limit))
     return _summarise(connection, rows, now_ms)
 
@@ -75,16 +89,34 @@ def find_offer(connection: Connection, prefix: str) -> Offer:
     return offer_of(row, row.enactment_id)
 
 
-def open_offers(connection: Connection, enactment: str | None, standing: bool, limit: int | None) -> list[Offer]:
+def open_offers(
+    connection: Connection,
+    enactment: str | None,
+    standing: bool,
+    kind: str | None,
+    after: str | None,
+    limit: int | None,
+) -> list[Offer]:
     query = _OFFERS.where(offers.c.state == OPEN)
+    if kind is not None:
+        query = query.where(offers.c.kind == kind)
+    if after is not None:
+        query = query.where(tuple_(*_INBOX_ORDER) > tuple(_last_seen(connection, offers.c.id, after, *_INBOX_ORDER)))
     if enactment is None:
         query = query.where(offers.c.standing == standing)
     else:
         # Written as a subquery, and as an inequality, so that the planner starts from the enactment.
         family = select(enactments.c.key).where((enactments.c.id == enactment) | below(enactment))
         query = query.where(offers.c.enactment.in_(family.correlate(None)), offers.c.standing != (not standing))
-    query = query.order_by(offers.c.since_ms, offers.c.enactment, offers.c.position).limit(limit)
+    query = query.order_by(*_INBOX_ORDER).limit(limit)
     return [offer_of(row, row.enactment_id) for row in connection.execute(query)]
+
+
+def _last_seen(connection: Connection, ids: ColumnElement[str], after: str, *order: ColumnElement[Any]) -> Row[Any]:
+    """Where the page before this one ended."""
+    if (row := connection.execute(select(*order).where(ids == after)).first()) is None:
+        raise BadInput(f"Nothing is listed as {after!r:.250}. If it has been deleted, start again from the first page.")
+    return row
 
 
 def _only(connection: Connection, query: Select[Any], prefix: str, noun: str, command: str) -> Row[Any]:

@@ -251,6 +251,7 @@ def _offer_row(key: int, position: int, offer: Offer, state: str, how: Settled |
         "id": offer.id,
         "enactment": key,
         "state": state,
+        "kind": offer.kind,
         "standing": offer.standing,
         "since_ms": offer.since_ms,
         "position": position,

@@ -16,7 +16,7 @@ OPEN, CLAIMED, CLOSED = "open", "claimed", "closed"
 _BETWEEN_VALUES = ",\n"
 """Compact JSON holds no raw newline, so this splits a payload into the very texts that were hashed."""
 
-_DETAIL = ("work", "attempt", "kind", "took", "needs", "options", "reason", "started_as")
+_DETAIL = ("work", "attempt", "took", "needs", "options", "reason", "started_as")
 
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
 BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
@@ -57,8 +57,8 @@ def offer_detail(offer: Offer) -> str:
 
 
 def offer_of(row: Row[Any], enactment: str) -> Offer:
-    detail = from_json(row.detail)
-    return Offer(row.id, enactment, standing=row.standing, deadline_ms=row.deadline_ms, since_ms=row.since_ms, **detail)
+    columns = {name: getattr(row, name) for name in ("kind", "standing", "deadline_ms", "since_ms")}
+    return Offer(row.id, enactment, **columns, **from_json(row.detail))
 
 
 def command_text(command: Command) -> str:

@@ -78,6 +78,7 @@ offers = Table(
     Column("id", Text, primary_key=True),
     Column("enactment", BigInteger, nullable=False),
     Column("state", Text, nullable=False),  # open, claimed or closed
+    Column("kind", Text, nullable=False),
     Column("standing", Boolean, nullable=False),
     Column("since_ms", BigInteger, nullable=False),
     Column("position", Integer, nullable=False),
@@ -86,6 +87,7 @@ offers = Table(
     Column("decided_by", Text),
     Column("detail", Text),
     Index("offers_by_age", "state", "standing", "since_ms"),
+    Index("offers_by_kind", "kind", "state", "standing", "since_ms"),
     Index("offers_by_enactment", "enactment", "state"),
 )
 

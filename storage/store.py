@@ -86,11 +86,16 @@ class SqlStore:
         status: Status | None = None,
         labels: Mapping[str, str] | None = None,
         under: str | None = None,
+        net: str | None = None,
+        search: str = "",
+        after: str | None = None,
         limit: int | None = None,
     ) -> list[Summary]:
         wanted = {_searchable(name): _searchable(value) for name, value in (labels or {}).items()}
+        conditions = list(catalogue.conditions(wanted, under, net and _searchable(net), _searchable(search)))
+        after = after and _searchable(after)
         return self._read(
-            lambda connection: catalogue.summaries(connection, status, wanted, under, limit, self._clock())
+            lambda connection: catalogue.summaries(connection, status, conditions, after, limit, self._clock())
         )
 
     def forks(self, enactment: str) -> list[Summary]:
@@ -121,8 +126,17 @@ class SqlStore:
     def find_offer(self, prefix: str) -> Offer:
         return self._read(lambda connection: catalogue.find_offer(connection, _searchable(prefix)))
 
-    def offers(self, enactment: str | None = None, *, standing: bool = False, limit: int | None = None) -> list[Offer]:
-        return self._read(lambda connection: catalogue.open_offers(connection, enactment, standing, limit))
+    def offers(
+        self,
+        enactment: str | None = None,
+        *,
+        standing: bool = False,
+        kind: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[Offer]:
+        enactment, kind, after = (each and _searchable(each) for each in (enactment, kind, after))
+        return self._read(lambda connection: catalogue.open_offers(connection, enactment, standing, kind, after, limit))
 
     def claim(self, enactment: str, owner: str, lease_seconds: float) -> Lease:
         def take_over(connection: Connection) -> Lease:

@@ -69,6 +69,7 @@ def upgrade() -> None:
         Column("id", Text, primary_key=True),
         Column("enactment", BigInteger, nullable=False),
         Column("state", Text, nullable=False),
+        Column("kind", Text, nullable=False),
         Column("standing", Boolean, nullable=False),
         Column("since_ms", BigInteger, nullable=False),
         Column("position", Integer, nullable=False),
@@ -77,6 +78,7 @@ def upgrade() -> None:
         Column("decided_by", Text),
         Column("detail", Text),
         Index("offers_by_age", "state", "standing", "since_ms"),
+        Index("offers_by_kind", "kind", "state", "standing", "since_ms"),
         Index("offers_by_enactment", "enactment", "state"),
     )
     op.create_table(
