@@ -3,7 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -12,8 +13,10 @@ from enactor.engine.errors import BadInput
 from enactor.engine.history.exporting import Progress
 from enactor.engine.history.importing import Imported
 from enactor.engine.runtime.runtime import LEASE_SECONDS, Runtime
+from enactor.engine.runtime.subscriptions import Preview, Subscription
 from enactor.engine.store import Status, Summary
 from enactor.inbox import Waiting
+from enactor.listing import Listing
 from enactor.run import Run
 from enactor.storage.database import MEMORY, Durability, locate
 from enactor.storage.store import SqlStore
@@ -27,6 +30,7 @@ class Database:
     def __init__(self, store: SqlStore, lease_seconds: float) -> None:
         self._store, self._lease_seconds = store, lease_seconds
         self._runtimes: dict[asyncio.AbstractEventLoop, Runtime] = {}
+        self._onlookers: list[Subscription] = []
 
     @property
     def path(self) -> Path | None:
@@ -51,7 +55,7 @@ class Database:
 
     def inbox(self, *, limit: int | None = None) -> list[Waiting]:
         """What all runs wait for, oldest first."""
-        return [Waiting(self._store, offer) for offer in self._store.offers(limit=limit)]
+        return Listing(Waiting(self._store, offer) for offer in self._store.offers(limit=limit))
 
     def workitem(self, id: str) -> Waiting:
         """An open workitem, by its id or a unique prefix. Raises UnknownId, or Stale if it is closed."""
@@ -80,13 +84,24 @@ class Database:
     def __repr__(self) -> str:
         return f"<Database {self._store.database.location}>"
 
+    @contextmanager
+    def _previews(self, enactment: str, callback: Callable[[Preview], object]) -> Iterator[None]:
+        """Hear the previews of an enactment and its descendants, whoever runs them in this process."""
+        with closing(Subscription(callback, [Preview.kind], enactment)) as subscription:
+            self._onlookers.append(subscription)
+            try:
+                yield
+            finally:
+                self._onlookers.remove(subscription)
+
     def _runtime(self) -> Runtime:
         """The runtime of the running event loop."""
         loop = asyncio.get_running_loop()
         if loop not in self._runtimes:
             with _lock:
                 alive = {each: runtime for each, runtime in self._runtimes.items() if not each.is_closed()}
-                self._runtimes = {**alive, loop: Runtime(self._store, lease_seconds=self._lease_seconds)}
+                runtime = Runtime(self._store, lease_seconds=self._lease_seconds, onlookers=self._onlookers)
+                self._runtimes = {**alive, loop: runtime}
         return self._runtimes[loop]
 
     def _runtime_of(self, enactment: str) -> Runtime | None:

@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from enactor.engine.errors import StoreError
+from enactor.engine.errors import StoreError, UnknownId
 from enactor.engine.log.reading import Entry
 from enactor.engine.store import StoreClosed
 from enactor.run import Run
@@ -28,6 +28,11 @@ class Follower:
         self._closed = False
         threading.Thread(target=self._follow, name="enactor-follower", daemon=True).start()
 
+    @property
+    def is_closed(self) -> bool:
+        """It closes by itself if the run is deleted, or cannot be read."""
+        return self._closed
+
     def drain(self, timeout_seconds: float | None = None) -> bool:
         """Wait until it has heard of all that is committed now, and say whether it has."""
         head = self._run.summary.seq
@@ -45,7 +50,7 @@ class Follower:
         while not self._closed:
             try:
                 self._catch_up()
-            except StoreClosed:
+            except (StoreClosed, UnknownId):
                 self.close()
             except StoreError as error:
                 logger.error("A subscriber of %r has stopped after event %d: %s", self._run.id, self._seq, error)

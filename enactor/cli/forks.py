@@ -1,16 +1,27 @@
 """Telling people about forks."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from enactor.cli import advice
 from enactor.cli.context import Cli
-from enactor.cli.wording import local_time, status_span
+from enactor.cli.wording import local_time, status_span, summary_json
 from enactor.drivers.human.screen import Screen
 from enactor.engine.history.family import Branch
 from enactor.engine.log.reading import moment
 from enactor.run import Run
 
 NO_REWIND = "A fork does not rewind the outside world: files, payments and all else that tools did stay as they are."
+
+
+def fork_json(fork: Run) -> dict[str, Any]:
+    summary, waiting = fork.summary, [each.json() for each in fork.waiting]
+    parentage = {"parent": summary.parent, "parent_seq": summary.parent_seq}
+    return {"id": fork.id, **parentage, "status": summary.status, "waiting": waiting}
+
+
+def tree_json(run: Run) -> Iterator[dict[str, Any]]:
+    return ({**summary_json(branch.summary), "depth": depth} for depth, branch in run.tree().walk())
 
 
 def explain_fork(cli: Cli, fork: Run) -> None:

@@ -20,12 +20,13 @@ from enactor.cli.commands import (
     migrating,
     reading,
     running,
+    serving,
 )
 from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
 from enactor.engine.errors import BadInput, EnactorError, locate
 
-GROUPS = (running, deciding, reading, comparing, branching, migrating, exchanging, auditing, checking, demo)
+GROUPS = (running, deciding, reading, comparing, branching, migrating, exchanging, auditing, checking, serving, demo)
 
 DbOption = Annotated[
     str | None,

@@ -2,12 +2,16 @@
 
 import json
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from enactor.drivers.human.screen import Span, one_line
 from enactor.engine.log.reading import iso, moment
 from enactor.engine.store import Status, Summary
+from enactor.inbox import actor
 from enactor.nets.messages import Call, Image, Result
+
+if TYPE_CHECKING:
+    from enactor.run import Run
 
 RESULT_LINES = 4
 
@@ -41,6 +45,10 @@ def summary_json(summary: Summary) -> dict[str, Any]:
         "parent": summary.parent,
         "parent_seq": summary.parent_seq,
     }
+
+
+def decision_json(run: "Run", workitem: str | None, decision: str, by: str | None) -> dict[str, Any]:
+    return {"workitem": workitem, "enactment": run.id, "decision": decision, "by": actor(by), "status": run.status}
 
 
 def as_text(data: Any) -> str:

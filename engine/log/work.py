@@ -115,6 +115,11 @@ def workitem_id(origin: bytes, key: str, attempt: int) -> str:
     return sha256(origin + f"{key}\n{attempt}".encode()).hexdigest()[:16]
 
 
+def is_workitem_id(text: str) -> bool:
+    """Whether it has the form of a whole one."""
+    return re.fullmatch("[0-9a-f]{16}", text) is not None
+
+
 def idempotency_key(origin: bytes, key: str, work_round: int) -> str:
     """The same for every attempt at one piece of work, even if it reads other tokens, and different for any other."""
     taken, _, rest = key.partition("|")

@@ -40,6 +40,7 @@ class Owner:
         self._woken = asyncio.Event()
         self._callers, self._audience = Callers(first), Audience(runtime.store, enactment)
         self._audience.add(first.subscriptions)
+        self._audience.add(runtime.onlookers)
         self._crew = Crew(program.drivers, self._audience, self._woken.set)
         self._children = Children(runtime, self._audience, self._crew.hear)
         self._lease: Lease | None = None

@@ -21,8 +21,15 @@ class Runtime:
     """Made and used on one running event loop."""
 
     def __init__(
-        self, store: Store, *, lease_seconds: float = LEASE_SECONDS, clock: Callable[[], int] = now_ms
+        self,
+        store: Store,
+        *,
+        lease_seconds: float = LEASE_SECONDS,
+        clock: Callable[[], int] = now_ms,
+        onlookers: Iterable[Subscription] = (),
     ) -> None:
+        self.onlookers = onlookers
+        """They hear of every enactment that runs here, without waiting for any."""
         self.store, self.lease_seconds, self.clock = store, lease_seconds, clock
         self.loop, self.name = asyncio.get_running_loop(), new_owner()
         self.committer = Committer(store)

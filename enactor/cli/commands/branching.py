@@ -42,7 +42,7 @@ def fork(
 
     It copies nothing, and it does not rewind the outside world.
     """
-    from enactor.cli.forks import explain_fork
+    from enactor.cli.forks import explain_fork, fork_json
 
     places = None if marking is None else parsing.json_object(marking, "--marking", '{"place": [token]}')
     branch = cli.database().get(id).fork(at, id=new_id, message=message, marking=places, by=by)
@@ -50,19 +50,16 @@ def fork(
         cli.out.line(branch.id)
     explain_fork(cli, branch)
     if cli.json:
-        summary, waiting = branch.summary, [each.json() for each in branch.waiting]
-        parentage = {"parent": summary.parent, "parent_seq": summary.parent_seq}
-        cli.emit({"id": branch.id, **parentage, "status": summary.status, "waiting": waiting})
+        cli.emit(fork_json(branch))
 
 
 def tree(cli: Cli, id: parsing.RunId) -> None:
     """Show the forks that a run is related to, from their first ancestor down."""
-    from enactor.cli.forks import draw_tree
-    from enactor.cli.wording import summary_json
+    from enactor.cli.forks import draw_tree, tree_json
 
     run = cli.reader().get(id)
     if cli.json:
-        cli.emit_each({**summary_json(branch.summary), "depth": depth} for depth, branch in run.tree().walk())
+        cli.emit_each(tree_json(run))
     else:
         draw_tree(cli.out, run)
 

@@ -124,15 +124,14 @@ def _confirm(cli: Cli, row: "Waiting", decision: str, done: str, by: str | None,
 
 def _acknowledge(cli: Cli, run: "Run", workitem: str | None, decision: str, sentence: str, by: str | None) -> None:
     from enactor.cli import advice
+    from enactor.cli.wording import decision_json
     from enactor.engine.store import Status
-    from enactor.inbox import actor
 
-    status = run.status
     if cli.json:
-        cli.emit({"workitem": workitem, "enactment": run.id, "decision": decision, "by": actor(by), "status": status})
+        cli.emit(decision_json(run, workitem, decision, by))
         return
     cli.out.line(sentence)
-    if status in (Status.QUEUED, Status.PAUSED, Status.FAILED):
+    if run.status in (Status.QUEUED, Status.PAUSED, Status.FAILED):
         cli.out.line("Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
 
 

@@ -1,0 +1,54 @@
+"""The JSON API and the console, as one ASGI app. `shapes.py` has every field, and docs/api.md the manual.
+
+Every route below is under /api, and needs `Authorization: Bearer TOKEN`. `serve` prints `/?token=TOKEN`, for the
+page to read. Ids are whole, never prefixes, and a child's keeps its slashes. A page is `{items, next}`: pass `next`
+as `after` for the one that follows. An error is `{error, field}`.
+
+    GET  /server                     {read_only}
+    GET  /inbox                      ?kind &enactment &standing &after &limit: a page of `enactor inbox` rows, each
+                                     with `free`, {transition: {variable: {colour, schema, required}}}
+    GET  /workitems/ID               one such row, or 409 saying who decided it
+    POST /workitems/ID/approve       {arguments?}                      Each body may have `by`. Each decision gives
+    POST /workitems/ID/deny          {note?}                           {workitem, enactment, decision, by, status}.
+    POST /workitems/ID/override      {text}
+    POST /workitems/ID/resolve       {retry: true} | {result} | {fail: true | reason}
+    POST /workitems/ID/complete      {binding?, transition?}
+    GET  /enactments                 ?search &status &net &label=NAME=VALUE &after &limit: a page of `enactor list` rows
+    GET  /enactments/ID              ?at: `enactor show`
+    GET  /enactments/ID/history      ?kind &transition &actor &after &limit: a page of `enactor history` rows
+    GET  /enactments/ID/tree         `enactor tree`: list rows, each with its `depth`
+    GET  /enactments/ID/events       ?after, or Last-Event-ID: server-sent history rows, and `preview` events
+    POST /enactments/ID/steer        {text, follow_up?}
+    POST /enactments/ID/interrupt    {}
+    POST /enactments/ID/cancel       {note?}
+    POST /enactments/ID/fork         {at?, id?, message?, marking?}, giving {id, parent, parent_seq, status, waiting}
+    POST /enactments/ID/snapshot     {name, at?}, giving {id, name, seq}
+"""
+
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from enactor.database import Database, Db, connect
+from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+__all__ = ["asgi_app"]
+
+
+def asgi_app(
+    db: Db = None, *, token: str | None = None, read_only: bool = False, hosts: Collection[str] = ()
+) -> "FastAPI":
+    """The API and the console for a store, to serve as it is or to mount under any prefix. It runs no enactment.
+
+    `token` defaults to ENACTOR_TOKEN. It answers to `localhost`, to IP addresses, and to the names in `hosts`.
+    """
+    try:
+        from enactor.web.access import Access
+        from enactor.web.app import assemble
+    except ModuleNotFoundError as error:
+        raise BadInput(f"Serving needs {error.name}. Install the extra: pip install 'enactor[web]'.") from None
+    access = Access.checked(os.environ.get("ENACTOR_TOKEN") if token is None else token, read_only, hosts)
+    return assemble(db if isinstance(db, Database) else connect(db, read_only=read_only), access)

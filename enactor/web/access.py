@@ -1,0 +1,130 @@
+"""Who may ask: the checks that a request passes before any route sees it.
+
+The token is what protects the data. The Host check stops a web page from reaching this server under a name of its
+own (DNS rebinding), and the Origin check stops one from calling it from another site.
+"""
+
+import ipaddress
+import re
+from collections.abc import Callable, Collection, Coroutine
+from dataclasses import dataclass, field
+from hmac import compare_digest
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request, Response
+from fastapi.routing import APIRoute
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from enactor.engine.errors import BadInput
+from enactor.engine.inspection import MAX_TOKEN_BYTES
+from enactor.web.problems import problem
+
+MAX_BODY_BYTES = MAX_TOKEN_BYTES
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str = field(repr=False)
+    read_only: bool
+    hosts: frozenset[str]
+
+    @classmethod
+    def checked(cls, token: str | None, read_only: bool, hosts: Collection[str]) -> Self:
+        if not token:
+            raise BadInput("The API needs a token. Give one, such as secrets.token_hex(24), or set ENACTOR_TOKEN.")
+        if not re.fullmatch(r"[!-~]+", token):
+            raise BadInput("The token has to go in a header: use ASCII letters, digits and marks, with no spaces.")
+        names = [hosts] if isinstance(hosts, str) else hosts
+        for name in names:
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+                raise BadInput(f"A host is a name alone, such as ops.example.com, not {name!r}.")
+        return cls(token, read_only, frozenset(name.lower() for name in names))
+
+    def knows(self, authorization: str) -> bool:
+        scheme, _, token = authorization.partition(" ")
+        return scheme.lower() == "bearer" and compare_digest(token.strip().encode(), self.token.encode())
+
+    def objection(self, headers: Headers) -> tuple[str, str] | None:
+        """The header that is not acceptable, and why."""
+        host, origin = headers.get("host", ""), headers.get("origin")
+        name = _host_name(f"//{host}")
+        if not (name == "localhost" or name in self.hosts or _is_address(name)):
+            return (
+                "Host",
+                f"This server does not answer to {host!r:.200}. Allow that name with --allow-host, or hosts=.",
+            )
+        if origin is not None and origin.partition("://")[2] != host and _host_name(origin) not in self.hosts:
+            return "Origin", f"Pages from {origin!r:.200} may not call this server."
+        return None
+
+
+class SameSite:
+    """Middleware that checks Host and Origin, on the page as on the data."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (objection := self._access.objection(Headers(scope=scope))):
+            header, reason = objection
+            await problem(403, reason, header)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+
+class DataRoute(APIRoute):
+    """A route that needs the token. A dependency would not do: FastAPI reads the body before it asks those."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            access: Access = request.app.state.access
+            if not access.knows(request.headers.get("authorization", "")):
+                reason = "Send the server's token, as `Authorization: Bearer TOKEN`."
+                return problem(401, reason, "Authorization", {"WWW-Authenticate": "Bearer"})
+            if access.read_only and request.method != "GET":
+                return problem(403, "This server is read-only.")
+            response = await handle(Request(_as_json(request.scope), _bounded(request.receive)))
+            response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+            return response
+
+        return guarded
+
+
+def _as_json(scope: Scope) -> Scope:
+    """Every body is JSON, even if it is sent by `curl -d`, which calls it a form."""
+    others = [(name, value) for name, value in scope["headers"] if name != b"content-type"]
+    return {**scope, "headers": [*others, (b"content-type", b"application/json")]}
+
+
+def _bounded(receive: Receive) -> Receive:
+    size = 0
+
+    async def counting() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > MAX_BODY_BYTES:
+            raise HTTPException(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MB.")
+        return message
+
+    return counting
+
+
+def _host_name(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_address(name: str) -> bool:
+    """Nobody can rebind one of these."""
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,96 @@
+"""What the API is sent. The fields are named after the command line's options."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+
+from enactor.engine.errors import BadInput
+from enactor.engine.mailbox import as_json, checked_actor
+from enactor.naming import checked_id
+from enactor.run import user_message
+
+T = TypeVar("T")
+
+
+def _passing(check: Callable[[T], object]) -> AfterValidator:
+    """One of the product's own checks, run where pydantic will name the field."""
+
+    def validate(value: T) -> T:
+        try:
+            check(value)
+        except BadInput as error:
+            raise ValueError(str(error).removesuffix(".")) from None
+        return value
+
+    return AfterValidator(validate)
+
+
+Said = Annotated[str, Field(min_length=1), _passing(user_message)]
+Point = Annotated[int | str | None, Field(description="An event's number or a snapshot's name. By default the latest.")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid", strict=True)
+
+    by: Annotated[str, Field(min_length=1, max_length=200), _passing(checked_actor)] | None = None
+    """Who does this, for the log. By default the login name of the server's user."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _storable(cls, value: Any) -> Any:
+        """Python's parser lets through NaN, lone surrogates and other things that JSON cannot hold."""
+        return _passing(as_json).func(value)  # type: ignore[call-arg]
+
+
+class Approve(Body):
+    arguments: dict[str, Any] | None = None
+    """Run the call with these instead of its own."""
+
+
+class Noted(Body):
+    note: str | None = None
+    """Why. The model is given the note of a denial."""
+
+
+class Override(Body):
+    text: Said
+    """What the model should do instead."""
+
+
+class Resolve(Body):
+    """Give exactly one of `retry`, `result` and `fail`."""
+
+    retry: bool = False
+    result: Any = None
+    """It was done, and this is the free variable's value or, if there are several, the binding."""
+    fail: bool | str = False
+    """True, or the reason."""
+
+
+class Complete(Body):
+    binding: dict[str, Any] = {}
+    """A value for each free variable."""
+    transition: str | None = None
+    """Which one fires, if the binding suits several."""
+
+
+class Steer(Body):
+    text: Said
+    follow_up: bool = False
+    """Hold it until the agent would finish."""
+
+
+class NewFork(Body):
+    at: Point = None
+    id: Annotated[str, _passing(checked_id)] | None = None
+    message: Said | None = None
+    """Steering for an agent, even a finished one."""
+    marking: dict[str, list[Any]] | None = None
+    """New tokens for the places named."""
+
+
+class NewSnapshot(Body):
+    name: str
+    """Any text that is not a number."""
+    at: Point = None

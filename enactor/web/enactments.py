@@ -1,0 +1,129 @@
+"""Finding enactments, looking at them, and acting on one as a whole."""
+
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Response
+
+from enactor.cli.forks import fork_json, tree_json
+from enactor.cli.portrait import Portrait
+from enactor.cli.wording import decision_json, summary_json
+from enactor.engine.log.events import Kind
+from enactor.engine.log.reading import Entry
+from enactor.engine.store import Status
+from enactor.run import Run
+from enactor.web import bodies, shapes
+from enactor.web.problems import BadField, blaming
+from enactor.web.routing import LAST_SEQ, PAGE_ITEMS, Limit, Named, Served, data_router, page
+from enactor.web.streams import stream
+
+router = data_router("enactments")
+
+After = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Only the events after this one.")]
+
+
+@router.get("/enactments", response_model=shapes.EnactmentPage)
+def enactments(
+    database: Served,
+    search: Annotated[str, Query(max_length=200, description="Part of an id, a net's name or a label's value.")] = "",
+    status: Status | None = None,
+    net: str | None = None,
+    label: Annotated[list[str], Query(max_length=20, description="NAME=VALUE. It must have them all.")] = [],  # noqa: B006
+    after: str | None = None,
+    limit: Limit = PAGE_ITEMS,
+) -> Any:
+    """Newest first."""
+    if not all("=" in each for each in label):
+        raise BadField("label", "Give it as NAME=VALUE.")
+    labels = dict(each.split("=", 1) for each in label)
+    with blaming("after"):
+        found = database._store.summaries(
+            status=status, labels=labels, net=net, search=search, after=after, limit=limit + 1
+        )
+    return page(found, limit, summary_json, "id")
+
+
+@router.get("/enactments/{id:path}/history", response_model=shapes.HistoryPage)
+def history(
+    run: Named,
+    kind: Annotated[list[Kind] | None, Query()] = None,
+    transition: Annotated[list[str] | None, Query()] = None,
+    actor: Annotated[list[str] | None, Query()] = None,
+    after: After = 0,
+    limit: Limit = PAGE_ITEMS,
+) -> Any:
+    """Its events, oldest first. Each filter may be repeated."""
+    return page(run.history(after, kind=kind, transition=transition, actor=actor), limit, Entry.json, "seq")
+
+
+@router.get(
+    "/enactments/{id:path}/events",
+    response_class=Response,
+    responses={
+        200: {"content": {"text/event-stream": {}}, "description": "Each message is an `Event`, with `seq` as its id."},
+        204: {"description": "It has ended, and there is no later event."},
+    },
+)
+def events(
+    database: Served,
+    run: Named,
+    after: After = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ, description="Overrides `after`.")] = None,
+) -> Response:
+    """Its events as they are committed, until it ends. If it runs in this process, `preview` events too."""
+    return stream(database, run, after if last_event_id is None else last_event_id)
+
+
+@router.get("/enactments/{id:path}/tree", response_model=list[shapes.Branch])
+def tree(run: Named) -> Any:
+    """The forks that it is related to, from their first ancestor down, each before its own forks."""
+    return list(tree_json(run))
+
+
+@router.post("/enactments/{id:path}/steer", response_model=shapes.Decision)
+def steer(run: Named, body: bodies.Steer) -> Any:
+    """Give an agent a message before its next model step."""
+    with blaming("text"):
+        (run.send if body.follow_up else run.steer)(body.text, by=body.by)
+    return decision_json(run, None, "follow_up" if body.follow_up else "steer", body.by)
+
+
+@router.post("/enactments/{id:path}/interrupt", response_model=shapes.Decision)
+def interrupt(run: Named, body: bodies.Body = bodies.Body()) -> Any:
+    """End a conversation's turn."""
+    return decision_json(run.interrupt(by=body.by), None, "interrupt", body.by)
+
+
+@router.post("/enactments/{id:path}/cancel", response_model=shapes.Decision)
+def cancel(run: Named, body: bodies.Noted = bodies.Noted()) -> Any:
+    """End it and its children for good."""
+    run.cancel(body.note, by=body.by)
+    return decision_json(run, None, "cancel", body.by)
+
+
+@router.post("/enactments/{id:path}/fork", response_model=shapes.Fork)
+def fork(database: Served, run: Named, body: bodies.NewFork = bodies.NewFork()) -> Any:
+    """Make a new, queued enactment that shares this one's past. It does not rewind the outside world."""
+    seq, is_taken = _point(run, body.at), body.id and database.find(body.id)
+    with blaming("id" if is_taken else "marking" if body.marking else "message" if body.message else "id"):
+        return fork_json(run.fork(seq, id=body.id, message=body.message, marking=body.marking, by=body.by))
+
+
+@router.post("/enactments/{id:path}/snapshot", response_model=shapes.Snapshot)
+def snapshot(run: Named, body: bodies.NewSnapshot) -> Any:
+    """Name a point, to look at or fork from later."""
+    with blaming("name"):
+        return {"id": run.id, "name": body.name, "seq": run.snapshot(body.name, at=_point(run, body.at), by=body.by)}
+
+
+# Last, since it matches all the paths above. None of them can be an id: a child's name is in hexadecimal.
+@router.get("/enactments/{id:path}", response_model=shapes.Enactment)
+def enactment(
+    run: Named, at: Annotated[str | None, Query(description="An event, or a snapshot's name.")] = None
+) -> Any:
+    """As it is now, or as it was after an event."""
+    return Portrait(run, None if at is None else _point(run, at)).json()
+
+
+def _point(run: Run, at: int | str | None) -> int:
+    with blaming("at"):
+        return run.log.point(at)

@@ -1,0 +1,56 @@
+"""The one place where an error becomes a status and `{error, field}`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from enactor.engine.errors import BadInput, EnactorError, Refused, StoreError, UnknownId
+
+HANDLED = (EnactorError, RequestValidationError, HTTPException)
+
+_STATUSES = ((UnknownId, 404), (BadInput, 422), (Refused, 409), (StoreError, 503), (Exception, 500))
+
+
+class BadField(BadInput):
+    def __init__(self, field: str, message: str) -> None:
+        self.field = field
+        super().__init__(f"{field}: {message}")
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Whatever bad input is found in here is that of this field."""
+    try:
+        yield
+    except (BadField, UnknownId):
+        raise
+    except BadInput as error:
+        raise BadField(field, str(error)) from error
+
+
+def problem(status: int, error: str, field: str | None = None, headers: Mapping[str, str] | None = None) -> Response:
+    # As ASCII, because a message can quote text that is not Unicode.
+    return Response(json.dumps({"error": error, "field": field}), status, headers, "application/json")
+
+
+async def explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return problem(
+            error.status_code, error.detail, "body" if error.status_code in (400, 413) else None, error.headers
+        )
+    if isinstance(error, RequestValidationError):
+        error = _first_fault(error)
+    status = next(status for kind, status in _STATUSES if isinstance(error, kind))
+    return problem(status, str(error), error.field if isinstance(error, BadField) else None)
+
+
+def _first_fault(error: RequestValidationError) -> BadField:
+    fault = error.errors()[0]
+    if fault["type"] == "json_invalid":
+        return BadField("body", f"This is not JSON: {fault['ctx']['error']}, at character {fault['loc'][1]}.")
+    where, *path = fault["loc"]
+    return BadField(f"{path[0] if path else where!s:.200}", f"{fault['msg'].removeprefix('Value error, ')}.")

@@ -1,0 +1,174 @@
+"""What the API answers, for its schema. The data comes from the code behind the command line's --json."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from enactor.engine.log.events import Kind
+from enactor.engine.log.work import Phase
+from enactor.engine.store import Status, Verb
+
+Item = TypeVar("Item")
+Cursor = TypeVar("Cursor")
+
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, extra="allow")
+
+
+class Problem(Shape):
+    error: str
+    field: str | None
+    """The field, parameter or header at fault, if one is."""
+
+
+class Server(Shape):
+    read_only: bool
+
+
+class Page(Shape, Generic[Item, Cursor]):
+    items: list[Item]
+    next: Cursor | None
+    """Pass it as `after` for the page that follows. It is null on the last."""
+
+
+class Call(Shape):
+    name: str
+    arguments: dict[str, Any]
+
+
+class FreeVariable(Shape):
+    colour: str
+    schema_: dict[str, Any] = Field(alias="schema")
+    """The JSON Schema of its value."""
+    required: bool
+
+
+class Work(Shape):
+    workitem: str
+    enactment: str
+    kind: str
+    """`approval`, `plan`, `in_doubt`, or the role that it waits for."""
+    call: Call | None
+    """The tool call that this is about, in an agent."""
+    transitions: list[str]
+
+
+class Waiting(Work):
+    calls: list[Call]
+    """All its calls. Only a plan can hold more than one."""
+    variables: dict[str, Any]
+    """Its inputs: the bound tokens. Of a sequence, such as a dialog, only what was appended last."""
+    reason: str | None
+    """Why it is in doubt, or is offered again."""
+    since: Time
+    deadline: Time | None
+    """When a timer takes it away."""
+
+
+class Workitem(Waiting):
+    free: dict[str, dict[str, FreeVariable]]
+    """For each transition, the variables that a binding supplies."""
+
+
+class UnderWay(Work):
+    phase: Phase
+
+
+class Decision(Shape):
+    workitem: str | None
+    enactment: str
+    decision: str
+    by: str
+    status: Status
+    """The enactment's, just afterwards."""
+
+
+class Mailed(Shape):
+    verb: Verb
+    workitem: str | None
+    transition: str | None
+    binding: dict[str, Any]
+    note: Any
+    by: str
+    at: Time
+
+
+class Heading(Shape):
+    id: str
+    status: Status
+    parent: str | None
+    """What it is a fork of."""
+    parent_seq: int | None
+
+
+class Summary(Heading):
+    net: str
+    seq: int
+    """The number of its last event."""
+    created: Time
+    updated: Time
+    due: Time | None
+    labels: dict[str, str]
+
+
+class Branch(Summary):
+    depth: int
+
+
+class Fork(Heading):
+    waiting: list[Waiting]
+
+
+class Enactment(Heading):
+    net: str
+    seq: int
+    snapshots: dict[str, int]
+    labels: dict[str, str]
+    reason: str | None
+    """Why it failed, paused or was cancelled."""
+    answer: Any
+    marking: dict[str, list[Any]]
+    dialog: list[dict[str, Any]]
+    usage: dict[str, dict[str, int]]
+    """The tokens that each model has used."""
+    todos: list[dict[str, Any]]
+    queued: list[dict[str, str]]
+    """Steering and follow-ups that the model has not been given yet."""
+    waiting: list[Annotated[Waiting | Work, Field(union_mode="left_to_right")]]
+    """At an earlier point, these have only the fields of `Work`."""
+    under_way: list[UnderWay]
+    mail: list[Mailed]
+    """Decisions that are final, but that no owner has applied yet."""
+
+
+class Snapshot(Shape):
+    id: str
+    name: str
+    seq: int
+
+
+class Event(Shape):
+    """Its other fields depend on its kind."""
+
+    seq: int
+    kind: Kind
+    at: Time
+    actor: str
+    transition: str | None
+    workitem: str | None
+    hash: str
+
+
+class InboxPage(Page[Workitem, str]):
+    pass
+
+
+class EnactmentPage(Page[Summary, str]):
+    pass
+
+
+class HistoryPage(Page[Event, int]):
+    pass
