@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-live lint bench constraints clean
+.PHONY: demo test test-notebooks test-live lint bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+test-notebooks: $(READY)
+	$(BIN)/pytest -q -n auto -m notebook tests/notebooks
 
 # Needs micromamba, and downloads a model and its servers into .live (about 3 GB).
 test-live: $(READY)

@@ -6,6 +6,8 @@ Names are imported when first used, so that `enactor --help` and the pure kernel
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from enactor.display import register as _register_displays
+
 if TYPE_CHECKING:
     from enactor.agent import Agent
     from enactor.auditing import Audit
@@ -159,6 +161,8 @@ __all__ = [
     "tool",
     "workspace_tools",
 ]
+
+_register_displays()
 
 if not TYPE_CHECKING:
 

@@ -183,6 +183,10 @@ class Agent(Runnable):
     def dot(self) -> str:
         return drawing.dot(structure_of(self._program.net).data)
 
+    def __repr__(self) -> str:
+        models, tools = ", ".join(each.name for each in self.model.models), ", ".join(self._toolbox.tools)
+        return f"<Agent {models} on net {self._shape.net!r}, with {tools or 'no tools'}>"
+
     def _own_program(self) -> Program:
         return self._program
 

@@ -23,6 +23,7 @@ from enactor.engine.runtime.threads import in_thread
 from enactor.engine.store import Status
 from enactor.following import Follower
 from enactor.inbox import actor
+from enactor.listing import Listing
 from enactor.net import Net
 from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updating, Writing, sharing, slot_for
 from enactor.nets.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
@@ -86,7 +87,7 @@ class Board:
 
     def list(self, *, include_completed: bool = False) -> builtins.list[Todo]:
         """In the order they were added."""
-        return shown(self._ledger.todos(), include_completed=include_completed)
+        return Listing(shown(self._ledger.todos(), include_completed=include_completed))
 
     def read_scratchpad(self) -> str:
         return self._ledger.scratchpad()

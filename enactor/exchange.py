@@ -85,10 +85,8 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         with path.open("wb") as device:
             yield device
         return
-    real, refusal = path.resolve(), "belongs to a store, and exporting would destroy it. Name another file."
-    _refuse_open_store(path, refusal)
-    if _is_sqlite(_store_of(real)):
-        raise BadInput(f"{path} {refusal}")
+    refuse_store(path, "exporting")
+    real = path.resolve()
     try:
         descriptor, draft = tempfile.mkstemp(".part", ".enactor-", real.parent)
     except OSError as error:
@@ -100,6 +98,14 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         Path(draft).replace(real)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def refuse_store(path: Path, writing: str) -> None:
+    """Raise BadInput if the file is a store, or one of a store's side files."""
+    refusal = f"belongs to a store, and {writing} would destroy it. Name another file."
+    _refuse_open_store(path, refusal)
+    if _is_sqlite(_store_of(path.resolve())):
+        raise BadInput(f"{path} {refusal}")
 
 
 def _path(given: str | os.PathLike[str]) -> Path:

@@ -14,6 +14,7 @@ from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.net import Net
 from enactor.engine.store import Status
+from enactor.listing import Listing
 from enactor.nets.agents import Shape, agent_net
 from enactor.nets.messages import Message
 
@@ -34,7 +35,7 @@ class Past(Point):
 
     @cached_property
     def dialog(self) -> list[Message]:
-        return messages_in(self.marking.get("dialog", [None])[-1])
+        return Listing(messages_in(self.marking.get("dialog", [None])[-1]))
 
     @property
     def answer(self) -> Any:

@@ -1,6 +1,6 @@
 """One enactment, and all that can be asked of it or done to it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -22,12 +22,12 @@ from enactor.engine.history.family import Branch, tree_of
 from enactor.engine.history.replay import replay
 from enactor.engine.history.selecting import Names, Progress, Selection, select
 from enactor.engine.history.verdicts import Replay
-from enactor.engine.log.reading import Entry
 from enactor.engine.marking import Marking
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.store import Command
 from enactor.handle import Handle
 from enactor.inbox import Waiting, actor, take_up
+from enactor.listing import History, Listing
 from enactor.naming import checked_id, checked_labels
 from enactor.nets.approvals import keep_approved_calls_exact
 from enactor.nets.memory import todos_of
@@ -55,7 +55,7 @@ class Run(Handle):
     @property
     def waiting(self) -> list[Waiting]:
         """What it and its children wait for, oldest first."""
-        return [Waiting(self._store, offer) for offer in self._store.offers(self.id)]
+        return Listing(Waiting(self._store, offer) for offer in self._store.offers(self.id))
 
     @property
     def answer(self) -> Any:
@@ -64,12 +64,12 @@ class Run(Handle):
 
     @property
     def dialog(self) -> list[Message]:
-        return [Message.model_validate(each) for each in self._newest("dialog") or ()]
+        return Listing(Message.model_validate(each) for each in self._newest("dialog") or ())
 
     @property
     def todos(self) -> list[Todo]:
         """The to-do list of an agent that plans."""
-        return todos_of({"todos": [self._newest("todos") or ()]})
+        return Listing(todos_of({"todos": [self._newest("todos") or ()]}))
 
     @property
     def usage(self) -> dict[str, Usage]:
@@ -103,10 +103,11 @@ class Run(Handle):
         before: datetime | None = None,
         follow: bool = False,
         progress: Progress | None = None,
-    ) -> Iterator[Entry]:
+    ) -> History:
         """Stream the events that meet every condition. With `follow`, wait for more until the run has ended."""
         selection = Selection(transition, actor, kind, since, before)
-        return select(self.log, selection, after, follow=follow, progress=progress)
+        read = partial(select, selection=selection, after=after)
+        return History(self.id, read(self.log, follow=follow, progress=progress), lambda: read(self.log))
 
     def at(self, point: int | str | None = None) -> Past:
         """The run as it was after an event or at a named snapshot, by default the latest."""
@@ -170,6 +171,8 @@ class Run(Handle):
         It copies nothing, and it does not rewind the outside world: work with effects that was under way or about
         to start there is in doubt. `marking` replaces the tokens of the places that it names, and `message` is
         steering for an agent, even a finished one. Labels are this run's unless given.
+
+        An id that exists is given again if it is this very fork, and is an error if not.
         """
         net = self._program.net if self._program else None
         if net is None and marking:

@@ -54,12 +54,14 @@ def amend(
 
 
 def name_point(store: Store, enactment: str, name: str, at: int | str | None, by: str) -> int:
-    """Name the state after an event, by default the latest, and give that event's number."""
+    """Name the state after an event, by default the latest, and give that event's number. Safe to repeat."""
     if not (0 < len(name) <= MAX_NAME_CHARS and name.isprintable()) or name.strip().lstrip("+-").isdecimal():
         raise BadInput(f"A snapshot's name is up to {MAX_NAME_CHARS} printable characters, and not a number.")
     log = Log(store, enactment)
     seq = log.point(at)
-    if name in log.names():
+    if (named := log.names().get(name)) == seq:
+        return seq
+    if named is not None:
         raise BadInput(f"Enactment {enactment!r} has a snapshot named {name!r} already. Choose another name.")
     command = Command(Verb.NAME, enactment, checked_actor(by), now_ms(), binding={"of": seq}, note=name)
     try:

@@ -5,11 +5,11 @@ in doubt here. Work that was merely enabled can be known only with the net's cod
 inherited tokens, and the dispatcher puts such work in doubt where it would otherwise have started it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from enactor.engine.amending import Edit, edit_marking
-from enactor.engine.errors import BadInput
-from enactor.engine.log.events import Body, Kind
+from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
@@ -29,7 +29,10 @@ def fork(
     labels: Mapping[str, str],
     edit: Callable[[State], Edit] | None = None,
 ) -> None:
-    """Make `enactment` a fork of `parent` after an event, atomically. `edit` is given the state there."""
+    """Make `enactment` a fork of `parent` after an event, atomically. `edit` is given the state there.
+
+    Safe to repeat: if that very fork exists, nothing is written.
+    """
     log, by = Log(store, parent), checked_actor(by)
     seq = log.point(at)
     journal = Journal(enactment, state := log.state(seq))
@@ -48,6 +51,26 @@ def fork(
     batch = journal.flush(birth, Status.QUEUED)
     batch.release = True
     if (verdict := store.commit([batch])[0].verdict) is Verdict.EXISTS:
-        raise BadInput(f"There is an enactment {enactment!r} already. Choose another id for the fork.")
-    if verdict is not Verdict.WRITTEN:
+        if not _began_with(store, enactment, batch.events):
+            raise BadInput(
+                f"There is an enactment {enactment!r} already, and it is not this fork of {parent!r} at event {seq}. "
+                "Choose another id for the fork."
+            )
+    elif verdict is not Verdict.WRITTEN:
         raise BadInput(f"Enactment {parent!r} was deleted while it was being forked.")
+
+
+def _began_with(store: Store, enactment: str, opening: Sequence[Event]) -> bool:
+    """Whether it was forked by these events and no further edit, whoever made them and when."""
+
+    def content(events: Sequence[Event]) -> list[tuple[str, str, list[str]]]:
+        return [(each.kind, each.body, list(each.values)) for each in events]
+
+    try:
+        store.find_enactment(enactment)
+    except UnknownId:  # It was deleted, and is kept only for its own forks.
+        return False
+    stored = content(list(store.events(enactment, opening[0].seq - 1, opening[-1].seq + 1)))
+    if stored and stored[-1][0] != Kind.EDITED:
+        del stored[len(opening) :]
+    return stored == content(opening)

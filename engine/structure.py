@@ -38,17 +38,20 @@ _described: WeakKeyDictionary[Net, Structure] = WeakKeyDictionary()
 
 def structure_of(net: Net) -> Structure:
     if net not in _described:
-        net.seal()
-        data = {
-            "name": net.name,
-            "version": net.version,
-            "places": {name: {"colour": place.colour.name} for name, place in net.places.items()},
-            "constants": {name: {"colour": constant.colour.name} for name, constant in net.constants.items()},
-            "transitions": {name: _transition(each) for name, each in net.transitions.items()},
-        }
-        text = json.dumps(data, separators=(",", ":"))
+        text = json.dumps(describe(net.seal()), separators=(",", ":"))
         _described[net] = Structure(net.name, text, hashlib.sha256(text.encode()).hexdigest())
     return _described[net]
+
+
+def describe(net: Net) -> Json:
+    """The structure of a net as it stands, which may be half built. Unlike `structure_of`, this leaves it open."""
+    return {
+        "name": net.name,
+        "version": net.version,
+        "places": {name: {"colour": place.colour.name} for name, place in net.places.items()},
+        "constants": {name: {"colour": constant.colour.name} for name, constant in net.constants.items()},
+        "transitions": {name: _transition(each) for name, each in net.transitions.items()},
+    }
 
 
 def differences(old: Json, new: Json) -> Iterator[str]:
@@ -58,6 +61,18 @@ def differences(old: Json, new: Json) -> Iterator[str]:
             yield f"its {field} was {old[field]!r} and is now {new[field]!r}"
     for section in ("places", "constants", "transitions"):
         yield from _compare(section.removesuffix("s"), old[section], new[section])
+
+
+def outline(data: Json) -> Json:
+    """A structure without its notes. Two outlines are equal when there are no `differences`."""
+    return data | {section: _bare(data[section]) for section in ("places", "constants", "transitions")}
+
+
+def _bare(parts: Json) -> Json:
+    return {
+        name: {field: _bare(it) if field in ("inputs", "free") else it for field, it in part.items() if field not in _NOTES}
+        for name, part in parts.items()
+    }
 
 
 def _compare(what: str, old: Json, new: Json) -> Iterator[str]:

@@ -48,7 +48,7 @@ def _show_run(screen: Screen, report: Audit) -> None:
     for call in report.calls:
         arguments = one_line(json.dumps(call.arguments, ensure_ascii=False))
         screen.line("Risky call ", (one_line(call.name), "bold"), f" {arguments}")
-        screen.line(f"  {_story(call)}")
+        screen.line(f"  {story(call)}")
         if call.erased:
             screen.line(("  ERASED: this is what an erasure left, and may not be what was approved or run.", "yellow"))
     stretches = [f"{each.first} to {each.last} ({counted(each.firings, 'firing')})" for each in report.witnessed]
@@ -69,7 +69,7 @@ def _show_run(screen: Screen, report: Audit) -> None:
         _show_run(screen, each)
 
 
-def _story(call: RiskyCall) -> str:
+def story(call: RiskyCall) -> str:
     parts = [f"asked for at event {call.seq}"]
     if decision := call.decision:
         edited = ", with edits," if call.arguments != call.asked else ""

@@ -47,8 +47,7 @@ def draw_events(screen: Screen, entries: Iterable[Entry]) -> int:
 
 def event_line(entry: Entry, width: int | None) -> list[Span]:
     """The gist is cut to fit a terminal of this width."""
-    subject = entry.transition or (entry.details.get("role", "") if "options" in entry.details else "")
-    gist = _gist(entry)
+    subject, gist = subject_of(entry), gist_of(entry)
     head = [
         (f"{entry.seq:>4}  {local_time(entry.at)}  ", "dim"),
         (f"{entry.kind:<11}", _KIND_STYLES.get(entry.kind, "")),
@@ -59,7 +58,12 @@ def event_line(entry: Entry, width: int | None) -> list[Span]:
     return [*head, (one_line(gist, max(room, 12)), "dim")]
 
 
-def _gist(entry: Entry) -> str:
+def subject_of(entry: Entry) -> str:
+    """Its transition, or the role of its choice."""
+    return entry.transition or (entry.details.get("role", "") if "options" in entry.details else "")
+
+
+def gist_of(entry: Entry) -> str:
     details = entry.details
     if "reason" in details:
         return as_text(details["reason"])

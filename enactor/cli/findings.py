@@ -23,7 +23,7 @@ _STYLES = {"-": "red", "+": "green"}
 def draw_diff(screen: Screen, diff: Diff) -> None:
     for sign, side in (("-", diff.a), ("+", diff.b)):
         screen.line((f"{sign} {side}", f"bold {_STYLES[sign]}"), "  ", status_span(side.status))
-    screen.line(_parting(diff))
+    screen.line(parting(diff))
     for side in (diff.a, diff.b):
         if next(diff.firings(side), None):
             screen.line("\n", (f"Fired only in {side}", "bold"))
@@ -62,7 +62,7 @@ def draw_replay(screen: Screen, replay: Replay) -> None:
         screen.line(one_line(note))
 
 
-def _parting(diff: Diff) -> str:
+def parting(diff: Diff) -> str:
     if not diff.parted_at:
         return "They have no event in common."
     if diff.parted_at < min(diff.a.seq, diff.b.seq):

@@ -16,6 +16,7 @@ from enactor.cli.commands import (
     comparing,
     deciding,
     demo,
+    drawing,
     exchanging,
     migrating,
     reading,
@@ -26,7 +27,20 @@ from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
 from enactor.engine.errors import BadInput, EnactorError, locate
 
-GROUPS = (running, deciding, reading, comparing, branching, migrating, exchanging, auditing, checking, serving, demo)
+GROUPS = (
+    running,
+    deciding,
+    reading,
+    comparing,
+    branching,
+    migrating,
+    exchanging,
+    auditing,
+    checking,
+    drawing,
+    serving,
+    demo,
+)
 
 DbOption = Annotated[
     str | None,

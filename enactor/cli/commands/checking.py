@@ -1,5 +1,6 @@
 """The command that checks a net before it runs."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
@@ -37,7 +38,7 @@ def check(
 
     with cli.stdout_reserved(), progress_on(cli.err, "Exploring, against the limit") as progress:
         code, options = (
-            _target(target),
+            load_target(target),
             dict[str, Any](mode=mode, max_states=max_states, samples=samples, tokens=tokens),
         )
         options = {name: given for name, given in options.items() if given is not None}
@@ -60,9 +61,14 @@ def check(
     return Exit.DONE if report.ok else Exit.FAILED
 
 
-def _target(target: str) -> "Agent | Net":
-    from pathlib import Path
+def names_code(target: str) -> bool:
+    """Whether it has one of the forms that `load_target` takes."""
+    from enactor.nets.agents import NetName
 
+    return target in get_args(NetName) or _names_file(target) or ":" in target
+
+
+def load_target(target: str) -> "Agent | Net":
     from enactor.agent import Agent
     from enactor.cli.loading import load
     from enactor.drivers.models.scripted import Scripted
@@ -72,7 +78,7 @@ def _target(target: str) -> "Agent | Net":
     for name in get_args(NetName):
         if target == name:
             return Agent(Scripted([]), net=name, planning=True)
-    if target.lower().endswith((".pnml", ".xml")) or Path(target).is_file():
+    if _names_file(target):
         return from_pnml(target, role="operator")  # As in the file, any enabled transition may fire.
     if ":" not in target:
         raise BadInput(
@@ -82,6 +88,10 @@ def _target(target: str) -> "Agent | Net":
         return load(target)
     except BadInput as error:
         raise BadInput(str(error).replace("--app", "TARGET", 1)) from None
+
+
+def _names_file(target: str) -> bool:
+    return target.lower().endswith((".pnml", ".xml")) or Path(target).is_file()
 
 
 def _draw(cli: Cli, report: "Report", invariants: bool) -> None:

@@ -1,0 +1,102 @@
+"""The command that draws a net."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from enactor.cli.commands.checking import load_target, names_code
+from enactor.cli.context import Cli
+from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from enactor.engine.structure import Json
+
+STREAM = "-"
+
+_FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
+
+
+def draw(
+    cli: Cli,
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="A .pnml file, a built-in net, module:attribute, or a run's id.")
+    ],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default stdout.")] = STREAM,
+    format: Annotated[
+        str | None, typer.Option(metavar="svg|dot|mermaid", help="By default from the file's suffix, or else svg.")
+    ] = None,
+    at: Annotated[str | None, typer.Option(metavar="POINT", help="For a run: an event or a snapshot.")] = None,
+) -> None:
+    """Draw a net as SVG, with its tokens, or as DOT or Mermaid."""
+    format = _format_for(output, format)
+    # An id such as `tenant:17` looks like code, so the store is asked first.
+    is_run = at is not None or not names_code(target) or (":" in target and _is_stored(cli, target))
+    text = _drawing(format, *(_of_run(cli, target, at) if is_run else _of_code(target)))
+    if output != STREAM:
+        _write(Path(output).expanduser(), text)
+    if cli.json:
+        cli.emit({"file": None if output == STREAM else output, "format": format, "drawing": text})
+    elif output == STREAM:
+        cli.out.stream.write(text)
+    else:
+        cli.err.line(f"Drew {target} in {output}.")
+
+
+def _format_for(output: str, format: str | None) -> str:
+    if format is None:
+        suffix = Path(output).suffix.lower()
+        if suffix and suffix not in _FORMATS:
+            raise BadInput(f"A drawing cannot be a {suffix} file. Name a .svg, .dot or .mmd file, or give --format.")
+        return _FORMATS.get(suffix, "svg")
+    if format not in _FORMATS.values():
+        raise BadInput(f"--format is svg, dot or mermaid, not {format!r}.")
+    return format
+
+
+def _is_stored(cli: Cli, id: str) -> bool:
+    return cli.has_store and cli.reader().find(id) is not None
+
+
+def _of_run(cli: Cli, id: str, at: str | None) -> tuple["Json", Mapping[str, int]]:
+    try:
+        point = cli.reader().get(id).at(at)
+    except BadInput as error:
+        error.add_note(
+            "TARGET is a .pnml file, a built-in net, module:attribute, or a run's id. Only a run takes --at."
+        )
+        raise
+    counts = Counter(token.place for token in point.state.tokens.values())
+    return point.log.store.structure(point.state.fingerprint), counts
+
+
+def _of_code(target: str) -> tuple["Json", Mapping[str, int]]:
+    from enactor.engine.structure import structure_of
+
+    net = load_target(target)._own_program().net
+    return structure_of(net).data, {name: len(place.initial) for name, place in net.places.items()}
+
+
+def _drawing(format: str, structure: "Json", counts: Mapping[str, int]) -> str:
+    from enactor.engine.drawing import dot, mermaid
+    from enactor.view.diagram import svg
+
+    if format == "svg":
+        return svg(structure, counts) + "\n"
+    return dot(structure) if format == "dot" else mermaid(structure)
+
+
+def _write(path: Path, text: str) -> None:
+    from enactor.exchange import refuse_store
+
+    if path.is_file():  # Not a pipe, which reading would block on.
+        refuse_store(path, "drawing there")
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}.") from None
+
+
+COMMANDS = {"draw": draw}

@@ -1,0 +1,56 @@
+"""What an agent has said and planned."""
+
+import json
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from enactor.display.markup import RED, Piece, abridged, badge, code, element, faint, passage, table
+from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result, Text
+from enactor.nets.todos import Todo
+
+MESSAGES_SHOWN = 20
+PARTS_SHOWN = 20
+ARGUMENT_CHARS = 400
+
+
+def dialog(messages: Sequence[Message]) -> Piece:
+    return abridged(messages, "message", lambda shown: table(map(_message, shown)), MESSAGES_SHOWN)
+
+
+def todos(items: Sequence[Todo]) -> Piece:
+    return abridged(
+        items,
+        "item",
+        lambda shown: table((badge(each.status), code(each.id, 40), passage(each.content)) for each in shown),
+    )
+
+
+def call_in_full(call: Call) -> Markup:
+    """Nothing is cut from what someone may approve."""
+    arguments = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
+    return element("div", "", element("b", "", call.name), passage("\n".join(arguments), monospace=True, whole=True))
+
+
+def _message(message: Message) -> tuple[Piece, Piece]:
+    parts = abridged(message.parts, "part", lambda shown: element("div", "", *map(_part, shown)), PARTS_SHOWN)
+    return faint(message.role), element("div", "", parts, faint("(cut short)") if message.partial else None)
+
+
+def _part(part: Part) -> Markup:
+    match part:
+        case Text():
+            return passage(part.text)
+        case Reasoning():
+            return element("div", "opacity:0.7;font-style:italic", passage(part.text))
+        case Image():
+            return element("div", "", faint(f"[{part.media_type}]"))
+        case Call():
+            arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in part.arguments.items())
+            return element(
+                "div", "", element("b", "", code(part.name)), code(f"({', '.join(arguments)})", ARGUMENT_CHARS)
+            )
+        case Result():
+            images = [_part(each) for each in part.content if isinstance(each, Image)]
+            text = passage(part.text, monospace=True) if part.text or images else faint("[no output]")
+            return element("div", "", badge("error", RED) if part.is_error else None, text, *images)
