@@ -1,1 +1,1 @@
-"""Benchmarks. `make bench` runs them all; docs/performance.md holds the current figures."""
+"""Benchmarks. `make bench` compares Enactor with its peers; docs/performance.md holds the current figures."""

@@ -1,49 +1,87 @@
-"""Run each workload several times, each in a fresh process and folder, and print the medians."""
+"""Measure Enactor and its peers in turn, each time in a fresh process and store, and print one table."""
 
 import argparse
-import multiprocessing
-import statistics
-import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import json
+import os
+import platform
+import sqlite3
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import agent, checking, history
+from benchmarks.peers.cases import CASES, NAMES, Case
+from benchmarks.peers.table import PEERS, Samples, table
+from benchmarks.peers.workloads import WORKLOADS, Figures
+from benchmarks.rounds import ALONE, rounds
 
-Workload = Callable[[Path], dict[str, float]]
+HOME = Path(__file__).parents[1] / ".bench"
+"""In the checkout, because the system's temporary folder is often in memory, where a commit costs nothing."""
 
-WORKLOADS: dict[str, Workload] = {
-    "agent": agent.long_run,
-    "commits": agent.commits,
-    "history": history.long_log,
-    "fork": history.fork,
-    "check-fms": checking.fms,
-    "check-os": checking.operating_system,
-    "check-agents": checking.agents,
-}
+PACKAGES = ("enactor", "langgraph", "langgraph-checkpoint-sqlite", "dbos", "apache-burr")
+NO_TELEMETRY = {"LANGSMITH_TRACING_V2": "false", "LANGSMITH_TRACING": "false", "BURR_TELEMETRY_ENABLED": "false"}
 
 
-def measure(workload: Workload) -> dict[str, float]:
-    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-    with tempfile.TemporaryDirectory() as folder, fresh:
-        return fresh.submit(workload, Path(folder)).result()
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    cases = _chosen(options, parser.error)
+    os.environ.update(NO_TELEMETRY)
+    options.folder.mkdir(parents=True, exist_ok=True)
+    samples: dict[Case, list[Figures]] = {}
+    for case, figures in rounds(cases, 1 if options.here else options.repeats, options.folder, options.here):
+        samples.setdefault(case, []).append(figures)
+        _save(samples, options.folder / "results.json")
+        said = ", ".join(f"{value:,.2f} {name}" for name, value in figures.items())
+        print(f"{case.workload} {case.size or ''} {case.label}: {said}", file=sys.stderr)
+    (options.folder / "results.md").write_text(f"{table(samples)}\n", encoding="utf-8")
+    print(table(samples))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=f"{__doc__} Set TMPDIR to a folder on a real disk.")
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=f"any of: {', '.join(WORKLOADS)}")
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
-    if unknown := set(options.workloads) - WORKLOADS.keys():
-        parser.error(f"there is no workload {min(unknown)!r}")
-    print("| Workload | Figure | Median | Range |\n|---|---|---|---|")
-    for name in options.workloads:
-        samples = [measure(WORKLOADS[name]) for _ in range(options.repeats)]
-        for figure in samples[0]:
-            values = [sample[figure] for sample in samples]
-            print(
-                f"| {name} | {figure} | {statistics.median(values):,.2f} | {min(values):,.2f} to {max(values):,.2f} |"
-            )
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add, variants = parser.add_argument, sorted({case.variant for case in CASES} - {""})
+    add("workloads", nargs="*", help=f"by default {', '.join(WORKLOADS)}; also {', '.join(ALONE)}")
+    add("--peer", action="append", choices=NAMES, help="only this engine; can be repeated")
+    add("--variant", action="append", choices=variants, help="of Enactor's cases, only this; can be repeated")
+    add("--repeats", type=int, default=3, help="rounds to take the median of (default: 3)")
+    add("--scale", type=float, default=1, help="multiplies the steps, turns, agents and tokens")
+    add("--here", action="store_true", help="measure one case once, in this process, for a profiler")
+    add("--folder", type=Path, default=HOME, help="on a real disk, for stores and results (default: .bench)")
+    return parser
+
+
+def _chosen(options: argparse.Namespace, refuse: Callable[[str], object]) -> list[Case]:
+    if unknown := set(options.workloads) - {*WORKLOADS, *ALONE}:
+        refuse(f"there is no workload {min(unknown)!r}")
+    if options.repeats < 1 or not options.scale > 0:
+        refuse("--repeats and --scale must be positive")
+    cases = [
+        case.scaled(options.scale)
+        for case in [*CASES, *(Case(name, "enactor") for name in ALONE)]
+        if case.workload in (options.workloads or WORKLOADS)
+        and case.peer in (options.peer or NAMES)
+        and (not options.variant or case.variant in ("", *options.variant))
+    ]
+    if not cases:
+        refuse("no case has that workload, peer and variant")
+    if options.here and len(cases) > 1:
+        refuse(f"--here takes one case, not {len(cases)}: name a workload, a --peer and, if need be, a --variant")
+    if missing := sorted({case.peer for case in cases if case.peer in PEERS and not find_spec(case.peer)}):
+        refuse(f"not installed: {', '.join(missing)}. Use `make bench`, or --peer enactor")
+    return cases
+
+
+def _save(samples: Samples, path: Path) -> None:
+    versions = {each.name: each.version for name in PACKAGES for each in metadata.distributions(name=name)}
+    results = {
+        "machine": {"platform": platform.platform(), "cores": os.cpu_count()},
+        "versions": {"python": platform.python_version(), "sqlite": sqlite3.sqlite_version, **versions},
+        "cases": [{**asdict(case), "samples": taken} for case, taken in samples.items()],
+    }
+    path.write_text(json.dumps(results, indent=2))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,23 @@
 """Reading, auditing, exporting and importing a long log, and what a fork adds to a store."""
 
-import multiprocessing
-import resource
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
 
-from benchmarks.agent import CALL_BYTES, fetch, noise, store_bytes
-from enactor import Agent, Message, Run, Scripted, call, connect
+from benchmarks.payload import CALL_BYTES, RESULT_BYTES, noise, store_bytes
+from benchmarks.processes import in_fresh_process, peak_mb
+from enactor import Agent, Message, Run, Scripted, call, connect, tool
 from enactor.nets.messages import Call
-
-T = TypeVar("T")
 
 RUN = "long"
 EVENTS_A_TURN = 4
+
+
+@tool
+def fetch(query: str) -> str:
+    """Neither risky nor retry-safe, as a user's tool is by default."""
+    return noise(RESULT_BYTES)
 
 
 def agent_run(path: Path, turns: int) -> Run:
@@ -56,24 +56,24 @@ def nothing(run: Run, folder: Path) -> None:
 
 def long_log(folder: Path, events: int = 100_000) -> dict[str, float]:
     """The log is built once. Each use of it has a process of its own, so that its peak memory is its own."""
-    figures = {"events": float(_in_fresh_process(_build, folder, events))}
-    _, figures["doing nothing: peak MB"] = _in_fresh_process(_measure, nothing, folder)
+    figures = {"events": float(in_fresh_process(_build, folder, events))}
+    _, figures["doing nothing: peak MB"] = in_fresh_process(_measure, nothing, folder)
     for use in (history, audit, witnessed_audit, export, import_):
         name = use.__name__.rstrip("_").replace("_", " ")
-        figures[f"{name}: s"], figures[f"{name}: peak MB"] = _in_fresh_process(_measure, use, folder)
+        figures[f"{name}: s"], figures[f"{name}: peak MB"] = in_fresh_process(_measure, use, folder)
     return figures | {"export: file MB": (folder / "export.jsonl").stat().st_size / 1e6}
 
 
-def fork(folder: Path, turns: int = 1000) -> dict[str, float]:
+def fork_size(folder: Path, turns: int = 1000) -> dict[str, float]:
     run = agent_run(path := folder / "store.db", turns)
     ends_of_turns = [entry.seq for entry in run.history() if entry.transition == "merge_result"]
-    before, began = store_bytes(path), time.perf_counter()
+    before = store_bytes(path)
     run.fork(ends_of_turns[turns // 2 - 1])
-    seconds, first = time.perf_counter() - began, store_bytes(path) - before
+    first = store_bytes(path) - before
     # A file grows by whole pages, so one fork may well add nothing. Many show what each takes.
     for _ in range(99):
         run.fork(ends_of_turns[turns // 2 - 1])
-    return {"ms": 1000 * seconds, "bytes added": first, "bytes added, mean of 100": (store_bytes(path) - before) / 100}
+    return {"bytes added": first, "bytes added, mean of 100": (store_bytes(path) - before) / 100}
 
 
 def _build(folder: Path, events: int) -> int:
@@ -83,10 +83,4 @@ def _build(folder: Path, events: int) -> int:
 def _measure(use: Callable[[Run, Path], None], folder: Path) -> tuple[float, float]:
     run, began = connect(folder / "store.db").get(RUN), time.perf_counter()
     use(run, folder)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - began, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
-def _in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return fresh.submit(function, *arguments).result()
+    return time.perf_counter() - began, peak_mb()

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from benchmarks.agent import fetch, store_bytes
+from benchmarks.history import fetch
+from benchmarks.payload import store_bytes
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, take, tool
 from tests.support.agents import Gatepost, Shop, firings, results, said
 from tests.support.staging import until

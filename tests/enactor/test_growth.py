@@ -1,7 +1,9 @@
 import sqlite3
 from contextlib import closing
 
-from benchmarks.agent import CALL_BYTES, RESULT_BYTES, long_run
+from benchmarks.payload import CALL_BYTES, RESULT_BYTES
+from benchmarks.peers import workloads
+from benchmarks.peers.cases import Case
 from enactor.storage.store import SqlStore
 
 
@@ -14,7 +16,7 @@ def test_a_turn_takes_two_commits_and_stores_what_was_said_once(tmp_path, monkey
         return receipts
 
     monkeypatch.setattr(SqlStore, "commit", counted)
-    long_run(tmp_path, turns=100)
+    workloads.agent(Case("agent", "enactor", 100), tmp_path)
 
     assert len(commits) == 2 * 100 + 2
     with closing(sqlite3.connect(tmp_path / "store.db")) as store:
