@@ -12,13 +12,14 @@ from enactor import exchange
 from enactor.engine.errors import BadInput
 from enactor.engine.history.exporting import Progress
 from enactor.engine.history.importing import Imported
-from enactor.engine.runtime.runtime import LEASE_SECONDS, Runtime
+from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Preview, Subscription
-from enactor.engine.store import Status, Summary
+from enactor.engine.store import LEASE_SECONDS, Status, Summary
 from enactor.inbox import Waiting
 from enactor.listing import Listing
 from enactor.run import Run
-from enactor.storage.database import MEMORY, Durability, locate
+from enactor.storage.database import Durability
+from enactor.storage.locations import MEMORY, Location, Url, locate
 from enactor.storage.store import SqlStore
 
 DEFAULT_DB = ".enactor/enactor.db"
@@ -34,7 +35,7 @@ class Database:
 
     @property
     def path(self) -> Path | None:
-        """The store's file, unless it is in memory."""
+        """The store's file, unless it is in memory or on a server."""
         return self._store.database.path
 
     def get(self, id: str) -> Run:
@@ -76,7 +77,7 @@ class Database:
             return self._store.receive(reading)
 
     def close(self) -> None:
-        """Close the file now. Otherwise that happens when the last reference goes, or at exit."""
+        """Close the store now. Otherwise that happens when the last reference goes, or at exit."""
         for key in [key for key, database in _connected.items() if database is self]:
             del _connected[key]
         self._store.close()
@@ -94,13 +95,22 @@ class Database:
             finally:
                 self._onlookers.remove(subscription)
 
+    @property
+    def _location(self) -> Location:
+        return self._store.location
+
     def _runtime(self) -> Runtime:
         """The runtime of the running event loop."""
         loop = asyncio.get_running_loop()
         if loop not in self._runtimes:
             with _lock:
                 alive = {each: runtime for each, runtime in self._runtimes.items() if not each.is_closed()}
-                runtime = Runtime(self._store, lease_seconds=self._lease_seconds, onlookers=self._onlookers)
+                runtime = Runtime(
+                    self._store,
+                    lease_seconds=self._lease_seconds,
+                    clock=self._store.database.now_ms,
+                    onlookers=self._onlookers,
+                )
                 self._runtimes = {**alive, loop: runtime}
         return self._runtimes[loop]
 
@@ -109,7 +119,7 @@ class Database:
         return next((each for each in self._runtimes.values() if each.owns(enactment)), None)
 
 
-Db = Database | str | os.PathLike[str] | None
+Db = Database | str | os.PathLike[str] | Url | None
 
 _connected: WeakValueDictionary[tuple[object, ...], Database] = WeakValueDictionary()
 _lock = threading.RLock()
@@ -123,26 +133,28 @@ def connect(
     durability: Durability = "full",
     lease_seconds: float = LEASE_SECONDS,
 ) -> Database:
-    """Open a store: a path, `:memory:`, or by default ENACTOR_DB or else `.enactor/enactor.db`.
+    """Open a store: a path, `:memory:`, a `postgresql://` URL, or by default ENACTOR_DB or `.enactor/enactor.db`.
 
     `durability="normal"` is faster, but a power cut can then lose the last commits, and with them the
-    record that a tool had started. Calls for the same file share a connection; each `:memory:` is new.
-    With `read_only` the file is never made, written or upgraded, and others can go on writing to it.
+    record that a tool had started. Calls for the same store share a connection; each `:memory:` is new.
+    With `read_only` the store is never made, written or upgraded, and others can go on writing to it.
     """
     if isinstance(db, Database):
-        return connect(db.path, read_only=True) if read_only and db.path else db
+        return connect(db._location, read_only=True) if read_only and db._location != MEMORY else db
     if lease_seconds <= 0:
         raise BadInput(f"lease_seconds must be positive, not {lease_seconds!r}.")
     location = locate(db if db is not None else os.environ.get("ENACTOR_DB") or DEFAULT_DB)
 
     def key() -> tuple[object, ...]:
         # With the inode: writing on to a file that was deleted or replaced would lose everything silently.
-        inode = os.path.exists(location) and Path(location).stat().st_ino  # noqa: PTH110 (it never raises)
+        inode = isinstance(location, str) and os.path.exists(location) and Path(location).stat().st_ino  # noqa: PTH110
         return location, inode, os.getpid(), read_only, durability, lease_seconds
 
     with _lock:
         if (database := _connected.get(key())) is None:
-            store = SqlStore(location, create=create, durability=durability, read_only=read_only)
+            store = SqlStore(
+                location, create=create, durability=durability, read_only=read_only, lease_seconds=lease_seconds
+            )
             database = Database(store, lease_seconds)
             if location != MEMORY:
                 _connected[key()] = database

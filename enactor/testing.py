@@ -11,7 +11,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.history.replay import replay
 from enactor.engine.history.verdicts import Replay
 from enactor.net import Net
-from enactor.storage.database import MEMORY
+from enactor.storage.locations import MEMORY
 
 Source = Database | str | os.PathLike[str]
 

@@ -81,7 +81,7 @@ class StoreError(EnactorError):
 
 
 class StoreBusy(StoreError):
-    """Someone else holds the write lock, and the caller asked not to wait."""
+    """The database cannot answer at once, and the caller asked not to wait."""
 
 
 class DamagedLog(StoreError):

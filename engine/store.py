@@ -1,7 +1,8 @@
 """What the engine asks of a store.
 
 The log is the truth. Summaries, offers and snapshots are projections of it, written in the same
-transaction. Every method is blocking, safe from any thread, waits out locks, and raises StoreError.
+transaction. Every method is blocking, safe from any thread, waits out locks and outages, and raises StoreError.
+A write that returns was made exactly once, even if the connection broke in the middle of it.
 """
 
 import threading
@@ -18,6 +19,8 @@ from enactor.engine.structure import Json, Structure
 
 if TYPE_CHECKING:
     from enactor.engine.history.records import Head
+
+LEASE_SECONDS = 20.0
 
 
 class StoreClosed(StoreError):
@@ -188,6 +191,32 @@ class Verdict(Enum):
     """Not written: the id is taken."""
 
 
+SUSPECT_CRASHES = 2
+
+
+class Demand(NamedTuple):
+    """What a worker is ready to take on."""
+
+    owner: str
+    lease_seconds: float
+    nets: Sequence[str]
+    programs: Sequence[str]
+    """The keys of its code. An enactment that is known to need any other is left alone."""
+    ready_by_ms: int
+    """The time by the worker's own clock, which is the one that its timers will be judged by."""
+    most: int
+    running: Sequence[str] = ()
+    """What it is at work on, and must not be given again even if the lease has run out."""
+    dead: Sequence[str] = ()
+    """Owners whose leases need not be waited out."""
+
+
+class Claim(NamedTuple):
+    lease: Lease
+    crashes: int
+    """How many owners in a row have gone without letting go of it, and without making progress."""
+
+
 class Receipt(NamedTuple):
     verdict: Verdict
     lease: Lease | Birth
@@ -196,7 +225,7 @@ class Receipt(NamedTuple):
 class Store(Protocol):
     # The log.
     def commit(self, batches: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
-        """Write batches in one durable transaction. Unless told to `wait`, raise StoreBusy at a lock."""
+        """Write batches in one durable transaction. Unless told to `wait`, raise StoreBusy at a lock or a network."""
 
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
         """In order, a page at a time, holding no lock between pages."""
@@ -260,6 +289,16 @@ class Store(Protocol):
 
     def release(self, lease: Lease) -> None: ...
 
+    # Workers.
+    def claim_ready(self, demand: Demand) -> list[Claim]:
+        """Lease top-level enactments that could go on, longest ready first. No owner gets two suspects at once."""
+
+    def hand_back(self, lease: Lease, *, program: str | None = None, not_before_ms: int | None = None) -> None:
+        """Release a lease, leaving the enactment to workers that have this program, or until this time."""
+
+    def dead_owners(self) -> list[str]:
+        """Those that hold leases, and were processes on this host."""
+
     # The mailbox.
     def post(self, command: Command) -> None:
         """Claim the command's offer and keep the command, atomically. Raises Stale, writing nothing.
@@ -272,5 +311,8 @@ class Store(Protocol):
     def mail_counts(self, owner: str) -> Mapping[str, int]:
         """For each enactment that this owner holds."""
 
-    def watch(self, bell: threading.Event) -> None:
-        """Set `bell` when mail is posted, where the store can tell. Held weakly."""
+    def watch(self, bell: threading.Event) -> float:
+        """Set `bell` when mail is posted or an enactment is left for someone to take up. Held weakly. Never waits.
+
+        Not every store hears of other processes, so this gives the seconds after which to look anyway.
+        """

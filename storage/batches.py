@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from enactor.engine.store import IN_DOUBT, Batch, Birth, Lease, Receipt, Status, Verb, Verdict
-from enactor.storage import mail
+from enactor.storage import claiming, mail
 from enactor.storage.rows import CLOSED, OPEN, VISIBLE, event_row, offer_detail
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 
@@ -25,7 +25,7 @@ _FENCE = update(enactments).where(
 
 
 def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
-    head: dict[str, Any] = {"status": batch.status.value, "due_ms": batch.due_ms}
+    head: dict[str, Any] = {"status": batch.status.value, "due_ms": batch.due_ms, **claiming.cleared_by(batch)}
     if batch.events:
         head |= {"seq": batch.events[-1].seq, "updated_ms": batch.events[-1].at_ms}
     if batch.structure:
@@ -39,6 +39,17 @@ def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
             connection.execute(_APPEND, [event_row(lease.handle, event) for event in batch.events])
         _project(connection, batch, lease, now_ms)
     return Receipt(verdict, lease)
+
+
+def enactment_of(batch: Batch) -> str:
+    return batch.lease.id if isinstance(batch.lease, Birth) else batch.lease.enactment
+
+
+def leaves_work(batch: Batch) -> bool:
+    """Whether it may give another process something to do: an enactment to take up, a timer to set, or mail."""
+    if batch.cancels or (batch.status.ended and "/" in enactment_of(batch)):
+        return True
+    return batch.release and (batch.status is Status.QUEUED or batch.due_ms is not None)
 
 
 def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, Any], now_ms: int) -> Receipt:
@@ -114,6 +125,7 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
         seq, state, digest = batch.snapshot
         connection.execute(delete(snapshots).where(snapshots.c.enactment == key))
         connection.execute(insert(snapshots), {"enactment": key, "seq": seq, "digest": digest, "state": state})
+    claiming.credit_root(connection, batch, lease.enactment)
     for command in batch.cancels:
         mail.cancel(connection, command, now_ms)
     if batch.events and batch.status.ended:

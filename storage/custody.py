@@ -11,9 +11,8 @@ from enactor.engine.errors import StoreError
 from enactor.engine.history.custody import Deletion, Projection, Redaction, Standing
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
-from enactor.engine.mailbox import now_ms
 from enactor.engine.store import Lease, Status
-from enactor.storage import batches, deleting, files, rows
+from enactor.storage import batches, deleting, families, rows
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 from enactor.storage.store import SqlStore
 
@@ -32,7 +31,7 @@ class SqlCustody:
         self._store, self._database = store, store.database
 
     def projection(self, enactment: str) -> Projection:
-        return files.read_at_one_moment(self._database, partial(_projection, enactment))
+        return self._database.read_at_one_moment(partial(_projection, enactment))
 
     def children(self, enactment: str) -> list[str]:
         query = select(enactments.c.id).where(rows.below(enactment), rows.VISIBLE).order_by(enactments.c.key)
@@ -56,10 +55,10 @@ class SqlCustody:
         self._database.write(write)
 
     def kin(self, enactment: str) -> list[Standing]:
-        return files.read_at_one_moment(self._database, partial(_kin, enactment))
+        return self._database.read_at_one_moment(partial(_kin, enactment))
 
     def redact(self, redactions: Sequence[Redaction]) -> bool:
-        return self._database.write(partial(_redact, redactions))
+        return self._database.write(lambda connection: _redact(connection, redactions, self._database.now_ms()))
 
     def holders(self, holds: Callable[[str], bool]) -> list[str]:
         every = select(enactments.c.key, enactments.c.id).order_by(enactments.c.id)
@@ -70,18 +69,18 @@ class SqlCustody:
         ]
 
     def purge(self) -> None:
-        if not files.wipe(self._database):
-            raise StoreError(
-                f"The text is erased from the log, but old copies are still in {self._database.location} and its "
-                "-wal file, because another program is in the middle of reading them. Close it, and erase again."
-            )
+        if left := self._database.wipe():
+            raise StoreError(f"The text is erased from the log, but old copies are still in {left}, and erase again.")
 
     def delete(self, enactment: str) -> Deletion:
         def state_at(holder: str, seq: int) -> State:
             return Log(self._store, holder).state(seq)
 
-        deletion = self._database.write(lambda connection: deleting.remove(connection, enactment, state_at, now_ms()))
-        files.shrink(self._database)
+        database = self._database
+        deletion = database.write(
+            lambda connection: deleting.remove(connection, enactment, state_at, database.now_ms())
+        )
+        database.shrink()
         return deletion
 
 
@@ -139,14 +138,17 @@ def _kin(enactment: str, connection: Connection) -> list[Standing]:
     ]
 
 
-def _redact(redactions: Sequence[Redaction], connection: Connection) -> bool:
-    at_ms, locked = now_ms(), []
+def _redact(connection: Connection, redactions: Sequence[Redaction], at_ms: int) -> bool:
+    ids, locked = {each.standing.id for each in redactions}, []
+    families.lock(connection, ids)
     for standing in (each.standing for each in redactions):
         if row := connection.execute(rows.BY_ID.with_for_update(), {"id": standing.id}).first():
             deleting.require_idle(row, at_ms)  # An owner has the text in memory, and would write it again.
         if not row or (row.seq, row.mail_count, row.status) != (standing.seq, standing.mail_count, standing.status):
             return False
         locked.append(row)
+    if any(each.id not in ids for each in _kin(redactions[0].standing.id, connection)):  # A fork was made meanwhile.
+        return False
     for row, redaction in zip(locked, redactions, strict=True):
         # A new epoch fences off an owner that has only stalled.
         connection.execute(update(enactments).where(enactments.c.key == row.key), {"epoch": row.epoch + 1})

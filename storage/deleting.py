@@ -16,7 +16,7 @@ from enactor.engine.log.journal import Journal
 from enactor.engine.log.state import State
 from enactor.engine.owners import describe_owner
 from enactor.engine.store import Status
-from enactor.storage import catalogue, mail, rows
+from enactor.storage import catalogue, families, mail, rows
 from enactor.storage.schema import commands, enactments, events, labels, offers, snapshots
 
 CUT_SHORT = "It was deleted. Only what its forks need is kept."
@@ -25,6 +25,7 @@ StateAt = Callable[[str, int], State]
 
 
 def remove(connection: Connection, enactment: str, state_at: StateAt, now_ms: int) -> Deletion:
+    families.lock(connection, [enactment])
     rows.enactment_row(connection, enactment, lock=True)
     parent = connection.execute(rows.BY_ID, {"id": enactment.rpartition("/")[0]}).first()
     if parent and parent.status not in mail.ENDED:
@@ -50,7 +51,9 @@ def require_idle(row: Row[Any], now_ms: int) -> None:
 
 def _collect(connection: Connection, enactment: str | None, state_at: StateAt, now_ms: int) -> None:
     """Drop what no fork needs of a hidden enactment, and then of its hidden ancestors."""
-    while (row := connection.execute(rows.BY_ID, {"id": enactment}).first()) and row.deleted_ms is not None:
+    # Locked, or two that delete its last two forks would each leave it for the other's.
+    locked = rows.BY_ID.with_for_update()
+    while (row := connection.execute(locked, {"id": enactment}).first()) and row.deleted_ms is not None:
         needed = connection.scalar(select(func.max(enactments.c.parent_seq)).where(enactments.c.parent == row.id))
         if needed is not None:
             _cut_back(connection, row, needed, state_at, now_ms)

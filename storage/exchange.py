@@ -229,6 +229,7 @@ def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[A
         "updated_ms": rebuild.updated_ms,
         "mail_count": ours.mail_count + len(head.mail),
         "owner": None,
+        "program": None,
         "epoch": ours.epoch + 1,  # An owner that has only stalled must not write on from where it was.
     }
     connection.execute(update(enactments).filter_by(key=key), standing)

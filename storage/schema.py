@@ -1,9 +1,35 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Computed,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    UnicodeText,
+    text,
+)
 
 # SQLite numbers a key by itself only if it is declared INTEGER, which there has 64 bits anyway.
 Key = BigInteger().with_variant(Integer(), "sqlite")
+# Text is ordered by code point on every database, or a range of ids would not be those with a prefix.
+Text = UnicodeText().with_variant(UnicodeText(collation="C"), "postgresql")
+
+# From when a worker should take it up. First come those that have an owner, as soon as that has gone; then those that
+# can go on, by how long they have stood still, less a minute for the writer's clock. A child goes with its parent.
+READY_MS = """CASE
+    WHEN status NOT IN ('queued', 'running', 'waiting', 'idle') THEN NULL
+    WHEN deleted_ms IS NOT NULL OR replace(id, '/', '') <> id THEN NULL
+    WHEN deferred_ms IS NOT NULL THEN deferred_ms
+    WHEN owner IS NOT NULL THEN 0
+    WHEN status IN ('queued', 'running') THEN updated_ms - 60000
+    ELSE due_ms
+END"""
+IS_READY = text("ready_ms IS NOT NULL")
 
 metadata = MetaData()
 
@@ -26,6 +52,11 @@ enactments = Table(
     Column("parent", Text),
     Column("parent_seq", BigInteger),
     Column("deleted_ms", BigInteger),  # Set while it is kept, hidden, for its forks.
+    Column("program", Text),  # The key of the code that it needs, once a worker has found that it lacks it.
+    Column("crashes", Integer, nullable=False, server_default="0"),
+    Column("deferred_ms", BigInteger),  # Workers leave it until then, because one could not run it.
+    Column("ready_ms", BigInteger, Computed(READY_MS, persisted=True)),
+    Index("enactments_by_readiness", "ready_ms", sqlite_where=IS_READY, postgresql_where=IS_READY),
     Index("enactments_by_parent", "parent"),
     Index("enactments_by_id", "id", unique=True),
     Index("enactments_by_owner", "owner"),
@@ -99,4 +130,13 @@ commands = Table(
     Column("verb", Text, nullable=False),
     Column("workitem", Text),
     Column("command", Text, nullable=False),
+)
+
+# The last write of each writer whose connection can break. `enactor.storage.database` says why.
+writers = Table(
+    "writers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("serial", BigInteger, nullable=False),
+    Column("at_ms", BigInteger, nullable=False),
 )

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from weakref import WeakSet, finalize
+from weakref import finalize
 
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -13,12 +13,25 @@ from enactor.engine.errors import DamagedLog, Owned, StoreError
 from enactor.engine.history.importing import Export, Imported
 from enactor.engine.history.records import Head
 from enactor.engine.log.events import Event
-from enactor.engine.mailbox import now_ms
 from enactor.engine.owners import describe_owner
-from enactor.engine.store import Batch, Command, Lease, Mail, Offer, Receipt, Status, Stretch, Summary
+from enactor.engine.store import (
+    LEASE_SECONDS,
+    Batch,
+    Claim,
+    Command,
+    Demand,
+    Lease,
+    Mail,
+    Offer,
+    Receipt,
+    Status,
+    Stretch,
+    Summary,
+)
 from enactor.engine.structure import Json
-from enactor.storage import batches, catalogue, exchange, files, lineage, mail, rows
-from enactor.storage.database import Database, Durability, locate
+from enactor.storage import batches, catalogue, claiming, exchange, families, lineage, mail, rows
+from enactor.storage.database import Durability
+from enactor.storage.locations import Url, locate, open_database
 from enactor.storage.schema import commands, enactments, nets, snapshots
 
 _MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
@@ -28,26 +41,32 @@ _HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactm
 class SqlStore:
     def __init__(
         self,
-        db: str | os.PathLike[str],
+        db: str | os.PathLike[str] | Url,
         *,
         create: bool = True,
         durability: Durability = "full",
         read_only: bool = False,
-        clock: Callable[[], int] = now_ms,
+        lease_seconds: float = LEASE_SECONDS,
+        clock: Callable[[], int] | None = None,
     ) -> None:
-        self.database = Database(locate(db), create=create, durability=durability, read_only=read_only)
-        self._read, self._write, self._clock = self.database.read, self.database.write, clock
+        """`lease_seconds` bounds how long a stalled process holds locks. `clock` replaces the database's."""
+        self.location = locate(db)
+        self.database = open_database(
+            self.location, create=create, durability=durability, read_only=read_only, lease_seconds=lease_seconds
+        )
+        self._read, self._write, self._clock = self.database.read, self.database.write, clock or self.database.now_ms
         finalize(self, self.database.close)
-        self._bells: WeakSet[threading.Event] = WeakSet()
         self._structures: dict[str, Json] = {}
 
     def close(self) -> None:
         self.database.close()
 
     def commit(self, group: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
-        return self._write(
-            lambda connection: [batches.write(connection, each, self._clock()) for each in group], wait=wait
-        )
+        def write(connection: Connection) -> list[Receipt]:
+            families.lock(connection, map(batches.enactment_of, group))
+            return [batches.write(connection, each, self._clock()) for each in group]
+
+        return self._write(write, wait=wait, ring=any(map(batches.leaves_work, group)))
 
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
         last = 2**62 if until is None else min(until, 2**62)
@@ -111,12 +130,11 @@ class SqlStore:
             export = reading()
             return exchange.receive(connection, export, self._clock()), export.erased
 
-        imported, erased = self._write(write)
+        imported, erased = self._write(write, ring=True)
         # Those that are present count too, since the last import may have been cut short before this.
-        if erased.intersection([*imported.advanced, *imported.present]) and not files.wipe(self.database):
+        if erased.intersection([*imported.advanced, *imported.present]) and (left := self.database.wipe()):
             raise StoreError(
-                f"The import is done, but old copies of what it erased are still in {self.database.location} and its "
-                "-wal file, because another program is in the middle of reading them. Close it, and import again."
+                f"The import is done, but old copies of what it erased are still in {left}, and import again."
             )
         return imported
 
@@ -152,17 +170,30 @@ class SqlStore:
     def renew(self, leases: Sequence[Lease], lease_seconds: float) -> None:
         def extend(connection: Connection) -> None:
             until = {"lease_until_ms": self._clock() + round(lease_seconds * 1000)}
-            connection.execute(_HELD, [_held(lease) | until for lease in leases])
+            connection.execute(_HELD, [_held(lease) | until for lease in sorted(leases)])  # The order of locks.
 
         self._write(extend)
 
     def release(self, lease: Lease) -> None:
-        self._write(lambda connection: connection.execute(_HELD, {**_held(lease), "owner": None}))
+        self._write(lambda connection: connection.execute(_HELD, {**_held(lease), "owner": None}), ring=True)
+
+    def claim_ready(self, demand: Demand) -> list[Claim]:
+        if not self._read(lambda connection: claiming.any_ready(connection, demand, self._clock())):
+            return []
+        return self._write(lambda connection: claiming.claim_ready(connection, demand, self._clock()))
+
+    def hand_back(self, lease: Lease, *, program: str | None = None, not_before_ms: int | None = None) -> None:
+        self._write(lambda connection: claiming.hand_back(connection, lease, program, not_before_ms))
+
+    def dead_owners(self) -> list[str]:
+        return self._read(claiming.dead_owners)
 
     def post(self, command: Command) -> None:
-        self._write(lambda connection: mail.post(connection, command, self._clock()))
-        for bell in self._read(lambda _: list(self._bells)):
-            bell.set()
+        def write(connection: Connection) -> None:
+            families.lock(connection, [command.enactment])
+            mail.post(connection, command, self._clock())
+
+        self._write(write, ring=True)
 
     def mail(self, enactment: str) -> Mail:
         def collect(connection: Connection) -> Mail:
@@ -180,8 +211,9 @@ class SqlStore:
         found = self._read(lambda connection: connection.execute(_MAIL_COUNTS, {"owner": owner}).all())
         return {row.id: row.mail_count for row in found}
 
-    def watch(self, bell: threading.Event) -> None:
-        self._read(lambda _: self._bells.add(bell))
+    def watch(self, bell: threading.Event) -> float:
+        self.database.watch(bell)
+        return self.database.poll_seconds
 
 
 def _held(lease: Lease) -> dict[str, int]:

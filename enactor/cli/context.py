@@ -57,7 +57,7 @@ class Cli:
     def store_path(self) -> Path | None:
         """The store's file, whether or not it exists yet. None if it is in memory."""
         from enactor.database import DEFAULT_DB, Database
-        from enactor.storage.database import MEMORY, locate
+        from enactor.storage.locations import MEMORY, locate
 
         chosen = self._chosen_db
         if isinstance(chosen, Database):

@@ -15,8 +15,6 @@ from dataclasses import dataclass
 from enactor.engine.errors import StoreError
 from enactor.engine.store import Lease, Store, StoreClosed
 
-POLL_SECONDS = 0.05
-
 logger = logging.getLogger("enactor")
 
 
@@ -34,7 +32,7 @@ class Keeper:
         self._kept: dict[str, _Kept] = {}
         self._lock, self._bell = threading.Lock(), threading.Event()
         self._running = False
-        store.watch(self._bell)
+        self._poll_seconds = min(store.watch(self._bell), lease_seconds / 4)
 
     def keep(self, lease: Lease, alert: Callable[[], None]) -> None:
         """Call `alert` on the loop when the enactment gets mail, or its lease seems to be gone."""
@@ -51,7 +49,7 @@ class Keeper:
     def _run(self) -> None:
         renewed = time.monotonic()
         while True:
-            self._bell.wait(min(POLL_SECONDS, self._lease_seconds / 4))
+            self._bell.wait(self._poll_seconds)
             self._bell.clear()
             with self._lock:
                 kept = list(self._kept.values())

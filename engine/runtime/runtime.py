@@ -1,7 +1,7 @@
 """The runtime: the enactments that one event loop owns in one store."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from enactor.engine.driver import Program, Start
 from enactor.engine.mailbox import now_ms
@@ -11,10 +11,9 @@ from enactor.engine.runtime.committer import Committer
 from enactor.engine.runtime.courier import Courier
 from enactor.engine.runtime.keeper import Keeper
 from enactor.engine.runtime.owner import Owner
+from enactor.engine.runtime.slots import Slots
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.store import Status, Store
-
-LEASE_SECONDS = 20.0
+from enactor.engine.store import LEASE_SECONDS, Lease, Status, Store
 
 
 class Runtime:
@@ -27,11 +26,17 @@ class Runtime:
         lease_seconds: float = LEASE_SECONDS,
         clock: Callable[[], int] = now_ms,
         onlookers: Iterable[Subscription] = (),
+        role_limits: Mapping[str, int] | None = None,
+        is_worker: bool = False,
     ) -> None:
         self.onlookers = onlookers
         """They hear of every enactment that runs here, without waiting for any."""
         self.store, self.lease_seconds, self.clock = store, lease_seconds, clock
-        self.loop, self.name = asyncio.get_running_loop(), new_owner()
+        self.loop, self.name = asyncio.get_running_loop(), new_owner(is_worker=is_worker)
+        self.is_worker = is_worker
+        """A worker sits out no timer, since it will be given the enactment again when that is due."""
+        self.draining = self.stopping = False
+        self.slots = Slots(role_limits or {})
         self.committer = Committer(store)
         self.keeper = Keeper(store, self.name, lease_seconds)
         self.courier = Courier(store)
@@ -47,20 +52,22 @@ class Runtime:
         subscriptions: Iterable[Subscription] = (),
         on_open: Callable[[], object] | None = None,
         revive: bool = True,
+        lease: Lease | None = None,
     ) -> Status:
         """Create or resume an enactment, and run it until it comes to rest.
 
         It rests when it has ended, failed or paused, or waits for a person or a distant timer; with `stay`,
         those waits are sat out. `on_open` is called once it is known to exist and is owned here.
         A failure or pause that it finds is cleared, unless `revive` is false.
-        Cancelling the last caller stops it cleanly. Raises Owned if another process is running it.
+        `lease` is one that this runtime has claimed already. Cancelling the last caller stops it cleanly.
+        If a worker is running it, that is waited for. Raises Owned if any other process is.
         """
         while True:
             caller = Caller(start, stay, subscriptions, on_open, revive)
             if owner := self._owners.get(enactment):
                 owner.join(caller)
             else:
-                owner = self._owners[enactment] = Owner(self, enactment, program, caller)
+                owner = self._owners[enactment] = Owner(self, enactment, program, caller, lease)
             try:
                 if (status := await caller.answer) is not None:
                     return status
@@ -76,6 +83,18 @@ class Runtime:
         if owner := self._owners.get(enactment):
             owner.stop()
             await asyncio.wait([owner.task])
+
+    def drain(self) -> None:
+        """Start no more work, for good. Each enactment is let go when what it has under way is committed."""
+        self.draining = True
+        for owner in self._owners.values():
+            owner.wake()
+
+    def stop(self) -> None:
+        """`drain`, and interrupt what is under way."""
+        self.draining = self.stopping = True
+        for owner in self._owners.values():
+            owner.stop()
 
     def forget(self, enactment: str) -> None:
         del self._owners[enactment]

@@ -1,5 +1,6 @@
 """The schema's versions, under Alembic, which is imported only when a store needs changing."""
 
+import threading
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -9,6 +10,9 @@ FORMAT = 1
 
 VERSION_TABLE = "enactor_version"
 
+_ALEMBIC = threading.Lock()
+"""Alembic keeps its context in a module global."""
+
 
 def upgrade(connection: Connection) -> None:
     """Bring a store up to date, within the caller's transaction."""
@@ -17,4 +21,5 @@ def upgrade(connection: Connection) -> None:
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(config, "head")
+    with _ALEMBIC:
+        command.upgrade(config, "head")

@@ -7,7 +7,7 @@ import pytest
 from pydantic import StringConstraints
 
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, StoreError, call, connect, take, tool
-from enactor.storage import files
+from enactor.storage.sqlite import files
 from tests.support.agents import Gatepost, Shop, said
 from tests.support.tampering import dump, sql
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 from sqlalchemy import event
-from sqlalchemy.dialects import postgresql
 
 from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownId
 from enactor.engine.log.events import Event
@@ -32,20 +31,16 @@ def clock():
     return Clock()
 
 
-@pytest.fixture(params=["file", "memory"])
+@pytest.fixture(params=["file", "memory", pytest.param("postgres", marks=pytest.mark.postgres)])
 def location(request, path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
     return path if request.param == "file" else ":memory:"
 
 
 @pytest.fixture
 def store(location, clock):
-    """Each statement that a test makes it run must also compile for PostgreSQL."""
-    store, dialect = SqlStore(location, clock=clock), postgresql.dialect()
-
-    @event.listens_for(store.database._connection, "before_execute")
-    def is_portable(connection, statement, many, parameters, options):
-        statement.compile(dialect=dialect, column_keys=list(many[0] if many else parameters))
-
+    store = SqlStore(location, clock=clock)
     yield store
     store.close()
 

@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 
 from enactor import BadInput, StoreError, connect
-from enactor.storage.database import Database, locate
+from enactor.storage.locations import locate
+from enactor.storage.sqlite.database import Sqlite
 from tests.support.jobs import jobs
 
 
@@ -34,7 +35,7 @@ def test_only_its_owner_can_read_the_file_and_its_side_files(path, touched):
 @pytest.mark.parametrize(("options", "synchronous"), [({}, 2), ({"durability": "normal"}, 1)])
 def test_every_connection_uses_wal_and_syncs_fully_unless_told_otherwise(path, options, synchronous):
     for _ in ("made", "reopened"):
-        with closing(Database(str(path), **options)) as database:
+        with closing(Sqlite(str(path), **options)) as database:
             found = [database._raw.execute(f"PRAGMA {each}").fetchone()[0] for each in ("journal_mode", "synchronous")]
         assert found == ["wal", synchronous]
 

@@ -3,8 +3,8 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_mock_engine, inspect
 
 from enactor.storage import migrations
-from enactor.storage.database import Database
 from enactor.storage.schema import metadata
+from enactor.storage.sqlite.database import Sqlite
 
 
 def test_the_migrations_build_exactly_the_schema():
@@ -16,7 +16,7 @@ def test_the_migrations_build_exactly_the_schema():
                 inspect(connection).get_pk_constraint(name)["constrained_columns"] == table.primary_key.columns.keys()
             )
 
-    database = Database(":memory:")
+    database = Sqlite(":memory:")
     database.read(compare)
     database.close()
 

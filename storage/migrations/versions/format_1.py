@@ -1,12 +1,23 @@
 """Format 1."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Text
+from sqlalchemy import BigInteger, Boolean, Column, Computed, Index, Integer, LargeBinary, UnicodeText, text
 
 revision = "1"
 down_revision = None
 
 Key = BigInteger().with_variant(Integer(), "sqlite")
+Text = UnicodeText().with_variant(UnicodeText(collation="C"), "postgresql")
+
+READY_MS = """CASE
+    WHEN status NOT IN ('queued', 'running', 'waiting', 'idle') THEN NULL
+    WHEN deleted_ms IS NOT NULL OR replace(id, '/', '') <> id THEN NULL
+    WHEN deferred_ms IS NOT NULL THEN deferred_ms
+    WHEN owner IS NOT NULL THEN 0
+    WHEN status IN ('queued', 'running') THEN updated_ms - 60000
+    ELSE due_ms
+END"""
+IS_READY = text("ready_ms IS NOT NULL")
 
 
 def upgrade() -> None:
@@ -28,6 +39,11 @@ def upgrade() -> None:
         Column("parent", Text),
         Column("parent_seq", BigInteger),
         Column("deleted_ms", BigInteger),
+        Column("program", Text),
+        Column("crashes", Integer, nullable=False, server_default="0"),
+        Column("deferred_ms", BigInteger),
+        Column("ready_ms", BigInteger, Computed(READY_MS, persisted=True)),
+        Index("enactments_by_readiness", "ready_ms", sqlite_where=IS_READY, postgresql_where=IS_READY),
         Index("enactments_by_parent", "parent"),
         Index("enactments_by_id", "id", unique=True),
         Index("enactments_by_owner", "owner"),
@@ -89,3 +105,12 @@ def upgrade() -> None:
         Column("workitem", Text),
         Column("command", Text, nullable=False),
     )
+    op.create_table(
+        "writers",
+        Column("id", Text, primary_key=True),
+        Column("serial", BigInteger, nullable=False),
+        Column("at_ms", BigInteger, nullable=False),
+    )
+    if op.get_bind().dialect.name == "postgresql":  # The planner's samples would be copies that no erasure reaches.
+        op.execute("ALTER TABLE events ALTER payload SET STATISTICS 0")
+        op.execute("ALTER TABLE commands ALTER command SET STATISTICS 0")

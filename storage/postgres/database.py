@@ -1,0 +1,241 @@
+"""A few connections to PostgreSQL, with their transactions and errors.
+
+Writes run at READ COMMITTED, under the row locks that `enactor.storage.families` describes. One that loses a race,
+for a lock or to insert a row, is simply run again.
+"""
+
+import os
+import threading
+from contextlib import suppress
+from functools import partial
+from weakref import WeakSet
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from sqlalchemy import Connection, Engine, create_engine, exc, text
+
+from enactor.engine.errors import BadInput, StoreBusy, StoreError
+from enactor.storage import migrations
+from enactor.storage.database import Action, ConnectionLost, Database, Durability, NoStore, T
+from enactor.storage.postgres import wiping
+from enactor.storage.postgres.clock import ServerClock
+from enactor.storage.postgres.listening import CHANNEL, listen
+from enactor.storage.postgres.sessions import SCHEMA, Session, Sessions, cut
+from enactor.storage.postgres.urls import Url
+
+POOL_SIZE = 4
+"""One more connection listens."""
+
+_NOW_MS = "SELECT date_part('epoch', clock_timestamp()) * 1000"
+_UPGRADE_LOCK = int.from_bytes(b"enactor")
+_TABLES = text(
+    "SELECT relname FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid WHERE nspname = :schema"
+).bindparams(schema=SCHEMA)
+_CHECKED_THEN_INSERTED = ("enactments_by_id", "nets_pkey")
+"""Constraints that only a rival's insert can make us break. The next attempt will see its row."""
+
+_NOT_YET = ("the database system is", "too many clients", "too many connections", "connection slots are reserved")
+"""How a server says that it will take a connection later. libpq passes on no code with these."""
+
+
+class Postgres(Database):
+    poll_seconds = 1.0
+    may_lose_acknowledgements = True
+
+    def __init__(
+        self, url: Url, *, create: bool, durability: Durability, read_only: bool, lease_seconds: float
+    ) -> None:
+        super().__init__(str(url), read_only)
+        self._sessions = Sessions(url, durability, read_only, lease_seconds)
+        self._clock = ServerClock()
+        self._is_established = self._was_writable = False
+        self._start_afresh()
+        try:
+            self._open(create and not read_only)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self, action: Action[T]) -> T:
+        # A read in the course of a write must see its changes, and must not wait for a second connection.
+        connection: Connection | None = getattr(self._lent, "connection", None)
+        return super().read(action) if connection is None else action(connection)
+
+    def watch(self, bell: threading.Event) -> None:
+        super().watch(bell)
+        self._leave_parents_connections()
+        if self._listening.acquire(blocking=False):
+            arguments = self._connect, self._ring, self._closed
+            threading.Thread(target=listen, args=arguments, name="enactor-listener", daemon=True).start()
+
+    def now_ms(self) -> int:
+        return self._clock.now_ms()
+
+    def shrink(self) -> None:
+        """Autovacuum sees to it."""
+
+    def wipe(self) -> str | None:
+        return (obstacle := wiping.wipe(self)) and f"the files of {self.location}, {obstacle}"
+
+    def _attempt(self, action: Action[T], wait: bool) -> T:
+        if not wait:
+            raise StoreBusy(f"The store {self.location} is a round trip away.")
+        self._leave_parents_connections()
+        try:
+            with self._engine.connect() as connection:
+                return self._lend(connection, action)
+        except exc.TimeoutError:
+            raise StoreBusy(f"The store {self.location} is slow to answer.") from None
+        except exc.DBAPIError as error:
+            raise self._explain(error.orig) from error
+        except psycopg.Error as error:
+            raise self._explain(error) from error
+        finally:
+            if self._closed.is_set():
+                self._engine.pool.dispose()
+
+    def _lend(self, connection: Connection, action: Action[T]) -> T:
+        session, self._lent.connection = _session(connection), connection
+        try:
+            if self._clock.is_stale:
+                self._clock.set(partial(_ask_time, session, _NOW_MS))
+            return action(connection)
+        except (exc.DBAPIError, psycopg.Error) as error:
+            if session.closed:  # Whatever its last words were.
+                raise psycopg.OperationalError(str(getattr(error, "orig", error))) from error
+            if isinstance(getattr(error, "orig", error), psycopg.errors.ReadOnlySqlTransaction):
+                session.close()  # After a failover, a new session may reach the new primary.
+            raise
+        finally:
+            self._lent.connection = None
+            if session.info.transaction_status is not TransactionStatus.IDLE:
+                connection.invalidate()
+
+    def _begin_reading(self, connection: Connection) -> None:
+        _session(connection).execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def _begin_writing(self, connection: Connection) -> None:
+        self._clock.set(partial(_ask_time, _session(connection), f"BEGIN ISOLATION LEVEL READ COMMITTED; {_NOW_MS}"))
+
+    def _commit(self, connection: Connection, ring: bool) -> None:
+        session = _session(connection)
+        if session.info.transaction_status is not TransactionStatus.INTRANS:  # COMMIT would roll back, and not say so.
+            raise StoreError(f"A transaction on the store {self.location} went on after an error.")
+        session.execute(f"NOTIFY {CHANNEL}; COMMIT" if ring else "COMMIT")
+
+    def _roll_back(self, connection: Connection) -> None:
+        if not connection.invalidated:
+            with suppress(psycopg.Error):  # Then the session is dropped, which comes to the same.
+                _session(connection).rollback()
+
+    def _disconnect(self) -> None:
+        if self._pid == os.getpid():
+            self._engine.pool.dispose()
+            with self._open_lock:
+                for session in self._open_sessions:
+                    cut(session)
+
+    def _start_afresh(self) -> None:
+        self._open_sessions: WeakSet[Session] = WeakSet()
+        self._open_lock, self._listening, self._lent = threading.RLock(), threading.Lock(), threading.local()
+        self._engine: Engine = create_engine(
+            "postgresql+psycopg://",
+            creator=self._connect,
+            isolation_level="AUTOCOMMIT",
+            pool_size=POOL_SIZE,
+            max_overflow=0,
+            pool_timeout=1,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            use_native_hstore=False,
+        )
+        self._pid = os.getpid()
+
+    def _leave_parents_connections(self) -> None:
+        """A forked process must neither use nor close them."""
+        if self._pid != os.getpid():
+            self._start_afresh()
+
+    def _connect(self) -> Session:
+        session = self._sessions.open()
+        with self._open_lock:
+            self._open_sessions.add(session)
+            if self._closed.is_set():
+                cut(session)
+        return session
+
+    def _open(self, create: bool) -> None:
+        self.read(self._check_server)
+        self._is_established = True
+        if (version := self.read(self._version)) == 0 and not create:
+            raise NoStore(f"There is no store in {self.location} yet. Starting a run there makes one.")
+        if self._read_only:
+            self._require_current(version)
+        elif version < migrations.FORMAT:
+            self._transact(self._upgrade, wait=True, ring=False)  # Unsigned, since it can be repeated.
+
+    def _check_server(self, connection: Connection) -> None:
+        if (encoding := connection.scalar(text("SHOW server_encoding"))) not in ("UTF8", "SQL_ASCII"):
+            raise BadInput(
+                f"The database {self.location} is encoded in {encoding}, which cannot hold all text. "
+                "Make one with: CREATE DATABASE name ENCODING 'UTF8' TEMPLATE template0"
+            )
+        self._was_writable = connection.scalar(text("SHOW transaction_read_only")) == "off"
+
+    def _version(self, connection: Connection) -> int:
+        tables = set(connection.scalars(_TABLES)) - {None}
+        if tables and migrations.VERSION_TABLE not in tables:
+            raise BadInput(
+                f"The database {self.location} has a schema {SCHEMA!r} that is not an Enactor store. "
+                "Name another database."
+            )
+        if tables and not connection.scalar(text("SELECT current_schema()")):
+            raise StoreError(f"The store {self.location} is closed to this role. Grant it USAGE on schema {SCHEMA}.")
+        return self._stored_format(connection) if tables else 0
+
+    def _upgrade(self, connection: Connection) -> None:
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")  # Alembic is slow to load.
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})")
+        if not connection.execute(_TABLES).first():  # IF NOT EXISTS would need the right to make it, even if it does.
+            connection.exec_driver_sql(f"CREATE SCHEMA {SCHEMA}")
+        migrations.upgrade(connection)
+
+    def _explain(self, error: BaseException | None) -> Exception:
+        where, code = f"The store {self.location}", getattr(error, "sqlstate", None) or ""
+        cause = str(error).strip().partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+        if code in ("40001", "40P01", "55P03", "57014"):  # Serialisation, deadlock, lock timeout, cancellation.
+            return StoreBusy(f"{where} is locked.")
+        if isinstance(error, psycopg.errors.UniqueViolation) and error.diag.constraint_name in _CHECKED_THEN_INSERTED:
+            return StoreBusy(f"{where} is contended.")
+        if isinstance(error, psycopg.OperationalError) and code[:2] in ("", "08", "57"):
+            if self._is_established or any(words in cause for words in _NOT_YET):
+                return ConnectionLost(f"{where} is out of reach ({cause}).")
+            return StoreError(f"{where} cannot be reached: {cause}. {_remedy(cause)}")
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction) and self._was_writable:
+            return ConnectionLost(f"{where} has become read-only.")
+        if isinstance(error, psycopg.errors.DiskFull):
+            return StoreError(f"{where} cannot grow: the server's disk is full. Free some space, then resume.")
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return StoreError(f"{where} cannot be used ({cause}). The role must own the schema {SCHEMA!r}, or make it.")
+        return StoreError(f"{where} failed: {cause}")
+
+
+def _session(connection: Connection) -> Session:
+    session = connection.connection.driver_connection
+    assert isinstance(session, psycopg.Connection)
+    return session
+
+
+def _ask_time(session: Session, statements: str) -> float:
+    cursor = session.execute(statements.encode())
+    while cursor.nextset():
+        pass
+    return float(cursor.fetchall()[0][0])
+
+
+def _remedy(cause: str) -> str:
+    if "password" in cause:
+        return "Give the right one in the URL, in PGPASSWORD or in ~/.pgpass."
+    if cause.startswith("database") and "does not exist" in cause:
+        return "Make it with `createdb`, or name another."
+    return "Check the URL, and that the server is running."

@@ -1,0 +1,63 @@
+"""PostgreSQL's URLs, which may hold a password.
+
+libpq parses them. But it quotes what it cannot parse, and takes part of a password with a bare `@` or `/` in it for
+a host or a port, which its errors then name. So whatever could be misread is refused here, without being repeated.
+"""
+
+import re
+from urllib.parse import unquote
+
+from enactor.engine.errors import BadInput
+
+_HOST = r"(?:\[[^]/@]*\]|[^:/?@,\[]*)(?::\d*)?"
+_URL = re.compile(
+    rf"""(?P<scheme>postgres(?:ql)?(?:\+psycopg)?)://
+    (?:(?P<user>[^:/?@]*)(?::(?P<password>(?:(?!\?\w+=)[^/@])*))?@)?
+    (?P<place>{_HOST}(?:,{_HOST})*(?:/[^?@]*)?)
+    (?:\?(?P<query>[^&=]+=[^&=]*(?:&[^&=]+=[^&=]*)*)?&?)?""",
+    re.VERBOSE,
+)
+_MEANT_AS_URL = re.compile(r"\s*postgres(ql)?(\+\w+)?(:|//[^/]*@)|(.*\s)?password\s*=", re.IGNORECASE)
+_SECRET_OPTION = re.compile("password|secret|scram_.*_key", re.IGNORECASE)
+
+
+class Url:
+    """Its `str` and `repr` leave out every secret."""
+
+    def __init__(self, text: str) -> None:
+        if not (text.isprintable() and (parts := _URL.fullmatch(text))):
+            raise malformed()
+        self._whole = f"postgresql://{text.partition('://')[2]}"
+        options = (parts["query"] or "").split("&")
+        query = "&".join(each for each in options if not _SECRET_OPTION.search(unquote(each.partition("=")[0])))
+        user = f"{parts['user']}@" if parts["user"] else ""
+        self._shown = f"{parts['scheme']}://{user}{parts['place']}{'?' if query else ''}{query}"
+
+    def reveal(self) -> str:
+        """For libpq, and for nobody's eyes."""
+        return self._whole
+
+    def __str__(self) -> str:
+        return self._shown
+
+    def __repr__(self) -> str:
+        return repr(self._shown)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Url) and self._whole == other._whole
+
+    def __hash__(self) -> int:
+        return hash(self._whole)
+
+
+def resembles_url(text: str) -> bool:
+    """A mistyped URL must not become the name of a file, password and all."""
+    return _MEANT_AS_URL.match(text) is not None
+
+
+def malformed() -> BadInput:
+    return BadInput(
+        "The store's PostgreSQL URL is malformed, or has an unknown option. Write it as "
+        "postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE, and percent-encode any of @ / ? & = % and "
+        "space within a part: %40 for @. It is not repeated here, since it may hold a password."
+    )

@@ -1,0 +1,45 @@
+"""Ridding the tables' files of what has been overwritten.
+
+An update leaves the old row where it lies, and VACUUM only marks its room as free. VACUUM FULL writes new files, but
+copies into them whatever an older transaction might still read. So those transactions are waited out first.
+"""
+
+import time
+
+from sqlalchemy import Connection, text
+
+from enactor.storage.database import Database
+
+PATIENCE_SECONDS = 5.0
+
+TABLES = ("events", "commands")
+"""Those that hold what was said."""
+
+_HORIZON = text("SELECT xid(pg_current_xact_id())::text")
+# Our own xmin is counted, and stands for the writers in the server's other databases.
+_IS_HELD_BACK = text("""
+    SELECT bool_or(age(xmin) > age(CAST(:horizon AS xid))) FROM (
+        SELECT backend_xmin FROM pg_stat_activity WHERE datname IS NULL OR datname = current_database()
+        UNION ALL SELECT slot.xmin FROM pg_replication_slots slot
+    ) AS readers (xmin)
+""")
+_FILE = text("SELECT pg_relation_filenode(CAST(:name AS regclass))")
+
+
+def wipe(database: Database) -> str | None:
+    horizon = {"horizon": database.read(lambda connection: connection.scalar(_HORIZON))}
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while database.read(lambda connection: connection.scalar(_IS_HELD_BACK, horizon)):
+        if time.monotonic() >= deadline:
+            return "because an older transaction on the server may still read them. Let that end"
+        time.sleep(0.02)
+    if not database.read(lambda connection: all(_rewrite(connection, table) for table in TABLES)):
+        return "because only the tables' owner may rewrite them. Connect as that role"
+    return None
+
+
+def _rewrite(connection: Connection, table: str) -> bool:
+    """Says whether it did: VACUUM passes over a table that is not ours with no more than a warning."""
+    before = connection.scalar(_FILE, {"name": table})
+    connection.exec_driver_sql(f"VACUUM FULL {table}")
+    return bool(connection.scalar(_FILE, {"name": table}) != before)

@@ -1,0 +1,167 @@
+"""One connection to SQLite, shared by all threads, with its transactions, locks and errors."""
+
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, StaticPool, create_engine, event, inspect
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DBAPIError
+
+from enactor.engine.errors import BadInput, StoreBusy, StoreError
+from enactor.engine.store import STORE_FILES
+from enactor.storage import migrations
+from enactor.storage.database import Action, Database, Durability, NoStore, T
+from enactor.storage.sqlite import files, locks
+from enactor.storage.sqlite.viewing import View
+
+MEMORY = ":memory:"
+
+
+class Sqlite(Database):
+    def __init__(
+        self, location: str, *, create: bool = True, durability: Durability = "full", read_only: bool = False
+    ) -> None:
+        super().__init__(location, read_only)
+        self.path = None if location == MEMORY else Path(location)
+        if read_only and not self.path:
+            raise BadInput("A store in memory starts empty, so there is nothing in it to read. Name a file.")
+        if self.path:
+            files.prepare(self.path, create and not read_only)
+        self._lock = threading.RLock()
+        self._durability = durability
+        self._open()
+
+    def shrink(self) -> None:
+        files.shrink(self)
+
+    def wipe(self) -> str | None:
+        if files.wipe(self):
+            return None
+        return f"{self.location} and its -wal file, because another program is in the middle of reading them. Close it"
+
+    def _attempt(self, action: Action[T], wait: bool) -> T:
+        if not self._lock.acquire(timeout=-1 if wait else 0.001):
+            raise StoreBusy(f"The store {self.location} is in use by another thread.")
+        try:
+            if self._connection.closed:
+                raise self._closed_error()
+            return self._on_current_file(action)
+        except (DBAPIError, sqlite3.Error) as error:
+            raise self._explain(error) from error
+        finally:
+            self._lock.release()
+
+    def _begin_reading(self, connection: Connection) -> None:
+        self._raw.execute("BEGIN")
+
+    def _begin_writing(self, connection: Connection) -> None:
+        # IMMEDIATE, because a transaction that has read cannot wait for the write lock: it would deadlock.
+        self._raw.execute("BEGIN IMMEDIATE")
+
+    def _commit(self, connection: Connection, ring: bool) -> None:
+        self._raw.execute("COMMIT")
+
+    def _roll_back(self, connection: Connection) -> None:
+        if self._raw.in_transaction:
+            self._raw.execute("ROLLBACK")
+
+    def _disconnect(self) -> None:
+        with self._lock:
+            if not self._connection.closed:
+                self._close()
+
+    def _open(self) -> None:
+        self._close: Callable[[], None] = self._dispose
+        self._view = View(self.path) if self.path and self._read_only else None
+        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
+        event.listen(self._engine, "handle_error", _stay_connected)
+        try:
+            self._connection = self._engine.execution_options(isolation_level="AUTOCOMMIT").connect()
+        except DBAPIError as error:
+            raise self._explain(error) from error
+        try:
+            if self._view:
+                self._check_readable()
+            else:
+                self._bring_up_to_date()
+            if self.path and not (self._view and self._view.is_frozen):
+                STORE_FILES[self] = self.path
+                self.read(self._version)  # Having read in WAL mode, SQLite has made the index file.
+                self._close = locks.hold(self.path, self._dispose)
+        except BaseException:
+            self.close()
+            raise
+
+    def _dispose(self) -> None:
+        self._connection.close()
+        self._engine.dispose()
+
+    def _connect(self) -> sqlite3.Connection:
+        target, is_uri = (self._view.uri, True) if self._view else (self.location, False)
+        self._raw = sqlite3.connect(target, uri=is_uri, timeout=0, isolation_level=None, check_same_thread=False)
+        return self._raw
+
+    def _on_current_file(self, action: Action[T]) -> T:
+        """A frozen view takes no locks, so what it read, or failed to, counts only if no writer has come since."""
+        while (view := self._view) and view.is_frozen:
+            try:
+                result = action(self._connection)
+                if view.is_current:
+                    return result
+            except Exception:
+                if view.is_current:
+                    raise
+            self._close()
+            self._open()
+        return action(self._connection)
+
+    def _check_readable(self) -> None:
+        self.read(lambda _: self._raw.execute("PRAGMA query_only=ON"))
+        if (version := self.read(self._version)) == 0:
+            raise NoStore(f"There is no store at {self.location} yet: the file is empty.")
+        self._require_current(version)
+
+    def _bring_up_to_date(self) -> None:
+        version = self.read(self._version)  # First, so that a file that is not ours is left untouched.
+        if version == 0 and self.path:
+            with suppress(OSError):  # An empty file that we were handed, as by `touch`. It may not be ours to change.
+                self.path.chmod(0o600)
+        pragmas = ("journal_mode=WAL", f"synchronous={self._durability}", "secure_delete=ON")
+        self.read(lambda _: [self._raw.execute(f"PRAGMA {each}").fetchall() for each in pragmas])
+        if version < migrations.FORMAT:
+            self.write(migrations.upgrade)
+
+    def _version(self, connection: Connection) -> int:
+        tables = inspect(connection).get_table_names()
+        if tables and migrations.VERSION_TABLE not in tables:
+            raise BadInput(f"{self.location} is a database, but not an Enactor store. Name another file.")
+        return self._stored_format(connection) if tables else 0
+
+    def _explain(self, error: Exception) -> Exception:
+        cause = getattr(error, "orig", error)
+        where = f"The store {self.location}"
+        match getattr(cause, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_PROTOCOL:
+                return StoreBusy(f"{where} is locked.")
+            case sqlite3.SQLITE_NOTADB:
+                return files.not_sqlite(self.location)
+            case sqlite3.SQLITE_FULL:
+                return StoreError(f"{where} cannot grow: the disk is full. Free some space, then resume.")
+            case sqlite3.SQLITE_IOERR:
+                return StoreError(
+                    f"{where} could not be written or read ({cause}). The disk may be full, over quota or "
+                    "failing. Mend that, then resume."
+                )
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                return StoreError(f"{where} cannot be used ({cause}). Check its permissions and its folder's.")
+            case sqlite3.SQLITE_CORRUPT:
+                return StoreError(f"{where} is damaged ({cause}). Restore it from a backup.")
+        return StoreError(f"{where} failed: {cause}")
+
+
+def _stay_connected(context: ExceptionContext) -> None:
+    """SQLAlchemy drops a connection on which Ctrl-C cuts a query short. SQLite's is none the worse for it."""
+    context.is_disconnect = False
