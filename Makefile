@@ -26,15 +26,22 @@ lint: $(READY)
 	$(BIN)/mypy --strict --explicit-package-bases benchmarks examples
 	$(BIN)/lint-imports --no-cache
 
-bench: $(READY)
-	$(BIN)/python -m benchmarks
+# Installs the peers in .bench. For a part: make bench ARGS='chain --repeats 1'
+bench: .bench/venv/.ready
+	.bench/venv/bin/python -m benchmarks $(ARGS)
 
 # Pins what is installed in .venv now.
 constraints:
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 clean:
-	rm -rf .venv .live dist
+	rm -rf .venv .bench .live dist
+
+.bench/venv/.ready: pyproject.toml constraints.txt benchmarks/peers/constraints.txt
+	$(PYTHON) -m venv .bench/venv
+	.bench/venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
+		--constraint benchmarks/peers/constraints.txt --editable . langgraph langgraph-checkpoint-sqlite dbos apache-burr aiosqlite
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Enactor needs Python 3.11 or later. Try: make PYTHON=python3.11")'

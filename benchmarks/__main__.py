@@ -21,14 +21,15 @@ HOME = Path(__file__).parents[1] / ".bench"
 """In the checkout, because the system's temporary folder is often in memory, where a commit costs nothing."""
 
 PACKAGES = ("enactor", "langgraph", "langgraph-checkpoint-sqlite", "dbos", "apache-burr")
-NO_TELEMETRY = {"LANGSMITH_TRACING_V2": "false", "LANGSMITH_TRACING": "false", "BURR_TELEMETRY_ENABLED": "false"}
+NO_TRACING = {"LANGSMITH_TRACING_V2": "false", "LANGSMITH_TRACING": "false"}
+"""For LangGraph, whatever the shell says. DBOS is told in its configuration, and Burr sends nothing."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
     cases = _chosen(options, parser.error)
-    os.environ.update(NO_TELEMETRY)
+    os.environ.update(NO_TRACING)
     options.folder.mkdir(parents=True, exist_ok=True)
     samples: dict[Case, list[Figures]] = {}
     for case, figures in rounds(cases, 1 if options.here else options.repeats, options.folder, options.here):

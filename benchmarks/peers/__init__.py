@@ -1,7 +1,7 @@
 """Enactor beside LangGraph, DBOS and Burr.
 
-`cases` lists what is measured, `workloads` takes and checks a measurement, and `table` judges the results. Each `with_*`
-module does the workloads in one engine, a function for each, and calls on a `Trial` for the work and the stopwatch.
+`cases` lists what is measured, `workloads` takes and checks a measurement, and `table` judges the results. Each
+`with_*` module does the workloads in one engine, and calls on a `Trial` for the work and the stopwatch.
 
 The same things are timed for every engine:
 
@@ -11,5 +11,5 @@ The same things are timed for every engine:
 | resume | Before the store of a killed run is opened | The first tool call |
 | fork | The call that forks a finished run at a known point, in a store that is open | The first tool call |
 
-Imports, defining the workflow and creating the schema are never timed.
+Importing an engine, defining the workflow and creating the schema are outside those spans.
 """

@@ -14,7 +14,7 @@ from benchmarks.payload import CALL_BYTES, RESULT_BYTES, noise
 RUN = "run"
 PROMPT, ANSWER = "Go", "Done."
 MODEL_SECONDS = 0.05
-DURABLE = ("PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL")
+DURABLE = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
 READ_BACK = "SELECT * FROM pragma_journal_mode, pragma_synchronous"
 
 Point = int | str

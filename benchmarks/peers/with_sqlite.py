@@ -8,7 +8,7 @@ from benchmarks.peers.trial import DURABLE, READ_BACK, Trial
 
 def chain(trial: Trial) -> None:
     with closing(sqlite3.connect(trial.path, isolation_level=None)) as connection:
-        connection.executescript(";".join([*DURABLE, "CREATE TABLE steps (count INTEGER)"]))
+        connection.executescript(f"{DURABLE}; CREATE TABLE steps (count INTEGER)")
         with trial.timed():
             for count in range(trial.size):
                 connection.execute("INSERT INTO steps VALUES (?)", (trial.step(count),))

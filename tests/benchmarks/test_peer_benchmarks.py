@@ -28,7 +28,7 @@ def test_enactor_does_each_workload_and_gives_the_figures_that_the_table_shows(c
 
 
 def test_a_run_writes_its_samples_and_its_table_and_leaves_no_store(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("benchmarks.__main__.NO_TELEMETRY", {})
+    monkeypatch.setattr("benchmarks.__main__.NO_TRACING", {})
     folder = tmp_path / "results"
     main(["chain", "--peer", "sqlite", "--scale", "0.01", "--repeats", "2", "--folder", str(folder)])
 
