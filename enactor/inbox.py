@@ -129,8 +129,8 @@ class Waiting:
         }
 
     def __repr__(self) -> str:
-        call = self.call
-        subject = f"{call.name}({call.arguments!r:.200})" if call else " or ".join(self.transitions)
+        calls = ", ".join(f"{call.name}({call.arguments!r:.200})" for call in self.calls)
+        subject = calls or " or ".join(self.transitions)
         return f"<Waiting {self.workitem} for {self.kind}: {subject}>"
 
     def _transition(self, verb: str) -> str:
