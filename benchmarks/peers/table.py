@@ -8,6 +8,7 @@ from benchmarks.peers.cases import NAMES, Case
 
 Samples = Mapping[Case, Sequence[Mapping[str, float]]]
 Medians = Mapping[Case, float]
+Row = tuple[str, ...]
 
 PEERS = ("langgraph", "dbos", "burr")
 RATES = ("steps a second",)
@@ -87,14 +88,14 @@ MEASURES = [
 
 
 def table(samples: Samples) -> str:
-    rows = [("Workload", "Engine", "Median", "Range", "Ratio", "Target", "Reached"), ("---",) * 7]
+    rows: list[Row] = [("Workload", "Engine", "Median", "Range", "Ratio", "Target", "Reached"), ("---",) * 7]
     for measure in MEASURES:
         rows.extend(_compared(measure, samples))
     rows.extend(_alone(samples))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _compared(measure: Measure, samples: Samples) -> Iterator[tuple[str, ...]]:
+def _compared(measure: Measure, samples: Samples) -> Iterator[Row]:
     values = {
         case: [each[measure.figure] for each in taken]
         for case, taken in samples.items()
@@ -104,7 +105,7 @@ def _compared(measure: Measure, samples: Samples) -> Iterator[tuple[str, ...]]:
     above = ""
     for case in values:
         title = f"{measure.title.format(case.size)}: {measure.figure}"
-        cells = (title if title != above else "", case.label, *_spread(values[case]))
+        cells: Row = (title if title != above else "", case.label, *_spread(values[case]))
         above = title
         targets = measure.targets if case.peer == "enactor" else ()
         verdicts = list(filter(None, (each.judge(case, measure.figure, medians) for each in targets)))
@@ -115,7 +116,7 @@ def _compared(measure: Measure, samples: Samples) -> Iterator[tuple[str, ...]]:
             cells = ("",) * len(cells)
 
 
-def _alone(samples: Samples) -> Iterator[tuple[str, ...]]:
+def _alone(samples: Samples) -> Iterator[Row]:
     """Every figure of the workloads that have no peers and no targets."""
     for case, taken in samples.items():
         if all(case.workload != measure.workload for measure in MEASURES):
