@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from enactor.past import Past
     from enactor.run import Run
     from enactor.turns import Unanswered
+    from enactor.worker import Worker
 
 _HOMES = {
     "agent": "Agent",
@@ -85,6 +86,7 @@ _HOMES = {
     "past": "Past",
     "run": "Run",
     "turns": "Unanswered",
+    "worker": "Worker",
 }
 
 __all__ = [
@@ -129,6 +131,7 @@ __all__ = [
     "ToolError",
     "Unanswered",
     "Waiting",
+    "Worker",
     "Workitem",
     "always",
     "at_most",

@@ -15,6 +15,7 @@ from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
+from enactor.engine.amending import MAX_NAME_CHARS
 from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.analysis.report import Report
 from enactor.engine.driver import Child, Driver, Program, Start
@@ -23,7 +24,7 @@ from enactor.engine.history.migrating import Migration, Route
 from enactor.engine.marking import Marking
 from enactor.engine.seq import Seq
 from enactor.engine.structure import Json, structure_of
-from enactor.naming import checked_labels
+from enactor.naming import checked_labels, is_name
 from enactor.nets import memory
 from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.calls import Risky
@@ -42,6 +43,8 @@ class Agent(Runnable):
 
     Args:
         model: `PROVIDER:NAME`, a model object, or a `race` of them. By default AGENT_MODEL, on Ollama.
+        name: What workers know its runs by. Without one they know it by its models, system prompt and tools,
+            so a change to any of those makes it another agent.
         tools: Made with `@tool`. A plain function counts as a tool that is neither risky nor retry-safe.
         system: The system prompt.
         output: The type of the final answer. An invalid one goes back to the model.
@@ -65,6 +68,7 @@ class Agent(Runnable):
         self,
         model: str | Model | Race | None = None,
         *,
+        name: str | None = None,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         system: str | None = None,
         output: Any = None,
@@ -113,6 +117,9 @@ class Agent(Runnable):
             "system": request.system,
             "tools": [asdict(spec) for spec in request.tools],
         }
+        if name is not None:
+            _require(is_name(name), f"name is printable text of up to {MAX_NAME_CHARS} characters, not {name!r:.80}")
+            self._settings["agent"]["name"] = name
         if len(models.models) > 1:
             self._settings["race"] = {"stagger_seconds": models.stagger_seconds}
         if shape.typed:
@@ -144,7 +151,7 @@ class Agent(Runnable):
         return self._new(id, self._program, None)._begin(self._start(prompt, labels), stay)
 
     def enqueue(self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None) -> Run:
-        """Commit a run and leave it queued. Nothing runs until it is waited for or resumed."""
+        """Commit a run and leave it queued. Nothing runs until a worker takes it, or it is waited for."""
         return self._new(id, self._program, None)._enqueue(self._start(prompt, labels))
 
     def get(self, id: str) -> Run:

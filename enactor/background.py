@@ -19,7 +19,7 @@ _lock = threading.Lock()
 
 def submit(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None) -> Future[T]:
     """Run a coroutine on a loop that this thread is then free to block on."""
-    loop = loop or _background_loop()
+    loop = loop or shared_loop()
     if loop is running_loop():
         coroutine.close()
         raise BadInput("This call would block the event loop that it has to run on. Await its _async twin.")
@@ -33,7 +33,7 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-def _background_loop() -> asyncio.AbstractEventLoop:
+def shared_loop() -> asyncio.AbstractEventLoop:
     with _lock:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()

@@ -66,7 +66,7 @@ class Handle:
 
         With `stay`, wait for those people and timers too. This resumes a failed or paused run, unless that
         happened in the background, when it only reports it. After `timeout_seconds` it returns with the run
-        still going. Ctrl-C stops the run cleanly.
+        still going. Ctrl-C stops the run cleanly. While a worker has the run, this waits for the worker.
         """
         return self._wait(None, timeout_seconds, stay)
 
@@ -105,8 +105,11 @@ class Handle:
 
     def _enqueue(self, start: Start) -> Self:
         assert self._program
+        before = self._store.summary(self.id)
+        was_halted = before is not None and before.status in (Status.FAILED, Status.PAUSED)
         enqueue(self._store, self.id, self._program, start, mailbox.now_ms())
         self._store.find_enactment(self.id)  # Raises if the id is that of a deleted run, kept for its forks.
+        self._unheard = not was_halted  # A worker may fail it before it is waited for.
         return self
 
     def _begin(self, start: Start | None, stay: bool) -> Self:

@@ -16,6 +16,7 @@ from enactor.engine.log.work import Safety
 from enactor.engine.marking import Marking
 from enactor.engine.places import Place, Tokens
 from enactor.engine.pnml.writing import write
+from enactor.engine.runtime.executors import Executors
 from enactor.engine.runtime.functions import FunctionDriver
 from enactor.engine.structure import structure_of
 from enactor.naming import checked_labels
@@ -53,12 +54,14 @@ class Net(net.Net, Runnable):
         retries: int = 0,
         backoff_seconds: float = Policy.backoff_seconds,
         concurrency: int = Policy.concurrency,
+        executor: Executors | None = None,
     ) -> Callable[[F], F]:
         """Have the decorated function, sync or async, do a role's work. Other roles wait in the inbox.
 
         It takes bound variables by name, and `workitem` if it wants it. It returns the free variable's
         value, a dict if there are several, or `workitem.complete(...)` to choose among transitions.
         Unless it is `read_only`, or `idempotent` by `workitem.key`, a crash leaves its work in doubt.
+        An `executor` is as for `tool`.
         """
         policy = Policy(
             Safety.of(read_only=read_only, idempotent=idempotent),
@@ -69,7 +72,7 @@ class Net(net.Net, Runnable):
         )
 
         def register(function: F) -> F:
-            self._drivers[role] = FunctionDriver(function, policy)
+            self._drivers[role] = FunctionDriver(function, policy, executor)
             return function
 
         return register
@@ -129,7 +132,7 @@ class Net(net.Net, Runnable):
         drivers: Drivers | None = None,
         db: Db = None,
     ) -> Run:
-        """Commit an enactment and start no driver, until it is waited for or resumed."""
+        """Commit an enactment and start no driver, until a worker takes it or it is waited for."""
         return self._new(id, self._program(drivers), db)._enqueue(_start(tokens, constants, labels))
 
     def get(self, id: str, *, drivers: Drivers | None = None, db: Db = None) -> Run:

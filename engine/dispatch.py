@@ -9,10 +9,9 @@ from enactor.engine.errors import FiringError, locate
 from enactor.engine.execution import Execution
 from enactor.engine.inspection import brief
 from enactor.engine.log.events import Body, Kind
+from enactor.engine.log.journal import INHERITED
 from enactor.engine.log.work import Phase, Safety
 from enactor.engine.reports import Launch
-
-INHERITED = "This was about to run at the point of the fork, and may have had its effect in the original."
 
 
 class Dispatcher:
@@ -26,12 +25,18 @@ class Dispatcher:
         """Work whose result is no longer wanted."""
         self._busy = Counter(launch.workitem.role for launch in self.flying.values())
         self._queues: defaultdict[str, OrderedDict[str, Launch]] = defaultdict(OrderedDict)
+        self._room: dict[str, int] = {}
         self._backoff_ms: dict[str, int] = {}
         self._review = dict.fromkeys([*self.flying, *execution.state.work])
 
     @property
     def has_queued(self) -> bool:
         return any(self._queues.values())
+
+    @property
+    def crowded_out(self) -> list[str]:
+        """The roles whose queued work lacks only room."""
+        return [head.workitem.role for head in self._heads()]
 
     @property
     def retry_ms(self) -> int | None:
@@ -84,12 +89,18 @@ class Dispatcher:
         self.flying[launch.workitem.work_key] = launch
         self._busy[launch.workitem.role] += 1
         self.launches.append(launch)
+        if launch.workitem.role in self._room:
+            self._room[launch.workitem.role] -= 1
+
+    def make_room(self, room: Mapping[str, int]) -> None:
+        """Limit how many more launches these roles may have."""
+        self._room = dict(room)
 
     def dispatch(self, now_ms: int, *, starting: bool) -> None:
         """Start what can be started. That reserves tokens, so only then is it known what to offer."""
         self._review |= {key: None for key, due_ms in self._backoff_ms.items() if due_ms <= now_ms}
         for_people: dict[str, Choice] = {}
-        while keys := [*self._review, *self._agenda.changed_choices()]:
+        while (keys := [*self._review, *self._agenda.changed_choices()]) or (starting and self._startable()):
             self._review = {}
             launches = [each for key in dict.fromkeys(keys) if (each := self._consider(key, now_ms, for_people))]
             for launch in sorted(launches, key=_rank) if len(launches) > 1 else launches:
@@ -100,12 +111,8 @@ class Dispatcher:
             self._offer(key, choice)
 
     def _is_inherited(self, workitem: Workitem) -> bool:
-        """Whether this is a fork, and the work may have been done in the original too."""
-        inherited, binding = self._journal.state.inherited, next(iter(workitem.choice.values()))
-        if inherited is None or self._journal.work(workitem.work_key).cleared:
-            return False
-        tokens = binding.taken or binding.read
-        return not tokens or any(token.id in inherited for token in tokens)  # One is enough: the rest may be a lock.
+        binding = next(iter(workitem.choice.values()))
+        return self._journal.state.inherits(workitem.work_key, [token.id for token in binding.taken or binding.read])
 
     def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Launch | None:
         work, choice = self._journal.work(key), self._agenda.choice(key)
@@ -128,12 +135,19 @@ class Dispatcher:
             for_people[key] = choice
         return None
 
-    def _start_queued(self) -> None:
-        while heads := [
+    def _heads(self) -> list[Launch]:
+        """The first in each role's queue, if its policy lets one more run."""
+        return [
             head
             for role, queue in self._queues.items()
             if queue and self._busy[role] < (head := next(iter(queue.values()))).policy.concurrency
-        ]:
+        ]
+
+    def _startable(self) -> list[Launch]:
+        return [head for head in self._heads() if self._room.get(head.workitem.role, 1) > 0]
+
+    def _start_queued(self) -> None:
+        while heads := self._startable():
             launch = min(heads, key=_rank) if len(heads) > 1 else heads[0]
             workitem = launch.workitem
             del self._queues[workitem.role][workitem.work_key]

@@ -2,9 +2,9 @@
 
 A step always runs in this order, which is the whole of the engine's scheduling:
 
-    1. each input in turn: a cancel, a resume, other mail, and then drivers' reports
+    1. each input in turn: starts from outside, a cancel, a resume, other mail, and then drivers' reports
     2. after a resume, the work that was cut off and that none of those inputs has settled
-    3. each timer that is due, earliest first
+    3. the work started from outside whose time is up, and then each timer that is due, earliest first
     4. starting drivers, and offering what is left to people
 
 After every firing, automatic transitions fire until none is enabled. So a driver's result only ever
@@ -20,7 +20,7 @@ from enactor.engine.driver import Driver
 from enactor.engine.errors import FiringError
 from enactor.engine.execution import Execution
 from enactor.engine.log.events import Kind
-from enactor.engine.log.work import Phase
+from enactor.engine.mailbox import precedence
 from enactor.engine.marking import Binding
 from enactor.engine.outcomes import Outcomes
 from enactor.engine.reports import Launch, Report, Resume
@@ -42,11 +42,16 @@ class Machine:
         self._allowance = 0
         self._stop_places = {each.stop_when for each in execution.net.transitions.values() if each.stop_when}
         self.timer_ms: int | None = None
-        """When the net's next delay runs out."""
+        """When the net's next delay runs out, or the time limit of work that was started from outside."""
 
     @property
     def retry_ms(self) -> int | None:
         return None if self.state.stop else self._dispatcher.retry_ms
+
+    @property
+    def crowded_out(self) -> list[str]:
+        """The roles that the last step had no room for."""
+        return [] if self.state.stop else self._dispatcher.crowded_out
 
     @property
     def wants_people(self) -> bool:
@@ -59,15 +64,21 @@ class Machine:
         if self._dispatcher.flying or self._dispatcher.has_queued or self.retry_ms is not None:
             return Status.RUNNING
         live = [work for work in self.state.work.values() if work.listed or work.reserves]
-        if any(work.phase is Phase.STARTED for work in live):
+        if any(work.is_running_here for work in live):
             return Status.RUNNING
         if self.timer_ms is not None or any(not work.standing for work in live):
             return Status.WAITING
         return Status.IDLE
 
-    def step(self, now_ms: int, inputs: Iterable[Input], *, starting: bool = True) -> tuple[list[Launch], list[Launch]]:
-        """Advance, and give the work to launch and the work to cancel. Launches wait unless `starting`."""
+    def step(
+        self, now_ms: int, inputs: Iterable[Input], *, starting: bool = True, room: Mapping[str, int] | None = None
+    ) -> tuple[list[Launch], list[Launch]]:
+        """Advance, and give the work to launch and the work to cancel.
+
+        Launches wait unless `starting`, and those of a role in `room` wait beyond the number given there.
+        """
         self.journal.now_ms, dispatcher = now_ms, self._dispatcher
+        dispatcher.make_room(room or {})
         # A large marking may take many firings to drain. Only what goes far beyond that is a runaway.
         self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
         inputs = sorted(inputs, key=_precedence)
@@ -99,6 +110,9 @@ class Machine:
             self._outcomes.report(given)
         elif given.verb is Verb.CANCEL:
             self.journal.cancel(given)
+        elif given.verb is Verb.START:
+            self._outcomes.start(given)
+            return
         elif given.verb is Verb.NAME:
             self.journal.name(given)
             return
@@ -108,6 +122,7 @@ class Machine:
 
     def _proceed(self, starting: bool) -> None:
         now_ms = self.journal.now_ms
+        limit_ms = None if self.state.stop else self._outcomes.expire(now_ms)
         self._settle()
         while not self.state.stop:
             while not self.state.stop and (binding := self._agenda.next_due(now_ms)):
@@ -122,6 +137,8 @@ class Machine:
             # Reserving a token uncovers its equals, which can be due already.
             if self.timer_ms is None or self.timer_ms > now_ms:
                 break
+        if limit_ms is not None:
+            self.timer_ms = min(limit_ms, self.timer_ms or limit_ms)
         if self.status is Status.IDLE and not any(work.listed for work in self.state.work.values()):
             self.journal.end("implicit")
 
@@ -166,5 +183,5 @@ def _precedence(given: Input) -> int:
     the very work that someone has just declared to have failed.
     """
     if isinstance(given, Command):
-        return 0 if given.verb is Verb.CANCEL else 2
+        return precedence(given)
     return 1 if isinstance(given, Resume) else 3

@@ -6,14 +6,16 @@ import secrets
 import socket
 from pathlib import Path
 
+WORKER = "worker"
 
-def new_owner() -> str:
-    return f"{os.getpid()} {secrets.token_hex(4)} {_host()}"
+
+def new_owner(*, is_worker: bool = False) -> str:
+    return f"{os.getpid()} {WORKER if is_worker else ''}{secrets.token_hex(4)} {_host()}"
 
 
 def describe_owner(owner: str) -> str:
-    pid, _, host = owner.split(" ", 2)
-    return f"process {pid} on {host.partition('/')[0]}"
+    pid, token, host = owner.split(" ", 2)
+    return f"{WORKER if token.startswith(WORKER) else 'process'} {pid} on {host.partition('/')[0]}"
 
 
 def is_dead(owner: str) -> bool:
@@ -32,7 +34,8 @@ def is_dead(owner: str) -> bool:
 
 
 def _host() -> str:
-    # Containers can share a host name and a volume without seeing each other's processes.
+    # Containers, and cloned machines, can share a host name and a store without seeing each other's processes.
     with contextlib.suppress(OSError):
-        return f"{socket.gethostname()}/{Path('/proc/self/ns/pid').stat().st_ino}"
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return f"{socket.gethostname()}/{boot}-{Path('/proc/self/ns/pid').stat().st_ino}"
     return socket.gethostname()

@@ -86,7 +86,7 @@ class Lease(NamedTuple):
 
 @dataclass(frozen=True)
 class Offer:
-    """A choice, or a piece of work in doubt, that anyone may decide."""
+    """A choice, or a piece of work in doubt, that anyone may decide. Once it is started, only its starter may."""
 
     id: str
     enactment: str
@@ -105,12 +105,16 @@ class Offer:
     since_ms: int
     started_as: int | None = None
     """For work in doubt, the attempt whose late result would still settle it."""
+    ticket_digest: str | None = None
+    """Set once it is started from outside."""
+    claimed_by: str | None = field(default=None, compare=False)
 
 
 IN_DOUBT = "in_doubt"
 
 
 class Verb(StrEnum):
+    START = "start"
     COMPLETE = "complete"
     RETRY = "retry"
     FAIL = "fail"
@@ -135,6 +139,8 @@ class Command:
     binding: Mapping[str, Any] = field(default_factory=dict)
     note: Any = None
     """JSON data: a person's words, or a driver's notes."""
+    ticket_digest: str | None = None
+    """Of the ticket that a start gives, or that its starter has shown."""
 
 
 class Mail(NamedTuple):
@@ -269,6 +275,9 @@ class Store(Protocol):
 
     def find_offer(self, prefix: str) -> Offer:
         """Raises UnknownId, or Stale, saying who decided, if it is no longer open."""
+
+    def started(self, workitem: str) -> Offer | None:
+        """The offer with just this id if it was started from outside, whatever has become of it since."""
 
     def offers(
         self,

@@ -70,7 +70,9 @@ def outline(data: Json) -> Json:
 
 def _bare(parts: Json) -> Json:
     return {
-        name: {field: _bare(it) if field in ("inputs", "free") else it for field, it in part.items() if field not in _NOTES}
+        name: {
+            field: _bare(it) if field in ("inputs", "free") else it for field, it in part.items() if field not in _NOTES
+        }
         for name, part in parts.items()
     }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, case, delete, insert, select, update
 
 from enactor.engine.store import IN_DOUBT, Batch, Birth, Lease, Receipt, Status, Verb, Verdict
 from enactor.storage import claiming, mail
@@ -13,6 +13,7 @@ _APPEND = insert(events)
 _BEAR = insert(enactments)
 _OFFER = insert(offers)
 _REVISE = update(offers).where(offers.c.id == bindparam("workitem"))
+_CLOSE = _REVISE.values(state=CLOSED, detail=case((offers.c.ticket_digest.is_not(None), offers.c.detail)))
 _KEY = select(enactments.c.key).where(enactments.c.id == bindparam("id"))
 _STATUS = select(enactments.c.status).where(enactments.c.id == bindparam("id")).with_for_update()
 _HAS_NET = select(nets.c.fingerprint).where(nets.c.fingerprint == bindparam("fingerprint"))
@@ -21,6 +22,7 @@ _FENCE = update(enactments).where(
     enactments.c.key == bindparam("handle"),
     enactments.c.epoch == bindparam("held_epoch"),
     enactments.c.mail_count == bindparam("seen"),
+    enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
 )
 
 
@@ -82,11 +84,12 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, An
 
 
 def _fence(connection: Connection, batch: Batch, lease: Lease, head: dict[str, Any]) -> Verdict:
-    fence = {"handle": lease.handle, "held_epoch": lease.epoch, "seen": batch.mail_count}
+    follows = batch.events[0].seq - 1 if batch.events else 0
+    fence = {"handle": lease.handle, "held_epoch": lease.epoch, "seen": batch.mail_count, "follows": follows}
     if connection.execute(_FENCE, head | fence | ({"owner": None} if batch.release else {})).rowcount:
         return Verdict.WRITTEN
     row = connection.execute(select(enactments).where(enactments.c.key == lease.handle).with_for_update()).first()
-    if row is None or row.epoch != lease.epoch:
+    if row is None or row.epoch != lease.epoch or row.seq < follows:
         return Verdict.FENCED
     unseen = select(commands.c.verb, commands.c.workitem).where(
         commands.c.enactment == lease.handle, commands.c.number > batch.mail_count
@@ -112,8 +115,7 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
     if structure and not connection.execute(_HAS_NET, {"fingerprint": structure.fingerprint}).first():
         connection.execute(insert(nets), {"fingerprint": structure.fingerprint, "structure": structure.text})
     if batch.closed:
-        closing = {"state": CLOSED, "detail": None, "closed_ms": now_ms}
-        connection.execute(_REVISE, [{"workitem": each, **closing} for each in batch.closed])
+        connection.execute(_CLOSE, [{"workitem": each, "closed_ms": now_ms} for each in batch.closed])
     for position, offer in enumerate(batch.opened):
         row = {"deadline_ms": offer.deadline_ms, "standing": offer.standing, "detail": offer_detail(offer)}
         if not connection.execute(_REVISE, {"workitem": offer.id, **row}).rowcount:

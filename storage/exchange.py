@@ -259,5 +259,6 @@ def _offer_row(key: int, position: int, offer: Offer, state: str, how: Settled |
         "deadline_ms": offer.deadline_ms,
         "closed_ms": how and how.at_ms,
         "decided_by": how and how.by,
-        "detail": None if state == rows.CLOSED else rows.offer_detail(offer),
+        "ticket_digest": offer.ticket_digest,
+        "detail": None if state == rows.CLOSED and not offer.ticket_digest else rows.offer_detail(offer),
     }

@@ -103,6 +103,7 @@ labels = Table(
 )
 
 # A closed offer keeps its row, without its detail, so that a late decision can be told who was first.
+# One that was started from outside keeps its detail too, by which a late result is checked and recorded.
 offers = Table(
     "offers",
     metadata,
@@ -116,6 +117,7 @@ offers = Table(
     Column("deadline_ms", BigInteger),
     Column("closed_ms", BigInteger),
     Column("decided_by", Text),
+    Column("ticket_digest", Text),
     Column("detail", Text),
     Index("offers_by_age", "state", "standing", "since_ms"),
     Index("offers_by_kind", "kind", "state", "standing", "since_ms"),

@@ -144,6 +144,9 @@ class SqlStore:
     def find_offer(self, prefix: str) -> Offer:
         return self._read(lambda connection: catalogue.find_offer(connection, _searchable(prefix)))
 
+    def started(self, workitem: str) -> Offer | None:
+        return self._read(lambda connection: catalogue.started(connection, _searchable(workitem)))
+
     def offers(
         self,
         enactment: str | None = None,

@@ -7,6 +7,7 @@ classifies it without any effect, and `Invocation.run` does the work.
 import asyncio
 import functools
 import re
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -21,6 +22,7 @@ from enactor.drivers.tools.results import clip, storable, well_formed
 from enactor.drivers.tools.signature import Signature
 from enactor.engine.driver import Child
 from enactor.engine.errors import BadInput, EnactorError, InDoubt, Pause, describe
+from enactor.engine.runtime.executors import Elsewhere, Executors
 from enactor.engine.runtime.threads import invoke
 from enactor.nets.messages import Output
 
@@ -56,6 +58,14 @@ class ToolContext:
         """The way to stop early. Returning would count as having finished."""
         if self.cancelled.is_set():
             raise ToolError("The call was stopped.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process cannot be told of a cancellation."""
+        return _uncancellable, (self.enactment, self.key, self.deps)
+
+
+def _uncancellable(enactment: str, key: str, deps: Any) -> ToolContext:
+    return ToolContext(enactment, key, threading.Event(), deps)
 
 
 class Tool(ABC):
@@ -178,6 +188,7 @@ class FunctionTool(Tool, Generic[P, R]):
         description: str | None = None,
         risky: bool | Callable[..., object] = False,
         preview: Callable[..., str | None] | None = None,
+        executor: Executors | None = None,
         **options: Any,
     ) -> None:
         name = getattr(function, "__name__", repr(function)) if name is None else name
@@ -193,6 +204,7 @@ class FunctionTool(Tool, Generic[P, R]):
             **options,
         )
         self._options: dict[str, Any] = dict(options, name=name, description=description, risky=risky, preview=preview)
+        self._elsewhere = None if executor is None else Elsewhere(executor)
         functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -208,7 +220,16 @@ class FunctionTool(Tool, Generic[P, R]):
         """A method declared with @tool becomes a tool of the instance that it is read from."""
         if instance is None or not self._signature.is_method:
             return self
-        return FunctionTool(MethodType(self._function, instance), **self._options)
+        bound = FunctionTool(MethodType(self._function, instance), **self._options)
+        bound._elsewhere = self._elsewhere
+        return bound
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """As a function is pickled: by its name, if that is what the name stands for."""
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return functools.partial(FunctionTool, **self._options), (self._function,)
 
     @functools.cached_property
     def spec(self) -> ToolSpec:
@@ -224,7 +245,10 @@ class FunctionTool(Tool, Generic[P, R]):
             raise ToolError(clip(f"Invalid arguments for {self.name}:\n{_faults(error)}")) from error
 
     async def call(self, arguments: Arguments, context: ToolContext) -> object:
-        return await invoke(self._function, **arguments, **dict.fromkeys(self._signature.hidden, context))
+        arguments = {**arguments, **dict.fromkeys(self._signature.hidden, context)}
+        if self._elsewhere:
+            return await self._elsewhere.call(self._function, arguments, context.cancelled, once=not self.retry_safe)
+        return await invoke(self._function, **arguments)
 
 
 @overload
@@ -239,6 +263,7 @@ def tool(
     idempotent: bool = False,
     timeout_seconds: float | None = 60,
     preview: Callable[..., str | None] | None = None,
+    executor: Executors | None = None,
 ) -> FunctionTool[P, R]: ...
 @overload
 def tool(
@@ -250,6 +275,7 @@ def tool(
     idempotent: bool = False,
     timeout_seconds: float | None = 60,
     preview: Callable[..., str | None] | None = None,
+    executor: Executors | None = None,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Offer a function, sync or async, to a model. Its signature and docstring describe it.
@@ -264,6 +290,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         idempotent: Running it again with the same `ToolContext.key` has no further effect.
         timeout_seconds: How long a call may take. None for no limit.
         preview: Takes any of the arguments by name and gives the text shown to the approver.
+        executor: Where it runs, such as a process pool or a Dask cluster: a `concurrent.futures.Executor`, or a
+            function that makes one. However the executor retries, a call that is not retry-safe begins only once.
 
     Raises:
         BadInput: No model could call this function as it is declared.

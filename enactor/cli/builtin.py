@@ -60,13 +60,21 @@ class Options:
 
 
 def build(cli: Cli, given: Options, recorded: Mapping[str, Any], *, conversation: bool = False) -> Agent:
+    agent = make(given, recorded, cli.store_path, conversation=conversation)
+    if agent._shape.net == "react" and not (recorded or given.allow_risky):
+        names = ", ".join(each.name for each in workspace_tools(agent._settings[WORKSPACE]) if each.may_be_risky)
+        cli.err.line((f"The react net has no gate, so without --allow-risky it is not offered {names}.", "dim"))
+    return agent
+
+
+def make(given: Options, recorded: Mapping[str, Any], store: Path | None, *, conversation: bool = False) -> Agent:
     before = recorded.get("agent", {})
     net = given.net or before.get("net", "gate")
     allow_risky = given.allow_risky or before.get("allow_risky", False)
     if given.allow_risky and net != "react":
         raise BadInput("--allow-risky goes with --net react. The other nets always ask.")
     workspace = Path(given.workspace or recorded.get(WORKSPACE, ".")).expanduser().resolve()
-    tools = workspace_tools(workspace, protect=filter(None, [cli.store_path]))
+    tools = workspace_tools(workspace, protect=filter(None, [store]))
     withheld = [each for each in tools if each.may_be_risky] if net == "react" and not allow_risky else []
     limits = {name: limit for name in LIMITS if (limit := getattr(given, name) or before.get(name))}
     agent = Agent(
@@ -80,9 +88,6 @@ def build(cli: Cli, given: Options, recorded: Mapping[str, Any], *, conversation
         **limits,
     )
     agent._settings[WORKSPACE] = str(workspace)
-    if withheld and not recorded:
-        names = ", ".join(each.name for each in withheld)
-        cli.err.line((f"The react net has no gate, so without --allow-risky it is not offered {names}.", "dim"))
     return agent
 
 

@@ -41,6 +41,21 @@ def logging_to(screen: Screen) -> Iterator[None]:
         logging.lastResort, logger.propagate, warnings.showwarning, threading.excepthook = before
 
 
+@contextmanager
+def telling(screen: Screen, level: int) -> Iterator[None]:
+    """Show Enactor's own records from this level up to, but not including, warnings, which are shown anyway."""
+    handler, before = _Handler(screen), logger.level
+    handler.setLevel(level)
+    handler.addFilter(lambda record: record.levelno < logging.WARNING)
+    logger.addHandler(handler)
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
+        logger.removeHandler(handler)
+
+
 def _log_thread_error(hook: threading.ExceptHookArgs) -> None:
     if not isinstance(hook.exc_value, SystemExit):
         logger.error("A thread raised", exc_info=hook.exc_value)

@@ -1,6 +1,7 @@
 """The program: its commands put together, and the one place where any error becomes a message and an exit code."""
 
 import inspect
+import re
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from enactor.cli.commands import (
     reading,
     running,
     serving,
+    working,
 )
 from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
@@ -29,6 +31,7 @@ from enactor.engine.errors import BadInput, EnactorError, locate
 
 GROUPS = (
     running,
+    working,
     deciding,
     reading,
     comparing,
@@ -60,7 +63,7 @@ def invoke(arguments: Sequence[str]) -> int:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "enactor")
         error.add_note(f"`{command} --help` shows the usage.")
-        return _fail(cli, error, error.format_message(), Exit.BAD_INPUT)
+        return _fail(cli, error, _without_urls(error.format_message(), arguments), Exit.BAD_INPUT)
     except signals.Interrupted as error:
         return _fail(cli, error, "Interrupted.", error.exit_code)
     except EnactorError as error:
@@ -69,6 +72,15 @@ def invoke(arguments: Sequence[str]) -> int:
         return _fail(cli, error, str(error), Exit.FAILED)
     except Exception as error:
         return _fail(cli, error, f"Something unexpected went wrong: {locate(error)}", Exit.FAILED)
+
+
+def _without_urls(message: str, arguments: Sequence[str]) -> str:
+    """A usage error quotes the argument that is out of place, and a store's URL may hold a password."""
+    for argument in arguments:
+        if found := re.search(r"postgres[\w+]*:.+", argument, re.DOTALL):
+            for form in (found[0], repr(found[0])[1:-1]):
+                message = message.replace(form, "postgresql://...")
+    return message
 
 
 def _fail(cli: Cli, error: BaseException, message: str, code: int) -> int:

@@ -45,6 +45,10 @@ class Callers:
     def staying(self) -> bool:
         return any(caller.stays for caller in self.admitted)
 
+    @property
+    def reviving(self) -> bool:
+        return any(caller.revives for caller in self.admitted)
+
     def remove(self, caller: Caller) -> None:
         self.admitted = [each for each in self.admitted if each is not caller]
         self.newcomers = [each for each in self.newcomers if each is not caller]

@@ -21,6 +21,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.work import Phase, Safety
 from enactor.engine.reports import Failed, Finished, Halted, Report, Suspended, Unsettled
+from enactor.engine.runtime.callers import Callers
 from enactor.engine.runtime.subscriptions import Audience
 from enactor.engine.runtime.threads import start_thread
 from enactor.engine.store import Status, Store, Summary
@@ -43,8 +44,10 @@ class _Wait:
 
 
 class Children:
-    def __init__(self, runtime: "Runtime", audience: Audience, tell: Callable[[Report | None], None]) -> None:
-        self._runtime, self._audience, self._tell = runtime, audience, tell
+    def __init__(
+        self, runtime: "Runtime", audience: Audience, callers: Callers, tell: Callable[[Report | None], None]
+    ) -> None:
+        self._runtime, self._audience, self._callers, self._tell = runtime, audience, callers, tell
         self._waits: dict[str, _Wait] = {}
         self._stopped = False
 
@@ -57,7 +60,7 @@ class Children:
         return any(wait.task or self._is_wanted(key, state, now_ms) for key, wait in self._waits.items())
 
     def all_parked(self, state: State) -> bool:
-        return all(key in self._waits and self._waits[key].parked for key in state.work if _is_suspended(key, state))
+        return all(self._is_parked(key) for key in state.work if _is_suspended(key, state))
 
     def follow(self, reports: Iterable[Report]) -> None:
         """Take note of the children that drivers have named. None runs before `tend`."""
@@ -87,10 +90,19 @@ class Children:
             if wait.task and not wait.task.cancelling():
                 wait.task.cancel()
 
+    @property
+    def _is_leaving(self) -> bool:
+        return self._stopped or self._runtime.draining
+
+    def _is_parked(self, key: str) -> bool:
+        """A parent that leaves with a child's mail unseen must stay queued, or nothing would wake it again."""
+        wait = self._waits.get(key)
+        return wait is not None and wait.parked and not (self._is_leaving and wait.stirred)
+
     def _is_wanted(self, key: str, state: State, now_ms: int) -> bool:
         wait = self._waits[key]
         has_reason = wait.stirred or (wait.due_ms is not None and wait.due_ms <= now_ms)
-        return has_reason and not (self._stopped or state.stop) and _is_suspended(key, state)
+        return has_reason and not (self._is_leaving or state.stop) and _is_suspended(key, state)
 
     async def _attend(self, wait: _Wait) -> Report | None:
         launch, child_id = wait.suspended.launch, wait.suspended.child_id
@@ -106,6 +118,7 @@ class Children:
 
     def _attended(self, key: str, task: asyncio.Task[Report | None]) -> None:
         self._waits[key].task = None
+        self._waits[key].stirred |= task.cancelled()
         if report := None if task.cancelled() else task.result():
             del self._waits[key]
         self._tell(report)
@@ -117,9 +130,12 @@ class Children:
         # Mail for one child stirs them all. Its summary shows that a sibling has none, without loading it.
         if not (wait.parked and summary and _is_at_rest(summary, runtime.clock())):
             wait.parked, start = False, None if summary else replace(child.start, strict=False)
-            status = await runtime.run(child_id, child.program, start, subscriptions=self._audience)
+            revive = self._callers.reviving
+            status = await runtime.run(child_id, child.program, start, subscriptions=self._audience, revive=revive)
             if report := await self._report(wait.suspended, status):
                 return report
+            if status is Status.QUEUED:  # It was let go with work left to do.
+                return None
             summary = await start_thread(look)
         wait.parked, wait.due_ms = True, summary.due_ms if summary else None
         return None

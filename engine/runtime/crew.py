@@ -6,12 +6,17 @@ from functools import partial
 from enactor.engine.driver import Driver, Workitem
 from enactor.engine.reports import Launch, Report
 from enactor.engine.runtime.flight import Flight, Why
+from enactor.engine.runtime.slots import Slots
 from enactor.engine.runtime.subscriptions import Audience, Preview
 
 
 class Crew:
-    def __init__(self, drivers: Mapping[str, Driver], audience: Audience, wake: Callable[[], None]) -> None:
-        self._drivers, self._audience, self._wake = drivers, audience, wake
+    def __init__(
+        self, drivers: Mapping[str, Driver], audience: Audience, slots: Slots, wake: Callable[[], None]
+    ) -> None:
+        self._drivers, self._audience, self._slots, self._wake = drivers, audience, slots, wake
+        self._booked: list[str] = []
+        """The roles of the slots that are held for launches not yet committed."""
         self.reports: list[Report] = []
         """Kept until they are committed, so that a step which has to be redone loses none."""
         self.wanted: dict[Launch, None] = {}
@@ -23,6 +28,16 @@ class Crew:
     def active(self) -> bool:
         return bool(self._awaited)
 
+    @property
+    def room(self) -> Mapping[str, int]:
+        return self._slots.room(self._wake)
+
+    def book(self, launches: Sequence[Launch] = (), wanting: Sequence[str] = ()) -> None:
+        """Hold slots for a step's launches, in place of any held for a step that was turned down."""
+        self._slots.give_back(self._booked)
+        self._booked = [launch.workitem.role for launch in launches]
+        self._slots.take(self._wake, self._booked, wanting)
+
     def committed(self, reports: int, launches: Sequence[Launch], recalls: Sequence[Launch]) -> None:
         """Act on a step that took in the first so many reports."""
         for report in self.reports[:reports]:
@@ -32,11 +47,9 @@ class Crew:
             self.wanted.pop(launch, None)
             if flight := self._awaited.get(launch):
                 flight.stop(Why.RECALL)
+        self._booked = []
         for launch in launches:
-            workitem = launch.workitem
-            workitem.preview = partial(self._show, workitem)
-            self.wanted[launch] = None
-            self._awaited[launch] = Flight(launch, self._drivers[workitem.role], self.hear)
+            self._launch(launch)
 
     def hear(self, report: Report | None) -> None:
         if report is not None:
@@ -53,12 +66,20 @@ class Crew:
 
     def disband(self, tell: Callable[[Report], None]) -> None:
         """The owner is going. Pass on the reports that it did not commit, and those still to come."""
+        self.book()
         for flight in (*self._awaited.values(), *self._overdue.values()):
             flight.tell = tell
             if not flight.launch.policy.reserves:
                 flight.stop(Why.RECALL)
         for report in self.reports:
             tell(report)
+
+    def _launch(self, launch: Launch) -> None:
+        workitem, role = launch.workitem, launch.workitem.role
+        workitem.preview = partial(self._show, workitem)
+        self.wanted[launch] = None
+        flight = self._awaited[launch] = Flight(launch, self._drivers[role], self.hear, self._slots.door(role))
+        flight.task.add_done_callback(lambda _: self._slots.give_back([role]))  # Overdue work keeps its slot.
 
     def _show(self, workitem: Workitem, channel: str, text: str) -> None:
         self._audience.show(Preview(workitem.enactment, workitem.id, channel, text))

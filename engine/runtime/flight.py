@@ -7,6 +7,7 @@ grace period, the flight is **overdue**: nobody waits for it any longer, but its
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from enum import Enum, auto
 
 from enactor.engine.driver import Child, Completion, Driver
@@ -28,7 +29,13 @@ class Why(Enum):
 
 
 class Flight:
-    def __init__(self, launch: Launch, driver: Driver, tell: Callable[[Report], None]) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        driver: Driver,
+        tell: Callable[[Report], None],
+        door: AbstractAsyncContextManager[None] | None = None,
+    ) -> None:
         self.launch, self.tell = launch, tell
         self.done = False
         self._driver, self._loop = driver, asyncio.get_running_loop()
@@ -36,10 +43,8 @@ class Flight:
         self._begun = self._given_up = False
         self._cancels = 0
         """How often `stop` has cancelled the task: once at most, which a thread outlasts."""
-        self._task = self._loop.create_task(self._fly())
+        self.task = self._loop.create_task(self._fly_through(door or nullcontext()))
         self._timers: list[asyncio.TimerHandle] = []
-        if (seconds := launch.policy.timeout_seconds) is not None:
-            self._timers.append(self._loop.call_later(seconds, self.stop, Why.TIMEOUT))
 
     def stop(self, why: Why) -> None:
         if self.done or why is self._why:
@@ -48,7 +53,7 @@ class Flight:
             self.launch.workitem.cancelled.set()
             if self._begun and not self._loop_is_closing:
                 self._cancels = 1
-                self._task.cancel()
+                self.task.cancel()
         self._why = why
         # Recalled work that has effects is waited for until its timeout, so that its result gets recorded.
         if why is not Why.RECALL or self.launch.policy.safety is Safety.READ_ONLY:
@@ -57,23 +62,29 @@ class Flight:
     @property
     def _loop_is_closing(self) -> bool:
         """Whether someone else has cancelled the task. Then its ending does not show that its thread has."""
-        return self._task.cancelling() > self._cancels
+        return self.task.cancelling() > self._cancels
 
     def _give_up(self) -> None:
         self._given_up = True
         self._cancel_timers()
         if self._loop_is_closing:  # It waits for every task, so this one must let go of its thread.
-            self._task.cancel()
+            self.task.cancel()
         self.tell(self._overdue())
 
     def _cancel_timers(self) -> None:
         while self._timers:
             self._timers.pop().cancel()
 
+    async def _fly_through(self, door: AbstractAsyncContextManager[None]) -> None:
+        async with door:
+            await self._fly()
+
     async def _fly(self) -> None:
         report: Report = Lost(self.launch, "It was stopped before it began.", begun=False)
         if self._why is None:
             self._begun = True
+            if (seconds := self.launch.policy.timeout_seconds) is not None:
+                self._timers.append(self._loop.call_later(seconds, self.stop, Why.TIMEOUT))
             try:
                 report = self._returned(await self._driver.run(self.launch.workitem))
             except (KeyboardInterrupt, GeneratorExit):

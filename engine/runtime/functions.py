@@ -6,7 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from enactor.engine.driver import Child, Completion, Policy, Workitem
+from enactor.engine.errors import BadInput
+from enactor.engine.log.work import Safety
 from enactor.engine.net import Net
+from enactor.engine.runtime.executors import Elsewhere, Executors
 from enactor.engine.runtime.threads import invoke
 
 WORKITEM = "workitem"
@@ -19,9 +22,14 @@ class FunctionDriver:
     choose among transitions.
     """
 
-    def __init__(self, function: Callable[..., Any], policy: Policy | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], policy: Policy | None = None, executor: Executors | None = None
+    ) -> None:
         self._function, self._policy = function, policy or Policy()
         self._parameters = inspect.signature(function).parameters
+        self._elsewhere = None if executor is None else Elsewhere(executor)
+        if self._elsewhere and WORKITEM in self._parameters:
+            raise BadInput("A driver with an executor cannot take `workitem`, which stays in this process.")
 
     def faults(self, net: Net, role: str) -> list[str]:
         """What would stop this function from driving a role."""
@@ -42,7 +50,11 @@ class FunctionDriver:
         arguments = {name: workitem[name] for name in self._parameters if name in workitem}
         if WORKITEM in self._parameters:
             arguments.setdefault(WORKITEM, workitem)
-        returned = await invoke(self._function, **arguments)
+        if self._elsewhere:
+            once = self._policy.safety is Safety.UNSAFE
+            returned = await self._elsewhere.call(self._function, arguments, workitem.cancelled, once=once)
+        else:
+            returned = await invoke(self._function, **arguments)
         if isinstance(returned, Child):
             return replace(returned, finish=lambda marking: _completion(workitem, returned.finish(marking)))
         return _completion(workitem, returned)

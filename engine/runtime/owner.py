@@ -16,6 +16,7 @@ from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError
 from enactor.engine.execution import Execution, check_same_start
 from enactor.engine.log.reading import Log
 from enactor.engine.machine import Input, Machine
+from enactor.engine.owners import WORKER
 from enactor.engine.reports import Launch, Resume
 from enactor.engine.runtime.callers import Caller, Callers
 from enactor.engine.runtime.children import Children
@@ -30,27 +31,37 @@ if TYPE_CHECKING:
 PATIENCE_MS = 60_000
 """A timer this near is sat out, if no person is needed. A later one is left to the next resume."""
 
+WATCH_SECONDS = 0.05
+"""How often a caller looks whether the worker that has its enactment is done."""
+
 LONGEST_SLEEP_SECONDS = 30
 """The loop's clock stands still while a laptop sleeps, and due times do not."""
 
 
 class Owner:
-    def __init__(self, runtime: "Runtime", enactment: str, program: Program, first: Caller) -> None:
+    def __init__(
+        self, runtime: "Runtime", enactment: str, program: Program, first: Caller, lease: Lease | None = None
+    ) -> None:
         self._runtime, self._store, self._enactment, self._program = runtime, runtime.store, enactment, program
         self._woken = asyncio.Event()
         self._callers, self._audience = Callers(first), Audience(runtime.store, enactment)
         self._audience.add(first.subscriptions)
         self._audience.add(runtime.onlookers)
-        self._crew = Crew(program.drivers, self._audience, self._woken.set)
-        self._children = Children(runtime, self._audience, self._crew.hear)
+        self._crew = Crew(program.drivers, self._audience, runtime.slots, self.wake)
+        self._children = Children(runtime, self._audience, self._callers, self._crew.hear)
         self._lease: Lease | None = None
         self._machine: Machine | None = None
         self._mail = Mail((), 0)
         self._mail_due = self._resuming = self._stopping = False
         self._status = Status.QUEUED
         self._due_ms: int | None = None
-        self.task = runtime.loop.create_task(self._serve(first.start))
+        self.task = runtime.loop.create_task(self._serve(first.start, lease))
         self.task.add_done_callback(self._close)
+        if runtime.stopping:
+            self.stop()
+
+    def wake(self) -> None:
+        self._woken.set()
 
     def join(self, caller: Caller) -> None:
         self._callers.newcomers.append(caller)
@@ -73,10 +84,12 @@ class Owner:
         self._children.stop()
         self._woken.set()
 
-    async def _serve(self, start: Start | None) -> None:
+    async def _serve(self, start: Start | None, claimed: Lease | None) -> None:
         try:
             await self._runtime.courier.drain(self._enactment)  # A result on its way is not work cut off.
-            if not (start and await self._create(start)):
+            if claimed:
+                self._take_up(claimed)
+            elif not (start and await self._create(start)):
                 await self._claim(start)
             while self._lease:
                 await self._sleep()
@@ -96,17 +109,39 @@ class Owner:
     async def _claim(self, start: Start | None) -> None:
         runtime = self._runtime
         await self._check(start)
-        try:
-            self._hold(
-                await in_thread(partial(self._store.claim, self._enactment, runtime.name, runtime.lease_seconds))
-            )
-        except Owned:
-            summary = await in_thread(partial(self._store.summary, self._enactment))
-            if not (summary and summary.status.ended):
-                raise
-            self._status = summary.status  # Its owner is only tidying up.
+        claim = partial(self._store.claim, self._enactment, runtime.name, runtime.lease_seconds)
+        while True:
+            try:
+                return self._take_up(await in_thread(claim))
+            except Owned as refusal:
+                if refusal.owner.startswith(WORKER) and not runtime.is_worker:
+                    await self._leave_to_worker()
+                elif not (await self._look()).ended:  # Then its owner is only tidying up.
+                    raise
+            if self._stopping or self._status.ended:
+                return None
+
+    def _take_up(self, lease: Lease) -> None:
+        self._hold(lease)
         self._resuming = True
         self._alert()
+
+    async def _leave_to_worker(self) -> None:
+        """Wait until it is no longer running there. A failure or pause that comes of that is only reported."""
+        while not self._stopping:
+            await self._admit_newcomers()
+            for caller in self._callers.admitted:
+                caller.revives = False
+            self._callers.opened()
+            self._due_ms = self._runtime.clock() + round(WATCH_SECONDS * 1000)
+            await self._sleep()
+            if await self._look() is not Status.RUNNING:
+                return
+
+    async def _look(self) -> Status:
+        summary = await in_thread(partial(self._store.summary, self._enactment))
+        self._status = summary.status if summary else Status.QUEUED
+        return self._status
 
     async def _check(self, start: Start | None) -> None:
         if start and start.strict:
@@ -127,8 +162,7 @@ class Owner:
         self._woken.clear()
 
     async def _turn(self, lease: Lease) -> None:
-        while self._callers.newcomers and not self._stopping:
-            await self._admit(self._callers.newcomers[0])
+        await self._admit_newcomers()
         if self._machine is None:
             self._machine = await in_thread(partial(self._load, list(self._crew.wanted)))
         alerted, self._mail_due = self._mail_due, False
@@ -139,6 +173,10 @@ class Owner:
         if not await self._advance(self._machine, lease, always_commit=alerted):
             self._machine = None
             self._alert()
+
+    async def _admit_newcomers(self) -> None:
+        while self._callers.newcomers and not self._stopping:
+            await self._admit(self._callers.newcomers[0])
 
     async def _admit(self, caller: Caller) -> None:
         try:
@@ -161,14 +199,16 @@ class Owner:
     async def _advance(self, machine: Machine, lease: Lease | Birth, *, always_commit: bool = False) -> bool:
         """Step, commit and act. False if the store turned the step down, and so nothing was done."""
         now_ms, reports = self._runtime.clock(), list(self._crew.reports)
-        revives = any(caller.revives for caller in self._callers.admitted)
+        revives, leaving = self._callers.reviving, self._stopping or self._runtime.draining
         inputs: list[Input] = [*self._mail.commands, *reports, *([Resume(revives)] if self._resuming else ())]
-        launches, recalls = machine.step(now_ms, inputs, starting=not self._stopping)
+        launches, recalls = machine.step(now_ms, inputs, starting=not leaving, room=self._crew.room)
+        self._crew.book(launches, () if leaving else machine.crowded_out)
         self._children.follow(reports)
-        resting = not launches and self._is_resting(machine, now_ms)
+        resting = not launches and self._is_resting(machine, now_ms, leaving)
         batch = self._batch(machine, lease, resting)
         changed = batch.events or batch.release or (batch.status, batch.due_ms) != (self._status, self._due_ms)
         if (changed or always_commit) and not await self._commit(batch):
+            self._crew.book()
             return False
         self._resuming, self._mail = False, Mail((), self._mail.count)
         self._crew.committed(len(reports), launches, recalls)
@@ -183,11 +223,12 @@ class Owner:
                 self._callers.rested(batch.status)
         return True
 
-    def _is_resting(self, machine: Machine, now_ms: int) -> bool:
+    def _is_resting(self, machine: Machine, now_ms: int, leaving: bool) -> bool:
         if self._crew.active or machine.journal.abandoned or self._children.busy(machine.state, now_ms):
             return False
         soon = machine.timer_ms is not None and machine.timer_ms - now_ms <= PATIENCE_MS
-        return self._stopping or not (machine.retry_ms is not None or (soon and not machine.wants_people))
+        sits_out = soon and not (machine.wants_people or self._runtime.is_worker)
+        return leaving or not (machine.retry_ms is not None or machine.crowded_out or sits_out)
 
     def _batch(self, machine: Machine, lease: Lease | Birth, resting: bool) -> Batch:
         status, due_ms, halted = machine.status, None, machine.state.stop is not None

@@ -92,6 +92,7 @@ def upgrade() -> None:
         Column("deadline_ms", BigInteger),
         Column("closed_ms", BigInteger),
         Column("decided_by", Text),
+        Column("ticket_digest", Text),
         Column("detail", Text),
         Index("offers_by_age", "state", "standing", "since_ms"),
         Index("offers_by_kind", "kind", "state", "standing", "since_ms"),

@@ -1,0 +1,77 @@
+"""The command that runs whatever is ready, for as long as it is left to."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from enactor.cli.context import Cli, Exit
+from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from enactor.worker import Worker
+
+AppSpecs = Annotated[
+    list[str] | None,
+    typer.Option("--app", metavar="MODULE:ATTRIBUTE", help="An Agent or Net whose runs it takes. Give any number."),
+]
+
+
+def worker(
+    cli: Cli,
+    apps: AppSpecs = None,
+    concurrency: Annotated[int | None, typer.Option(metavar="N", help="Runs at work at once; by default 32.")] = None,
+    role_limits: Annotated[
+        list[str] | None,
+        typer.Option("--role-limit", metavar="ROLE=N", help="Workitems of a role at once, such as model=8."),
+    ] = None,
+    grace_seconds: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long work may go on after SIGTERM; by default 25.")
+    ] = None,
+    lease_seconds: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How soon others take over if it dies; by default 20.")
+    ] = None,
+) -> int:
+    """Run what is queued, decided on, due or left by a dead process.
+
+    Without --app it takes the built-in agent's runs. SIGTERM or Ctrl-C lets the work under way finish, and a
+    second one stops it at once.
+    """
+    from enactor.cli.diagnostics import telling
+
+    given = {"concurrency": concurrency, "grace_seconds": grace_seconds}
+    options = {name: value for name, value in given.items() if value is not None}
+    made = make_worker(cli, apps or (), lease_seconds, role_limits=_limits(role_limits or ()), **options)
+    with telling(cli.err, logging.INFO):
+        made.run()
+    if cli.json:
+        cli.emit({"stopped": True})
+    return Exit.DONE
+
+
+def make_worker(cli: Cli, specs: Sequence[str], lease_seconds: float | None = None, **options: Any) -> "Worker":
+    """A worker for the apps that --app names, on the store that --db names, or else on theirs."""
+    from enactor.cli.loading import load
+    from enactor.worker import Worker
+
+    apps = [load(spec) for spec in dict.fromkeys(specs)]
+    if cli.named_db is not None:
+        for app in apps:  # So that a tool which enqueues on its own app writes to this store too.
+            app._db, app._database = cli.named_db, None
+    made = Worker(*apps, db=cli.named_db, lease_seconds=lease_seconds, **options)
+    cli.app_db = made._database
+    return made
+
+
+def _limits(pairs: Sequence[str]) -> dict[str, int]:
+    limits = {}
+    for pair in pairs:
+        role, _, number = pair.rpartition("=")
+        if not (role and number.isdecimal()):
+            raise BadInput(f"--role-limit takes ROLE=N, such as model=8, not {pair!r}.")
+        limits[role] = int(number)
+    return limits
+
+
+COMMANDS = {"worker": worker}

@@ -1,0 +1,217 @@
+"""The front door for workers."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import logging
+import math
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self
+
+from enactor import background
+from enactor.agent import Agent
+from enactor.database import Database, Db, connect
+from enactor.engine.errors import BadInput, Refused
+from enactor.engine.runtime import worker
+from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS
+from enactor.net import Net
+from enactor.repertoire import Apps, BuiltIn
+
+logger = logging.getLogger("enactor")
+
+
+class Worker:
+    """Runs whatever is queued, decided on, due or left by a dead process. Any number can share a store.
+
+    It never resumes a failed or paused run, and leaves alone the runs of code that it was not given.
+    `with Worker(agent):` and `async with Worker(agent):` work for the length of the block, and then drain.
+
+    Args:
+        apps: The agents and nets whose runs it takes. With none, it takes those of the command line's agent.
+        db: The store; by default the apps' own.
+        concurrency: How many runs it works on at once. One that waits does not count.
+        role_limits: How many workitems of a role, such as `model` or `tools`, run at once over all those runs.
+        grace_seconds: How long work under way is given to finish when the worker stops.
+        lease_seconds: How soon others take over its runs if it dies or stalls; by default as given to `connect`.
+    """
+
+    def __init__(
+        self,
+        *apps: Agent | Net,
+        db: Db = None,
+        concurrency: int = CONCURRENCY,
+        role_limits: Mapping[str, int] | None = None,
+        grace_seconds: float = GRACE_SECONDS,
+        lease_seconds: float | None = None,
+    ) -> None:
+        for app in apps:
+            _require(isinstance(app, Agent | Net), f"each app is an Agent or a Net, not a {type(app).__name__}")
+        _require(_is_count(concurrency), f"concurrency must be 1 or more, not {concurrency!r}")
+        _require(
+            isinstance(grace_seconds, int | float) and 0 <= grace_seconds < math.inf,
+            f"the grace time must be 0 or more seconds, not {grace_seconds!r}",
+        )
+        _require(
+            lease_seconds is None or (isinstance(lease_seconds, int | float) and 0 < lease_seconds < math.inf),
+            f"the lease must last more than 0 seconds, not {lease_seconds!r}",
+        )
+        known = Apps(apps) if apps else None
+        self._role_limits = _checked_limits(role_limits or {}, known or BuiltIn)
+        self._database = connect(db) if db is not None or not apps else _store_of(apps)
+        self._repertoire = known or BuiltIn(self._database.path)
+        self._concurrency, self._grace_seconds = concurrency, grace_seconds
+        self._lease_seconds = lease_seconds or self._database._lease_seconds
+        self._shift: _Shift | None = None
+        self._lock = threading.Lock()
+
+    def run(self) -> None:
+        """Work until stopped. SIGTERM or Ctrl-C drains, and a second signal stops at once."""
+        with _on_signals(self._interrupt):
+            self._begin(None).done.result()
+
+    async def run_async(self) -> None:
+        """Work on the caller's event loop until stopped. Cancelling it drains, and cancelling again stops at once."""
+        done = asyncio.wrap_future(self._begin(asyncio.get_running_loop()).done)
+        try:
+            await asyncio.shield(done)
+        except asyncio.CancelledError:
+            await self.stop_async()
+            raise
+
+    def start(self) -> Self:
+        """Work in the background."""
+        self._begin(None).done.add_done_callback(_log_failure)
+        return self
+
+    def stop(self, grace_seconds: float | None = None) -> None:
+        """Drain: start nothing more, let work under way finish, and let go. Returns when that is done.
+
+        Unsafe work that outlasts the grace time ends in doubt. Raises what stopped the worker, if anything did.
+        """
+        if shift := self._shift:
+            if shift.loop is background.running_loop():
+                raise BadInput("This call would block the event loop that it has to run on. Await its _async twin.")
+            shift.drain(self._grace_seconds if grace_seconds is None else grace_seconds)
+            shift.done.result()
+
+    async def stop_async(self, grace_seconds: float | None = None) -> None:
+        """`stop`, for a caller on an event loop. Cancelling it cuts the grace time short."""
+        if shift := self._shift:
+            shift.drain(self._grace_seconds if grace_seconds is None else grace_seconds)
+            done = asyncio.wrap_future(shift.done)
+            try:
+                await asyncio.shield(done)
+            except asyncio.CancelledError:
+                shift.drain(0)
+                await asyncio.shield(done)
+                raise
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        self._begin(asyncio.get_running_loop()).done.add_done_callback(_log_failure)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop_async()
+
+    def _begin(self, loop: asyncio.AbstractEventLoop | None) -> "_Shift":
+        with self._lock:
+            if self._shift and not self._shift.done.done():
+                raise Refused("This worker is running already. Make another, or raise its concurrency.")
+            self._shift = _Shift(self._make, loop or background.shared_loop())
+            return self._shift
+
+    def _make(self) -> worker.Worker:
+        return worker.Worker(
+            self._database._store,
+            self._repertoire,
+            concurrency=self._concurrency,
+            role_limits=self._role_limits,
+            lease_seconds=self._lease_seconds,
+            onlookers=self._database._onlookers,
+        )
+
+    def _interrupt(self) -> None:
+        if shift := self._shift:
+            shift.drain(0 if shift.is_draining else self._grace_seconds)
+
+
+class _Shift:
+    """One spell of work, on a loop, as other threads see it."""
+
+    def __init__(self, make: Callable[[], worker.Worker], loop: asyncio.AbstractEventLoop) -> None:
+        self.loop, self.is_draining = loop, False
+        self._worker: concurrent.futures.Future[worker.Worker] = concurrent.futures.Future()
+        self.done = asyncio.run_coroutine_threadsafe(self._work(make), loop)
+
+    def drain(self, grace_seconds: float) -> None:
+        self.is_draining = True
+        with contextlib.suppress(RuntimeError):  # The loop has closed, and that stopped the worker.
+            self.loop.call_soon_threadsafe(
+                self._worker.add_done_callback, lambda made: made.result().drain(grace_seconds)
+            )
+
+    async def _work(self, make: Callable[[], worker.Worker]) -> None:
+        self._worker.set_result(made := make())
+        await made.run()
+
+
+@contextlib.contextmanager
+def _on_signals(interrupt: Callable[[], None]) -> Iterator[None]:
+    """Only the main thread can handle signals. One that is ignored, as by nohup, stays so."""
+    stops = (
+        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    )
+    heeded = [each for each in stops if signal.getsignal(each) is not signal.SIG_IGN]
+    pid = os.getpid()
+
+    def handle(number: int, _: object) -> None:
+        if os.getpid() == pid:
+            interrupt()
+        else:  # A forked child, such as a process pool's, which its pool must be able to end.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    before = {each: signal.signal(each, handle) for each in heeded}
+    try:
+        yield
+    finally:
+        for each, previous in before.items():
+            signal.signal(each, previous)
+
+
+def _store_of(apps: Sequence[Agent | Net]) -> Database:
+    first, *others = stores = [app.db for app in apps if app._db is not None] or [apps[0].db]
+    for other in others:
+        _require(other is first, f"the apps use different stores, {stores[0]!r} and {other!r}. Name one with db=")
+    return first
+
+
+def _checked_limits(limits: Mapping[str, int], repertoire: Apps | type[BuiltIn]) -> dict[str, int]:
+    roles = ", ".join(sorted(repertoire.roles)) or "none"
+    for role, limit in limits.items():
+        _require(role in repertoire.roles, f"no driver here has the role {role!r}. The roles: {roles}")
+        _require(_is_count(limit), f"the limit of {role!r} must be 1 or more, not {limit!r}")
+    return dict(limits)
+
+
+def _is_count(number: object) -> bool:
+    return isinstance(number, int) and number >= 1
+
+
+def _log_failure(done: concurrent.futures.Future[None]) -> None:
+    if not done.cancelled() and (error := done.exception()):
+        logger.error("The worker stopped: %s", error)
+
+
+def _require(holds: bool, problem: str) -> None:
+    if not holds:
+        raise BadInput(f"Worker: {problem}.")

@@ -1,0 +1,40 @@
+"""Setting aside an enactment that keeps killing the workers that run it.
+
+The store counts each takeover from an owner that did not let go, and any progress clears the count. All that
+shared a dead worker are counted alike, so a worker takes only one suspect at a time: the innocent then make
+progress, and only the culprit's count goes on rising.
+"""
+
+from enactor.engine import mailbox
+from enactor.engine.log.events import Kind
+from enactor.engine.log.journal import Journal
+from enactor.engine.log.reading import Log
+from enactor.engine.log.work import Phase
+from enactor.engine.store import Lease, Status, Store, Verb, Verdict
+
+MAX_CRASHES = 7
+CAUSE = "crashes"
+
+
+def set_aside(store: Store, lease: Lease, now_ms: int) -> None:
+    """Pause it, on the record, and let go of the lease. This runs none of its code, and leaves its mail as it is."""
+    log, mail = Log(store, lease.enactment), store.mail(lease.enactment)
+    journal = Journal(lease.enactment, log.state(), log.snapshot_seq)
+    if not (journal.state.stop or any(command.verb is Verb.CANCEL for command in mail.commands)):
+        journal.now_ms = now_ms
+        journal.append(Kind.PAUSED, {"cause": CAUSE}, reason=_reason(journal))
+        batch = journal.flush(lease, Status.PAUSED)
+        batch.mail_count, batch.release = mail.count, True
+        if store.commit([batch])[0].verdict is Verdict.WRITTEN:
+            return
+    store.release(lease)
+    mailbox.tidy(store, lease.enactment)
+
+
+def _reason(journal: Journal) -> str:
+    under_way = (work for work in journal.state.work.values() if work.phase in (Phase.STARTED, Phase.SUSPENDED))
+    names = ", ".join(sorted({name for work in under_way for name in work.options}))
+    return (
+        f"It was set aside: {MAX_CRASHES} workers in a row died or stalled while running it"
+        f"{f', with {names} under way' if names else ''}. Mend the cause, and resume it."
+    )

@@ -1,0 +1,224 @@
+"""A worker: it claims the enactments that could go on, and runs each until it comes to rest.
+
+Workers share nothing but the store, and a claim is an ordinary lease. Only top-level enactments are claimed:
+children run under their parent, which the store wakes for their mail and timers.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from enactor.engine.driver import Program
+from enactor.engine.errors import LeaseLost, StoreError, describe
+from enactor.engine.log.reading import Log
+from enactor.engine.mailbox import now_ms
+from enactor.engine.quarantine import MAX_CRASHES, set_aside
+from enactor.engine.runtime.runtime import Runtime
+from enactor.engine.runtime.subscriptions import Subscription
+from enactor.engine.runtime.threads import in_thread, start_thread
+from enactor.engine.store import LEASE_SECONDS, Claim, Demand, Lease, Status, Store, StoreClosed
+
+CONCURRENCY = 32
+GRACE_SECONDS = 25.0
+LONGEST_SLEEP_SECONDS = 0.25
+"""No bell rings for a timer or for a lease that runs out."""
+ROLL_CALL_SECONDS = 1
+"""How often it looks for owners that were processes on this host, and are dead."""
+DEFER_SECONDS = 30
+"""How long all workers leave an enactment that one of them could not run."""
+
+logger = logging.getLogger("enactor")
+
+
+class Code(NamedTuple):
+    program: Program
+    subscriptions: Iterable[Subscription] = ()
+
+
+class Repertoire(Protocol):
+    """What a worker can run."""
+
+    @property
+    def nets(self) -> Collection[str]: ...
+
+    @property
+    def programs(self) -> Collection[str]:
+        """The keys that it has code for."""
+
+    def recognise(self, log: Log) -> tuple[str, Code | None]:
+        """The key of the code that an enactment needs, the same in every worker, and that code if it is here."""
+
+
+class Worker:
+    """Made and used on one running event loop."""
+
+    def __init__(
+        self,
+        store: Store,
+        repertoire: Repertoire,
+        *,
+        concurrency: int = CONCURRENCY,
+        role_limits: Mapping[str, int] | None = None,
+        lease_seconds: float = LEASE_SECONDS,
+        clock: Callable[[], int] = now_ms,
+        onlookers: Iterable[Subscription] = (),
+    ) -> None:
+        self.runtime = Runtime(
+            store,
+            lease_seconds=lease_seconds,
+            clock=clock,
+            onlookers=onlookers,
+            role_limits=role_limits,
+            is_worker=True,
+        )
+        self._store, self._repertoire, self._concurrency = store, repertoire, concurrency
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._woken, self._bell = asyncio.Event(), _Bell(self.runtime.loop, self._wake)
+        self._dead: Collection[str] = ()
+        self._roll_call_at = -math.inf
+        self._strangers: set[str] = set()
+        self._is_troubled = False
+
+    async def run(self) -> None:
+        """Work until drained or stopped. Cancelling it is `stop`. Raises StoreClosed."""
+        poll_seconds = min(await start_thread(partial(self._store.watch, self._bell)), LONGEST_SLEEP_SECONDS)
+        logger.info("The worker is ready for %s.", "; ".join(self._repertoire.programs))
+        try:
+            while not self.runtime.draining:
+                self._woken.clear()
+                await self._claim()
+                await self._sleep(poll_seconds)
+        except BaseException:
+            self.stop()
+            raise
+        finally:
+            await self._wind_down()
+
+    def drain(self, grace_seconds: float = GRACE_SECONDS) -> None:
+        """Claim and start nothing more, and give the work under way so long to finish."""
+        if not self.runtime.draining:
+            logger.info("The worker is stopping. Work under way has %g s to finish.", grace_seconds)
+        self.runtime.drain()
+        self.runtime.loop.call_later(grace_seconds, self.stop)
+        self._wake()
+
+    def stop(self) -> None:
+        """Interrupt the work under way, record what that leaves, and let go."""
+        self.runtime.stop()
+        self._wake()
+
+    def _wake(self) -> None:
+        self._woken.set()
+
+    async def _sleep(self, seconds: float) -> None:
+        timer = self.runtime.loop.call_later(seconds, self._wake)
+        try:
+            await self._woken.wait()
+        finally:
+            timer.cancel()
+
+    async def _wind_down(self) -> None:
+        try:
+            if self._running:
+                await asyncio.wait(self._running.values())
+        except asyncio.CancelledError:
+            self.stop()
+            if self._running:
+                await asyncio.wait(self._running.values())
+            raise
+
+    async def _claim(self) -> None:
+        if len(self._running) >= self._concurrency:
+            return
+        try:
+            await self._call_roll()
+            # Should this task be cancelled meanwhile, what was claimed is left to its lease running out.
+            claims = await start_thread(partial(self._store.claim_ready, self._demand()))
+        except StoreClosed:
+            raise
+        except StoreError as error:
+            if not self._is_troubled:
+                logger.warning("The worker can claim nothing for now. %s", error)
+            self._is_troubled = True
+            return
+        self._is_troubled = False
+        for claim in claims:
+            task = self._running[claim.lease.enactment] = self.runtime.loop.create_task(self._attend(claim))
+            task.add_done_callback(partial(self._attended, claim.lease.enactment))
+
+    async def _call_roll(self) -> None:
+        if (now := self.runtime.loop.time()) - self._roll_call_at >= ROLL_CALL_SECONDS:
+            self._dead, self._roll_call_at = await start_thread(self._store.dead_owners), now
+
+    def _demand(self) -> Demand:
+        runtime, repertoire = self.runtime, self._repertoire
+        return Demand(
+            owner=runtime.name,
+            lease_seconds=runtime.lease_seconds,
+            nets=list(repertoire.nets),
+            programs=list(repertoire.programs),
+            ready_by_ms=runtime.clock(),
+            most=self._concurrency - len(self._running),
+            running=list(self._running),
+            dead=list(self._dead),
+        )
+
+    async def _attend(self, claim: Claim) -> None:
+        lease = claim.lease
+        try:
+            key, code = await in_thread(partial(self._repertoire.recognise, Log(self._store, lease.enactment)))
+            if code is None:
+                await self._pass_over(lease, key)
+            elif claim.crashes >= MAX_CRASHES:
+                await in_thread(partial(set_aside, self._store, lease, self.runtime.clock()))
+                logger.warning("Set aside %s: %d workers in a row died running it.", lease.enactment, claim.crashes)
+            else:
+                await self._enact(lease, code)
+        except LeaseLost as error:
+            logger.warning("%s", error)
+        except Exception as error:
+            await self._defer(lease, describe(error))
+
+    async def _enact(self, lease: Lease, code: Code) -> None:
+        status = await self.runtime.run(
+            lease.enactment, code.program, subscriptions=code.subscriptions, revive=False, lease=lease
+        )
+        if status is Status.QUEUED and not self.runtime.draining:
+            await self._defer(lease, "It has work under way that no driver here takes up.")
+        else:
+            level = logging.WARNING if status in (Status.FAILED, Status.PAUSED) else logging.INFO
+            logger.log(level, "Run %s is %s.", lease.enactment, status)
+
+    async def _pass_over(self, lease: Lease, key: str) -> None:
+        """The key is noted in the store, so that no worker without this code claims the enactment again."""
+        await in_thread(partial(self._store.hand_back, lease, program=key))
+        if key not in self._strangers:
+            self._strangers.add(key)
+            logger.info("Leaving %s and its like to other workers: it needs %s.", lease.enactment, key)
+
+    async def _defer(self, lease: Lease, reason: str) -> None:
+        logger.warning("Cannot run %s, and will try again in %g s. %s", lease.enactment, DEFER_SECONDS, reason)
+        not_before_ms = self.runtime.clock() + round(DEFER_SECONDS * 1000)
+        with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
+            await in_thread(partial(self._store.hand_back, lease, not_before_ms=not_before_ms))
+
+    def _attended(self, enactment: str, _: asyncio.Task[None]) -> None:
+        del self._running[enactment]
+        self._wake()
+
+
+class _Bell(threading.Event):
+    """The store rings it from any thread, and it is heard on the loop."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, wake: Callable[[], None]) -> None:
+        super().__init__()
+        self._loop, self._wake = loop, wake
+
+    def set(self) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._wake)
