@@ -33,6 +33,7 @@ from enactor.engine.history.family import Branch
 from enactor.engine.log.reading import Entry
 from enactor.listing import History
 from enactor.past import messages_in
+from enactor.run import answer_in
 
 GIST_CHARS = 100
 
@@ -67,7 +68,7 @@ def _side(subject: Diff, index: int) -> Piece:
     point, tokens = (subject.a, subject.b)[index], (subject.gone, subject.come)[index]
     fired = [each.transition or each.kind for each in subject.firings(point)]
     lines = [f"{name}: {as_text(values[index])}" for name, values in subject.settings.items()]
-    lines += [f"{token.place}: {as_text(token.value)}" for token in tokens]
+    lines += [f"{token.place}: {as_text(answer_in(token.value))}" for token in tokens]
     own = [
         abridged(fired, "firing", lambda shown: block(faint("Fired: "), ", ".join(shown))),
         *(_items(each.place, (each.gone, each.come)[index]) for each in subject.sequences),

@@ -68,10 +68,6 @@ def faint(*content: Piece) -> Markup:
     return element("span", "opacity:0.7", *content)
 
 
-def unbroken(*content: Piece) -> Markup:
-    return element("span", "white-space:nowrap", *content)
-
-
 def code(value: str, limit: int = LINE_CHARS) -> Markup:
     """A value at a glance."""
     return element("span", f"{_MONOSPACE};white-space:pre-wrap;word-wrap:break-word", one_line(value, limit))
