@@ -39,6 +39,7 @@ from enactor.storage.custody import SqlCustody
 
 if TYPE_CHECKING:
     from enactor.database import Database
+    from enactor.widget import Widget
 
 Prompt = str | Sequence[str | Text | Image]
 
@@ -181,9 +182,7 @@ class Run(Handle):
         edit = partial(edit_for, self.log, net=net, marking=marking or {}, message=steering)
         id, labels = checked_id(id), checked_labels(self.summary.labels if labels is None else labels)
         fork(self._store, self.id, at, id, actor(by), labels, edit if marking or steering else None)
-        branch = Run(self._database, id, self._program, self._subscriptions)
-        branch._read_answer = self._read_answer
-        return branch
+        return self._sibling(id)
 
     def export(
         self, to: exchange.File, format: str | None = None, *, progress: Callable[[int, int], None] | None = None
@@ -220,6 +219,18 @@ class Run(Handle):
     def delete(self) -> Deletion:
         """Remove it and its children for good, keeping what forks need. Raises Refused if it is running."""
         return SqlCustody(self._store).delete(self.id)
+
+    def widget(self, *, by: str | None = None) -> "Widget":
+        """Its live view for a notebook, with the decisions that it waits for. They are recorded as made `by`."""
+        from enactor.widget import widget_of
+
+        return widget_of(self, by)
+
+    def _sibling(self, id: str) -> "Run":
+        """Another run, with this one's code at hand."""
+        run = Run(self._database, id, self._program, self._subscriptions)
+        run._read_answer = self._read_answer
+        return run
 
     def _tell(self, transition: str, message: Prompt, by: str | None) -> Self:
         if take_up(self._store, self.id, transition, {"message": user_message(message)}, by):

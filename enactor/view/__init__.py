@@ -3,13 +3,11 @@
 It needs only a store, so it shows runs that other processes own, and none of the user's code. Every call
 blocks, is safe from any thread, and gives JSON data.
 
-    diagram.svg(structure, counts, marked=, styled=)   a net as SVG
-    updates.View(run).update(cursor, at)               what has changed since `cursor`, now or after event `at`
-    View(run).ask(question, arguments)                 that, or `dialog`, `firings`, `event`, `tokens` or `family`
-    actions.act(run, verb, body, workitem)             a decision, as the console's API would take it
-    previews.Previews()                                give its `subscription` to the runs that this process owns,
-                                                       and itself to a View, and text streams
+    diagram.svg(structure, counts)               a net as SVG
+    updates.View(run).update(cursor, at)         what has changed since `cursor`: now, or after event `at`
+    updates.View(run).ask(question, arguments)   that, or `dialog`, `firings`, `event`, `tokens` or `family`
+    actions.act(run, verb, body, workitem, by)   a decision, for a host that has no API to send it to
 
 A view keeps nothing for a page. Each update brings a cursor, which sums up what the page then has; the page hands
-it back, and is sent only the parts that differ. `static/` is the front end: `view.js` for either host.
+it back, and is sent only the parts that differ. `static/` is the front end, and `static/view.js` its way in.
 """

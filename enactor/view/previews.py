@@ -1,16 +1,22 @@
 """Streamed text, kept for the pages that ask for it. It exists only in the process that owns a run."""
 
+import asyncio
 import itertools
+import json
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from enactor.engine.log.events import Kind
-from enactor.engine.runtime.subscriptions import Notice, Preview, Subscription
+from enactor.database import Database
+from enactor.engine.log.events import Event, Kind
+from enactor.engine.runtime.subscriptions import Preview, Subscription
+from enactor.engine.store import Store
 
 MAX_DRAFTS = 1000
 
-_CLOSING = (Kind.FIRED, Kind.RELEASED, Kind.PAUSED, Kind.FAILED, Kind.ENDED)
+_CLOSING = frozenset({Kind.FIRED, Kind.RELEASED, Kind.PAUSED, Kind.FAILED, Kind.ENDED})
 _numbers = itertools.count(1)
+_lock = threading.Lock()
 
 
 @dataclass
@@ -21,26 +27,41 @@ class Draft:
     """Channel and text. Only ever appended to."""
 
 
-class Previews:
-    def __init__(self) -> None:
-        self._drafts: dict[str, Draft] = {}
-        self._lock = threading.Lock()
-        self.subscription = Subscription(self._hear, [Preview.kind, *_CLOSING])
+class Drafts(Subscription):
+    """The reply that each run's model is writing. It only takes notes, so unlike its base it needs no thread."""
 
-    def draft(self, enactment: str) -> Draft | None:
+    def __init__(self) -> None:
+        super().__init__(lambda notice: None)
+        self._drafts: dict[str, Draft] = {}
+
+    @classmethod
+    def of(cls, database: Database) -> "Drafts":
+        """From the first call on, it hears of every run of the database in this process."""
+        with _lock:
+            if (drafts := next((each for each in database._onlookers if isinstance(each, cls)), None)) is None:
+                database._onlookers.append(drafts := cls())
+            return drafts
+
+    def get(self, enactment: str) -> Draft | None:
         return self._drafts.get(enactment)
 
-    def _hear(self, notice: Notice) -> None:
-        with self._lock:
-            draft = self._drafts.get(notice.enactment)
-            if not isinstance(notice, Preview):
-                if notice.transition != "append_follow_up":  # It alone leaves the model's reply in flight.
-                    self._drafts.pop(notice.enactment, None)
-            elif notice.channel == "reset":
-                self._drafts.pop(notice.enactment, None)
-            elif draft and draft.workitem == notice.workitem:
-                draft.pieces.append((notice.channel, notice.text))
-            else:
-                self._drafts[notice.enactment] = Draft(notice.workitem, pieces=[(notice.channel, notice.text)])
-                if len(self._drafts) > MAX_DRAFTS:
-                    del self._drafts[next(iter(self._drafts))]
+    def publish(self, store: Store, enactment: str, events: Sequence[Event], loop: asyncio.AbstractEventLoop) -> None:
+        if enactment in self._drafts and any(map(_ends_a_reply, events)):
+            with _lock:
+                self._drafts.pop(enactment, None)
+
+    def show(self, preview: Preview, loop: asyncio.AbstractEventLoop) -> None:
+        with _lock:
+            draft = self._drafts.pop(preview.enactment, None)
+            if preview.channel == "reset":
+                return
+            if draft is None or draft.workitem != preview.workitem:
+                draft = Draft(preview.workitem)
+            draft.pieces.append((preview.channel, preview.text))
+            self._drafts[preview.enactment] = draft
+            if len(self._drafts) > MAX_DRAFTS:
+                del self._drafts[next(iter(self._drafts))]
+
+
+def _ends_a_reply(event: Event) -> bool:
+    return event.kind in _CLOSING and json.loads(event.body).get("transition") != "append_follow_up"

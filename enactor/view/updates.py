@@ -16,7 +16,7 @@ from enactor.run import Run
 from enactor.view import diagram, paging
 from enactor.view.clipping import clipped
 from enactor.view.controls import controls
-from enactor.view.previews import Previews
+from enactor.view.previews import Drafts
 from enactor.view.scene import Scene
 
 MAX_TOKENS = 50
@@ -38,8 +38,8 @@ class Cursor(BaseModel):
 
 
 class View:
-    def __init__(self, run: Run, previews: Previews | None = None) -> None:
-        self._run, self._store, self._previews = run, run._store, previews
+    def __init__(self, run: Run) -> None:
+        self._run, self._store, self._drafts = run, run._store, Drafts.of(run._database)
 
     def ask(self, question: str, arguments: Mapping[str, Any]) -> Json:
         """Call one of the methods below by its name. Raises BadInput, naming the field."""
@@ -142,7 +142,7 @@ class View:
         }
 
     def _preview(self, had: tuple[int, int], is_shown: bool) -> tuple[tuple[int, int], Json | None]:
-        draft = self._previews.draft(self._run.id) if self._previews and is_shown else None
+        draft = self._drafts.get(self._run.id) if is_shown else None
         if draft is None:
             return (0, 0), None
         continues, count = had[0] == draft.number, len(draft.pieces)

@@ -1,11 +1,56 @@
-"""The console's page."""
+"""The console's page, and the routes that only it uses. Those are private, so they are not in the schema."""
 
-from fastapi import APIRouter
+import json
+from pathlib import PurePath
 
-from enactor.web.routing import data_router
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from enactor.engine.errors import UnknownId
+from enactor.view.assets import assets
+from enactor.view.previews import Drafts
+from enactor.view.updates import View
+from enactor.web.routing import Served, data_router
+
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    # The page can approve a shell command. It runs only its own scripts, fetches only from here, and cannot be framed.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "strict-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
 
 router = APIRouter(include_in_schema=False)
 """The page and its files, which need no token."""
 
 data = data_router("console")
 """Data for the page alone, under /api and behind the token. These routes are tried before the API's own."""
+
+
+@router.get("/")
+def page(database: Served) -> Response:
+    Drafts.of(database)  # From now on, so that a reply is whole when its enactment is opened.
+    return _file("console.html")
+
+
+@router.get("/static/{name}")
+def static(name: str) -> Response:
+    if name not in assets() or name.endswith(".html"):
+        raise HTTPException(404, f"There is no file {name!r:.80}.")
+    return _file(name)
+
+
+@data.get("/view/{question}", include_in_schema=False)
+def view(database: Served, request: Request, question: str, id: str) -> Response:
+    if (run := database.find(id)) is None:
+        raise UnknownId(f"There is no enactment {id!r:.250}.")
+    arguments = {name: value for name, value in request.query_params.items() if name != "id"}
+    answer = View(run).ask(question, arguments)
+    return Response(json.dumps(answer, separators=(",", ":")), media_type="application/json")
+
+
+def _file(name: str) -> Response:
+    return Response(assets()[name], headers=_HEADERS, media_type=_MEDIA_TYPES[PurePath(name).suffix])

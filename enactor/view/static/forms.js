@@ -1,0 +1,63 @@
+// A row of actions. One that needs words opens a small form in place of the row.
+
+import { button, el, fill } from "./dom.js";
+
+/**
+ * Each action is `{label, style, run, inputs, confirm, hint}`. Without `inputs` a click runs it. With them, a
+ * list of `{node, read}`, it opens a form, and `run` is given what they read. A lone form is open from the start.
+ */
+export function actions(list, { complain }) {
+  const node = el("fieldset.actions");
+  const openers = list.map((action) => button(action.label, () => (action.inputs ? open(action) : attempt(action)), action.style));
+  const row = el(".buttons", openers);
+  const error = el("p.error", { role: "alert" });
+  const isLone = list.length === 1 && list[0].inputs && !list[0].hint;
+
+  async function attempt({ run, inputs = [] }) {
+    if (node.ariaBusy === "true" || node.closest("[aria-disabled=true]")) return;
+    node.ariaBusy = "true";
+    fill(error);
+    try {
+      await run(...inputs.map((each) => each.read()));
+    } catch (problem) {
+      // A refusal may well remove this very form, so it is shown where it will last.
+      if (problem.isRefusal) complain(problem);
+      else fill(error, problem.message);
+    } finally {
+      node.ariaBusy = "false";
+    }
+  }
+
+  function close(action) {
+    fill(error);
+    fill(node, row, error);
+    openers[list.indexOf(action)].focus();
+  }
+
+  function form(action) {
+    const onsubmit = (event) => (event.preventDefault(), attempt(action));
+    const onkeydown = (event) => {
+      if (event.key === "Escape" && !isLone) close(action);
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+    };
+    const submit = el(`button${action.style === ".danger" ? ".danger.solid" : ".primary"}`, action.confirm ?? action.label);
+    const buttons = el(".buttons", submit, !isLone && button("Back", () => close(action)));
+    const hint = action.hint && el("p.hint", action.hint);
+    return el("form", { onsubmit, onkeydown }, hint, action.inputs.map((each) => each.node), error, buttons);
+  }
+
+  function open(action) {
+    fill(node, form(action)).querySelector("input, textarea, select, button").focus();
+  }
+
+  return isLone ? fill(node, form(list[0])) : fill(node, row, error);
+}
+
+export const labelled = (label, control, note) => el("label.field", el("span", label, note && el("span.faint", note)), control);
+
+/** It reads as undefined while it is blank, which leaves it out of a request. */
+export function words(label, { required = false, rows = 2, text = "", style = "" } = {}) {
+  const control = el(`${rows > 1 ? "textarea" : "input"}${style}`, { rows: rows > 1 && rows, required, spellcheck: style ? "false" : null });
+  control.value = text;
+  return { node: labelled(label, control, !required && "optional"), read: () => (control.value.trim() ? control.value : undefined) };
+}

@@ -1,0 +1,61 @@
+// What the enactment is, how it stands, and what can be done to it as a whole.
+
+import { button, el, fill } from "./dom.js";
+import { actions, words } from "./forms.js";
+import { chip, tags } from "./parts.js";
+
+export function header(context) {
+  const { act, complain, open, readOnly, state } = context;
+  const [title, labels, facts] = [el("h2"), el(".state", { role: "status" }), el(".facts")];
+  const interrupt = button("Interrupt", () => act("interrupt", {}).catch(complain));
+  const cancel = button("Cancel…", askToCancel, ".danger");
+  const [remark, sheet] = [el("p.remark"), el(".sheet")];
+  const node = el("header.heading", el(".title", title, labels, facts, el(".buttons", interrupt, cancel)), remark);
+
+  /** A form under the heading, which goes when it has been used or dismissed. */
+  function ask(name, hint, action) {
+    const opener = node.getRootNode().activeElement;
+    const dismiss = () => (fill(sheet), opener?.focus());
+    const form = actions([{ ...action, run: (...given) => action.run(...given).then(dismiss) }], context);
+    const close = button("×", dismiss, ".quiet", { "aria-label": "Close" });
+    const onkeydown = (event) => event.key === "Escape" && dismiss();
+    fill(sheet, el("section", { "aria-label": name, onkeydown }, el("header", el("h3", name), close), el("p.hint", hint), form));
+    form.querySelector("input, textarea").focus();
+  }
+
+  function askToCancel() {
+    const action = { label: "Cancel it", style: ".danger", inputs: [words("Reason", { rows: 1 })], run: (note) => act("cancel", { note }) };
+    ask(`Cancel ${state.about.id}`, "This ends it and its children for good.", action);
+  }
+
+  function askToFork(at) {
+    const inputs = [words("Id", { rows: 1 }), ...(state.net.is_agent ? [words("Message for the agent")] : [])];
+    const run = async (id, message) => open((await act("fork", { at, id, message })).id);
+    const hint = "The fork shares the past up to here. It does not rewind the outside world.";
+    ask(`Fork at event ${at.toLocaleString()}`, hint, { label: "Fork", inputs, run });
+  }
+
+  function showAbout({ id, net, labels: given, parent, parent_seq: forkedAt }) {
+    fill(title, id);
+    const origin = parent && el("span", "fork of ", button(parent, () => open(parent), ".link"), ` at event ${forkedAt}`);
+    fill(facts, el("span", `net ${net}`), origin, tags(given));
+  }
+
+  function showStanding({ status, labels: said, reason, deciders }) {
+    fill(labels, said.map(chip));
+    const decided = deciders.length ? `The decision by ${deciders.join(" and ")} is recorded. ` : "";
+    const unattended = `${decided}No process is running this. It goes on when it is resumed, or a worker takes it.`;
+    remark.dataset.status = status;
+    fill(remark, status === "queued" ? unattended : reason);
+  }
+
+  function update(changes) {
+    if (changes.about) showAbout(changes.about);
+    if (changes.standing) showStanding(changes.standing);
+    const verbs = (!readOnly && state.controls?.verbs) || [];
+    interrupt.hidden = !verbs.includes("interrupt");
+    cancel.hidden = !verbs.includes("cancel");
+  }
+
+  return { node, sheet, askToFork, update };
+}

@@ -1,0 +1,56 @@
+// Small pieces that every screen uses.
+
+import { button, el, fill } from "./dom.js";
+import { isRecord, pretty } from "./json.js";
+
+const TONES = {
+  busy: ["running", "thinking", "tool running"],
+  good: ["done", "finished"],
+  bad: ["failed", "in doubt", "doubted"],
+  wait: ["waiting", "paused"],
+};
+
+export function chip(label) {
+  const tone = label.startsWith("awaiting") ? "wait" : Object.keys(TONES).find((each) => TONES[each].includes(label));
+  return el(`span.chip.${tone ?? "plain"}`, label);
+}
+
+export const tags = (labels) => Object.entries(labels).map(([name, value]) => el("span.tag", `${name}: ${value}`));
+
+export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+export function time(iso) {
+  const at = new Date(iso);
+  const isToday = at.toDateString() === new Date().toDateString();
+  const text = at.toLocaleString([], isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  return el("time", { datetime: iso, title: at.toLocaleString([], { dateStyle: "full", timeStyle: "long" }) }, text);
+}
+
+/** Text with nothing hidden: a character that is invisible, or would reorder its neighbours, is spelt out. */
+export function exact(text) {
+  const spelt = (hidden) => el("mark", `U+${hidden.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
+  return text.split(/((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u).map((piece, index) => (index % 2 ? spelt(piece) : piece));
+}
+
+export const value = (data) => el("pre.value", exact(typeof data === "string" && data ? data : pretty(data)));
+
+/** A record as rows of name and value, and anything else as a value. */
+export function fields(data) {
+  if (!isRecord(data) || !Object.keys(data).length) return value(data);
+  return el("dl.fields", Object.entries(data).map(([name, each]) => [el("dt", exact(name)), el("dd", value(each))]));
+}
+
+export function call({ name, arguments: given, problem }) {
+  const hasArguments = Object.keys(given).length > 0;
+  return el(".call", el(".call-name", exact(name)), hasArguments && fields(given), problem && el("p.error", problem));
+}
+
+export const empty = (title, advice) => el(".empty", el("strong", title), advice && el("p", advice));
+
+/** A line for what came of the last action. It outlasts the control that was used. */
+export function notice() {
+  const node = el(".notice", { role: "status" });
+  const clear = () => fill(node);
+  const show = (text) => fill(node, el("span", text), button("×", clear, ".quiet", { "aria-label": "Dismiss" }));
+  return { node, show, clear };
+}

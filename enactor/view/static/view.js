@@ -1,0 +1,99 @@
+// The view of one enactment. Its host, the console or a notebook, supplies:
+//
+//   ask(question, arguments)     see View in updates.py
+//   act(verb, body, workitem)    a decision, with the API's verbs and bodies
+//   open(id)                     show another enactment
+//   readOnly
+//
+// A promise of the first two fails with an Error, whose `isRefusal` says that the request came too late.
+// The host calls `refresh`, or `receive` with an update that it was sent.
+
+import { composer } from "./composer.js";
+import { dialog } from "./dialog.js";
+import { coalesced, el, fill } from "./dom.js";
+import { family } from "./family.js";
+import { firings } from "./firings.js";
+import { header } from "./header.js";
+import { net } from "./net.js";
+import { counted, notice } from "./parts.js";
+import { tabs } from "./tabs.js";
+import { timeline } from "./timeline.js";
+import { todos } from "./todos.js";
+import { workitems } from "./workitems.js";
+
+export function view(host) {
+  const state = {};
+  const [outcome, trouble] = [notice(), el("p.trouble", { role: "alert" })];
+  let at = null;
+
+  const complain = (error) => outcome.show(error.message);
+  const context = { ...host, state, complain, act, goTo: (seq) => slider.go(seq) };
+  const heading = header(context);
+  const slider = timeline({ ...context, goTo }, heading.askToFork);
+  const [drawing, plan, box] = [net(context), todos(), composer(context)];
+  const panels = { Dialog: dialog(context), Firings: firings(context), Forks: family(context) };
+  const [switcher, cards] = [tabs(panels), desk(context)];
+  const parts = [heading, slider, drawing, plan, box, cards, ...Object.values(panels)];
+
+  const side = el("section.side", { "aria-label": "Activity" }, plan.node, switcher.nodes, outcome.node, cards.node, box.node);
+  const body = el(".view-body", { hidden: true }, heading.node, slider.node, heading.sheet, el(".split", drawing.node, side));
+  const node = el(".view", trouble, body);
+
+  function apply(changes) {
+    const wasAgent = state.net?.is_agent;
+    Object.assign(state, changes);
+    body.hidden = false;
+    node.classList.toggle("past", !state.position.is_now);
+    if (state.net.is_agent !== wasAgent) switcher.offer(Object.keys(panels).slice(state.net.is_agent ? 0 : 1));
+    parts.forEach((part) => part.update(changes));
+  }
+
+  const refresh = coalesced(async () => {
+    const { cursor } = state;
+    try {
+      const changes = await host.ask("update", { cursor, at });
+      fill(trouble);
+      if (cursor !== state.cursor) refresh(); // An update was received meanwhile, which this does not follow from.
+      else if (changes.cursor) apply(changes);
+    } catch (error) {
+      fill(trouble, error.message);
+    }
+  });
+
+  function receive(since, changes) {
+    if (at === null && since === (state.cursor ?? null)) apply(changes);
+    else if (changes.cursor !== state.cursor) refresh();
+  }
+
+  function goTo(seq) {
+    at = seq;
+    refresh();
+  }
+
+  async function act(verb, given, workitem) {
+    outcome.clear();
+    try {
+      return await host.act(verb, given, workitem);
+    } finally {
+      refresh();
+    }
+  }
+
+  return { node, state, refresh, receive, warn: (text) => fill(trouble, text) };
+}
+
+/** The open workitems. In the past they are hidden rather than removed, so a half-filled form is there on return. */
+function desk(context) {
+  const [cards, more] = [workitems(context), el("p.faint")];
+  const node = el(".desk", { hidden: true, role: "region", "aria-label": "Decisions" }, cards.node, more);
+
+  function update({ controls }) {
+    if (controls === undefined) return;
+    node.hidden = !controls?.workitems.length;
+    if (!controls) return;
+    cards.show(controls.workitems);
+    fill(more, controls.more > 0 && `And ${counted(controls.more, "more workitem")}.`);
+  }
+
+  return { node, update };
+}

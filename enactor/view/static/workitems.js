@@ -1,0 +1,103 @@
+// A card for each open workitem, with the decisions that it takes. The inbox and the view both show these.
+
+import { button, el, reconcile } from "./dom.js";
+import { actions, words } from "./forms.js";
+import { parseField, pretty } from "./json.js";
+import { call, chip, fields, time } from "./parts.js";
+import { bindingInput } from "./schema.js";
+
+const SETTLING_MS = 400;
+const LABELS = { approval: "awaiting approval", plan: "awaiting plan review", in_doubt: "in doubt" };
+
+/** `context` has `act`, `open`, `complain`, `readOnly`, and `state.about` if it is about one enactment. */
+export function workitems(context) {
+  const node = el(".workitems", { tabindex: -1 });
+  let settling;
+
+  function show(rows) {
+    const hadFocus = node.matches(":focus-within");
+    const hadCards = node.children.length > 0;
+    const { gone } = reconcile(node, rows, (row) => row.workitem, (row) => card(row, context));
+    if (hadFocus && !node.matches(":focus-within")) node.focus({ preventScroll: true });
+    // A click that was meant for a card that has just gone must not approve the one that slid into its place.
+    if (!hadCards || !gone.length) return;
+    node.ariaDisabled = "true";
+    clearTimeout(settling);
+    settling = setTimeout(() => (node.ariaDisabled = null), SETTLING_MS);
+  }
+
+  return { node, show };
+}
+
+function card(row, context) {
+  const decide = (verb, body = {}) => context.act(verb, body, row.workitem);
+  const isElsewhere = row.enactment !== context.state?.about.id;
+  const heading = el(
+    "header",
+    chip(row.standing ? `open to ${row.kind}` : Object.hasOwn(LABELS, row.kind) ? LABELS[row.kind] : `awaiting ${row.kind}`),
+    isElsewhere && button(row.enactment, () => context.open(row.enactment), ".link"),
+    el("span.when", row.deadline ? ["until ", time(row.deadline)] : ["since ", time(row.since)]),
+  );
+  const subject = row.calls.length ? row.calls.map(call) : Object.entries(row.variables).map(variable);
+  return el(
+    row.kind === "in_doubt" ? "article.workitem.doubted" : "article.workitem",
+    { "aria-label": `Workitem ${row.workitem}` },
+    heading,
+    row.kind === "in_doubt" && !row.calls.length && el("strong", row.transitions.join(" or ")),
+    subject,
+    row.reason && el("p.hint", row.reason),
+    !context.readOnly && actions(decisions(row, decide), context),
+  );
+}
+
+const variable = ([name, data]) => el(".call", el(".call-name", name), fields(data));
+
+function decisions(row, decide) {
+  const offers = (name) => row.calls.length > 0 && row.transitions.some((each) => each.split(".").at(-1) === name);
+  if (row.kind === "in_doubt") return resolutions(row, decide);
+  if (offers("approve")) return [...approvals(row, decide), refusal("Deny", decide)];
+  if (offers("approve_proposal")) return [...approvals(row, decide), refusal("Reject", decide), override(decide)];
+  return completions(row, decide, (transition) => transition);
+}
+
+function approvals({ calls }, decide) {
+  const approve = { label: "Approve", style: ".primary", run: () => decide("approve") };
+  if (calls.length > 1) return [approve];
+  const text = pretty(calls[0].arguments);
+  const inputs = [words("Arguments", { required: true, text, rows: Math.min(10, text.split("\n").length + 1), style: ".code" })];
+  const run = (edited) => decide("approve", { arguments: parseField("Arguments", edited) });
+  return [approve, { label: "Edit…", confirm: "Approve as edited", inputs, run }];
+}
+
+function refusal(word, decide) {
+  const inputs = [words("Note for the model")];
+  return { label: `${word}…`, confirm: word, style: ".danger", inputs, run: (note) => decide("deny", { note }) };
+}
+
+function override(decide) {
+  const inputs = [words("What to do instead", { required: true })];
+  return { label: "Override…", confirm: "Override", inputs, run: (text) => decide("override", { text }) };
+}
+
+function resolutions(row, decide) {
+  const result = {
+    label: "Give result…",
+    confirm: "Give result",
+    inputs: [words("What it gave", { required: true })],
+    run: (given) => decide("resolve", { result: given }),
+  };
+  const name = (transition) => (row.transitions.length > 1 ? `Give result as ${transition}` : "Give result");
+  return [
+    { label: "Retry…", confirm: "Run it again", hint: "It may have had its effect already.", inputs: [], run: () => decide("resolve", { retry: true }) },
+    ...(row.calls.length ? [result] : completions(row, decide, name)),
+    { label: "Fail…", confirm: "Fail", style: ".danger", inputs: [words("Reason")], run: (why) => decide("resolve", { fail: why ?? true }) },
+  ];
+}
+
+function completions({ free }, decide, name) {
+  return Object.entries(free).map(([transition, variables]) => {
+    const run = (binding = {}) => decide("complete", { transition, binding });
+    if (!Object.keys(variables).length) return { label: name(transition), run };
+    return { label: `${name(transition)}…`, confirm: name(transition), inputs: [bindingInput(variables)], run };
+  });
+}
