@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-notebooks test-live lint bench constraints clean
+.PHONY: demo test test-notebooks test-cluster test-live lint bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
@@ -13,6 +13,9 @@ test: $(READY)
 
 test-notebooks: $(READY)
 	$(BIN)/pytest -q -n auto -m notebook tests/notebooks
+
+test-cluster: $(READY)
+	$(BIN)/pytest -q -m cluster tests/drivers/tools
 
 # Needs micromamba, and downloads a model and its servers into .live (about 3 GB).
 test-live: $(READY)
