@@ -8,10 +8,11 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from enactor.engine import mailbox
+from enactor.engine import mailbox, starting
 from enactor.engine.arcs import ANY
 from enactor.engine.errors import BadInput, Refused, Stale
 from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.log.work import Safety
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
 from enactor.nets.messages import Call
 
@@ -96,6 +97,22 @@ class Waiting:
         """Fire a transition with this free binding. Name it if the binding would suit more than one."""
         mailbox.complete(self._store, self._offer, transition, {} if binding is None else binding, actor(by))
 
+    def start(
+        self,
+        *,
+        safety: Safety | str = Safety.UNSAFE,
+        timeout_seconds: float = starting.TIMEOUT_SECONDS,
+        by: str | None = None,
+    ) -> "Started":
+        """Take the work up before doing it: from now on no rival or timer gets its tokens, and only you can finish it.
+
+        If the time passes with no result it is in doubt or, given that it is read-only or idempotent, offered again.
+        """
+        if safety not in list(Safety):
+            raise BadInput(f"There is no safety {safety!r}. Choose from {', '.join(Safety)}.")
+        grant = starting.start(self._store, self._offer, actor(by), Safety(safety), timeout_seconds)
+        return Started(self._store, self.workitem, actor(by), grant)
+
     def resolve(
         self, *, retry: bool = False, result: Any = ANY, fail: bool | str = False, by: str | None = None
     ) -> None:
@@ -166,6 +183,24 @@ class Waiting:
             with suppress(ValueError, RecursionError):  # Then the schema's own complaint is the better message.
                 result = json.loads(result)
         return {only[0]: result} if only else result
+
+
+class Started:
+    """Work that `Waiting.start` has taken up."""
+
+    def __init__(self, store: Store, workitem: str, by: str, grant: starting.Grant) -> None:
+        self._store, self._by, self._offer = store, by, starting.redeem(store, workitem, grant.ticket)
+        self.key = grant.key
+        """An idempotency key: the same for every attempt at this work, and for nothing else."""
+        self.deadline: datetime = moment(grant.deadline_ms)
+
+    def complete(self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None) -> None:
+        """Past the deadline, this settles the doubt. If it raises Stale, the result is still recorded, as late."""
+        starting.complete(self._store, self._offer, transition, {} if binding is None else binding, self._by)
+
+    def fail(self, reason: str, *, retry: bool = False) -> None:
+        """Say that it has stopped without a result. Its run fails or, with `retry`, it is offered again."""
+        starting.fail(self._store, self._offer, reason, self._by, retry=retry)
 
 
 def take_up(store: Store, enactment: str, transition: str, binding: Mapping[str, Any], by: str | None) -> bool:

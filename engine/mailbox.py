@@ -6,7 +6,7 @@ would undo it is refused by the store.
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from datetime import time as time_of_day
 from functools import partial
@@ -44,6 +44,11 @@ def free_variables(store: Store, offer: Offer) -> dict[str, Json]:
 
 def complete(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> None:
     """Fire one of an offer's transitions. It need not be named if the binding suits only one."""
+    store.post(completion(store, offer, transition, binding, by))
+
+
+def completion(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> Command:
+    """Raises BadInput unless the binding suits the stored schema."""
     data, options = as_json(binding), free_variables(store, offer)
     if transition is not None and transition not in options:
         raise BadInput(f"Workitem {offer.id} offers {' or '.join(options)}, not {transition!r}.")
@@ -54,14 +59,14 @@ def complete(store: Store, offer: Offer, transition: str | None, binding: Mappin
         raise BadInput(" ".join(filter(None, faults.values())))
     if len(fitting) > 1:
         raise BadInput(f"Workitem {offer.id} offers {' or '.join(fitting)}. Say which transition should fire.")
-    _post(store, offer, Verb.COMPLETE, by, transition=fitting[0], binding=data)
+    return command_on(offer, Verb.COMPLETE, by, transition=fitting[0], binding=data)
 
 
 def resolve(store: Store, offer: Offer, verb: Verb, by: str, note: str | None = None) -> None:
     """Have work in doubt run again, or count as failed."""
     if offer.kind != IN_DOUBT:
         raise Refused(f"Workitem {offer.id} is not in doubt: it waits for {' or '.join(offer.options)}.")
-    _post(store, offer, verb, by, note=as_json(note))
+    store.post(command_on(offer, verb, by, note=as_json(note)))
 
 
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
@@ -85,21 +90,26 @@ def _tidy(store: Store, enactment: str) -> None:
         log, mail = Log(store, enactment), store.mail(enactment)
         journal = Journal(enactment, log.state(), log.snapshot_seq)
         journal.now_ms = now_ms()
-        for command in sorted(mail.commands, key=lambda command: command.verb is not Verb.CANCEL):
-            {Verb.CANCEL: journal.cancel, Verb.NAME: journal.name}.get(command.verb, journal.shelve)(command)
+        applying = {Verb.START: journal.start, Verb.CANCEL: journal.cancel, Verb.NAME: journal.name}
+        for command in sorted(mail.commands, key=precedence):
+            applying.get(command.verb, journal.shelve)(command)
         batch = journal.flush(lease, Status(journal.state.stop.status) if journal.state.stop else summary.status)
         batch.mail_count, batch.applied_mail, batch.release = mail.count, True, True
         if store.commit([batch])[0].verdict is not Verdict.WRITTEN:
             store.release(lease)
 
 
-def admit(offer: Offer, claimed: Iterable[tuple[Offer, str]], at_ms: int) -> None:
-    """Raise Stale unless an open offer can be promised, given those promised already and to whom."""
+def admit(offer: Offer, claimed: Iterable[Offer], decided: Container[str], at_ms: int) -> None:
+    """Raise Stale unless an open offer can be promised, given those promised already.
+
+    The tokens of one that is started, and not yet `decided`, are reserved: they can still be read.
+    """
     if offer.deadline_ms is not None and at_ms >= offer.deadline_ms:
         raise Stale(f"Workitem {offer.id} is closed: its deadline passed at {iso(moment(offer.deadline_ms))}.")
-    for rival, by in claimed:
-        if {*rival.took} & {*offer.needs}:
-            raise Stale(f"Workitem {offer.id} is closed: {by} decided first, on its rival {rival.id}.")
+    for rival in claimed:
+        is_under_way = rival.ticket_digest and rival.id not in decided
+        if {*rival.took} & {*(offer.took if is_under_way else offer.needs)}:
+            raise Stale(f"Workitem {offer.id} is closed: {rival.claimed_by} decided first, on its rival {rival.id}.")
 
 
 def schema_fault(schema: Mapping[str, Any], data: Any) -> str | None:
@@ -125,8 +135,13 @@ def _has_format(annotation: type, data: object) -> bool:
     return True
 
 
-def _post(store: Store, offer: Offer, verb: Verb, by: str, **rest: Any) -> None:
-    store.post(Command(verb, offer.enactment, checked_actor(by), now_ms(), offer.id, offer.work, offer.attempt, **rest))
+def command_on(offer: Offer, verb: Verb, by: str, **rest: Any) -> Command:
+    return Command(verb, offer.enactment, checked_actor(by), now_ms(), offer.id, offer.work, offer.attempt, **rest)
+
+
+def precedence(command: Command) -> int:
+    """A start has been granted, so its work is under way whatever else has come. After that, a cancel is final."""
+    return -1 if command.verb is Verb.START else 0 if command.verb is Verb.CANCEL else 2
 
 
 def _binding_fault(transition: str, free: Json, binding: Any) -> str | None:

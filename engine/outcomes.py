@@ -39,7 +39,8 @@ class Outcomes:
         if flying:
             self._dispatcher.land(key)
         work = self._journal.work(key)
-        wanted = work.started_as == attempt or (flying and not work.reserves and work.attempt == attempt)
+        is_ours = work.started_as == attempt and work.ticket_digest is None
+        wanted = is_ours or (flying and not work.reserves and work.attempt == attempt)
         if not wanted or self._state.ended or (work.phase is Phase.IN_DOUBT and not isinstance(report, Finished)):
             self._shelve(report)
             return
@@ -66,7 +67,7 @@ class Outcomes:
         if command.verb is Verb.DELIVER:
             wanted = work.started_as == command.attempt
         else:
-            wanted = work.listed and work.attempt == command.attempt
+            wanted = work.has_offer and work.attempt == command.attempt
         if not wanted:
             self._journal.shelve(command)
         elif command.verb is Verb.RETRY:
@@ -75,6 +76,20 @@ class Outcomes:
             self._fail(key, command.note or "It was cut off, and was then declared to have failed.", command.by)
         else:
             self._decided(command)
+
+    def start(self, command: Command) -> None:
+        self._journal.start(command)
+        if (work := self._journal.work(command.work)).reserves:
+            self._execution.agenda.reserve(work.took)
+            self._dispatcher.recall(command.work)
+
+    def expire(self, now_ms: int) -> int | None:
+        """Cut off the work started from outside whose time is up, and say when the next is."""
+        limits = {key: work.deadline_ms or 0 for key, work in self._state.work.items() if work.ticket_digest}
+        for key in [key for key, limit_ms in limits.items() if limit_ms <= now_ms]:
+            self.cut_off(key, "It was started from outside, and its time limit passed with no result.")
+            del limits[key]
+        return min(limits.values(), default=None)
 
     def cut_off(self, key: str, reason: str, *, begun: bool = True) -> None:
         work = self._journal.work(key)
@@ -92,7 +107,7 @@ class Outcomes:
         elif phase is Phase.SUSPENDED:
             if launch := self._dispatcher.plan(key, choice):
                 self._dispatcher.launch(launch)
-        elif phase is Phase.STARTED and not (safety is Safety.IDEMPOTENT and self._state.stop):
+        elif work.is_running_here and not (safety is Safety.IDEMPOTENT and self._state.stop):
             self.cut_off(key, "The process stopped while this was running.")
             # At once, ahead of any timer: the effect may have been had, so no rival may have these tokens.
             if safety is Safety.IDEMPOTENT and choice and (launch := self._dispatcher.plan(key, choice)):

@@ -19,6 +19,8 @@ from enactor.engine.log.state import Placed, taken_by
 from enactor.engine.log.work import Phase
 from enactor.engine.store import Verb
 from enactor.engine.structure import Json
+from enactor.nets.gate import APPROVAL
+from enactor.nets.plan import PLAN
 
 Ground = Literal["approval", "plan", "deadline", "waiver", "retry"]
 Outcome = Literal["waiting", "approved", "started", "in_doubt", "ran", "resolved", "denied", "dropped"]
@@ -105,6 +107,8 @@ class Approvals:
     def _follow(self, call: RiskyCall, step: Step) -> Iterator[str]:
         body, kind, is_its_tool = step.body, step.event.kind, step.event.actor == f"tool:{call.name}"
         transition = _unprefixed(body.get("transition") or next(iter(body.get("options", ())), ""))
+        if kind in (Kind.DOUBTED, Kind.RELEASED) and body["work"].split("|")[1] in (APPROVAL, PLAN):
+            return  # It is a review that was started from outside and cut off, and the call has not moved.
         if kind == Kind.DOUBTED:
             call.outcome = "in_doubt"
         elif kind in (Kind.LATE, Kind.HELD) and "result" in body and is_its_tool:

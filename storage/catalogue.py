@@ -89,6 +89,11 @@ def find_offer(connection: Connection, prefix: str) -> Offer:
     return offer_of(row, row.enactment_id)
 
 
+def started(connection: Connection, workitem: str) -> Offer | None:
+    row = connection.execute(_OFFERS.where(offers.c.id == workitem, offers.c.ticket_digest.is_not(None))).first()
+    return None if row is None else offer_of(row, row.enactment_id)
+
+
 def open_offers(
     connection: Connection,
     enactment: str | None,

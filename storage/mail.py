@@ -35,6 +35,9 @@ def post(connection: Connection, command: Command, now_ms: int) -> None:
         _keep(connection, row, command, _AWOKEN)
     elif command.verb is Verb.NAME:
         _keep(connection, row, command, row.status)
+    elif command.ticket_digest and command.verb is not Verb.START:
+        _require_under_way(connection, row, command)
+        _keep(connection, row, command, _AWOKEN)
     else:
         _claim(connection, row, command, now_ms)
         _keep(connection, row, command, _AWOKEN)
@@ -60,6 +63,8 @@ def require_open(offer: Row[Any]) -> None:
     if offer.state == OPEN:
         return
     when = iso(moment(offer.closed_ms))
+    if offer.ticket_digest:
+        raise Stale(f"Workitem {offer.id} is closed: it was started by {offer.decided_by}.")
     if offer.decided_by:
         raise Stale(f"Workitem {offer.id} is closed: it was decided by {offer.decided_by} at {when}.")
     if offer.deadline_ms is not None and offer.deadline_ms <= offer.closed_ms:
@@ -72,18 +77,34 @@ def _claim(connection: Connection, row: Row[Any], command: Command, now_ms: int)
     if offer is None:
         raise UnknownId(f"There is no workitem {command.workitem!r}.")
     require_open(offer)
-    promised = [(offer_of(each, row.id), each.decided_by) for each in _offers(connection, row, CLAIMED)]
-    admit(offer_of(offer, row.id), promised, now_ms)
-    _mark_claimed(connection, offers.c.id == offer.id, command.by, now_ms)
+    promised = [offer_of(each, row.id) for each in _offers(connection, row, CLAIMED)]
+    admit(offer_of(offer, row.id), promised, _decided(connection, row), now_ms)
+    _mark_claimed(connection, offers.c.id == offer.id, command.by, now_ms, command.ticket_digest)
+
+
+def _require_under_way(connection: Connection, row: Row[Any], command: Command) -> None:
+    """Raise Stale unless this is the first word on started work since its start."""
+    if row.status in ENDED:
+        raise Stale(f"Workitem {command.workitem} is closed: its enactment is {row.status}.")
+    ours = (offers.c.id == command.workitem, offers.c.ticket_digest == command.ticket_digest)
+    state = connection.scalar(select(offers.c.state).where(*ours))
+    if state != CLAIMED or command.workitem in _decided(connection, row):
+        raise Stale(f"Workitem {command.workitem} is closed: it has been completed or failed, or has run out of time.")
+
+
+def _decided(connection: Connection, row: Row[Any]) -> set[str]:
+    """The workitems for which the mail holds more than a start."""
+    mailed = select(commands.c.workitem).where(commands.c.enactment == row.key, commands.c.verb != Verb.START.value)
+    return set(connection.scalars(mailed))
 
 
 def _offers(connection: Connection, row: Row[Any], state: str) -> Sequence[Row[Any]]:
     return connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state == state)).all()
 
 
-def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: int) -> None:
+def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: int, digest: str | None = None) -> None:
     claim = update(offers).where(which, offers.c.state == OPEN)
-    connection.execute(claim.values(state=CLAIMED, decided_by=by, closed_ms=now_ms))
+    connection.execute(claim.values(state=CLAIMED, decided_by=by, closed_ms=now_ms, ticket_digest=digest))
 
 
 def _keep(connection: Connection, row: Row[Any], command: Command, status: Any) -> None:

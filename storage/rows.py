@@ -57,8 +57,8 @@ def offer_detail(offer: Offer) -> str:
 
 
 def offer_of(row: Row[Any], enactment: str) -> Offer:
-    columns = {name: getattr(row, name) for name in ("kind", "standing", "deadline_ms", "since_ms")}
-    return Offer(row.id, enactment, **columns, **from_json(row.detail))
+    columns = {name: getattr(row, name) for name in ("kind", "standing", "deadline_ms", "since_ms", "ticket_digest")}
+    return Offer(row.id, enactment, claimed_by=row.decided_by, **columns, **from_json(row.detail))
 
 
 def command_text(command: Command) -> str:

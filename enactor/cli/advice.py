@@ -10,7 +10,6 @@ from enactor.drivers.human.screen import Screen
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
-from enactor.engine.log.work import Phase
 from enactor.engine.mailbox import now_ms
 from enactor.engine.store import IN_DOUBT, Status
 from enactor.inbox import Waiting
@@ -68,7 +67,7 @@ def point_to_orphans(cli: Cli, within: str | None = None) -> None:
 
 def _has_started_work(run: Run) -> bool:
     with suppress(DamagedLog):  # That must not hide the other runs' inbox.
-        return any(work.phase is Phase.STARTED for work in run.log.state().work.values())
+        return any(work.is_running_here for work in run.log.state().work.values())
     return False
 
 

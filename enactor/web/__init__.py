@@ -12,7 +12,9 @@ as `after` for the one that follows. An error is `{error, field}`.
     POST /workitems/ID/deny          {note?}                           {workitem, enactment, decision, by, status}.
     POST /workitems/ID/override      {text}
     POST /workitems/ID/resolve       {retry: true} | {result} | {fail: true | reason}
-    POST /workitems/ID/complete      {binding?, transition?}
+    POST /workitems/ID/complete      {binding?, transition?, ticket?}
+    POST /workitems/ID/start         {safety?, timeout_seconds?}, giving {ticket, key, deadline} as well
+    POST /workitems/ID/fail          {ticket, reason, retry?}
     GET  /enactments                 ?search &status &net &label=NAME=VALUE &after &limit: a page of `enactor list` rows
     GET  /enactments/ID              ?at: `enactor show`
     GET  /enactments/ID/history      ?kind &transition &actor &after &limit: a page of `enactor history` rows

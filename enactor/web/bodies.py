@@ -6,7 +6,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from enactor.engine.errors import BadInput
+from enactor.engine.log.work import Safety
 from enactor.engine.mailbox import as_json, checked_actor
+from enactor.engine.starting import MAX_TIMEOUT_SECONDS, TIMEOUT_SECONDS
 from enactor.naming import checked_id
 from enactor.run import user_message
 
@@ -34,7 +36,7 @@ class Body(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid", strict=True)
 
     by: Annotated[str, Field(min_length=1, max_length=200), _passing(checked_actor)] | None = None
-    """Who does this, for the log. By default the login name of the server's user."""
+    """Who does this, for the log. By default whoever started the work, or else the server's login name."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -73,6 +75,21 @@ class Complete(Body):
     """A value for each free variable."""
     transition: str | None = None
     """Which one fires, if the binding suits several."""
+    ticket: str | None = None
+    """What `start` gave, if the work was started."""
+
+
+class Start(Body):
+    safety: Safety = Field(Safety.UNSAFE, strict=False)
+    """What happens if it runs twice. Once the time is up, unsafe work is in doubt, and any other is offered again."""
+    timeout_seconds: float = Field(TIMEOUT_SECONDS, gt=0, le=MAX_TIMEOUT_SECONDS)
+
+
+class Fail(Body):
+    ticket: str
+    reason: str = Field(min_length=1)
+    retry: bool = False
+    """Offer it again. Otherwise its enactment fails."""
 
 
 class Steer(Body):

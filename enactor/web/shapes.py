@@ -86,6 +86,14 @@ class Decision(Shape):
     """The enactment's, just afterwards."""
 
 
+class Started(Decision):
+    ticket: str
+    """A secret, given only once, with which to complete or fail the work."""
+    key: str
+    """An idempotency key: the same for every attempt at this work, and for nothing else."""
+    deadline: Time
+
+
 class Mailed(Shape):
     verb: Verb
     workitem: str | None

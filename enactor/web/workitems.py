@@ -5,12 +5,14 @@ from typing import Annotated, Any
 from fastapi import Depends, Query
 
 from enactor.cli.wording import decision_json
-from enactor.engine import mailbox
+from enactor.engine import mailbox, starting
 from enactor.engine.arcs import ANY
 from enactor.engine.errors import UnknownId
+from enactor.engine.log.reading import iso, moment
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.store import Offer, Store
-from enactor.inbox import Waiting
+from enactor.inbox import Waiting, actor
+from enactor.run import Run
 from enactor.web import bodies, shapes
 from enactor.web.problems import blaming
 from enactor.web.routing import PAGE_ITEMS, Limit, Served, data_router, page
@@ -25,13 +27,6 @@ def _offer(database: Served, workitem: str) -> Offer:
 
 
 Offered = Annotated[Offer, Depends(_offer)]
-
-
-async def _waiting(database: Served, offer: Offered) -> Waiting:
-    return Waiting(database._store, offer)
-
-
-Open = Annotated[Waiting, Depends(_waiting)]
 
 
 @router.get("/inbox", response_model=shapes.InboxPage)
@@ -57,49 +52,72 @@ def workitem(database: Served, offer: Offered) -> Any:
 
 
 @router.post("/workitems/{workitem}/approve", response_model=shapes.Decision)
-def approve(database: Served, row: Open, body: bodies.Approve = bodies.Approve()) -> Any:
+def approve(database: Served, offer: Offered, body: bodies.Approve = bodies.Approve()) -> Any:
     """Let a risky call run, or a plan go ahead."""
     with blaming("arguments"):
-        row.approve(arguments=body.arguments, by=body.by)
-    return _decided(database, row, "approve", body)
+        Waiting(database._store, offer).approve(arguments=body.arguments, by=body.by)
+    return _decided(database, offer, "approve", body.by)
 
 
 @router.post("/workitems/{workitem}/deny", response_model=shapes.Decision)
-def deny(database: Served, row: Open, body: bodies.Noted = bodies.Noted()) -> Any:
+def deny(database: Served, offer: Offered, body: bodies.Noted = bodies.Noted()) -> Any:
     """Refuse a risky call, or a plan."""
     with blaming("note"):
-        row.deny(body.note, by=body.by)
-    return _decided(database, row, "deny", body)
+        Waiting(database._store, offer).deny(body.note, by=body.by)
+    return _decided(database, offer, "deny", body.by)
 
 
 @router.post("/workitems/{workitem}/override", response_model=shapes.Decision)
-def override(database: Served, row: Open, body: bodies.Override) -> Any:
+def override(database: Served, offer: Offered, body: bodies.Override) -> Any:
     """Set a plan aside, and say what to do instead."""
     with blaming("text"):
-        row.override(body.text, by=body.by)
-    return _decided(database, row, "override", body)
+        Waiting(database._store, offer).override(body.text, by=body.by)
+    return _decided(database, offer, "override", body.by)
 
 
 @router.post("/workitems/{workitem}/resolve", response_model=shapes.Decision)
-def resolve(database: Served, row: Open, body: bodies.Resolve) -> Any:
+def resolve(database: Served, offer: Offered, body: bodies.Resolve) -> Any:
     """Settle work that was cut off, and is in doubt."""
-    has_result = "result" in body.model_fields_set
+    has_result, row = "result" in body.model_fields_set, Waiting(database._store, offer)
     with blaming("result" if has_result else "body"):
         row.resolve(retry=body.retry, result=body.result if has_result else ANY, fail=body.fail, by=body.by)
-    return _decided(database, row, "result" if has_result else "retry" if body.retry else "fail", body)
+    return _decided(database, offer, "result" if has_result else "retry" if body.retry else "fail", body.by)
 
 
 @router.post("/workitems/{workitem}/complete", response_model=shapes.Decision)
-def complete(database: Served, row: Open, body: bodies.Complete = bodies.Complete()) -> Any:
-    """Complete a workitem of any net."""
-    with blaming("binding" if body.transition in (None, *row.transitions) else "transition"):
-        row.complete(body.binding, transition=body.transition, by=body.by)
-    return _decided(database, row, "complete", body)
+def complete(database: Served, workitem: str, body: bodies.Complete = bodies.Complete()) -> Any:
+    """Complete a workitem of any net. A result that comes with its ticket is recorded even if the answer is 409."""
+    offer = _offer(database, workitem) if body.ticket is None else _redeemed(database, workitem, body.ticket)
+    post, by = mailbox.complete if body.ticket is None else starting.complete, actor(body.by or offer.claimed_by)
+    with blaming("binding" if body.transition in (None, *offer.options) else "transition"):
+        post(database._store, offer, body.transition, body.binding, by)
+    return _decided(database, offer, "complete", by)
+
+
+@router.post("/workitems/{workitem}/start", response_model=shapes.Started)
+def start(database: Served, offer: Offered, body: bodies.Start = bodies.Start()) -> Any:
+    """Take the work up before doing it. From now on no rival or timer gets its tokens."""
+    ticket, key, deadline_ms = starting.start(database._store, offer, actor(body.by), body.safety, body.timeout_seconds)
+    grant = {"ticket": ticket, "key": key, "deadline": iso(moment(deadline_ms))}
+    return _decided(database, offer, "start", body.by) | grant
+
+
+@router.post("/workitems/{workitem}/fail", response_model=shapes.Decision)
+def fail(database: Served, workitem: str, body: bodies.Fail) -> Any:
+    """Say that started work has stopped without a result."""
+    offer = _redeemed(database, workitem, body.ticket)
+    starting.fail(database._store, offer, body.reason, by := actor(body.by or offer.claimed_by), retry=body.retry)
+    return _decided(database, offer, "retry" if body.retry else "fail", by)
+
+
+def _redeemed(database: Served, workitem: str, ticket: str) -> Offer:
+    with blaming("ticket"):
+        return starting.redeem(database._store, workitem, ticket)
 
 
 def _row(store: Store, offer: Offer) -> dict[str, Any]:
     return {**Waiting(store, offer).json(), "free": mailbox.free_variables(store, offer)}
 
 
-def _decided(database: Served, row: Waiting, decision: str, body: bodies.Body) -> dict[str, Any]:
-    return decision_json(database.get(row.enactment), row.workitem, decision, body.by)
+def _decided(database: Served, offer: Offer, decision: str, by: str | None) -> dict[str, Any]:
+    return decision_json(Run(database, offer.enactment), offer.id, decision, by)

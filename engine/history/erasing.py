@@ -258,7 +258,7 @@ def _ask_again(journal: Journal, altered: Mapping[str, Any], mail: Sequence[Comm
 
 
 def _without(secret: Secret, command: Command) -> Command:
-    if command.verb is Verb.NAME:
+    if command.verb in (Verb.NAME, Verb.START):
         return command
     binding = {name: secret.taken_from(data) for name, data in command.binding.items()}
     return replace(command, binding=binding, note=secret.taken_from(command.note))

@@ -54,8 +54,8 @@ class Point:
         if self.state.stop:
             return Status(self.state.stop.status)
         live = self.state.work.values()
-        listed = [work for work in live if work.listed]
-        if not listed or any(work.phase is Phase.STARTED for work in live):
+        listed = [work for work in live if work.has_offer]
+        if not listed or any(work.is_running_here for work in live):
             return Status.RUNNING
         if not all(work.standing for work in listed):
             return Status.WAITING

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from enactor.engine.history.custody import Projection
+from enactor.engine.history.rebuilding import with_ticket
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.state import State
 from enactor.engine.store import Lease, Offer, Status, Verb
@@ -26,6 +27,7 @@ def projection_faults(enactment: str, stored: Projection, state: State, facts: M
         yield f"its summary says that it is {stored.row['status']}, and its log that it is {' or '.join(allowed)}"
     yield from _offer_faults(enactment, stored, state)
     decided = {command.workitem for command in stored.mail if command and command.workitem}
+    decided |= {each for each, offer in stored.offers.items() if offer and offer.ticket_digest}
     if verbs.isdisjoint((Verb.CANCEL, Verb.DELIVER)):  # These claim offers without naming them.
         yield from (f"workitem {each} is marked as decided, with no decision" for each in stored.claimed - decided)
     for each in (decided & stored.offers.keys()) - stored.claimed:
@@ -35,7 +37,8 @@ def projection_faults(enactment: str, stored: Projection, state: State, facts: M
 def _offer_faults(enactment: str, stored: Projection, state: State) -> Iterator[str]:
     journal = Journal(enactment, state, snapshot_seq=state.seq)
     journal.touched = dict.fromkeys(state.work)
-    expected = {offer.id: offer for offer in journal.flush(Lease(enactment, "", 0, 0), Status.QUEUED).opened}
+    opened = journal.flush(Lease(enactment, "", 0, 0), Status.QUEUED).opened
+    expected = {offer.id: with_ticket(offer, filter(None, stored.mail)) for offer in opened}
     for each in sorted(expected.keys() | stored.offers.keys(), key=str):
         if each not in expected:
             yield f"workitem {each} is in the inbox, and its log does not offer it"

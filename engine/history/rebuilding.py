@@ -35,6 +35,8 @@ class Rebuild:
         self.offers: dict[str, Offer] = {}
         """The open ones, oldest first."""
         self.snapshot: tuple[int, str, bytes] | None = None
+        self._starts: dict[str, Settled] = {}
+        """By workitem: a start's claim on its offer outlasts the mail that made it."""
         self._journal, self._no_lease = Journal(enactment, state, state.seq), Lease(enactment, "", 0, 0)
         self._project(first, self.birth)
 
@@ -51,10 +53,11 @@ class Rebuild:
             return Status(self.state.stop.status)
         return recorded if recorded in (Status.WAITING, Status.IDLE) else Status.QUEUED
 
-    def claims(self, mail: Iterable[Command]) -> Iterator[tuple[Offer, Settled | None]]:
+    def claims(self, mail: Sequence[Command]) -> Iterator[tuple[Offer, Settled | None]]:
         """Each open offer, and the claim that the mail has on it."""
         for offer in self.offers.values():
-            yield offer, next(filter(None, (_claim(command, offer) for command in mail)), None)
+            claims = (self._starts.get(offer.id), *(_claim(command, offer) for command in mail))
+            yield with_ticket(offer, mail), next(filter(None, claims), None)
 
     def _project(self, event: Event, body: Body) -> list[tuple[Offer, Settled]]:
         journal = self._journal
@@ -68,7 +71,16 @@ class Rebuild:
         for offer in batch.opened:
             self.offers[offer.id] = replace(offer, since_ms=self.offers.get(offer.id, offer).since_ms)
         by = event.actor if event.kind in _DECIDING and event.actor != ENGINE else None
-        return [(self.offers.pop(each), Settled(body.get("decided_ms", event.at_ms), by)) for each in batch.closed]
+        settled = Settled(body.get("decided_ms", event.at_ms), by)
+        if "ticket_digest" in body:
+            self._starts |= {offer.id: settled._replace(by=event.actor) for offer in batch.opened}
+        return [(self.offers.pop(each), self._starts.pop(each, settled)) for each in batch.closed]
+
+
+def with_ticket(offer: Offer, mail: Iterable[Command]) -> Offer:
+    """The offer as a store has it while its start may still be in the mail."""
+    digests = (each.ticket_digest for each in mail if each.verb is Verb.START and each.workitem == offer.id)
+    return replace(offer, ticket_digest=next(digests, offer.ticket_digest))
 
 
 def _claim(command: Command, offer: Offer) -> Settled | None:

@@ -14,6 +14,7 @@ from enactor.engine.structure import Structure
 ENGINE = "engine"
 SNAPSHOT_EVERY_EVENTS = 256
 ABANDONED = "Its parent went on without it."
+INHERITED = "This was about to run at the point of the fork, and may have had its effect in the original."
 
 _UNTOUCHED = Work()
 
@@ -33,7 +34,7 @@ class Journal:
         """The children that the pending events stop waiting for."""
         self.pending: list[Event] = []
         self._snapshot_seq = snapshot_seq
-        self._listed = {key: work.attempt for key, work in state.work.items() if work.listed}
+        self._listed = {key: work.attempt for key, work in state.work.items() if work.has_offer}
 
     def work(self, key: str) -> Work:
         return self.state.work.get(key, _UNTOUCHED)
@@ -93,6 +94,18 @@ class Journal:
         self.abandoned += [work.child for work in self.state.work.values() if work.child]
         self.append(Kind.ENDED, body, actor, reason=reason)
 
+    def start(self, command: Command) -> None:
+        """A start from outside. One that was given no ticket found that the work is inherited."""
+        key, work = command.work, self.work(command.work)
+        body = {"role": work.role, "options": work.options, "safety": command.binding["safety"]}
+        if work.phase is not Phase.OFFERED or work.attempt != command.attempt:
+            self.shelve(command)
+        elif command.ticket_digest is None:
+            self.move(Kind.DOUBTED, key, body, reason=INHERITED)
+        else:
+            terms = {"deadline_ms": command.binding["deadline_ms"], "ticket_digest": command.ticket_digest}
+            self.move(Kind.STARTED, key, body | terms | {"decided_ms": command.at_ms}, command.by)
+
     def cancel(self, command: Command) -> None:
         if not self.state.ended:
             self.end("forced", command.by, command.note)
@@ -122,9 +135,9 @@ class Journal:
         opened, closed = [], []
         for key in self.touched:
             work, was = self.work(key), self._listed.pop(key, None)
-            if was is not None and (not work.listed or was != work.attempt):
+            if was is not None and (not work.has_offer or was != work.attempt):
                 closed.append(workitem_id(self.state.origin, key, was))
-            if work.listed:
+            if work.has_offer:
                 self._listed[key] = work.attempt
                 opened.append(self._offer(key, work))
         cancels = [Command(Verb.CANCEL, child, ENGINE, self.now_ms, note=ABANDONED) for child in self.abandoned]
@@ -160,6 +173,7 @@ class Journal:
             reason=work.reason,
             since_ms=self.now_ms,
             started_as=work.started_as,
+            ticket_digest=work.ticket_digest,
         )
 
 

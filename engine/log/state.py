@@ -4,6 +4,7 @@ A live enactment and a recovering one go through this same `apply`, so they cann
 holds references, never values, and knows nothing of the net's code.
 """
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from typing import NamedTuple
@@ -64,6 +65,12 @@ class State:
     def ended(self) -> bool:
         return self.stop is not None and self.stop.status in ("finished", "cancelled")
 
+    def inherits(self, key: str, token_ids: Collection[str]) -> bool:
+        """Whether this is a fork, and the work on these tokens may have been done in the original too."""
+        if self.inherited is None or (key in self.work and self.work[key].cleared):
+            return False
+        return not token_ids or not self.inherited.isdisjoint(token_ids)  # One is enough: the rest may be a lock.
+
     def replay(self, event: Event) -> None:
         """Apply a stored event, after checking its place in the chain. Raises DamagedLog."""
         self.check_next(event)
@@ -107,7 +114,7 @@ class State:
                 self.work, self.cut_off = self.work or self.cut_off, {}
                 self.stop, self.inherited = None, set(self.tokens)
                 for work in self.work.values():
-                    work.started_as, work.child, work.cleared = None, None, False
+                    work.started_as, work.ticket_digest, work.child, work.cleared = None, None, None, False
             case _ if kind not in MOVES and kind not in _AFTER_THE_END:
                 raise damaged(event.seq, f"is of an unknown kind, {kind!r}")
         if kind in (Kind.CREATED, Kind.FORKED):
@@ -152,18 +159,18 @@ class State:
             work.failures, work.not_before_ms = body.get("failures", 0), body.get("not_before_ms", 0)
         if "options" in body:
             work.role, work.options = body["role"], body["options"]
+        work.deadline_ms, work.ticket_digest = body.get("deadline_ms"), body.get("ticket_digest")
         match kind:
             case Kind.OFFERED:
-                work.standing, work.deadline_ms = body.get("standing", False), body.get("deadline_ms")
+                work.standing = body.get("standing", False)
             case Kind.STARTED:
-                work.safety, work.started_as = Safety(body["safety"]), work.attempt
-                work.standing, work.deadline_ms = False, None
+                work.safety, work.started_as, work.standing = Safety(body["safety"]), work.attempt, False
             case Kind.SUSPENDED:
                 work.child = body["child"]
             case Kind.HELD:
                 work.started_as, work.result = None, {**body["result"], "actor": event.actor}
             case Kind.DOUBTED | Kind.RELEASED:
-                work.reason = body.get("reason")
+                work.reason, work.standing = body.get("reason"), False
                 work.safety = Safety(body["safety"]) if "safety" in body else work.safety
         work.took = taken_by(key)
         work.phase, work.attempt = move.target, work.attempt + move.new_attempt

@@ -85,6 +85,8 @@ class Work:
     """As declared when it was started."""
     started_as: int | None = None
     """The attempt whose result is still wanted."""
+    ticket_digest: str | None = None
+    """Set while a driver outside the owner's process is at it, which it may be until `deadline_ms`."""
     child: str | None = None
     reason: str | None = None
     result: dict[str, Any] | None = None
@@ -104,6 +106,16 @@ class Work:
     @property
     def listed(self) -> bool:
         return self.phase in (Phase.OFFERED, Phase.IN_DOUBT)
+
+    @property
+    def is_running_here(self) -> bool:
+        """Whether it was started by the enactment's owner, and so stops when that does."""
+        return self.phase is Phase.STARTED and self.ticket_digest is None
+
+    @property
+    def has_offer(self) -> bool:
+        """Whether mail can settle it: anyone's, or its starter's."""
+        return self.listed or self.ticket_digest is not None
 
     @property
     def token_ids(self) -> set[str]:
