@@ -9,18 +9,20 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
+from operator import attrgetter
+from typing import Any
 
 from enactor.engine.colours import Value
 from enactor.engine.enabling import Index, Listing, Matcher, Urgent
 from enactor.engine.errors import FiringError, locate
 from enactor.engine.marking import Binding, Marking, Rank, Token
 from enactor.engine.net import Net
-from enactor.engine.transitions import Transition
 
 Choice = dict[str, Binding]
 """The alternatives, by transition name. Never empty."""
 
 ByToken = dict[Token, dict[Binding, None]]
+Stirred = dict[Any, None]
 
 
 class Agenda:
@@ -30,19 +32,24 @@ class Agenda:
         self.net, self.constants = net, constants
         self.marking = Marking(net.places)
         self.reserved: set[str] = set()
-        self._matchers: dict[str, Matcher] = {
-            name: (Urgent if transition.urgent else Listing)(transition, constants, self.reserved)
-            for name, transition in net.transitions.items()
-        }
-        self._arcs_from: dict[str, list[tuple[Matcher, Index]]] = {name: [] for name in net.places}
-        for matcher in self._matchers.values():
+        self._matchers: dict[str, Matcher] = {}
+        # The matchers that may have something new to say, by their sort.
+        self._stirred_urgent: dict[Urgent, None] = {}
+        self._stirred_listings: dict[Listing, None] = {}
+        self._arcs_from: dict[str, list[tuple[Matcher, Index, Stirred]]] = {name: [] for name in net.places}
+        for name, transition in net.transitions.items():
+            matcher = self._matchers[name] = (Urgent if transition.urgent else Listing)(
+                transition, constants, self.reserved
+            )
+            stirred: Stirred = self._stirred_urgent if transition.urgent else self._stirred_listings
+            stirred[matcher] = None
             for index in matcher.indexes:
-                self._arcs_from[index.arc.place.name].append((matcher, index))
-        self._telling_reads = _telling_reads(net.transitions.values())
+                self._arcs_from[index.arc.place.name].append((matcher, index, stirred))
+        self._telling_reads = _telling_reads(net)
         self._unindexed: dict[str, Token] = {}
-        self._stirred = dict.fromkeys(self._matchers.values())
         self._urgent: dict[Matcher, Binding] = {}
         self._choices: dict[str, list[Binding]] = {}
+        self._keys: dict[Binding, str] = {}
         self._changed: dict[str, None] = {}
         self._due_ms: dict[Binding, int] = {}
         self._timers: list[tuple[int, Rank, int, Binding]] = []
@@ -59,9 +66,10 @@ class Agenda:
             self.marking.remove(token)
             self.reserved.discard(token.id)
             self._unindexed.pop(token.id, None)
-            for matcher, index in self._arcs_from[token.place]:
-                if matcher.remove(index, token):
-                    self._stirred[matcher] = None
+            for matcher, index, stirred in self._arcs_from[token.place]:
+                if token.id in index.partition_of:
+                    matcher.remove(index, token)
+                    stirred[matcher] = None
         for token in made:
             self.marking.add(token)
             self._unindexed[token.id] = token
@@ -71,12 +79,13 @@ class Agenda:
         for token_id in token_ids:
             if (token := self.marking.tokens.get(token_id)) and reserved != (token_id in self.reserved):
                 self.reserved ^= {token_id}
-                for matcher, index in self._arcs_from[token.place]:
-                    if index.contested and matcher.disturb(index, token):
-                        self._stirred[matcher] = None
+                for matcher, index, stirred in self._arcs_from[token.place]:
+                    if index.contested and token_id in index.partition_of:
+                        matcher.disturb(index, index.partition_of[token_id])
+                        stirred[matcher] = None
 
     def is_reserved(self, binding: Binding) -> bool:
-        return any(token.id in self.reserved for token in binding.taken)
+        return bool(self.reserved) and any(token.id in self.reserved for token in binding.taken)
 
     def allows(self, binding: Binding) -> bool:
         """Whether a binding that was enabled still is, reservations aside."""
@@ -85,18 +94,18 @@ class Agenda:
 
     def has_ended(self) -> bool:
         try:
-            return any(ending.holds(self.marking) for ending in self.net.endings)
+            return bool(self.net.endings) and any(ending.holds(self.marking) for ending in self.net.endings)
         except (Exception, SystemExit) as error:
             raise FiringError(None, f"The net's end condition raised {locate(error)}") from error
 
     def next_automatic(self) -> Binding | None:
         self._index()
-        for matcher in [each for each in self._stirred if isinstance(each, Urgent)]:
+        for matcher in list(self._stirred_urgent):
             if binding := matcher.first():
                 self._urgent[matcher] = binding
             else:
                 self._urgent.pop(matcher, None)
-            del self._stirred[matcher]
+            del self._stirred_urgent[matcher]
         if len(self._urgent) > 1:
             return min(self._urgent.values(), key=lambda binding: binding.rank)
         return next(iter(self._urgent.values()), None)
@@ -125,11 +134,14 @@ class Agenda:
 
     def choice(self, key: str) -> Choice | None:
         """For each transition, the binding that reads the oldest tokens."""
-        bindings = self.bindings(key)
+        if not (bindings := self.bindings(key)):
+            return None
         choice: Choice = {}
-        for binding in sorted(bindings, key=_oldest_read) if len(bindings) > 1 else bindings:
-            choice.setdefault(binding.transition.name, binding)
-        return choice or None
+        for binding in sorted(bindings, key=_name) if len(bindings) > 1 else bindings:
+            rival = choice.setdefault(binding.transition.name, binding)
+            if rival is not binding and _read_ages(binding) < _read_ages(rival):
+                choice[binding.transition.name] = binding
+        return choice
 
     def changed_choices(self) -> list[str]:
         """The keys of the choices that have come, gone or changed since the last call."""
@@ -144,32 +156,34 @@ class Agenda:
 
     def _index(self) -> None:
         for token in list(self._unindexed.values()):
-            for matcher, index in self._arcs_from[token.place]:
+            for matcher, index, stirred in self._arcs_from[token.place]:
                 if matcher.add(index, token):
-                    self._stirred[matcher] = None
+                    stirred[matcher] = None
             del self._unindexed[token.id]
 
     def _list(self) -> None:
         if self._unindexed:
             self._index()
-        if not self._stirred:
-            return
-        for matcher in [each for each in self._stirred if isinstance(each, Listing)]:
-            gone, come = matcher.changes()
-            del self._stirred[matcher]
-            for binding in gone:
-                if self._due_ms.pop(binding, None) is None:
-                    self._retract(binding)
-                elif binding.transition.role is None:
-                    _unfile(self._expiring, binding.taken, binding)
-            for binding, due_ms in come.items():
-                if due_ms is None:
-                    self._offer(binding)
-                else:
-                    self._schedule(binding, due_ms)
-            if matcher.transition.role is None:  # Deadlines have moved.
-                for token in dict.fromkeys(token for timer in (*gone, *come) for token in timer.taken):
-                    self._changed |= dict.fromkeys(map(self._key, self._needing.get(token, ())))
+        if self._stirred_listings:
+            for matcher in list(self._stirred_listings):
+                self._relist(matcher)
+
+    def _relist(self, matcher: Listing) -> None:
+        gone, come = matcher.changes()
+        del self._stirred_listings[matcher]
+        for binding in gone:
+            if self._due_ms.pop(binding, None) is None:
+                self._retract(binding)
+            elif binding.transition.role is None:
+                _unfile(self._expiring, binding.taken, binding)
+        for binding, due_ms in come.items():
+            if due_ms is None:
+                self._offer(binding)
+            else:
+                self._schedule(binding, due_ms)
+        if matcher.transition.role is None:  # Deadlines have moved.
+            for token in dict.fromkeys(token for timer in (*gone, *come) for token in timer.taken):
+                self._changed |= dict.fromkeys(map(self._keys.__getitem__, self._needing.get(token, ())))
 
     def _schedule(self, binding: Binding, due_ms: int) -> None:
         if len(self._timers) > 2 * len(self._due_ms) + 16:  # Mostly timers that lost their race.
@@ -180,14 +194,14 @@ class Agenda:
             _file(self._expiring, binding.taken, binding)
 
     def _offer(self, binding: Binding) -> None:
-        key = self._key(binding)
+        key = self._keys[binding] = self._key(binding)
         self._choices.setdefault(key, []).append(binding)
         self._changed[key] = None
         if self._has_timers:
             _file(self._needing, (*binding.taken, *binding.read), binding)
 
     def _retract(self, binding: Binding) -> None:
-        key = self._key(binding)
+        key = self._keys.pop(binding)
         self._choices[key].remove(binding)
         if not self._choices[key]:
             del self._choices[key]
@@ -204,14 +218,14 @@ class Agenda:
         return key if binding.taken else f"{key}|{transition.name}"
 
 
-def _telling_reads(transitions: Iterable[Transition]) -> dict[str, list[str]]:
+def _telling_reads(net: Net) -> dict[str, list[str]]:
     """For each transition, the read variables that tell one choice from another.
 
     `assign(task=take(...), worker=read(...))` offers a choice for each worker. But a place that only some
     of the rivals read must not split them: `approve`, which reads a budget, and `deny` are one choice.
     """
     rivals = defaultdict(list)
-    for each in transitions:
+    for each in net.transitions.values():
         places = tuple(each.inputs[name].place for name in each.consuming)
         rivals[each.role, places or each.name].append(each)
     telling = {}
@@ -222,8 +236,11 @@ def _telling_reads(transitions: Iterable[Transition]) -> dict[str, list[str]]:
     return telling
 
 
-def _oldest_read(binding: Binding) -> tuple[str, list[tuple[int, int]]]:
-    return binding.transition.name, [token.age for token in binding.read]
+_name = attrgetter("transition.name")
+
+
+def _read_ages(binding: Binding) -> list[tuple[int, int]]:
+    return [token.age for token in binding.read]
 
 
 def _file(table: ByToken, tokens: Iterable[Token], binding: Binding) -> None:

@@ -15,6 +15,7 @@ import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from enactor.engine.places import Constant, Place
@@ -56,11 +57,11 @@ class Input:
     where: Callable[[Any], object] | None = None
     key: str | Callable[[Any], Hashable] | None = None
 
-    @property
+    @cached_property
     def consumes(self) -> bool:
         return self.kind in (ArcKind.TAKE, ArcKind.TAKE_ALL)
 
-    @property
+    @cached_property
     def single(self) -> bool:
         return self.count is None and self.kind in (ArcKind.TAKE, ArcKind.READ)
 
@@ -69,9 +70,10 @@ class Input:
         """Whether the transition can never be enabled without a token on this arc."""
         return self.single or isinstance(self.count, int)
 
-    @property
-    def selective(self) -> bool:
-        return self.variant is not None or self.equals is not ANY or self.where is not None
+    @cached_property
+    def inspects(self) -> bool:
+        """Whether it looks at more of a value than its class."""
+        return self.equals is not ANY or self.where is not None or self.key is not None
 
     def admits(self, value: Any) -> bool:
         return (

@@ -49,21 +49,27 @@ class Value:
 
     def get(self) -> Any:
         """The Python value: shared if it is frozen all the way down, and otherwise a fresh copy."""
-        return self.python if self.frozen else self.colour.adapter.validate_json(self.text)
+        return self.python if self.frozen else self.colour.adapter.validator.validate_json(self.text)
 
 
 Known = Mapping[int, Value]
-"""Frozen values at hand, by the id() of their Python object. Passing one on needs no second check."""
+"""Values at hand, by the id() of the object that each was lent as. Passing one on as it was needs no second check."""
+
+_PLAIN = (str, int, bool, type(None))
+"""The colours whose values come back from JSON as they went, if they are small and can go at all."""
 
 
 class Colour:
     """Any type that pydantic takes to JSON and back. `where` arguments open the error message."""
+
+    _plain: type | None = None
 
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
         self.name = _name(annotation)
         self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         self.adapter.rebuild()  # Raises now, and not at the first token, if the type names one that is undefined.
+        self._plain = next((each for each in _PLAIN if each is (annotation or type(None))), None)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -82,8 +88,10 @@ class Colour:
     def accept(self, python: Any, where: str) -> Value:
         """Like `write`, but first convert as pydantic does: a dict to a model, a list to a tuple."""
         try:
-            Survey(python)
-            return self._write(self.adapter.validate_python(python), None)
+            if type(python) is self._plain:
+                return self._write(python, None)
+            survey, valid = Survey(python), self.adapter.validator.validate_python(python)
+            return self._write(valid, None, survey if valid is python else None)
         except Exception as error:
             raise _mismatch(where, error) from None
 
@@ -103,20 +111,27 @@ class Colour:
             raise _mismatch(where, error) from None
 
     def _checked(self, python: Any, known: Known | None) -> Value:
-        if known and (value := known.get(id(python))) and value.colour is self:
+        value = known.get(id(python)) if known else None
+        if value and value.colour is self and (value.frozen or self._is_still(python, value)):
             return value
         return self._write(python, known)
 
+    def _is_still(self, copy: Any, value: Value) -> bool:
+        """Whether a copy that was lent out is unchanged. Equality alone would take 1 for True."""
+        return copy == value.python and self._dump(copy, strict=False).decode() == value.text
+
     def _read(self, data: Any) -> Value:
         text = to_json(data)
-        python = self.adapter.validate_json(text)
+        python = self.adapter.validator.validate_json(text)
         again = self._dump(python)
         if again != text and (flaw := lost(data, from_json(again))):
             raise flaw
         return self._value(python, text, Survey(python))
 
-    def _write(self, python: Any, known: Known | None) -> Value:
-        survey = Survey(python)
+    def _write(self, python: Any, known: Known | None, survey: Survey | None = None) -> Value:
+        if type(python) is self._plain and (literal := _literal(python)):
+            return Value(self, python, literal, literal, frozen=True)
+        survey = survey or Survey(python)
         try:
             text, back = self._round_trip(python, strict=True)
         except Exception as error:
@@ -136,7 +151,7 @@ class Colour:
         if len(text) > MAX_TOKEN_BYTES:
             raise Flaw(TOO_LARGE)
         try:
-            back = self.adapter.validate_json(text)
+            back = self.adapter.validator.validate_json(text)
         except ValidationError as error:
             raise bad_number(python) or _flaw(error) from None
         if back != python:
@@ -183,10 +198,10 @@ class SeqColour(Colour):
             raise _flaw(error).within(len(cells)) from None
         return self._sequence(seq.extended(Seq(), cells))
 
-    def _write(self, python: Any, known: Known | None) -> Value:
+    def _write(self, python: Any, known: Known | None, survey: Survey | None = None) -> Value:
         if not isinstance(python, Seq):
             raise self._unexpected(python)
-        if any(cell.colour is not self.item for cell in seq.cells_of(python, 0, 1)):
+        if (first := seq.cells_of(python, 0, 1)) and first[0].colour is not self.item:
             python = Seq(python)
         cells: list[Value] = []
         try:
@@ -235,6 +250,13 @@ def overlap(one: Any, other: Any) -> bool:
         return any(issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right)
     except TypeError:  # Protocols and typed dicts cannot be asked.
         return True
+
+
+def _literal(python: str | int | None) -> str | None:
+    """The JSON of a plain value, or None if it needs a closer look."""
+    if type(python) is str:
+        return to_json(python).decode() if python.isascii() and len(python) < MAX_TOKEN_BYTES // 8 else None
+    return to_json(python).decode() if python is None or python.bit_length() <= 64 else None  # type: ignore[union-attr]
 
 
 def _name(annotation: Any) -> str:

@@ -11,7 +11,7 @@ to any other arc disturbs them all.
 """
 
 import heapq
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
@@ -29,6 +29,8 @@ MAX_SEARCH_STEPS = 500_000
 WHOLE: Hashable = object()
 """The partition of the tokens on an arc that is not partitioned."""
 
+REFUSED: Hashable = object()
+
 Age = tuple[int, int]
 Bound = dict[str, tuple[Token, ...]]
 
@@ -36,10 +38,12 @@ Bound = dict[str, tuple[Token, ...]]
 class Index:
     """The tokens that one arc admits, by partition, oldest first."""
 
-    __slots__ = ("arc", "by_value", "contested", "name", "partition_of", "pools", "split")
+    __slots__ = ("arc", "by_value", "contested", "name", "partition_of", "pools", "simple", "split")
 
-    def __init__(self, name: str, arc: Input, *, by_value: bool, contested: bool) -> None:
+    def __init__(self, name: str, arc: Input, *, by_value: bool, contested: bool, alone: bool) -> None:
         self.name, self.arc, self.by_value = name, arc, by_value
+        self.simple = alone and arc.single
+        """It binds one token, from a place that no other arc of the transition is on."""
         self.contested = contested
         """Whether the transition consumes from this place, so that reservations there matter."""
         self.split = by_value or arc.key is not None
@@ -47,24 +51,29 @@ class Index:
         self.pools: dict[Hashable, OrderedDict[str, Token]] = {}
         self.partition_of: dict[str, Hashable] = {}
 
-    def add(self, token: Token) -> bool:
+    def add(self, token: Token) -> Hashable:
+        """Gives the token's partition, or REFUSED."""
         arc, partition = self.arc, token.value.identity if self.by_value else WHOLE
-        if arc.selective or arc.key is not None:
+        if arc.variant is not None and not isinstance(token.value.python, arc.variant):
+            return REFUSED
+        if arc.inspects:
             value = token.value.get()
             if not arc.admits(value):
-                return False
+                return REFUSED
             if arc.key is not None:
                 partition = arc.key_of(value)
         if (pool := self.pools.get(partition)) is None:
             pool = self.pools[partition] = OrderedDict()
         pool[token.id], self.partition_of[token.id] = token, partition
-        return True
+        return partition
 
-    def remove(self, token: Token) -> None:
+    def remove(self, token: Token) -> Hashable:
         partition = self.partition_of.pop(token.id)
-        del self.pools[partition][token.id]
-        if not self.pools[partition]:
+        if len(pool := self.pools[partition]) == 1:
             del self.pools[partition]
+        else:
+            del pool[token.id]
+        return partition
 
     def pool(self, partition: Hashable) -> Collection[Token]:
         pool = self.pools.get(partition if self.split else WHOLE)
@@ -78,68 +87,85 @@ class Matcher:
         keyed = [name for name, arc in arcs.items() if arc.key is not None and arc.required]
         lead = next(iter(keyed or [name for name, arc in arcs.items() if arc.single]), None)
         consumed = {arc.place for arc in arcs.values() if arc.consumes}
+        uses = Counter(arc.place for arc in arcs.values())
         self.indexes = [
-            Index(name, arc, by_value=name == lead and not keyed, contested=arc.place in consumed)
+            Index(
+                name,
+                arc,
+                by_value=name == lead and not keyed,
+                contested=arc.place in consumed,
+                alone=uses[arc.place] == 1,
+            )
             for name, arc in arcs.items()
         ]
         self._lead = next((index for index in self.indexes if index.name == lead), None)
         self._required = [index for index in self.indexes if index.arc.required]
+        self._required_pools = [index.pools for index in self._required]
+        self._exhaustive = [index for index in self.indexes if index.arc.kind in (ArcKind.INHIBIT, ArcKind.TAKE_ALL)]
         self._disturbed: dict[Hashable, None] = {}
         self._all_disturbed = True
         self._steps = 0
 
     def add(self, index: Index, token: Token) -> bool:
-        """Tell the matcher of a new token. Like `remove` and `disturb`, says whether it cares."""
+        """Tell the matcher of a new token, and say whether the arc admits it."""
         try:
-            return index.add(token) and self.disturb(index, token)
+            partition = index.add(token)
         except (Exception, SystemExit) as error:
             raise self._raised(f"the arc of {index.name!r}", error) from error
-
-    def remove(self, index: Index, token: Token) -> bool:
-        if not self.disturb(index, token):
+        if partition is REFUSED:
             return False
-        index.remove(token)
+        self.disturb(index, partition)
         return True
 
-    def disturb(self, index: Index, token: Token) -> bool:
-        if token.id not in index.partition_of:
-            return False
+    def remove(self, index: Index, token: Token) -> None:
+        self.disturb(index, index.remove(token))
+
+    def disturb(self, index: Index, partition: Hashable) -> None:
         if index.split:
-            self._disturbed[index.partition_of[token.id]] = None
+            self._disturbed[partition] = None
         else:
             self._all_disturbed = True
-        return True
 
     def allows(self, binding: Binding) -> bool:
         """Whether a binding that was once enabled still is, whoever has reserved its tokens."""
         for index in self.indexes:
-            if any(token.id not in index.partition_of for token in binding.tokens[index.name]):
-                return False
+            for token in binding.tokens[index.name]:
+                if token.id not in index.partition_of:
+                    return False
+        if not self._exhaustive:
+            return True
         lead = self._lead
         partition = lead.partition_of[binding.tokens[lead.name][0].id] if lead else WHOLE
-        return all(
-            len(index.pool(partition)) == len(binding.tokens[index.name])
-            for index in self.indexes
-            if index.arc.kind in (ArcKind.INHIBIT, ArcKind.TAKE_ALL)
-        )
-
-    def _possible(self) -> bool:
-        return all(index.pools for index in self._required)
+        return all(len(index.pool(partition)) == len(binding.tokens[index.name]) for index in self._exhaustive)
 
     def _partitions(self) -> Iterable[Hashable]:
         return self._lead.pools if self._lead else (WHOLE,)
 
-    def _search(self, partition: Hashable) -> Iterator[Binding]:
+    def _search(self, partition: Hashable) -> Iterable[Binding]:
         """The partition's bindings, oldest first, one for each choice of values."""
-        self._steps -= len(self.indexes)
-        stack: list[Iterator[Bound]] = [iter([{}])]  # Not recursion: an imported net can have thousands of arcs.
+        bound: Bound = {}
+        for index in self.indexes:  # Mostly each arc has just one token to give, and there is nothing to search.
+            pool = index.pool(partition)
+            if not index.simple or len(pool) > 1:
+                return self._branch(partition, bound)
+            bound[index.name] = tokens = tuple(pool)
+            if not tokens or (index.contested and tokens[0].id in self._reserved):
+                return ()
+        return [Binding.of(self.transition, bound, self._constants)] if self._passes(bound) else ()
+
+    def _branch(self, partition: Hashable, start: Bound) -> Iterator[Binding]:
+        self._steps -= len(self.indexes) - len(start)
+        stack: list[Iterator[Bound]] = [iter([start])]  # Not recursion: an imported net can have thousands of arcs.
         while stack:
             if (bound := next(stack[-1], None)) is None:
                 stack.pop()
             elif len(bound) < len(self.indexes):
                 stack.append(self._extend(partition, bound))
-            elif self.transition.guard is None or self._ask("its guard", self.transition.guard, bound):
+            elif self._passes(bound):
                 yield Binding.of(self.transition, bound, self._constants)
+
+    def _passes(self, bound: Bound) -> object:
+        return self.transition.guard is None or self._ask("its guard", self.transition.guard, bound)
 
     def _extend(self, partition: Hashable, bound: Bound) -> Iterator[Bound]:
         index = self.indexes[len(bound)]
@@ -189,17 +215,17 @@ class Urgent(Matcher):
         self._parked: dict[Hashable, None] = {} if self._lead else {WHOLE: None}
         """Their oldest token was tried in vain, and is not worth another look until something is disturbed."""
 
-    def remove(self, index: Index, token: Token) -> bool:
-        partition = index.partition_of.get(token.id)
-        cares = super().remove(index, token)
-        if cares and index.split and self._lead and partition not in self._lead.pools:
+    def remove(self, index: Index, token: Token) -> None:
+        partition = index.remove(token)
+        if index.split and self._lead and partition not in self._lead.pools:
             self._disturbed.pop(partition, None)
             self._parked.pop(partition, None)
-        return cares
+        else:
+            self.disturb(index, partition)
 
     def first(self) -> Binding | None:
         """The binding with the oldest token on the arc that leads."""
-        if not self._possible():
+        if not all(self._required_pools):
             return None
         self._requeue()
         self._steps = 0
@@ -209,7 +235,7 @@ class Urgent(Matcher):
                 heapq.heappop(self._heap)
             elif not self._complete(partition):
                 del self._queued[partition]
-            elif (binding := next(self._search(partition), None)) is None:
+            elif (binding := next(iter(self._search(partition)), None)) is None:
                 del self._queued[partition]
                 self._parked[partition] = None
             elif self._lead and (actual := binding.tokens[self._lead.name][0].age) > age:
@@ -246,25 +272,35 @@ class Listing(Matcher):
 
         If the net's code raises, nothing has changed, and the next call tries again.
         """
-        possible, self._steps = self._possible(), 0
-        if self._all_disturbed:
-            self._disturbed = dict.fromkeys([*self._found, *(self._partitions() if possible else ())])
         gone: list[Binding] = []
         come: dict[Binding, int | None] = {}
-        found: dict[Hashable, list[Binding]] = {}
-        for partition in self._disturbed:
-            before = {tuple(each.tokens.values()): each for each in self._found.get(partition, ())}
-            for binding in self._search(partition) if possible else ():
-                kept = before.pop(tuple(binding.tokens.values()), None)
-                found.setdefault(partition, []).append(kept or binding)
-                if kept is None:
-                    come[binding] = self._due_ms(binding)
-            gone += before.values()
-        for partition in self._disturbed:
-            self._found.pop(partition, None)
-        self._found |= found
+        if all(self._required_pools):
+            self._revise(gone, come)
+        else:
+            for bindings in self._found.values():
+                gone += bindings
+            self._found = {}
         self._disturbed, self._all_disturbed = {}, False
         return gone, come
+
+    def _revise(self, gone: list[Binding], come: dict[Binding, int | None]) -> None:
+        self._steps = 0
+        partitions = dict.fromkeys([*self._found, *self._partitions()]) if self._all_disturbed else self._disturbed
+        found: dict[Hashable, list[Binding]] = {}
+        for partition in partitions:
+            now = found[partition] = list(self._search(partition))
+            before = self._found.get(partition, ())
+            old = {tuple(each.tokens.values()): each for each in before} if before else {}
+            for position, binding in enumerate(now):
+                if old and (kept := old.pop(tuple(binding.tokens.values()), None)):
+                    now[position] = kept
+                else:
+                    come[binding] = self._due_ms(binding)
+            gone += old.values()
+        for partition, bindings in found.items():
+            self._found.pop(partition, None)
+            if bindings:
+                self._found[partition] = bindings
 
     def _due_ms(self, binding: Binding) -> int | None:
         after = self.transition.after

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from enactor.engine.colours import Colour, Value
+from enactor.engine.arcs import ArcKind
+from enactor.engine.colours import Colour, Known, Value
 from enactor.engine.errors import BadInput, ColourMismatch, FiringError, locate
 from enactor.engine.inspection import brief
 from enactor.engine.marking import Binding
@@ -21,9 +22,9 @@ def bind_free(
     convert: Callable[[Colour, Any, str], Value] = Colour.accept,
 ) -> dict[str, Value]:
     """Check what a driver supplied against a transition's free variables, or raise BadInput."""
-    if unknown := given.keys() - transition.free.keys():
+    if not given.keys() <= transition.free.keys():
         takes = ", ".join(map(repr, transition.free)) or "none"
-        stray = min(unknown, key=str)
+        stray = min(given.keys() - transition.free.keys(), key=str)
         raise BadInput(f"Transition {transition.name!r} has no free variable {stray!r}; it has {takes}.")
     values = {}
     for name, variable in transition.free.items():
@@ -40,7 +41,8 @@ def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
     """Run the body, and hold what it returns to its colours and declared counts. Raises FiringError."""
     transition = binding.transition
     try:
-        tokens = transition.body(**binding.variables, **{name: value.get() for name, value in free.items()})
+        arguments, known = _arguments(binding, free)
+        tokens = transition.body(**arguments)
     except (Exception, SystemExit) as error:
         raise FiringError(transition.name, f"raised {locate(error)}") from error
     if tokens is None:
@@ -48,8 +50,6 @@ def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
     elif not isinstance(tokens, Tokens):
         raise FiringError(transition.name, f"returned {brief(tokens)}; return tokens, as in `place(value)`")
     _check_counts(transition, tokens)
-    at_hand = (*(token.value for token in (*binding.taken, *binding.read)), *free.values())
-    known = {id(value.python): value for value in at_hand if value.frozen}
     try:
         return [
             (place.name, place.colour.write(value, place.name, known)) for place, values in tokens for value in values
@@ -59,12 +59,39 @@ def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
         raise FiringError(transition.name, f"put a bad token in {error.where!r}{field}: {error.problem}") from None
 
 
+def _arguments(binding: Binding, free: Mapping[str, Value]) -> tuple[dict[str, Any], Known]:
+    """What the body is called with, and the value that each of those objects came from."""
+    transition = binding.transition
+    arguments: dict[str, Any] = {}
+    known: dict[int, Value] = {}
+
+    def lend(value: Value) -> Any:
+        python = value.get()
+        known[id(python)] = value
+        return python
+
+    for name, arc in transition.inputs.items():
+        if arc.single:
+            arguments[name] = lend(binding.tokens[name][0].value)
+        elif arc.kind is ArcKind.INHIBIT:
+            arguments[name] = None
+        else:
+            arguments[name] = tuple([lend(token.value) for token in binding.tokens[name]])
+    for name, constant in transition.constants.items():
+        arguments[name] = binding.constants[constant.name].get()
+    for name, value in free.items():
+        arguments[name] = lend(value)
+    return arguments, known
+
+
 def _check_counts(transition: Transition, tokens: Tokens) -> None:
     counts: dict[Place[Any], int] = {}
     for place, values in tokens:
         counts[place] = counts.get(place, 0) + len(values)
     for output in transition.outputs:
-        put = sum([counts.pop(place, 0) for place in output.places])
+        put = 0
+        for place in output.places:
+            put += counts.pop(place, 0)
         if put < output.least or (output.most is not None and put > output.most):
             where = " or ".join(repr(place.name) for place in output.places)
             raise FiringError(transition.name, f"put {put} tokens in {where}, but declares {output}")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -22,6 +23,11 @@ TOO_LARGE = "it is over the limit of 16 MB; store a path or URL instead"
 
 _SCALARS = frozenset({int, bool, float, type(None)})
 _ATOMS = (Enum, Decimal, UUID, PurePath, date, time, timedelta, str, int, float, bytes, type(None))
+_SETS = (set, frozenset)
+_REMEMBERED_FROM_BYTES = 4096
+
+_Opened = tuple[bool, Iterable[tuple[Any, Any]] | None]
+"""Whether one level of a value is immutable, and its children by name: None for a leaf."""
 
 
 class Flaw(Exception):
@@ -50,36 +56,37 @@ class Survey:
     def __init__(self, value: Any) -> None:
         self.frozen, self.has_set = True, False
         # Parts can be shared, and forty rounds of `x = [x, x]` make a value too large to walk.
-        # Each part is kept beside its size, so that its id is not reused.
+        # Each large part is kept beside its size, so that its id is not reused.
         self._seen: dict[tuple[int, int], tuple[int, object]] = {}
         self._least_bytes(value, 0)
 
     def _least_bytes(self, value: Any, depth: int) -> int:
-        if isinstance(value, (str, bytes)):
-            if len(value) > MAX_TOKEN_BYTES:
-                raise Flaw(TOO_LARGE)
-            return len(value)
-        if seen := self._seen.get((id(value), depth)):
+        if self._seen and (seen := self._seen.get((id(value), depth))):
             return seen[0]
-        frozen, children = _open(value)
-        self.frozen &= frozen
+        frozen, children = _opener(type(value))(value)
+        if not frozen:
+            self.frozen = False
         if children is None:
-            _check_zone(value)
-            return 1
+            return _leaf_bytes(value)
         if depth >= MAX_DEPTH:
             raise Flaw(f"it is nested more than {MAX_DEPTH} levels deep, or holds itself")
-        self.has_set |= isinstance(value, (set, frozenset))
+        if isinstance(value, _SETS):
+            self.has_set = True
         size = 1
         for name, child in children:
             try:
                 if type(name) is not str and type(name) is not int:
                     _check_zone(name)
-                size += 2 if type(child) in _SCALARS else 1 + self._least_bytes(child, depth + 1)
+                kind = type(child)
+                size += (
+                    2 if kind in _SCALARS else 1 + (len(child) if kind is str else self._least_bytes(child, depth + 1))
+                )
             except Flaw as flaw:
                 raise flaw.within(name) from None
             if size > MAX_TOKEN_BYTES:
-                raise Flaw(TOO_LARGE)
-        self._seen[id(value), depth] = size, value
+                raise Flaw(TOO_LARGE, *([name] if kind is str and len(child) > MAX_TOKEN_BYTES else ()))
+        if size > _REMEMBERED_FROM_BYTES:
+            self._seen[id(value), depth] = size, value
         return size
 
 
@@ -148,26 +155,41 @@ def brief(value: Any, limit: int = 80) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
-def _open(value: Any) -> tuple[bool, Iterable[tuple[Any, Any]] | None]:
-    """Whether this level is immutable, and its children by name: None for a leaf."""
-    if isinstance(value, (tuple, frozenset)):
-        return True, enumerate(value)
-    if isinstance(value, (list, set, deque)):
-        return False, enumerate(value)
-    if isinstance(value, dict):
-        return False, value.items()
-    if isinstance(value, _ATOMS):
-        return True, None
-    if isinstance(value, BaseModel):
-        extra = value.__pydantic_extra__
-        sealed = bool(value.model_config.get("frozen")) and extra is None and not value.__pydantic_private__
-        return sealed, ({**vars(value), **extra} if extra else vars(value)).items()
-    if isinstance(value, Seq):
-        return False, enumerate(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-        return getattr(value, "__dataclass_params__").frozen, fields  # noqa: B009
-    return False, value.items() if isinstance(value, Mapping) else None
+def _open(value: Any) -> _Opened:
+    return _opener(type(value))(value)
+
+
+@lru_cache(maxsize=4096)
+def _opener(kind: type) -> Callable[[Any], _Opened]:
+    if issubclass(kind, (tuple, frozenset)):
+        return lambda value: (True, enumerate(value))
+    if issubclass(kind, (list, set, deque, Seq)):
+        return lambda value: (False, enumerate(value))
+    if issubclass(kind, dict):
+        return lambda value: (False, value.items())
+    if issubclass(kind, _ATOMS):
+        return lambda _: (True, None)
+    if issubclass(kind, BaseModel):
+        return partial(_open_model, bool(kind.model_config.get("frozen")))
+    if dataclasses.is_dataclass(kind):
+        frozen = getattr(kind, "__dataclass_params__").frozen  # noqa: B009
+        names = [field.name for field in dataclasses.fields(kind)]
+        return lambda value: (frozen, [(name, getattr(value, name)) for name in names])
+    return lambda value: (False, value.items() if isinstance(value, Mapping) else None)
+
+
+def _open_model(frozen: bool, value: BaseModel) -> _Opened:
+    extra, fields = value.__pydantic_extra__, value.__dict__
+    return frozen and extra is None and not value.__pydantic_private__, (fields | extra if extra else fields).items()
+
+
+def _leaf_bytes(value: Any) -> int:
+    if not isinstance(value, (str, bytes)):
+        _check_zone(value)
+        return 1
+    if len(value) > MAX_TOKEN_BYTES:
+        raise Flaw(TOO_LARGE)
+    return len(value)
 
 
 def _check_zone(value: Any) -> None:

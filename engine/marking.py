@@ -95,7 +95,7 @@ class Binding:
 
     transition: Transition
     tokens: dict[str, tuple[Token, ...]]
-    variables: Variables
+    constants: Mapping[str, Value]
     taken: list[Token]
     read: list[Token]
 
@@ -103,9 +103,17 @@ class Binding:
     def of(
         cls, transition: Transition, tokens: dict[str, tuple[Token, ...]], constants: Mapping[str, Value]
     ) -> "Binding":
-        taken = [token for name in transition.consuming for token in tokens[name]]
-        read = [tokens[name][0] for name in transition.reading]
-        return cls(transition, tokens, Variables(transition, tokens, constants), taken, read)
+        taken: list[Token] = []
+        read: list[Token] = []
+        for name in transition.consuming:
+            taken += tokens[name]
+        for name in transition.reading:
+            read += tokens[name]
+        return cls(transition, tokens, constants, taken, read)
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.transition, self.tokens, self.constants)
 
     @property
     def rank(self) -> Rank:

@@ -100,7 +100,7 @@ def _only_counts(transition: Transition) -> bool:
     arcs, outputs = transition.inputs, transition.outputs
     if transition.guard or transition.free or transition.constants:
         return False
-    if any(arc.selective or arc.key or not (arc.required or arc.kind is ArcKind.INHIBIT) for arc in arcs.values()):
+    if any(arc.variant or arc.inspects or not (arc.required or arc.kind is ArcKind.INHIBIT) for arc in arcs.values()):
         return False
     if any(len(each.places) > 1 or each.least != each.most or each.least > MAX_WEIGHT for each in outputs):
         return False

@@ -12,8 +12,11 @@ A user's key that consists of "@" alone gets one more, so no data can pass for a
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from json.encoder import encode_basestring
-from typing import Any, NamedTuple
+from operator import add
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -25,7 +28,8 @@ from enactor.engine.log.events import legible, position
 SHARED_FROM_CHARS = 64
 
 
-class Packed(NamedTuple):
+@dataclass(slots=True)
+class Packed:
     """A value in the log, with the references of the pieces that it is made of, by their text."""
 
     value: Value
@@ -63,9 +67,10 @@ class Packer:
         return self._intern(self._text(data, {}), {})
 
     def _plain(self, value: Value) -> Packed:
-        text, pieces = value.text, dict[str, str]()
+        text = value.text
+        pieces: dict[str, str] = {}
         if len(text) >= SHARED_FROM_CHARS or '"@' in text:
-            text = self._text(from_json(text), pieces)
+            text = text if text[0] == '"' else self._text(from_json(text), pieces)
         return Packed(value, self._intern(text, pieces), pieces)
 
     def _sequence(self, value: Value) -> Packed:
@@ -80,18 +85,16 @@ class Packer:
         return Packed(value, self._intern(f'{{"@":{base},"+":[{",".join(items)}]}}', {}), pieces)
 
     def _text(self, data: Any, pieces: dict[str, str]) -> str:
-        if type(data) is str:
-            return encode_basestring(data)
-        if type(data) is dict:
-            fields = [f"{_key(name)}:{self._piece(child, pieces)}" for name, child in data.items()]
-            return f"{{{','.join(fields)}}}"
+        """JSON, with a reference in place of each sizeable child."""
+        if type(data) is not dict and type(data) is not list:
+            return encode_basestring(data) if type(data) is str else to_json(data).decode()
+        texts = []
+        for child in data.values() if type(data) is dict else data:
+            text = encode_basestring(child) if type(child) is str else self._text(child, pieces)
+            texts.append(text if len(text) < SHARED_FROM_CHARS else f'{{"@":"{self._intern(text, pieces)}"}}')
         if type(data) is list:
-            return f"[{','.join([self._piece(child, pieces) for child in data])}]"
-        return to_json(data).decode()
-
-    def _piece(self, data: Any, pieces: dict[str, str]) -> str:
-        text = self._text(data, pieces)
-        return text if len(text) < SHARED_FROM_CHARS else f'{{"@":"{self._intern(text, pieces)}"}}'
+            return f"[{','.join(texts)}]"
+        return f"{{{','.join(map(add, map(_key, data), texts))}}}"
 
     def _intern(self, text: str, pieces: dict[str, str]) -> str:
         ref = self._refs.get(text)
@@ -104,8 +107,9 @@ class Packer:
         return ref
 
 
+@lru_cache(maxsize=1024)
 def _key(name: str) -> str:
-    return encode_basestring(f"@{name}" if name and not name.strip("@") else name)
+    return encode_basestring(f"@{name}" if name and not name.strip("@") else name) + ":"
 
 
 class Unpacker:

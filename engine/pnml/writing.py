@@ -118,7 +118,7 @@ def _inscriptions(transition: Transition) -> Iterator[str]:
         yield "has free variables"
     if transition.after is not None:
         yield "has a delay"
-    if any(arc.selective or arc.key is not None for arc in arcs):
+    if any(arc.variant or arc.inspects for arc in arcs):
         yield "chooses among tokens"
     if any(callable(arc.count) for arc in arcs):
         yield "computes how many tokens it takes"

@@ -42,7 +42,7 @@ def test_enabling_under_reservations_agrees_with_brute_force():
 @pytest.mark.parametrize(
     ("walk", "broken", "method", "replacement"),
     [
-        ("walk_beside_snakes", Matcher, "disturb", lambda self, index, token: token.id in index.partition_of),
+        ("walk_beside_snakes", Matcher, "disturb", lambda self, index, partition: None),
         ("walk_beside_snakes", Binding, "rank", property(lambda self: 0)),
         ("walk_beside_snakes", Urgent, "_complete", lambda self, partition: False),
         ("walk_with_reservations", Agenda, "reserve", lambda *_: None),
