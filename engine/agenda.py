@@ -99,7 +99,8 @@ class Agenda:
             raise FiringError(None, f"The net's end condition raised {locate(error)}") from error
 
     def next_automatic(self) -> Binding | None:
-        self._index()
+        if self._unindexed:
+            self._index()
         for matcher in list(self._stirred_urgent):
             if binding := matcher.first():
                 self._urgent[matcher] = binding
@@ -143,10 +144,10 @@ class Agenda:
                 choice[binding.transition.name] = binding
         return choice
 
-    def changed_choices(self) -> list[str]:
+    def changed_choices(self) -> dict[str, None]:
         """The keys of the choices that have come, gone or changed since the last call."""
         self._list()
-        changed, self._changed = list(self._changed), {}
+        changed, self._changed = self._changed, {}
         return changed
 
     def deadline_ms(self, choice: Choice) -> int | None:

@@ -41,7 +41,7 @@ class Dispatcher:
     @property
     def retry_ms(self) -> int | None:
         """When the next wait between attempts is over."""
-        return min(self._backoff_ms.values(), default=None)
+        return min(self._backoff_ms.values()) if self._backoff_ms else None
 
     def review(self, key: str) -> None:
         self._review[key] = None
@@ -71,7 +71,7 @@ class Dispatcher:
             policy: Policy | None = driver.policy(workitem)
         except (Exception, SystemExit) as error:
             raise FiringError(workitem.transitions[0], f"has a driver that raised {locate(error)}") from error
-        if not isinstance(policy, Policy | None):
+        if policy is not None and not isinstance(policy, Policy):
             raise FiringError(workitem.transitions[0], f"has a driver whose policy is {brief(policy)}, not a Policy")
         return Launch(workitem, policy) if policy else None
 
@@ -98,11 +98,13 @@ class Dispatcher:
 
     def dispatch(self, now_ms: int, *, starting: bool) -> None:
         """Start what can be started. That reserves tokens, so only then is it known what to offer."""
-        self._review |= {key: None for key, due_ms in self._backoff_ms.items() if due_ms <= now_ms}
+        for key, due_ms in self._backoff_ms.items():
+            if due_ms <= now_ms:
+                self._review[key] = None
         for_people: dict[str, Choice] = {}
-        while (keys := [*self._review, *self._agenda.changed_choices()]) or (starting and self._startable()):
+        while (keys := self._review | self._agenda.changed_choices()) or (starting and self._startable()):
             self._review = {}
-            launches = [each for key in dict.fromkeys(keys) if (each := self._consider(key, now_ms, for_people))]
+            launches = [each for key in keys if (each := self._consider(key, now_ms, for_people))]
             for launch in sorted(launches, key=_rank) if len(launches) > 1 else launches:
                 self._queues[launch.workitem.role][launch.workitem.work_key] = launch
             if starting:
@@ -115,14 +117,14 @@ class Dispatcher:
         return self._journal.state.inherits(workitem.work_key, [token.id for token in binding.taken or binding.read])
 
     def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Launch | None:
-        work, choice = self._journal.work(key), self._agenda.choice(key)
+        work = self._journal.work(key)
         for_people.pop(key, None)
         self._backoff_ms.pop(key, None)
         for queue in self._queues.values():
             queue.pop(key, None)
-        if work.phase not in (Phase.ENABLED, Phase.OFFERED):
+        if not work.is_open:
             return None
-        if choice is None:
+        if (choice := self._agenda.choice(key)) is None:
             self.recall(key)
             self._review.pop(key, None)
             if work.phase is Phase.OFFERED:
@@ -144,7 +146,7 @@ class Dispatcher:
         ]
 
     def _startable(self) -> list[Launch]:
-        return [head for head in self._heads() if self._room.get(head.workitem.role, 1) > 0]
+        return [head for head in self._heads() if self._room.get(head.workitem.role, 1) > 0] if self.has_queued else []
 
     def _start_queued(self) -> None:
         while heads := self._startable():

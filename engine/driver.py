@@ -11,7 +11,7 @@ from enactor.engine.agenda import Choice
 from enactor.engine.errors import BadInput, DriverError
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.work import Options, Safety, idempotency_key, workitem_id
-from enactor.engine.marking import Marking
+from enactor.engine.marking import Binding, Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Tokens
 
@@ -66,13 +66,18 @@ class Workitem:
         return tuple(self.choice)
 
     def __contains__(self, name: str) -> bool:
-        return any(name in binding.variables for binding in self.choice.values())
+        return self._binding_of(name) is not None
 
     def __getitem__(self, name: str) -> Any:
+        if (binding := self._binding_of(name)) is None:
+            raise KeyError(name)
+        return binding.variables[name]
+
+    def _binding_of(self, name: str) -> Binding | None:
         for binding in self.choice.values():
-            if name in binding.variables:
-                return binding.variables[name]
-        raise KeyError(name)
+            if name in binding.tokens or name in binding.transition.constants:
+                return binding
+        return None
 
     def complete(self, transition: str | None = None, /, **free: Any) -> Completion:
         """The result to return. Name the transition if there is more than one to choose from."""

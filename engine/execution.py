@@ -93,28 +93,29 @@ class Execution:
 
     def bind(self, options: Options) -> Choice:
         """Those of a choice's bindings whose tokens are all still there."""
-        choice, tokens = {}, self.agenda.marking.tokens
-        for name, variables in options.items():
-            try:
-                bound = {
-                    variable: (tokens[ids],) if isinstance(ids, str) else tuple([tokens[each] for each in ids])
-                    for variable, ids in variables.items()
-                }
-            except KeyError:
-                continue
-            choice[name] = Binding.of(self.net.transitions[name], bound, self.agenda.constants)
-        return choice
+        return {name: binding for name in options if (binding := self.bind_one(options, name))}
+
+    def bind_one(self, options: Options, transition: str) -> Binding | None:
+        bound, tokens = {}, self.agenda.marking.tokens
+        try:
+            for variable, ids in options[transition].items():
+                bound[variable] = (tokens[ids],) if isinstance(ids, str) else tuple([tokens[each] for each in ids])
+        except KeyError:
+            return None
+        return Binding.of(self.net.transitions[transition], bound, self.agenda.constants)
 
     def occur(self, binding: Binding, key: str | None = None, result: Result | None = None) -> None:
         """Fire an enabled binding. If this raises FiringError, nothing has changed."""
         produced = fire(binding, result.free if result else {})
-        inputs = [self._tokens[token.id] for token in (*binding.taken, *binding.read)]
-        inputs += [self._constants[each.name] for each in binding.transition.constants.values()]
-        packer = self.journal.packer([*inputs, *self._held.get(key or "", ())])
+        took, read = [token.id for token in binding.taken], [token.id for token in binding.read]
+        inputs = [*map(self._tokens.__getitem__, took + read), *self._held.get(key or "", ())]
+        for constant in binding.transition.constants.values():
+            inputs.append(self._constants[constant.name])
+        packer = self.journal.packer(inputs)
         body: Body = _result(result, packer) if result else {"transition": binding.transition.name}
-        body["took"] = [token.id for token in binding.taken]
-        if binding.read:
-            body["read"] = [token.id for token in binding.read]
+        body["took"] = took
+        if read:
+            body["read"] = read
         body["put"] = self._put(produced, packer, binding.taken)
         if key is None or result is None:
             self.journal.append(Kind.FIRED, body, packer=packer)
@@ -154,13 +155,15 @@ class Execution:
 
     def _put(self, produced: Produced, packer: Packer, taken: Iterable[Token]) -> list[tuple[str, str]]:
         seq, now_ms = self.state.seq + 1, self.journal.now_ms
-        made = [Token(seq, index, place, value, now_ms) for index, (place, value) in enumerate(produced)]
-        for token in made:
-            self._tokens[token.id] = packer.value(token.value)
+        made, put = [], []
+        for index, (place, value) in enumerate(produced):
+            made.append(token := Token(seq, index, place, value, now_ms))
+            packed = self._tokens[token.id] = packer.value(value)
+            put.append((place, packed.ref))
         for token in taken:
             del self._tokens[token.id]
         self.agenda.move(taken, made)
-        return [(token.place, self._tokens[token.id].ref) for token in made]
+        return put
 
     def _load_result(self, log: Log, key: str, stored: Body) -> None:
         transition = self.net.transitions[stored["transition"]]

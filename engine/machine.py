@@ -81,10 +81,11 @@ class Machine:
         dispatcher.make_room(room or {})
         # A large marking may take many firings to drain. Only what goes far beyond that is a runaway.
         self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
-        inputs = sorted(inputs, key=_precedence)
-        for each in inputs:
+        resumed = False
+        for each in sorted(inputs, key=_precedence):
+            resumed |= isinstance(each, Resume)
             self._attempt(self._take, each)
-        if any(isinstance(each, Resume) for each in inputs):
+        if resumed:
             for key in [key for key in self.state.work if key not in dispatcher.flying]:
                 self._attempt(self._outcomes.take_up_again, key)
         self._attempt(self._proceed, starting)
@@ -92,7 +93,7 @@ class Machine:
             self._wind_down()
         launches, recalls = dispatcher.launches, dispatcher.recalls
         dispatcher.launches, dispatcher.recalls = [], []
-        return [each for each in launches if each not in recalls], recalls
+        return [each for each in launches if each not in recalls] if recalls else launches, recalls
 
     def _attempt(self, action: Callable[[T], None], argument: T) -> None:
         try:

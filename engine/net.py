@@ -32,11 +32,10 @@ class Ending:
     predicate: "Callable[[Marking], object] | None"
 
     def holds(self, marking: "Marking") -> bool:
-        return (
-            all(map(marking.count, self.marked))
-            and not any(map(marking.count, self.empty))
-            and (self.predicate is None or bool(self.predicate(marking)))
-        )
+        for place in self.marked:
+            if not marking.count(place):
+                return False
+        return not any(map(marking.count, self.empty)) and (self.predicate is None or bool(self.predicate(marking)))
 
 
 class Fragment:

@@ -131,7 +131,7 @@ class Outcomes:
         """Fire one held result if any can, and say so. See to those that cannot."""
         for key, result in list(self._execution.held.items()):
             work = self._journal.work(key)
-            binding = self._execution.bind(work.options).get(result.transition)
+            binding = self._execution.bind_one(work.options, result.transition)
             if binding and self._can_fire(key, binding):
                 self._execution.occur(binding, key, result)
                 self._dispatcher.review(key)
@@ -192,7 +192,7 @@ class Outcomes:
     def _complete(self, key: str, role: str, options: Options, result: Result) -> None:
         execution, work = self._execution, self._journal.work(key)
         self._dispatcher.recall(key)
-        binding = execution.bind(options).get(result.transition)
+        binding = execution.bind_one(options, result.transition)
         if binding is None and not work.has_effect:
             execution.shelve(key, work.attempt, result)
             self.withdraw(key)
@@ -269,7 +269,7 @@ def checked(launch: Launch, completion: Completion) -> Result:
     try:
         if not (isinstance(completion.transition, str) and completion.transition in choice):
             raise BadInput(f"Choose from {', '.join(choice)}: return workitem.complete(transition, ...).")
-        if not (isinstance(free, Mapping) and all(isinstance(name, str) for name in free)):
+        if not (isinstance(free, (dict, Mapping)) and all(isinstance(name, str) for name in free)):
             raise BadInput("A free binding gives each variable by its name.")
         if not (isinstance(actor, str) and actor.isprintable()):
             raise BadInput(f"The actor must be a printable name, not {brief(actor)}.")

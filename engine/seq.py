@@ -61,7 +61,7 @@ class Seq(Sequence[T], Generic[T]):
     @overload
     def __getitem__(self, index: slice) -> tuple[T, ...]: ...
     def __getitem__(self, index: int | slice) -> T | tuple[T, ...]:
-        position = range(len(self))[index]
+        position = range(self._count + len(self._tail))[index]
         if isinstance(position, range):
             return tuple(self[each] for each in position)
         item: T = self._cells[position].get() if position < self._count else self._tail[position - self._count]
@@ -110,6 +110,11 @@ def tail_of(seq: Seq[T]) -> tuple[T, ...]:
 def digest(seq: Seq[Any]) -> str:
     """Equal for written sequences whose items are."""
     return seq._digest
+
+
+def lineage(seq: Seq[Any]) -> int:
+    """Of two living, written sequences for which this is equal, the longer begins with the shorter."""
+    return id(seq._cells)
 
 
 def grew_from(seq: Seq[Any], parent: Seq[Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from enactor.engine.seq import Cell, Seq, cells_of
+from enactor.engine.seq import Seq, lineage, tail_of
 from enactor.nets.messages import Message
 
 REMEMBERED_DIALOGS = 1024
@@ -11,27 +11,26 @@ REMEMBERED_DIALOGS = 1024
 class PairingCheck:
     """Checks whole dialogs, but reads only the new messages of one that has grown since it last passed.
 
-    The rule concerns only neighbours, so a beginning that passed once need not be read again. A stored
-    `Seq` shows that it has such a beginning by holding the very same cells, and comparing those is a run of
-    pointer comparisons. Any other sequence is read in full.
+    The rule concerns only neighbours, so a beginning that passed once need not be read again. Only a stored
+    `Seq` can show at once that it has such a beginning. Any other sequence is read in full.
     """
 
     def __init__(self) -> None:
-        self._passed: dict[int, list[Cell]] = {}  # By the identity of the first cell, oldest first.
+        self._passed: dict[int, Seq[Message]] = {}  # By lineage, oldest first.
 
     def problem(self, dialog: Sequence[Message]) -> str | None:
-        cells = cells_of(dialog) if isinstance(dialog, Seq) else []
-        passed = self._passed.pop(id(cells[0]), []) if cells else []
-        problem = _first_problem(dialog, start=len(passed) if cells[: len(passed)] == passed else 0)
-        if cells and not problem:
-            self._passed[id(cells[0])] = cells
+        if not isinstance(dialog, Seq) or tail_of(dialog):
+            return _first_problem(dialog, 0)
+        passed = self._passed.pop(lineage(dialog), ())
+        if not (problem := _first_problem(dialog, len(passed) if len(passed) <= len(dialog) else 0)):
+            self._passed[lineage(dialog)] = dialog
             if len(self._passed) > REMEMBERED_DIALOGS:
                 del self._passed[next(iter(self._passed))]
         return problem
 
 
 def _first_problem(dialog: Sequence[Message], start: int) -> str | None:
-    waiting = [call.id for call in dialog[start - 1].calls] if start else []
+    waiting: list[str] = []
     for position in range(start, len(dialog)):
         message = dialog[position]
         answered = [result.call_id for result in message.results]

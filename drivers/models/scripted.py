@@ -87,7 +87,8 @@ class Scripted:
         if self._context_tokens and (size := _tokens(request)) > self._context_tokens:
             raise ModelError("overflow", f"{self.name} takes {self._context_tokens} tokens, and was sent {size}.")
         reply = await self._next(request.dialog)
-        await asyncio.sleep(reply.delay_seconds)
+        if reply.delay_seconds:
+            await asyncio.sleep(reply.delay_seconds)
         for word in _words(reply.reasoning):
             preview(Delta("reasoning", word))
         for word in _words(reply.text):
@@ -116,7 +117,7 @@ class Scripted:
         if reply.text:
             parts.append(Text(text=reply.text))
         for index, each in enumerate(reply.calls):
-            parts.append(each.model_copy(update={"id": each.id or f"call_{position}_{index}"}, deep=True))
+            parts.append(each.model_copy(update={"id": each.id or f"call_{position}_{index}"}))
         return Message(role="assistant", parts=tuple(parts), model=self.name, usage=reply.usage)
 
 
@@ -157,4 +158,4 @@ def _characters(part: Part) -> int:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\S+\s*|\s+", text)
+    return re.findall(r"\S+\s*|\s+", text) if text else []

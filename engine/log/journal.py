@@ -55,7 +55,7 @@ class Journal:
             packer = packer or self.packer()
             body["reason"] = packer.data(reason)
         state, values = self.state, packer.texts if packer else ()
-        event = Event(state.seq + 1, kind.value, self.now_ms, actor, to_json(body).decode(), values, b"")
+        event = Event(state.seq + 1, str(kind), self.now_ms, actor, to_json(body).decode(), values, b"")
         event.hash = event.expected_hash(state.hash)
         state.apply(event, body)
         self.pending.append(event)
@@ -74,7 +74,7 @@ class Journal:
         work, self.touched[key] = self.work(key), None
         if work.child and kind in (Kind.FIRED, Kind.WITHDRAWN):
             self.abandoned.append(work.child)
-        self.append(kind, {**about(key, work.attempt), **body}, actor, packer, reason)
+        self.append(kind, about(key, work.attempt) | body, actor, packer, reason)
 
     def withdraw_stale_offers(self) -> None:
         """Those that need a token which has gone. The state alone shows this, with none of the net's code."""

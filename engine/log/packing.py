@@ -87,10 +87,11 @@ class Packer:
     def _text(self, data: Any, pieces: dict[str, str]) -> str:
         """JSON, with a reference in place of each sizeable child."""
         if type(data) is not dict and type(data) is not list:
-            return encode_basestring(data) if type(data) is str else to_json(data).decode()
+            return to_json(data).decode()
         texts = []
         for child in data.values() if type(data) is dict else data:
-            text = encode_basestring(child) if type(child) is str else self._text(child, pieces)
+            is_word = type(child) is str and len(child) < SHARED_FROM_CHARS  # Each encoder is the quicker at one size.
+            text = encode_basestring(child) if is_word else self._text(child, pieces)
             texts.append(text if len(text) < SHARED_FROM_CHARS else f'{{"@":"{self._intern(text, pieces)}"}}')
         if type(data) is list:
             return f"[{','.join(texts)}]"

@@ -92,15 +92,22 @@ class State:
             raise damaged(event.seq, "comes after the end")
         if self.inherited is not None and "put" in body:
             self._pass_on(self.inherited, event, body)
-        if kind in MOVES and "work" in body:
+        if kind not in MOVES:
+            self._turn(event, body)
+        elif "work" in body:
             self._move(event, body)
-        match kind:
-            case Kind.FIRED | Kind.CREATED | Kind.CONFIGURED | Kind.EDITED | Kind.MIGRATED:
+        if kind == Kind.FIRED:
+            self._fire(event, body)
+        self.seq, self.hash = event.seq, event.hash
+
+    def _turn(self, event: Event, body: Body) -> None:
+        """Apply an event that is about the whole enactment, not one piece of its work."""
+        match kind := event.kind:
+            case Kind.CREATED | Kind.CONFIGURED | Kind.EDITED | Kind.MIGRATED:
                 self._fire(event, body)
-                if kind != Kind.FIRED:
-                    self.fingerprint = body.get("net", self.fingerprint)
-                    self.constants = body.get("constants", self.constants)
-                    self.settings |= body.get("settings", {})
+                self.fingerprint = body.get("net", self.fingerprint)
+                self.constants = body.get("constants", self.constants)
+                self.settings |= body.get("settings", {})
             case Kind.PAUSED | Kind.FAILED:
                 self.stop = Stop(str(kind), body.get("cause"), body["reason"])
             case Kind.RESUMED:
@@ -115,11 +122,10 @@ class State:
                 self.stop, self.inherited = None, set(self.tokens)
                 for work in self.work.values():
                     work.started_as, work.ticket_digest, work.child, work.cleared = None, None, None, False
-            case _ if kind not in MOVES and kind not in _AFTER_THE_END:
+            case _ if kind not in _AFTER_THE_END:
                 raise damaged(event.seq, f"is of an unknown kind, {kind!r}")
         if kind in (Kind.CREATED, Kind.FORKED):
             self.origin = event.hash
-        self.seq, self.hash = event.seq, event.hash
 
     def _pass_on(self, inherited: set[str], event: Event, body: Body) -> None:
         """Only a fresh say clears the way: a person's decision, or a model's reply, which starts no work."""
@@ -134,10 +140,11 @@ class State:
         inherited.difference_update(took)
 
     def _fire(self, event: Event, body: Body) -> None:
-        for token_id in (*body.get("took", ()), *body.get("read", ())):
+        took = body.get("took", ())
+        for token_id in (*took, *body.get("read", ())):
             if token_id not in self.tokens:
                 raise damaged(event.seq, f"uses token {token_id}, which was not there")
-        for token_id in body.get("took", ()):
+        for token_id in took:
             del self.tokens[token_id]
         born = body.get("born")  # A migrated token keeps its time.
         for index, (place, ref) in enumerate(body.get("put", ())):
@@ -146,7 +153,7 @@ class State:
     def _move(self, event: Event, body: Body) -> None:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]
         work = self.work.get(key) or Work()
-        is_inheritance = kind == Kind.DOUBTED and self.inherited is not None  # Doubted without having been started.
+        is_inheritance = self.inherited is not None and kind == Kind.DOUBTED  # Doubted without having been started.
         if (work.phase not in move.sources and not is_inheritance) or body.get("attempt", 1) != work.attempt:
             raise damaged(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
         if kind == Kind.FIRED and body.get("took"):

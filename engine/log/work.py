@@ -50,6 +50,8 @@ class Move(NamedTuple):
 
 _ANY = frozenset(Phase)
 _OPEN = frozenset({Phase.ENABLED, Phase.OFFERED})
+_LISTED = frozenset({Phase.OFFERED, Phase.IN_DOUBT})
+_EFFECTIVE = frozenset({Safety.UNSAFE, Safety.IDEMPOTENT})
 
 MOVES: dict[str, Move] = {
     Kind.OFFERED: Move(_OPEN, Phase.OFFERED),
@@ -94,18 +96,22 @@ class Work:
     """A decision in this very enactment has taken it out of doubt."""
 
     @property
+    def is_open(self) -> bool:
+        """Whether anyone could yet take it up."""
+        return self.phase in _OPEN
+
+    @property
     def reserves(self) -> bool:
-        if self.phase is Phase.HELD:  # The effect was had for these tokens, so nothing else may take them.
-            return self.has_effect
-        return self.phase not in _OPEN
+        # A held result's effect was had for these tokens, so nothing else may take them.
+        return self.phase not in _OPEN and (self.phase is not Phase.HELD or self.has_effect)
 
     @property
     def has_effect(self) -> bool:
-        return self.safety in (Safety.UNSAFE, Safety.IDEMPOTENT)
+        return self.safety in _EFFECTIVE
 
     @property
     def listed(self) -> bool:
-        return self.phase in (Phase.OFFERED, Phase.IN_DOUBT)
+        return self.phase in _LISTED
 
     @property
     def is_running_here(self) -> bool:

@@ -116,7 +116,7 @@ def test_a_delay_counts_from_the_newest_token_and_sets_its_rivals_deadline(net):
     game.now_ms = 500
     game.put(clock(None))
 
-    assert game.agenda.changed_choices() == [key]
+    assert list(game.agenda.changed_choices()) == [key]
     assert game.agenda.due_ms() == game.agenda.deadline_ms(choice) == 1600
     assert game.agenda.next_due(1599) is None
     assert game.agenda.next_due(1600).transition.name == "expire"
