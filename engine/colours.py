@@ -52,6 +52,9 @@ class Value:
         return self.python if self.frozen else self.colour.adapter.validator.validate_json(self.text)
 
 
+Stored = str | list[str]
+"""A value's JSON, or that of each item of a sequence."""
+
 Known = Mapping[int, Value]
 """Values at hand, by the id() of the object that each was lent as. Passing one on as it was needs no second check."""
 
@@ -105,8 +108,12 @@ class Colour:
 
     def read(self, data: Any, where: str) -> Value:
         """Bring back stored JSON, or raise ColourMismatch if today's class would lose any of it."""
+        return self.load(to_json(data).decode(), where)
+
+    def load(self, stored: Stored, where: str) -> Value:
+        """`read`, from text."""
         try:
-            return self._read(data)
+            return self._load(stored)
         except Exception as error:
             raise _mismatch(where, error) from None
 
@@ -120,11 +127,11 @@ class Colour:
         """Whether a copy that was lent out is unchanged. Equality alone would take 1 for True."""
         return copy == value.python and self._dump(copy, strict=False).decode() == value.text
 
-    def _read(self, data: Any) -> Value:
-        text = to_json(data)
+    def _load(self, stored: Stored) -> Value:
+        text = whole(stored).encode()
         python = self.adapter.validator.validate_json(text)
         again = self._dump(python)
-        if again != text and (flaw := lost(data, from_json(again))):
+        if again != text and (flaw := lost(from_json(text), from_json(again))):
             raise flaw
         return self._value(python, text, Survey(python))
 
@@ -187,13 +194,15 @@ class SeqColour(Colour):
     def adapter(self) -> TypeAdapter[Any]:  # type: ignore[override]
         return TypeAdapter(self.annotation)
 
-    def _read(self, data: Any) -> Value:
-        if not isinstance(data, list):
-            raise self._unexpected(data)
+    def _load(self, stored: Stored) -> Value:
+        if isinstance(stored, str):
+            if not isinstance(data := from_json(stored), list):
+                raise self._unexpected(data)
+            stored = [to_json(item).decode() for item in data]
         cells: list[Value] = []
         try:
-            for item in data:
-                cells.append(self.item._read(item))
+            for item in stored:
+                cells.append(self.item._load(item))
         except Exception as error:
             raise _flaw(error).within(len(cells)) from None
         return self._sequence(seq.extended(Seq(), cells))
@@ -213,6 +222,10 @@ class SeqColour(Colour):
 
     def _sequence(self, written: Seq[Any]) -> Value:
         return Value(self, written, "", seq.digest(written), frozen=True)
+
+
+def whole(stored: Stored) -> str:
+    return stored if isinstance(stored, str) else f"[{','.join(stored)}]"
 
 
 def colour_of(annotation: Any) -> Colour:

@@ -257,7 +257,7 @@ def _tokens(log: Log, net: Net, state: State) -> Iterable[tuple[Token, Packed]]:
 def _read(log: Log, colour: Colour, ref: str, holder: str) -> Packed:
     pieces: dict[str, str] = {}
     where = f"Enactment {log.enactment!r} cannot be loaded until {colour.name} fits what is stored in {holder}"
-    return Packed(colour.read(log.values.get(ref, pieces), where), ref, pieces)
+    return Packed(colour.load(log.values.json(ref, pieces), where), ref, pieces)
 
 
 def _result(result: Result, packer: Packer) -> Body:

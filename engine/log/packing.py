@@ -11,9 +11,11 @@ are those of all its items, in one table that its versions share, so extending i
 A user's key that consists of "@" alone gets one more, so no data can pass for a reference.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from json.encoder import encode_basestring
 from operator import add
 from typing import Any
@@ -21,11 +23,20 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from enactor.engine import seq
-from enactor.engine.colours import Value
+from enactor.engine.colours import Stored, Value, whole
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import legible, position
 
 SHARED_FROM_CHARS = 64
+
+# Stored JSON is compact, and a quote within a string has a backslash before it. So these match only structure.
+_REF = r"([0-9]{1,18}\.[0-9]{1,18})"
+_REFERENCE = re.compile(rf'\{{"@":"{_REF}"\}}')
+_LINK = re.compile(rf'\{{"@":(?:null|"{_REF}"),"\+":\[(.*)\]\}}')
+_STRAY = re.compile(r'[{,]"@":')
+_ESCAPED_KEY = re.compile(r'([{,]")@(@+":)')
+
+_Position = tuple[int, int]
 
 
 @dataclass(slots=True)
@@ -132,48 +143,62 @@ class Unpacker:
 
     def get(self, ref: str, pieces: dict[str, str] | None = None) -> Any:
         """The data that a reference stands for. The pieces that it is made of are added to `pieces`."""
-        text = self._text(ref)
-        data = _parse(text, ref)
-        if _is_sequence(data):
-            return [self._expand(item, ref, pieces) for item in self._items(ref, data)]
-        if pieces is not None:
-            pieces[text] = ref
-        return self._expand(data, ref, pieces) if '"@' in text else data
+        return _parse(whole(self.json(ref, pieces)), position(ref))
+
+    def json(self, ref: str, pieces: dict[str, str] | None = None) -> Stored:
+        """Like `get`, but as text. That needs no parsing: each reference is replaced with what it refers to."""
+        return self._json(ref, position(ref), {} if pieces is None else pieces)
 
     def brief(self, ref: str) -> Any:
         """Like `get`, but a sequence is given as `{"appended": items}`, without its past."""
-        data = _parse(self._text(ref), ref)
-        return {"appended": self._expand(data["+"], ref, None)} if _is_sequence(data) else self.get(ref)
+        if not (link := _LINK.fullmatch(self._text(*position(ref)))):
+            return self.get(ref)
+        return {"appended": _parse(self._expand(f"[{link[2]}]", position(ref), {}), position(ref))}
 
     def extends(self, ref: str) -> str | None:
         """The sequence that this one adds its items to, if it is such a sequence."""
-        data = _parse(self._text(ref), ref)
-        return data["@"] if _is_sequence(data) else None
+        return link[1] if (link := _LINK.fullmatch(self._text(*position(ref)))) else None
 
-    def _items(self, ref: str, data: Any) -> list[Any]:
-        links = [data["+"]]
-        while data["@"] is not None:
-            ref = _earlier(data["@"], ref)
-            if isinstance(data := _parse(self._text(ref), ref), list):  # A sequence that an edit put there.
-                data = {"@": None, "+": data}
-            if not _is_sequence(data):
-                raise DamagedLog(f"Value {ref} is not the sequence that it should be. Restore the store from a backup.")
-            links.append(data["+"])
-        return [item for items in reversed(links) for item in items]
+    def _json(self, ref: str, at: _Position, pieces: dict[str, str]) -> Stored:
+        text = self._text(*at)
+        if text[:1] != '"' and (link := _LINK.fullmatch(text)):
+            return self._items(link, at, pieces)
+        pieces[text] = ref
+        return text if text[:1] == '"' else self._expand(text, at, pieces)
 
-    def _expand(self, data: Any, within: str, pieces: dict[str, str] | None) -> Any:
-        if type(data) is list:
-            return [self._expand(child, within, pieces) for child in data]
-        if type(data) is not dict:
-            return data
-        if "@" in data:
-            return self.get(_earlier(data["@"], within), pieces)
-        return {
-            name if name.strip("@") else name[1:]: self._expand(child, within, pieces) for name, child in data.items()
-        }
+    def _items(self, last: re.Match[str], at: _Position, pieces: dict[str, str]) -> list[str]:
+        link: re.Match[str] | None = last
+        stretches = []
+        while link:
+            stretches.append(self._split(link[2], at, pieces))
+            if link[1] is None:
+                break
+            at = _earlier(link[1], at)
+            if not (link := _LINK.fullmatch(text := self._text(*at))):
+                if text[:1] != "[":  # A list is a sequence that an edit put there.
+                    raise _damaged(at, "is not the sequence that it should be")
+                stretches.append(self._split(text[1:-1], at, pieces))
+        return list(chain.from_iterable(reversed(stretches)))
 
-    def _text(self, ref: str) -> str:
-        event_seq, index = position(ref)
+    def _split(self, items: str, at: _Position, pieces: dict[str, str]) -> list[str]:
+        if only := _REFERENCE.fullmatch(items):
+            return [whole(self._json(only[1], _earlier(only[1], at), pieces))]
+        return [self._expand(to_json(item).decode(), at, pieces) for item in _parse(f"[{items}]", at)]
+
+    def _expand(self, text: str, at: _Position, pieces: dict[str, str]) -> str:
+        if '"@' not in text:
+            return text
+        parts = _REFERENCE.split(text)
+        for index in range(0, len(parts), 2):
+            if '"@' in parts[index]:
+                if _STRAY.search(parts[index]):
+                    raise _damaged(at, "holds a bad reference")
+                parts[index] = _ESCAPED_KEY.sub(r"\1\2", parts[index])
+        for index in range(1, len(parts), 2):
+            parts[index] = whole(self._json(parts[index], _earlier(parts[index], at), pieces))
+        return "".join(parts)
+
+    def _text(self, event_seq: int, index: int) -> str:
         if (texts := self._cache.get(event_seq)) is None:
             # One lookup, as for an inbox row, reads one event. A long walk, as down a dialog, reads blocks.
             self._misses += 1
@@ -184,7 +209,7 @@ class Unpacker:
                 self.remember(*each)
             texts = fetched.get(event_seq, ())
         if index >= len(texts):
-            raise DamagedLog(f"Value {ref} is missing from the log. Restore the store from a backup.")
+            raise _damaged((event_seq, index), "is missing from the log")
         return legible(texts[index])
 
 
@@ -196,22 +221,19 @@ def references(data: Any) -> Iterator[str]:
         yield from references(child)
 
 
-def _is_sequence(data: Any) -> bool:
-    return type(data) is dict and "@" in data and type(data.get("+")) is list
-
-
-def _earlier(ref: str, than: str) -> str:
+def _earlier(ref: str, than: _Position) -> _Position:
     """References only point backwards, so following them always ends."""
-    try:
-        if position(ref) < position(than):
-            return ref
-    except (ValueError, AttributeError):
-        pass
-    raise DamagedLog(f"Value {than} holds a bad reference. Restore the store from a backup.")
+    if (at := position(ref)) >= than:
+        raise _damaged(than, "holds a bad reference")
+    return at
 
 
-def _parse(text: str, ref: str) -> Any:
+def _damaged(at: _Position, problem: str) -> DamagedLog:
+    return DamagedLog(f"Value {at[0]}.{at[1]} {problem}. Restore the store from a backup.")
+
+
+def _parse(text: str, at: _Position) -> Any:
     try:
         return from_json(text)
     except ValueError:
-        raise DamagedLog(f"Value {ref} is not JSON. Restore the store from a backup.") from None
+        raise _damaged(at, "is not JSON") from None
