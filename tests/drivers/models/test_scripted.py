@@ -105,7 +105,7 @@ async def test_only_the_new_messages_of_a_growing_dialog_are_read():
     await put(model, dialog)
     before = CountingCell.reads
     await put(model, written(dialog.append(calling("a"), answering("a"))))
-    assert CountingCell.reads - before == 3
+    assert CountingCell.reads - before == 2
 
 
 async def test_a_dialog_that_passed_does_not_vouch_for_a_branch_of_it():
