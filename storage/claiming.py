@@ -8,7 +8,9 @@ from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import ENGINE
 from enactor.engine.owners import is_dead
 from enactor.engine.store import SUSPECT_CRASHES, Batch, Claim, Demand, Lease
-from enactor.storage.schema import enactments
+from enactor.storage.mail import ENDED
+from enactor.storage.rows import VISIBLE
+from enactor.storage.schema import commands, enactments
 
 _row = enactments.c
 
@@ -37,6 +39,9 @@ _READY = (
 _LOCKED = _READY.with_for_update(skip_locked=True, of=enactments)
 
 _OWNERS = select(_row.owner).where(_row.owner.is_not(None)).distinct()
+# A subquery, so that the planner starts from the little mail that there is, and not from all that has ever ended.
+_ENDED = select(_row.id).where(_row.key == commands.c.enactment, _row.status.in_(ENDED), VISIBLE).scalar_subquery()
+_UNTIDY = select(_ENDED).select_from(commands).distinct()
 _HELD = update(enactments).where(_row.key == bindparam("handle"), _row.epoch == bindparam("held_epoch"))
 _ACQUIT = update(enactments).where(_row.id == bindparam("root"), _row.crashes > 0).values(crashes=0)
 
@@ -68,6 +73,10 @@ def hand_back(connection: Connection, lease: Lease, program: str | None, not_bef
 
 def dead_owners(connection: Connection) -> list[str]:
     return [owner for owner in connection.scalars(_OWNERS).all() if is_dead(owner)]
+
+
+def untidy(connection: Connection) -> list[str]:
+    return sorted(filter(None, connection.scalars(_UNTIDY)))
 
 
 def cleared_by(batch: Batch) -> dict[str, Any]:

@@ -72,9 +72,11 @@ class Database(ABC):
         self._read_only = read_only
         self._closed = threading.Event()
         self._bells: WeakSet[threading.Event] = WeakSet()
-        self._bells_lock = threading.Lock()
+        self._bells_lock = threading.RLock()
         self._idle_writers: list[tuple[str, Iterator[int]]] = []
-        self._has_complained = False
+        self._has_swept = False
+        self.is_unavailable = False
+        """Whether someone has been waiting for it for a while."""
 
     def read(self, action: Action[T]) -> T:
         """Run queries that each see what has been committed. They may be run again."""
@@ -121,6 +123,7 @@ class Database(ABC):
         """Those who are waiting for it get StoreClosed."""
         self._closed.set()
         self._disconnect()
+        self._ring()
 
     @abstractmethod
     def shrink(self) -> None:
@@ -173,10 +176,11 @@ class Database(ABC):
             name, serials = self._idle_writers.pop()
         except IndexError:
             name, serials = secrets.token_hex(12), itertools.count()
-        signature = {"id": f"{name} {os.getpid()}", "serial": (serial := next(serials))}  # A fork inherits the names.
+        signature = {"id": f"{name} {os.getpid()}", "serial": next(serials)}  # A forked process inherits the names.
 
         def sign(connection: Connection) -> bool:
-            if serial == 0:
+            if not self._has_swept:
+                self._has_swept = True
                 connection.execute(delete(writers).where(writers.c.at_ms < self.now_ms() - WRITERS_KEPT_MS))
             return bool(connection.execute(_SIGN, {**signature, "at_ms": self.now_ms()}).rowcount)
 
@@ -197,8 +201,8 @@ class Database(ABC):
                     self._complain(trouble)
                 longest_seconds = 1.0 if isinstance(trouble, ConnectionLost) else 0.02
             else:
-                if self._has_complained and time.monotonic() - since >= QUIET_SECONDS:
-                    self._has_complained = False
+                if self.is_unavailable and time.monotonic() - since >= QUIET_SECONDS:
+                    self.is_unavailable = False
                 return answer
             self._closed.wait(pause_seconds * random.uniform(0.5, 1.5))
             pause_seconds = min(pause_seconds * 1.5, longest_seconds)
@@ -206,8 +210,8 @@ class Database(ABC):
 
     def _complain(self, trouble: StoreBusy) -> None:
         """Once for an outage, however many threads are waiting."""
-        has_complained, self._has_complained = self._has_complained, True
-        if not (has_complained or self._closed.is_set()):
+        was_unavailable, self.is_unavailable = self.is_unavailable, True
+        if not (was_unavailable or self._closed.is_set()):
             logger.warning("%s Waiting for it.", trouble)
 
     def _ring(self) -> None:

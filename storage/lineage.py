@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import Event
@@ -16,6 +16,11 @@ PAGE_CHARS = 8 * 1024 * 1024
 _LINK = select(enactments.c.key, enactments.c.parent, enactments.c.parent_seq).where(enactments.c.id == bindparam("id"))
 _RANGE = events.c.enactment == bindparam("key"), events.c.seq >= bindparam("first"), events.c.seq <= bindparam("last")
 _EVENTS = select(events).where(*_RANGE).order_by(events.c.seq).limit(PAGE_EVENTS)
+# A server sends all of an answer, wanted or not, so there the page is cut beforehand. Measuring reads no payload.
+_BEFORE = func.sum(func.octet_length(events.c.payload)).over(order_by=events.c.seq, rows=(None, -1)).label("before")
+_SIZES = _EVENTS.with_only_columns(events.c.seq, _BEFORE).subquery()
+_LAST_TO_FIT = select(func.max(_SIZES.c.seq)).where(func.coalesce(_SIZES.c.before, 0) <= bindparam("chars"))
+_EVENTS_THAT_FIT = _EVENTS.where(events.c.seq <= _LAST_TO_FIT.scalar_subquery())
 _VALUES = select(events.c.seq, events.c.payload).where(*_RANGE)
 
 
@@ -39,8 +44,9 @@ def stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch
 def page(enactment: str, first: int, last: int, connection: Connection) -> list[Event]:
     """The next events from `first` on, of bounded number and size."""
     found, chars = [], 0
+    query = _EVENTS if connection.dialect.name == "sqlite" else _EVENTS_THAT_FIT
     for bounds in _ranges(connection, enactment, first, last):
-        with connection.execute(_EVENTS, bounds) as result:
+        with connection.execute(query, {**bounds, "chars": PAGE_CHARS}) as result:
             for row in result:
                 found.append(rows.event_of(row))
                 chars += len(row[-1] or "")

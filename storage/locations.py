@@ -9,7 +9,7 @@ from enactor.storage.database import Database, Durability
 from enactor.storage.postgres.urls import Url, resembles_url
 from enactor.storage.sqlite.database import MEMORY, Sqlite
 
-__all__ = ["MEMORY", "Location", "Url", "locate", "open_database"]
+__all__ = ["MEMORY", "Location", "Url", "locate", "open_database", "reveal"]
 
 Location = str | Url
 """An absolute path, `:memory:`, or a PostgreSQL URL. As text, none shows a password."""
@@ -31,6 +31,11 @@ def locate(db: str | os.PathLike[str] | Url) -> Location:
     if not text or "\0" in text:
         raise BadInput(f"{text!r} cannot be the path of a store.")
     return text if text == MEMORY else str(Path(text).expanduser().resolve())
+
+
+def reveal(location: Location) -> str:
+    """With its password, for another process to open."""
+    return location if isinstance(location, str) else location.reveal()
 
 
 def open_database(

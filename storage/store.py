@@ -70,19 +70,20 @@ class SqlStore:
 
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
         last = 2**62 if until is None else min(until, 2**62)
-        while after < last and (page := self._read(partial(lineage.page, enactment, after + 1, last))):
+        while after < last and (page := self._read(partial(lineage.page, _searchable(enactment), after + 1, last))):
             yield from page
             after = page[-1].seq
 
     def lineage(self, enactment: str) -> list[Stretch]:
-        return self._read(lambda connection: [stretch for _, stretch in lineage.stretches(connection, enactment)])
+        found = self._read(lambda connection: lineage.stretches(connection, _searchable(enactment)))
+        return [stretch for _, stretch in found]
 
     def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]:
-        return self._read(partial(lineage.values, enactment, first, last))
+        return self._read(partial(lineage.values, _searchable(enactment), first, last))
 
     def snapshot(self, enactment: str) -> tuple[str, bytes] | None:
         query = select(snapshots).where(snapshots.c.enactment == rows.KEY_OF_ID)
-        row = self._read(lambda connection: connection.execute(query, {"id": enactment}).first())
+        row = self._read(lambda connection: connection.execute(query, {"id": _searchable(enactment)}).first())
         return (row.state, row.digest) if row and isinstance(row.state, str) else None
 
     def structure(self, fingerprint: str) -> Json:
@@ -97,7 +98,7 @@ class SqlStore:
         return self._structures[fingerprint]
 
     def summary(self, enactment: str) -> Summary | None:
-        return self._read(lambda connection: catalogue.summary(connection, enactment, self._clock()))
+        return self._read(lambda connection: catalogue.summary(connection, _searchable(enactment), self._clock()))
 
     def summaries(
         self,
@@ -111,14 +112,14 @@ class SqlStore:
         limit: int | None = None,
     ) -> list[Summary]:
         wanted = {_searchable(name): _searchable(value) for name, value in (labels or {}).items()}
-        conditions = list(catalogue.conditions(wanted, under, net and _searchable(net), _searchable(search)))
-        after = after and _searchable(after)
+        under, net, after = (each and _searchable(each) for each in (under, net, after))
+        conditions = list(catalogue.conditions(wanted, under, net, _searchable(search)))
         return self._read(
             lambda connection: catalogue.summaries(connection, status, conditions, after, limit, self._clock())
         )
 
     def forks(self, enactment: str) -> list[Summary]:
-        return self._read(lambda connection: catalogue.forks(connection, enactment, self._clock()))
+        return self._read(lambda connection: catalogue.forks(connection, _searchable(enactment), self._clock()))
 
     def heads(self, enactment: str) -> list[Head]:
         return self._read(lambda connection: exchange.heads(connection, _searchable(enactment)))
@@ -161,7 +162,7 @@ class SqlStore:
 
     def claim(self, enactment: str, owner: str, lease_seconds: float) -> Lease:
         def take_over(connection: Connection) -> Lease:
-            row, at_ms = rows.enactment_row(connection, enactment, lock=True), self._clock()
+            row, at_ms = rows.enactment_row(connection, _searchable(enactment), lock=True), self._clock()
             if row.owner != owner and catalogue.is_owned(row, at_ms):
                 raise Owned(enactment, describe_owner(row.owner))
             held = {"owner": owner, "epoch": row.epoch + 1, "lease_until_ms": at_ms + round(lease_seconds * 1000)}
@@ -191,6 +192,9 @@ class SqlStore:
     def dead_owners(self) -> list[str]:
         return self._read(claiming.dead_owners)
 
+    def untidy(self) -> list[str]:
+        return self._read(claiming.untidy)
+
     def post(self, command: Command) -> None:
         def write(connection: Connection) -> None:
             families.lock(connection, [command.enactment])
@@ -200,7 +204,7 @@ class SqlStore:
 
     def mail(self, enactment: str) -> Mail:
         def collect(connection: Connection) -> Mail:
-            row = rows.enactment_row(connection, enactment)
+            row = rows.enactment_row(connection, _searchable(enactment))
             # Only up to the count just read: what is posted between the two queries is for next time.
             query = select(commands.c.command).where(
                 commands.c.enactment == row.key, commands.c.number <= row.mail_count

@@ -11,7 +11,7 @@ from enactor.drivers.tools.results import MAX_CHARACTERS
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine.runtime.threads import in_thread
 
-SECRET_VARIABLES = frozenset({"ANTHROPIC_AUTH_TOKEN", "ENACTOR_DB", "ENACTOR_TOKEN"})
+SECRET_VARIABLES = frozenset({"ANTHROPIC_AUTH_TOKEN", "ENACTOR_DB", "ENACTOR_TOKEN", "PGPASSWORD"})
 SECRET_SUFFIX = "_API_KEY"
 
 HEAD_BYTES = 30_000

@@ -27,7 +27,7 @@ class Attendant:
 
     def __init__(self, cli: Cli, app: App, existing: Run | None) -> None:
         self.desk = Desk(cli, app, existing)
-        self._cli, self._app, self._signals = cli, app, signals.Deferred()
+        self._cli, self._app, self._signals = cli, app, signals.Deferred(self._give_up_on_store)
         self._run: Run | None = None
         self._staying = False
         """Whether the run sits out its waits, and so is still owned here when an answer comes."""
@@ -77,12 +77,21 @@ class Attendant:
                     draw_recap(desk.screen, self.run.id, desk.dialog)
                 self._work()
         except signals.Interrupted as error:
+            if self._give_up_on_store():
+                raise
             interruption = error
         finally:
             if self._run:
                 self._run.stop()
         desk.tell()
         return interruption
+
+    def _give_up_on_store(self) -> bool:
+        """A run cannot be let go of cleanly while its store does not answer. The next resume picks up the pieces."""
+        if self._run is None or not (database := self._run._database._store.database).is_unavailable:
+            return False
+        database.close()
+        return True
 
     def _open(self, open_run: Opener) -> None:
         self._staying = not self.desk.has_left

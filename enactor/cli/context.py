@@ -17,6 +17,7 @@ from enactor.drivers.human.screen import Screen
 
 if TYPE_CHECKING:
     from enactor.database import Database, Db
+    from enactor.storage.locations import Url
 
 SPOOLED_CHARS = 8 * 1024 * 1024
 
@@ -54,20 +55,30 @@ class Cli:
         return self.db if self.db is not None else os.environ.get("ENACTOR_DB") or None
 
     @property
-    def store_path(self) -> Path | None:
-        """The store's file, whether or not it exists yet. None if it is in memory."""
+    def location(self) -> "Path | Url | None":
+        """Where the store is, whether or not it exists yet. None if it is in memory."""
         from enactor.database import DEFAULT_DB, Database
-        from enactor.storage.locations import MEMORY, locate
+        from enactor.storage.locations import MEMORY, Url, locate
 
-        chosen = self._chosen_db
-        if isinstance(chosen, Database):
-            return chosen.path
-        location = locate(DEFAULT_DB if chosen is None else chosen)
-        return None if location == MEMORY else Path(location)
+        chosen = DEFAULT_DB if self._chosen_db is None else self._chosen_db
+        location = chosen._location if isinstance(chosen, Database) else locate(chosen)
+        return location if isinstance(location, Url) else None if location == MEMORY else Path(location)
+
+    @property
+    def store_path(self) -> Path | None:
+        return location if isinstance(location := self.location, Path) else None
 
     @property
     def has_store(self) -> bool:
-        return (path := self.store_path) is not None and path.exists()
+        from enactor.database import connect
+        from enactor.storage.database import NoStore
+
+        if (location := self.location) is None or isinstance(location, Path):
+            return location is not None and location.exists()
+        try:
+            return bool(self._database or connect(location, create=False))
+        except NoStore:
+            return False
 
     def database(self, *, create: bool = False) -> "Database":
         """The store, which must exist unless this may `create` it."""
@@ -82,13 +93,12 @@ class Cli:
         from enactor.database import connect
 
         if self._database is None:
-            self._database = connect(self._chosen_db, read_only=self.store_path is not None)
+            self._database = connect(self._chosen_db, read_only=self.location is not None)
         return self._database
 
     def command_line(self, command: str, subject: str, *options: str) -> str:
-        """A command on this same store, ready to paste into a shell."""
-        db = self.named_db or (self.app_db and self.store_path)
-        rest = [*options, *(["--db", str(db)] if db else [])]
+        """A command on this same store, ready to paste into a shell. It never holds a password."""
+        rest = [*options, *(["--db", db] if (db := self._advised_db) else [])]
         return shlex.join(["enactor", command, *([*rest, "--", subject] if subject[0] == "-" else [subject, *rest])])
 
     def emit(self, document: object) -> None:
@@ -120,6 +130,13 @@ class Cli:
                 os.dup2(2, 1)
                 self._stdout = real
             yield
+
+    @property
+    def _advised_db(self) -> str | None:
+        if isinstance(location := self.location, Path | None):
+            return self.named_db or (str(location) if self.app_db and location else None)
+        is_from_environment = self.db is None and self.named_db is not None  # Then that has the password too.
+        return None if is_from_environment else str(location)
 
     @property
     def _chosen_db(self) -> "Db":

@@ -24,9 +24,13 @@ def raising() -> AbstractContextManager[None]:
 
 
 class Deferred:
-    """Holds a signal back until `check`, which then raises it. A second Ctrl-C cannot wait."""
+    """Holds a signal back until `check`, which then raises it. A second Ctrl-C cannot wait.
 
-    def __init__(self) -> None:
+    Nor can the first, if `give_up` says that it has ended a wait which would have kept `check` from being called.
+    """
+
+    def __init__(self, give_up: Callable[[], bool] = lambda: False) -> None:
+        self._give_up = give_up
         self._received: list[int] = []
 
     def holding(self) -> AbstractContextManager[None]:
@@ -44,7 +48,7 @@ class Deferred:
 
     def _note(self, number: int) -> None:
         self._received.append(number)
-        if len(self._received) > 1 and number == signal.SIGINT:
+        if number == signal.SIGINT and (self._give_up() or len(self._received) > 1):
             raise Interrupted(number)
 
 

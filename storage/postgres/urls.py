@@ -27,6 +27,8 @@ class Url:
     def __init__(self, text: str) -> None:
         if not (text.isprintable() and (parts := _URL.fullmatch(text))):
             raise malformed()
+        if "@" in (parts["query"] or "") and "/" not in parts["place"]:  # libpq would take all before it for a user.
+            raise malformed()
         self._whole = f"postgresql://{text.partition('://')[2]}"
         options = (parts["query"] or "").split("&")
         query = "&".join(each for each in options if not _SECRET_OPTION.search(unquote(each.partition("=")[0])))

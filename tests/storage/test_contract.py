@@ -1,4 +1,4 @@
-"""What every store promises. A new back end joins by adding a parameter to `location`."""
+"""What every store promises. A new back end joins by adding a parameter to the fixture `location`."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,72 +8,9 @@ import pytest
 from sqlalchemy import event
 
 from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownId
-from enactor.engine.log.events import Event
-from enactor.engine.store import IN_DOUBT, Batch, Birth, Command, Offer, Status, StoreClosed, Verb, Verdict
-from enactor.engine.structure import structure_of
+from enactor.engine.store import IN_DOUBT, Batch, Command, Status, StoreClosed, Verb, Verdict
 from enactor.storage import lineage
-from enactor.storage.store import SqlStore
-from tests.support.jobs import jobs
-
-ANN, BOB = "1 ann elsewhere", "2 bob elsewhere"
-STRUCTURE = structure_of(jobs(None))
-
-
-class Clock:
-    now_ms = 1000
-
-    def __call__(self):
-        return self.now_ms
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture(params=["file", "memory", pytest.param("postgres", marks=pytest.mark.postgres)])
-def location(request, path):
-    if request.param == "postgres":
-        return request.getfixturevalue("postgres_url")
-    return path if request.param == "file" else ":memory:"
-
-
-@pytest.fixture
-def store(location, clock):
-    store = SqlStore(location, clock=clock)
-    yield store
-    store.close()
-
-
-def happening(seq, *values):
-    return Event(seq, "fired", 1000 + seq, "engine", "{}", list(values) or (), bytes([seq % 256]) * 32)
-
-
-def birth(id, *, labels=None, status=Status.WAITING, **rest):
-    return Batch(Birth(id, ANN, 10, "jobs", labels or {}), [happening(1)], status, structure=STRUCTURE, **rest)
-
-
-def bear(store, id, **rest):
-    verdict, lease = store.commit([birth(id, **rest)])[0]
-    assert verdict is Verdict.WRITTEN
-    return lease
-
-
-def write(store, lease, *events, status=Status.WAITING, **rest):
-    return store.commit([Batch(lease, events, status, **rest)])[0].verdict
-
-
-def offering(id, enactment="one", *, took=("1.0",), **rest):
-    offer = Offer(id, enactment, f"{id}|role", 1, "role", False, None, list(took), list(took), {"t": {}}, None, 1000)
-    return replace(offer, **rest)
-
-
-def decision(offer, by="ann"):
-    return Command(Verb.COMPLETE, offer.enactment, by, 1000, offer.id, offer.work, offer.attempt, "t", {"x": [1]})
-
-
-def ids(found):
-    return [each.id for each in found]
+from tests.support.records import ANN, BOB, STRUCTURE, bear, birth, decision, happening, ids, offering, write
 
 
 def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
@@ -85,6 +22,31 @@ def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
     assert list(store.events("one", 10, 12)) == events[9:11]
     assert store.values("one", 1, 2) == {1: (), 2: events[0].values}
     assert list(store.events("nobody")) == []
+
+
+@pytest.mark.parametrize("text", ["a\0b", "\uffff0000", "\uffff\0\uffff", "%s %(id)s :id '; -- \\' \\x00", "é😀"])
+def test_any_text_comes_back_as_it_went_in(store, text):
+    event = replace(happening(2, text), actor=text, body=text)
+    offer = offering(text, kind=text, reason=text)
+    write(store, bear(store, "one", labels={text: text}), event, replace(event, seq=3), opened=[offer])
+    assert (list(store.events("one"))[1], store.offers()) == (event, [offer])
+    store.post(decision(offer, text))
+    assert (store.mail("one").commands, store.summary("one").labels) == ([decision(offer, text)], {text: text})
+
+
+@pytest.mark.parametrize("id", ["\0", "one\0", "\ud800"])
+def test_an_id_that_nothing_can_have_finds_nothing(store, id):
+    bear(store, "one")
+    found = store.summary(id), store.snapshot(id), store.values(id, 1, 1), list(store.events(id)), store.lineage(id)
+    assert not any([*found, store.forks(id), store.heads(id), store.offers(id), store.summaries(under=id)])
+    for ask in (store.mail, store.find_offer, lambda id: store.claim(id, ANN, 10)):
+        with pytest.raises(UnknownId):
+            ask(id)
+
+
+def test_an_owner_cannot_write_past_commits_that_the_database_has_lost(store):
+    lease = bear(store, "one")
+    assert (write(store, lease, happening(3)), store.summary("one").seq) == (Verdict.FENCED, 1)
 
 
 def test_a_transaction_is_written_whole_or_not_at_all(store):

@@ -1,5 +1,6 @@
 """The demo's chapters. A new one is one more entry in `CHAPTERS`."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
 from enactor.engine.store import IN_DOUBT, Status
 from enactor.nets.gate import APPROVAL
+from enactor.storage.locations import reveal
 
 DECIDER = "demo"
 PATIENCE_SECONDS = 40
@@ -36,7 +38,8 @@ def kill_mid_command(stage: Stage) -> None:
     stage.run.waiting[0].approve(by=DECIDER)
     command = [sys.executable, "-m", "enactor", "resume", stage.id, "--app", "enactor.cli.demo.doomed:agent"]
     with subprocess.Popen(
-        [*command, "--db", str(stage.database.path)],
+        command,
+        env={**os.environ, "ENACTOR_DB": reveal(stage.database._location)},  # Others can read a command line.
         cwd=stage.folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -119,8 +122,10 @@ CHAPTERS: dict[str, Callable[[Stage], None]] = {
 
 def perform(cli: Cli) -> bool:
     """Play the chapters, and say whether every claim held."""
-    if cli.named_db is not None and cli.store_path is None:
-        raise BadInput("The demo's two processes share a store, so it must be a file. Give --db a path.")
+    if cli.named_db is not None and cli.location is None:
+        raise BadInput(
+            "The demo's two processes share a store, so it must be a file or a server, not memory."
+        )
     with (
         TemporaryDirectory(prefix="enactor-demo-") as scratch,
         closing(connect(cli.named_db or Path(scratch, ".enactor", "demo.db"))) as database,

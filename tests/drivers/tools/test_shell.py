@@ -31,7 +31,7 @@ async def test_command_that_reads_input_gets_none(model):
 
 async def test_secrets_are_not_in_the_environment(model, monkeypatch):
     keys = [f"{vendor}_API_KEY" for vendor in ("OPENAI", "ANTHROPIC", "GOOGLE", "GEMINI")]
-    names = [*keys, "ENACTOR_TOKEN", "ENACTOR_DB", "COLOUR"]
+    names = [*keys, "ENACTOR_TOKEN", "ENACTOR_DB", "PGPASSWORD", "COLOUR"]
     for name in names:
         monkeypatch.setenv(name, name.lower())
     command = "echo " + " ".join(f"${name}" for name in names)

@@ -1,0 +1,84 @@
+"""PostgreSQL's URLs, and that their passwords stay out of sight. None of this needs a server."""
+
+import sys
+import traceback
+
+import pytest
+
+from enactor import BadInput, StoreError, connect
+from enactor.storage.locations import locate
+from tests.support.cli import enactor
+from tests.support.postgres import free_port
+
+SECRET = "sesame"
+
+
+def told(error):
+    """All that an exception and those behind it can show."""
+    texts = traceback.format_exception(error)
+    while error:
+        texts.append(repr((error, vars(error))))
+        error = error.__cause__ or error.__context__
+    return "".join(texts)
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        ("postgresql://ann:sesame@db.invalid:6543/runs", "postgresql://ann@db.invalid:6543/runs"),
+        ("postgres://ann:sesame%40:?#@[::1]/runs?sslmode=require", "postgres://ann@[::1]/runs?sslmode=require"),
+        ("postgresql+psycopg://a:1,b:2/runs?password=sesame&user=x@y", "postgresql+psycopg://a:1,b:2/runs?user=x@y"),
+        ("postgresql:///runs?host=/run/x&sslpassword=sesame&%70assword=sesame", "postgresql:///runs?host=/run/x"),
+        ("postgresql://", "postgresql://"),
+    ],
+)
+def test_a_url_is_shown_without_its_secrets_and_reaches_libpq_whole(typed, shown):
+    url = locate(typed)
+    assert (str(url), repr(url), url.reveal()) == (shown, repr(shown), f"postgresql://{typed.partition('://')[2]}")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "postgresql://ann:open@sesame@{server}/runs",
+        "postgresql://ann:sesame/open@{server}/runs",
+        "postgresql://ann:12/sesame@{server}/runs",
+        "postgresql://ann:sesame%zz@{server}/runs",
+        "postgresql://ann:sesame%00@{server}/runs",
+        "postgresql://ann:sesame%ff@{server}/runs",
+        "postgresql://ann:sesame\ud800@{server}/runs",
+        "postgresql://ann:sesame",
+        "postgresql://{server}/runs?password=open&sesame",
+        "postgresql://{server}/runs?password=open&sesame=1",
+        "postgresql://{server}?password=open@sesame",
+        "postgresql:/ann:sesame@{server}/runs",
+        "postgresql//ann:sesame@{server}/runs",
+        " postgresql://ann:sesame@{server}/runs",
+        "postgresql+asyncpg://ann:sesame@{server}/runs",
+        "postgress://ann:sesame@{server}/runs",
+        "host=127.0.0.1 password=sesame",
+    ],
+)
+def test_a_malformed_url_is_refused_without_being_repeated(typed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("psycopg.connect", lambda *_, **__: pytest.fail("A misread URL could lead anywhere."))
+    with pytest.raises(BadInput, match="postgresql://") as caught:
+        connect(typed.format(server=f"127.0.0.1:{free_port()}"))
+    assert (SECRET in told(caught.value), list(tmp_path.iterdir())) == (False, [])
+
+
+def test_no_server_is_an_error_at_once_that_names_the_place():
+    url = f"postgresql://ann:{SECRET}@127.0.0.1:{(port := free_port())}/runs"
+    with pytest.raises(StoreError, match=f"ann@127.0.0.1:{port}/runs cannot be reached: .*refused") as caught:
+        connect(url)
+    assert SECRET not in told(caught.value)
+    for arguments, code in [(["list", "--db", url], 1), (["list", url], 2), ([url], 2), (["list", f"--bd={url}"], 2)]:
+        result = enactor(*arguments, "--json")
+        assert (result.code, SECRET in result.out + result.err) == (code, False)
+
+
+def test_without_psycopg_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    monkeypatch.delitem(sys.modules, "enactor.storage.postgres.database", raising=False)
+    with pytest.raises(BadInput, match=r"pip install 'enactor\[postgres\]'"):
+        connect(f"postgresql://127.0.0.1:{free_port()}/runs")
