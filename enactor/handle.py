@@ -4,7 +4,7 @@ import asyncio
 import concurrent.futures
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from enactor import background
@@ -168,10 +168,14 @@ class Handle:
         )
         if status is Status.FAILED:
             logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason), extra=_OUTCOME)
-        for subscription in self._subscriptions:
-            if not subscription.drain(0):
-                await asyncio.to_thread(subscription.drain, DRAIN_SECONDS)
+        await catch_up(self._subscriptions)
 
     def _log_failure(self, future: concurrent.futures.Future[None]) -> None:
         if not future.cancelled() and (error := future.exception()):
             logger.error("Enactment %r stopped: %s", self.id, error, extra=_OUTCOME)
+
+
+async def catch_up(subscriptions: Iterable[Subscription]) -> None:
+    for subscription in subscriptions:
+        if not subscription.drain(0):
+            await asyncio.to_thread(subscription.drain, DRAIN_SECONDS)

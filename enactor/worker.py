@@ -8,7 +8,8 @@ import math
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Self
 
 from enactor import background
@@ -16,7 +17,9 @@ from enactor.agent import Agent
 from enactor.database import Database, Db, connect
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.runtime import worker
+from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS
+from enactor.handle import catch_up
 from enactor.net import Net
 from enactor.repertoire import Apps, BuiltIn
 
@@ -64,6 +67,7 @@ class Worker:
         self._repertoire = known or BuiltIn(self._database.path)
         self._concurrency, self._grace_seconds = concurrency, grace_seconds
         self._lease_seconds = lease_seconds or self._database._lease_seconds
+        self._hooks = [app._hooks for app in apps]
         self._shift: _Shift | None = None
         self._lock = threading.Lock()
 
@@ -126,7 +130,7 @@ class Worker:
         with self._lock:
             if self._shift and not self._shift.done.done():
                 raise Refused("This worker is running already. Make another, or raise its concurrency.")
-            self._shift = _Shift(self._make, loop or background.shared_loop())
+            self._shift = _Shift(self._make, self._hooks, loop or background.shared_loop())
             return self._shift
 
     def _make(self) -> worker.Worker:
@@ -147,8 +151,13 @@ class Worker:
 class _Shift:
     """One spell of work, on a loop, as other threads see it."""
 
-    def __init__(self, make: Callable[[], worker.Worker], loop: asyncio.AbstractEventLoop) -> None:
-        self.loop, self.is_draining = loop, False
+    def __init__(
+        self,
+        make: Callable[[], worker.Worker],
+        hooks: Iterable[Iterable[Subscription]],
+        loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        self.loop, self.is_draining, self._hooks = loop, False, hooks
         self._worker: concurrent.futures.Future[worker.Worker] = concurrent.futures.Future()
         self.done = asyncio.run_coroutine_threadsafe(self._work(make), loop)
 
@@ -162,6 +171,7 @@ class _Shift:
     async def _work(self, make: Callable[[], worker.Worker]) -> None:
         self._worker.set_result(made := make())
         await made.run()
+        await catch_up(chain.from_iterable(self._hooks))  # The process may be about to exit.
 
 
 @contextlib.contextmanager

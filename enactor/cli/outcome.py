@@ -48,6 +48,8 @@ def report_enqueued(cli: Cli, run: Run) -> Exit:
         cli.out.line(run.id)
     if not status.ended:
         cli.err.line(f"Run {run.id} is {status}. Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
+    if status is Status.QUEUED:
+        cli.err.line(("Or leave it to `enactor worker`, with the same --db and --app.", "dim"))
     return Exit.DONE
 
 

@@ -14,9 +14,9 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from enactor.engine.driver import Program
-from enactor.engine.errors import LeaseLost, StoreError, describe
+from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
 from enactor.engine.log.reading import Log
-from enactor.engine.mailbox import now_ms
+from enactor.engine.mailbox import now_ms, tidy
 from enactor.engine.quarantine import MAX_CRASHES, set_aside
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Subscription
@@ -25,6 +25,8 @@ from enactor.engine.store import LEASE_SECONDS, Claim, Demand, Lease, Status, St
 
 CONCURRENCY = 32
 GRACE_SECONDS = 25.0
+LETTING_GO_SECONDS = 10
+"""How long a worker that has stopped waits for a store that is locked or out of reach."""
 LONGEST_SLEEP_SECONDS = 0.25
 """No bell rings for a timer or for a lease that runs out."""
 ROLL_CALL_SECONDS = 1
@@ -79,6 +81,7 @@ class Worker:
         self._store, self._repertoire, self._concurrency = store, repertoire, concurrency
         self._running: dict[str, asyncio.Task[None]] = {}
         self._woken, self._bell = asyncio.Event(), _Bell(self.runtime.loop, self._wake)
+        self._over = asyncio.Event()
         self._dead: Collection[str] = ()
         self._roll_call_at = -math.inf
         self._strangers: set[str] = set()
@@ -86,9 +89,37 @@ class Worker:
 
     async def run(self) -> None:
         """Work until drained or stopped. Cancelling it is `stop`. Raises StoreClosed."""
-        poll_seconds = min(await start_thread(partial(self._store.watch, self._bell)), LONGEST_SLEEP_SECONDS)
-        logger.info("The worker is ready for %s.", "; ".join(self._repertoire.programs))
+        working = self.runtime.loop.create_task(self._work())
+        working.add_done_callback(lambda _: self._over.set())
         try:
+            await self._over.wait()
+        except asyncio.CancelledError:
+            self.stop()
+            await self._over.wait()
+            raise
+        if working.done():
+            working.result()
+        else:
+            logger.warning("The worker could not reach the store to let go. Its leases will run out by themselves.")
+
+    def drain(self, grace_seconds: float = GRACE_SECONDS) -> None:
+        """Claim and start nothing more, and give the work under way so long to finish."""
+        if self._running and not self.runtime.draining:
+            logger.info("The worker is stopping. Work under way has %g s to finish.", grace_seconds)
+        self.runtime.drain()
+        self.runtime.loop.call_later(grace_seconds if self._running else 0, self.stop)
+        self._wake()
+
+    def stop(self) -> None:
+        """Interrupt the work under way, record what that leaves, and let go."""
+        self.runtime.stop()
+        self.runtime.loop.call_later(LETTING_GO_SECONDS, self._over.set)
+        self._wake()
+
+    async def _work(self) -> None:
+        try:
+            poll_seconds = min(await start_thread(partial(self._store.watch, self._bell)), LONGEST_SLEEP_SECONDS)
+            logger.info("The worker is ready for %s.", "; ".join(self._repertoire.programs))
             while not self.runtime.draining:
                 self._woken.clear()
                 await self._claim()
@@ -97,20 +128,8 @@ class Worker:
             self.stop()
             raise
         finally:
-            await self._wind_down()
-
-    def drain(self, grace_seconds: float = GRACE_SECONDS) -> None:
-        """Claim and start nothing more, and give the work under way so long to finish."""
-        if not self.runtime.draining:
-            logger.info("The worker is stopping. Work under way has %g s to finish.", grace_seconds)
-        self.runtime.drain()
-        self.runtime.loop.call_later(grace_seconds, self.stop)
-        self._wake()
-
-    def stop(self) -> None:
-        """Interrupt the work under way, record what that leaves, and let go."""
-        self.runtime.stop()
-        self._wake()
+            if self._running:
+                await asyncio.wait(self._running.values())
 
     def _wake(self) -> None:
         self._woken.set()
@@ -122,22 +141,11 @@ class Worker:
         finally:
             timer.cancel()
 
-    async def _wind_down(self) -> None:
-        try:
-            if self._running:
-                await asyncio.wait(self._running.values())
-        except asyncio.CancelledError:
-            self.stop()
-            if self._running:
-                await asyncio.wait(self._running.values())
-            raise
-
     async def _claim(self) -> None:
         if len(self._running) >= self._concurrency:
             return
         try:
             await self._call_roll()
-            # Should this task be cancelled meanwhile, what was claimed is left to its lease running out.
             claims = await start_thread(partial(self._store.claim_ready, self._demand()))
         except StoreClosed:
             raise
@@ -154,6 +162,13 @@ class Worker:
     async def _call_roll(self) -> None:
         if (now := self.runtime.loop.time()) - self._roll_call_at >= ROLL_CALL_SECONDS:
             self._dead, self._roll_call_at = await start_thread(self._store.dead_owners), now
+            await start_thread(self._sweep)
+
+    def _sweep(self) -> None:
+        """Nobody claims what has ended. So its last mail, such as its cancel, stays if the one who had it died."""
+        for enactment in self._store.untidy():
+            with contextlib.suppress(DamagedLog, UnknownId):  # An audit shows the one, and the other was deleted.
+                tidy(self._store, enactment)
 
     def _demand(self) -> Demand:
         runtime, repertoire = self.runtime, self._repertoire

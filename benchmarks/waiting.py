@@ -1,0 +1,160 @@
+"""What a store full of waiting enactments costs a worker, the inbox, and an approval."""
+
+import argparse
+import json
+import os
+import random
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from datetime import timedelta
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from enactor import Agent, Database, Net, Scripted, Tokens, call, connect, free, take, tool
+from enactor.engine.driver import Start
+from enactor.engine.enqueuing import first_batch
+from enactor.engine.mailbox import now_ms
+
+PAGE = 50
+GROUP = 500
+AUDITED = 100
+
+net = Net("refunds")
+asked, approved, closed = net.place("asked", int), net.place("approved", int), net.place("closed", str)
+
+
+@net.transition(puts=[approved], role="manager")
+def approve(order: int = take(asked)) -> Tokens:
+    return approved(order)
+
+
+@net.transition(puts=[closed], after=timedelta(days=3))
+def expire(order: int = take(asked)) -> Tokens:
+    return closed("expired")
+
+
+@net.transition(puts=[closed], role="bank")
+def pay(order: int = take(approved), receipt: str = free()) -> Tokens:
+    return closed(receipt)
+
+
+net.driver("bank")(lambda order: f"receipt {order}")
+
+
+@tool(risky=True)
+def refund(port: int) -> None:
+    """Tell the benchmark that this has started."""
+    socket.create_connection(("127.0.0.1", port)).close()
+
+
+agent = Agent(
+    Scripted(lambda dialog: "Done." if dialog[-1].results else call("refund", port=int(dialog[0].text))), tools=[refund]
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.waiting", description=__doc__)
+    parser.add_argument("--db", help="an empty store, such as postgresql://...; by default a new file under .bench")
+    parser.add_argument("--waiting", type=int, default=100_000, help="enactments that wait (default: 100000)")
+    parser.add_argument("--approvals", type=int, default=50, help="agents' calls to approve (default: 50)")
+    parser.add_argument("--idle-seconds", type=float, default=10, help="how long to watch it idle (default: 10)")
+    options = parser.parse_args()
+    (home := Path(__file__).parents[1] / ".bench").mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=home) as folder:
+        location = options.db or str(Path(folder) / "waiting.db")
+        if connect(location).runs(limit=1):
+            parser.error("--db names a store that has runs in it")
+        print(json.dumps(measure(location, options.waiting, options.approvals, options.idle_seconds), indent=2))
+
+
+def measure(location: str, waiting: int, approvals: int, idle_seconds: float) -> dict[str, float]:
+    db = connect(location)
+    figures = {"waiting": waiting, "set_up_seconds": _ms(lambda: _fill(location, waiting)) / 1000}
+    _audit(db, waiting)
+    figures["inbox_page_ms"] = statistics.median(_ms(lambda: _first_page(db)) for _ in range(20))
+    with _worker(location) as worker:
+        latencies = sorted(_approve(db, approvals))
+        figures |= {"approval_median_ms": statistics.median(latencies), "approval_worst_ms": latencies[-1]}
+        figures["worker_idle_cpu_percent"] = worker.cpu_percent(idle_seconds)
+        figures["worker_mb"] = worker.memory_info().rss / 1e6
+    return {name: round(figure, 1) for name, figure in figures.items()}
+
+
+def _fill(location: str, count: int) -> None:
+    groups = [range(first, min(first + GROUP, count)) for first in range(0, count, GROUP)]
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, 4), get_context("spawn")) as pool:
+        list(pool.map(_enqueue, [location] * len(groups), groups))
+
+
+def _enqueue(location: str, orders: range) -> None:
+    """As `net.enqueue` does, but many to a commit."""
+    program = net._own_program()
+    batches = [first_batch(f"order-{order}", program, Start(asked(order)), now_ms()) for order in orders]
+    connect(location)._store.commit(batches)
+
+
+def _audit(db: Database, count: int) -> None:
+    for order in random.Random(0).sample(range(count), min(count, AUDITED)):
+        run = net.get(f"order-{order}", db=db)
+        if not (run.status == "waiting" and run.audit().ok):
+            raise SystemExit(f"{run} is not a sound, waiting enactment.")
+
+
+def _first_page(db: Database) -> object:
+    return [row.json() for row in db.inbox(limit=PAGE)]
+
+
+@contextmanager
+def _worker(location: str) -> Iterator[psutil.Process]:
+    command = [
+        sys.executable,
+        "-m",
+        "enactor",
+        "worker",
+        "--app=benchmarks.waiting:net",
+        "--app=benchmarks.waiting:agent",
+    ]
+    environment = {**os.environ, "ENACTOR_DB": location}
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1], env=environment, stderr=subprocess.DEVNULL) as worker:
+        try:
+            yield psutil.Process(worker.pid)
+        finally:
+            worker.terminate()
+
+
+def _approve(db: Database, count: int) -> Iterator[float]:
+    """From just before `approve` is called here until the tool, in the worker, has connected back."""
+    agent._database, pauses = db, random.Random(0)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        runs = [agent.enqueue(str(server.getsockname()[1])) for _ in range(count)]
+        deadline = time.monotonic() + 120
+        while any(run.status != "waiting" for run in runs):
+            if time.monotonic() > deadline:
+                raise SystemExit("The worker did not take the runs up.")
+            time.sleep(0.1)
+        for run in runs:
+            time.sleep(pauses.uniform(0.1, 0.2))  # So that no approval keeps step with the worker's polling.
+            (row,), began = run.waiting, time.perf_counter()
+            row.approve()
+            server.accept()[0].close()
+            yield (time.perf_counter() - began) * 1000
+
+
+def _ms(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return (time.perf_counter() - began) * 1000
+
+
+if __name__ == "__main__":
+    main()
