@@ -308,6 +308,9 @@ class Store(Protocol):
     def dead_owners(self) -> list[str]:
         """Those that hold leases, and were processes on this host."""
 
+    def untidy(self) -> list[str]:
+        """The enactments that have ended, and still have mail."""
+
     # The mailbox.
     def post(self, command: Command) -> None:
         """Claim the command's offer and keep the command, atomically. Raises Stale, writing nothing.

@@ -1,0 +1,31 @@
+"""A worker applies the mail that is left on enactments that have ended, which nobody claims."""
+
+import pytest
+
+from enactor import Worker, connect
+from enactor.engine.owners import new_owner
+from tests.support.cli import eventually
+from tests.support.jobs import jobs, kinds
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def db(request, tmp_path):
+    database = connect(tmp_path / "store.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url"))
+    yield database
+    database.close()
+
+
+@pytest.mark.parametrize("is_child", [False, True])
+def test_a_cancel_whose_owner_dies_before_applying_it_still_reaches_the_log(db, is_child):
+    net = jobs(db, lambda: jobs(db).child(), read_only=True)
+    top = net.run(id="top")
+    orphan = db.get(top.waiting[0].enactment if is_child else "top")
+    lease = db._store.claim(orphan.id, new_owner(), 3600)
+    orphan.waiting[0].complete({"result": "Just in time."})
+    top.cancel()
+    assert (db._store.untidy(), "ended" in kinds(orphan)) == ([orphan.id], False)
+    db._store.renew([lease], 0)
+    with Worker(net):
+        eventually(lambda: not orphan.mail)
+    assert kinds(orphan)[-2:] == (["ended", "late"] if is_child else ["suspended", "ended"])
+    assert (db._store.untidy(), top.audit().ok) == ([], True)
