@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-notebooks test-cluster test-live lint bench constraints clean
+.PHONY: demo test test-notebooks test-cluster test-postgres test-live lint bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
@@ -16,6 +16,10 @@ test-notebooks: $(READY)
 
 test-cluster: $(READY)
 	$(BIN)/pytest -q -m cluster tests/drivers/tools
+
+# Needs PostgreSQL's programs, and starts servers of its own. It fails if a test skips, or if none runs.
+test-postgres: $(READY)
+	$(BIN)/python -m pytest -q -n auto -m postgres -p tests.support.strict
 
 # Needs micromamba, and downloads a model and its servers into .live (about 3 GB).
 test-live: $(READY)

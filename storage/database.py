@@ -56,7 +56,7 @@ class ConnectionLost(StoreBusy):
 
 
 class Database(ABC):
-    """Safe from any thread. No thread waits for the database while it holds a connection or a lock of ours."""
+    """Safe from any thread. Waiting is done between attempts, holding no connection and no lock."""
 
     path: Path | None = None
 

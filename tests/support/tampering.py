@@ -1,19 +1,27 @@
 """Changing a test's own store behind Enactor's back."""
 
+import os
 import sqlite3
 from contextlib import closing
 
 from enactor import connect
 from enactor.engine.log.events import GENESIS
 from enactor.storage.rows import event_of
+from enactor.storage.schema import metadata
+from tests.support import postgres
 
 
 def sql(statement, *parameters):
+    if connect().path is None:
+        url = f"{os.environ['ENACTOR_DB']}?options=-c%20search_path%3Denactor"
+        return postgres.sql(url, statement.replace("%", "%%").replace("?", "%s"), parameters)
     with closing(sqlite3.connect(connect().path, isolation_level=None)) as connection:
         return connection.execute(statement, parameters).fetchall()
 
 
 def dump():
+    if connect().path is None:
+        return [row for table in metadata.tables if table != "writers" for row in sql(f"TABLE {table} ORDER BY 1, 2")]
     with closing(sqlite3.connect(connect().path)) as connection:
         return list(connection.iterdump())
 
