@@ -20,7 +20,7 @@ def raising() -> AbstractContextManager[None]:
     def interrupt(number: int) -> None:
         raise Interrupted(number)
 
-    return _handling(interrupt)
+    return handling(interrupt)
 
 
 class Deferred:
@@ -34,7 +34,7 @@ class Deferred:
         self._received: list[int] = []
 
     def holding(self) -> AbstractContextManager[None]:
-        return _handling(self._note)
+        return handling(self._note)
 
     def check(self) -> None:
         if self._received:
@@ -53,7 +53,7 @@ class Deferred:
 
 
 @contextmanager
-def _handling(handler: Callable[[int], None]) -> Iterator[None]:
+def handling(handler: Callable[[int], None]) -> Iterator[None]:
     heeded = [each for each in _STOPS if signal.getsignal(each) is not signal.SIG_IGN]  # As nohup asks.
     before = {each: signal.signal(each, lambda number, _: handler(number)) for each in heeded}
     try:

@@ -29,6 +29,7 @@ as `after` for the one that follows. An error is `{error, field}`.
 
 import os
 from collections.abc import Collection
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from enactor.database import Database, Db, connect
@@ -47,10 +48,15 @@ def asgi_app(
 
     `token` defaults to ENACTOR_TOKEN. It answers to `localhost`, to IP addresses, and to the names in `hosts`.
     """
-    try:
-        from enactor.web.access import Access
-        from enactor.web.app import assemble
-    except ModuleNotFoundError as error:
-        raise BadInput(f"Serving needs {error.name}. Install the extra: pip install 'enactor[web]'.") from None
+    _require_extra()
+    from enactor.web.access import Access
+    from enactor.web.app import assemble
+
     access = Access.checked(os.environ.get("ENACTOR_TOKEN") if token is None else token, read_only, hosts)
     return assemble(db if isinstance(db, Database) else connect(db, read_only=read_only), access)
+
+
+def _require_extra() -> None:
+    for module in ("fastapi", "sse_starlette", "uvicorn"):
+        if find_spec(module) is None:
+            raise BadInput(f"Serving needs {module}. Install the extra: pip install 'enactor[web]'.")

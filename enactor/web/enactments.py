@@ -32,9 +32,9 @@ def enactments(
     limit: Limit = PAGE_ITEMS,
 ) -> Any:
     """Newest first."""
-    if not all("=" in each for each in label):
-        raise BadField("label", "Give it as NAME=VALUE.")
-    labels = dict(each.split("=", 1) for each in label)
+    labels = dict(each.split("=", 1) for each in label if "=" in each)
+    if len(labels) != len(label):
+        raise BadField("label", "Give each as NAME=VALUE, and no name twice.")
     with blaming("after"):
         found = database._store.summaries(
             status=status, labels=labels, net=net, search=search, after=after, limit=limit + 1

@@ -38,10 +38,10 @@ def problem(status: int, error: str, field: str | None = None, headers: Mapping[
 
 
 async def explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException) and error.status_code == 400:  # FastAPI's word for the parser's other errors.
+        error = BadField("body", f"This cannot be read as JSON: {error.__cause__!s:.200}")
     if isinstance(error, HTTPException):
-        return problem(
-            error.status_code, error.detail, "body" if error.status_code in (400, 413) else None, error.headers
-        )
+        return problem(error.status_code, error.detail, "body" if error.status_code == 413 else None, error.headers)
     if isinstance(error, RequestValidationError):
         error = _first_fault(error)
     status = next(status for kind, status in _STATUSES if isinstance(error, kind))

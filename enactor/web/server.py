@@ -1,7 +1,6 @@
-"""Serving an app over HTTP until a signal comes."""
+"""Serving an app over HTTP."""
 
 import socket
-from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -15,22 +14,25 @@ def listen(host: str, port: int) -> socket.socket:
     """From here on connections wait their turn, so the address can be given out."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[0]
-        return socket.create_server(address, family=family)  # type: ignore[arg-type]
+        return socket.create_server(address, family=family)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise Refused(f"Cannot listen on {host!r}, port {port}: {cause}. Choose another --host or --port.") from None
 
 
-def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], None]) -> None:
-    """Uvicorn raises the signal again once it has stopped."""
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,  # The console's address holds the token.
-        lifespan="off",
-        ws="none",
-        server_header=False,
-        timeout_graceful_shutdown=GRACE_SECONDS,
-    )
-    on_start()
-    uvicorn.Server(config).run([listener])
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp) -> None:
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,  # The console's address holds the token.
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        super().__init__(config)
+
+    def stop(self, _: object = None) -> None:
+        """From any thread or signal handler, even before it runs."""
+        self.should_exit = True

@@ -1,15 +1,22 @@
 """The command that serves the console and the API."""
 
+import logging
 import os
 import secrets
 import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from ipaddress import ip_address
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from enactor.cli import signals
+from enactor.cli.commands.working import make_worker
 from enactor.cli.context import Cli
-from enactor.cli.signals import Interrupted
+
+if TYPE_CHECKING:
+    from enactor.worker import Worker
 
 DEFAULT_PORT = 8642
 
@@ -23,26 +30,47 @@ def serve(
         typer.Option("--allow-host", metavar="NAME", help="Answer to this name too, as a proxy's. May be repeated."),
     ] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every decision.")] = False,
-    app: Annotated[str | None, typer.Option(metavar="MODULE:ATTRIBUTE", help="Serve this app's store.")] = None,
+    worker: Annotated[bool, typer.Option("--worker", help="Run enactments too, as `enactor worker` does.")] = False,
+    apps: Annotated[
+        list[str] | None,
+        typer.Option("--app", metavar="MODULE:ATTRIBUTE", help="The store is this app's, and --worker takes its runs."),
+    ] = None,
 ) -> None:
     """Serve the console and the JSON API. The token is ENACTOR_TOKEN, or else a new one, which is printed."""
     from enactor.cli.loading import load
-    from enactor.web import asgi_app
+    from enactor.web import _require_extra, asgi_app
 
-    if app is not None:
-        cli.app, cli.app_db = app, load(app)._db
-    new_token = None if os.environ.get("ENACTOR_TOKEN") else secrets.token_hex(24)
-    database = cli.reader() if read_only else cli.database(create=True)
-    hosts = [*(names or ()), *([host] if host and ":" not in host else ())]
-    served = asgi_app(database, token=new_token, read_only=read_only, hosts=hosts)
+    _require_extra()
+    from enactor.web.server import Server, listen
 
-    from enactor.web import server  # Only now is the extra known to be there.
+    with listen(host, port) as listener:  # First, so that a port in use leaves no new store behind.
+        at_work = make_worker(cli, apps or ()) if worker else None
+        if apps and not at_work:
+            cli.app_db = load(apps[0])._db
+        database = at_work._database if at_work else cli.reader() if read_only else cli.database(create=True)
+        new_token = None if os.environ.get("ENACTOR_TOKEN") else secrets.token_hex(24)
+        hosts = [*(names or ()), *(() if ":" in host else (host,))]
+        server = Server(asgi_app(database, token=new_token, read_only=read_only, hosts=hosts))
+        with _working(cli, at_work, server.stop), signals.handling(server.stop):
+            _announce(cli, listener, new_token)
+            server.run([listener])
 
-    try:
-        with server.listen(host, port) as listener:
-            server.serve(served, listener, lambda: _announce(cli, listener, new_token))
-    except Interrupted:
-        cli.err.line("The server has stopped.")
+
+@contextmanager
+def _working(cli: Cli, worker: "Worker | None", on_end: Callable[[object], None]) -> Iterator[None]:
+    """On a loop of its own, so that a driver which blocks does not hold up a request. A signal cuts its drain short."""
+    from enactor.cli.diagnostics import telling
+
+    if worker is None:
+        yield
+        return
+    with telling(cli.err, logging.INFO):
+        worker._begin(None).done.add_done_callback(on_end)
+        try:
+            yield
+        finally:
+            with signals.handling(lambda _: worker._interrupt()):
+                worker.stop()
 
 
 def _announce(cli: Cli, listener: socket.socket, token: str | None) -> None:
