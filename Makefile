@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-notebooks test-cluster test-postgres test-live lint bench constraints clean
+.PHONY: demo test test-notebooks test-cluster test-postgres test-live soak lint bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
@@ -20,6 +20,10 @@ test-cluster: $(READY)
 # Needs PostgreSQL's programs, and starts servers of its own. It fails if a test skips, or if none runs.
 test-postgres: $(READY)
 	$(BIN)/python -m pytest -q -n auto -m postgres -p tests.support.strict
+
+# Needs PostgreSQL's programs. For other sizes: make soak FLAGS="--on sqlite --runs 100 --blows 10 --seeds 500"
+soak: $(READY)
+	$(BIN)/python -m tests.soak $(FLAGS)
 
 # Needs micromamba, and downloads a model and its servers into .live (about 3 GB).
 test-live: $(READY)
