@@ -31,14 +31,14 @@ Executors = Executor | Callable[[], Executor]
 
 
 class Elsewhere:
-    def __init__(self, given: Executors) -> None:
+    def __init__(self, given: Any) -> None:
         is_executor = hasattr(given, "submit") and not isinstance(given, type)
         if not (is_executor or callable(given)):
             raise BadInput(
                 f"An executor is a concurrent.futures.Executor, or a function that makes one: {given!r:.80}."
             )
-        self._given: Any = given
-        self._current: Executor | None = self._given if is_executor else None
+        self._given: Callable[[], Executor] = given
+        self._current: Executor | None = given if is_executor else None
         self._can_replace, self._lock = not is_executor, threading.Lock()
 
     async def call(

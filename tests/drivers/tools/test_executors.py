@@ -90,7 +90,8 @@ def test_retry_safe_work_runs_again_when_its_child_is_killed(pools, tmp_path):
 def test_a_call_that_never_reached_its_executor_is_an_error_and_not_in_doubt(pools, tmp_path):
     def local(folder: str, how: str) -> None: ...
 
-    assert "did not run on its executor" in run_on(pool := pools(), tmp_path, "fine", local).answer
+    pool = pools()
+    assert "did not run on its executor" in run_on(pool, tmp_path, "fine", local).answer
     pool.shutdown()
     assert "did not run on its executor" in run_on(pool, tmp_path, "fine").answer
 
@@ -113,7 +114,8 @@ def test_a_call_that_times_out_in_the_queue_never_runs(tmp_path):
 def test_a_call_that_outlasts_its_timeout_is_in_doubt_until_its_late_result(pools, tmp_path):
     (pool := pools()).submit(note, tmp_path, "warm").result()
     try:
-        assert is_in_doubt(run := run_on(pool, tmp_path, "wait", timeout_seconds=0.5))
+        run = run_on(pool, tmp_path, "wait", timeout_seconds=0.5)
+        assert is_in_doubt(run)
     finally:
         (tmp_path / "go").touch()
     eventually(lambda: not run.waiting)
@@ -192,6 +194,7 @@ def test_a_call_that_runs_on_in_dask_past_its_timeout_is_in_doubt(client, tmp_pa
 
     client.wait_for_workers(2)
     client.run(note, tmp_path, "warm")
-    assert is_in_doubt(run := run_on(client.get_executor(), tmp_path, "pay", slow, timeout_seconds=2))
+    run = run_on(client.get_executor(), tmp_path, "pay", slow, timeout_seconds=2)
+    assert is_in_doubt(run)
     eventually(lambda: not run.waiting)
     assert run.wait().answer == "late"
