@@ -42,7 +42,7 @@ def conditions(
         in_id, in_net, in_label = (
             each.icontains(search, autoescape=True) for each in (enactments.c.id, enactments.c.net, labels.c.value)
         )
-        yield or_(in_id, in_net, enactments.c.key.in_(select(labels.c.enactment).where(in_label)))
+        yield or_(in_id, in_net, select(labels.c.name).where(labels.c.enactment == enactments.c.key, in_label).exists())
 
 
 def summaries(
@@ -59,6 +59,8 @@ def summaries(
     if status is not None:
         moving = (Status.RUNNING.value, Status.QUEUED.value)  # Which of these it is depends on its owner.
         query = query.where(enactments.c.status.in_(moving if status in moving else [status.value]))
+    if status is Status.RUNNING:
+        query = query.where(enactments.c.owner.is_not(None))
     with connection.execute(query if status in (Status.RUNNING, Status.QUEUED) else query.limit(limit)) as found:
         rows = list(islice((row for row in found if status in (None, _status(row, now_ms))), limit))
     return _summarise(connection, rows, now_ms)
@@ -103,16 +105,15 @@ def open_offers(
     limit: int | None,
 ) -> list[Offer]:
     query = _OFFERS.where(offers.c.state == OPEN)
-    if kind is not None:
-        query = query.where(offers.c.kind == kind)
     if after is not None:
         query = query.where(tuple_(*_INBOX_ORDER) > tuple(_last_seen(connection, offers.c.id, after, *_INBOX_ORDER)))
     if enactment is None:
-        query = query.where(offers.c.standing == standing)
+        query = query.where(offers.c.standing == standing, *([] if kind is None else [offers.c.kind == kind]))
     else:
-        # Written as a subquery, and as an inequality, so that the planner starts from the enactment.
+        # A subquery, and conditions that no index serves, so that the planner starts from the enactment.
         family = select(enactments.c.key).where((enactments.c.id == enactment) | below(enactment))
         query = query.where(offers.c.enactment.in_(family.correlate(None)), offers.c.standing != (not standing))
+        query = query if kind is None else query.where(offers.c.kind.concat("") == kind)
     query = query.order_by(*_INBOX_ORDER).limit(limit)
     return [offer_of(row, row.enactment_id) for row in connection.execute(query)]
 

@@ -60,7 +60,7 @@ enactments = Table(
     Index("enactments_by_parent", "parent"),
     Index("enactments_by_id", "id", unique=True),
     Index("enactments_by_owner", "owner"),
-    Index("enactments_by_status", "status", "due_ms"),
+    Index("enactments_by_status", "status", "key"),
     sqlite_autoincrement=True,  # A key never comes back, or a stale lease would fit a new enactment.
 )
 

@@ -47,7 +47,7 @@ def upgrade() -> None:
         Index("enactments_by_parent", "parent"),
         Index("enactments_by_id", "id", unique=True),
         Index("enactments_by_owner", "owner"),
-        Index("enactments_by_status", "status", "due_ms"),
+        Index("enactments_by_status", "status", "key"),
         sqlite_autoincrement=True,
     )
     op.create_table(
