@@ -6,23 +6,30 @@ from sqlalchemy import Connection, bindparam, case, delete, insert, select, upda
 
 from enactor.engine.store import IN_DOUBT, Batch, Birth, Lease, Receipt, Status, Verb, Verdict
 from enactor.storage import claiming, mail
+from enactor.storage.prepared import Prepared
 from enactor.storage.rows import CLOSED, OPEN, VISIBLE, event_row, offer_detail
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 
-_APPEND = insert(events)
-_BEAR = insert(enactments)
-_OFFER = insert(offers)
-_REVISE = update(offers).where(offers.c.id == bindparam("workitem"))
-_CLOSE = _REVISE.values(state=CLOSED, detail=case((offers.c.ticket_digest.is_not(None), offers.c.detail)))
-_KEY = select(enactments.c.key).where(enactments.c.id == bindparam("id"))
+_APPEND = Prepared(insert(events))
+_BEAR = Prepared(insert(enactments).inline())
+_OFFER = Prepared(insert(offers))
+_LABEL = Prepared(insert(labels))
+_ONE_OFFER = update(offers).where(offers.c.id == bindparam("workitem"))
+_REVISE = Prepared(_ONE_OFFER)
+_CLOSE = Prepared(_ONE_OFFER.values(state=CLOSED, detail=case((offers.c.ticket_digest.is_not(None), offers.c.detail))))
+_KEY = Prepared(select(enactments.c.key).where(enactments.c.id == bindparam("id")))
 _STATUS = select(enactments.c.status).where(enactments.c.id == bindparam("id")).with_for_update()
-_HAS_NET = select(nets.c.fingerprint).where(nets.c.fingerprint == bindparam("fingerprint"))
+_HAS_NET = Prepared(select(nets.c.fingerprint).where(nets.c.fingerprint == bindparam("fingerprint")))
+_DROP_SNAPSHOT = Prepared(delete(snapshots).where(snapshots.c.enactment == bindparam("key")))
+_SNAPSHOT = Prepared(insert(snapshots))
 # One statement both checks that this owner still is the owner and that no mail has come, and takes the row's lock.
-_FENCE = update(enactments).where(
-    enactments.c.key == bindparam("handle"),
-    enactments.c.epoch == bindparam("held_epoch"),
-    enactments.c.mail_count == bindparam("seen"),
-    enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
+_FENCE = Prepared(
+    update(enactments).where(
+        enactments.c.key == bindparam("handle"),
+        enactments.c.epoch == bindparam("held_epoch"),
+        enactments.c.mail_count == bindparam("seen"),
+        enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
+    )
 )
 
 
@@ -37,8 +44,7 @@ def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
     else:
         verdict, lease = _fence(connection, batch, batch.lease, head), batch.lease
     if isinstance(lease, Lease) and verdict in (Verdict.WRITTEN, Verdict.MORE_MAIL):
-        if batch.events:
-            connection.execute(_APPEND, [event_row(lease.handle, event) for event in batch.events])
+        _APPEND.run_many(connection, [event_row(lease.handle, event) for event in batch.events])
         _project(connection, batch, lease, now_ms)
     return Receipt(verdict, lease)
 
@@ -55,7 +61,7 @@ def leaves_work(batch: Batch) -> bool:
 
 
 def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, Any], now_ms: int) -> Receipt:
-    if connection.execute(_KEY, {"id": birth.id}).first():
+    if _KEY.run(connection, {"id": birth.id}).fetchall():
         return Receipt(Verdict.EXISTS, birth)
     # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
     if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mail.ENDED:
@@ -75,18 +81,16 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, An
         "lease_until_ms": now_ms + round(birth.lease_seconds * 1000),
         "mail_count": 0,
     }
-    connection.execute(_BEAR, row)
-    key: int = connection.execute(_KEY, {"id": birth.id}).scalar_one()
-    if birth.labels:
-        rows = [{"enactment": key, "name": name, "value": value} for name, value in birth.labels.items()]
-        connection.execute(insert(labels), rows)
+    _BEAR.run(connection, row)
+    ((key,),) = _KEY.run(connection, {"id": birth.id}).fetchall()
+    _LABEL.run_many(connection, [{"enactment": key, "name": name, "value": it} for name, it in birth.labels.items()])
     return Receipt(Verdict.WRITTEN, Lease(birth.id, birth.owner, 1, key))
 
 
 def _fence(connection: Connection, batch: Batch, lease: Lease, head: dict[str, Any]) -> Verdict:
     follows = batch.events[0].seq - 1 if batch.events else 0
     fence = {"handle": lease.handle, "held_epoch": lease.epoch, "seen": batch.mail_count, "follows": follows}
-    if connection.execute(_FENCE, head | fence | ({"owner": None} if batch.release else {})).rowcount:
+    if _FENCE.run(connection, head | fence | ({"owner": None} if batch.release else {})).rowcount:
         return Verdict.WRITTEN
     row = connection.execute(select(enactments).where(enactments.c.key == lease.handle).with_for_update()).first()
     if row is None or row.epoch != lease.epoch or row.seq < follows:
@@ -98,7 +102,7 @@ def _fence(connection: Connection, batch: Batch, lease: Lease, head: dict[str, A
         return Verdict.OVERRULED
     if batch.status in (Status.WAITING, Status.IDLE):  # Should the owner die now, the mail must not be forgotten.
         head = head | {"status": Status.QUEUED.value}
-    connection.execute(_FENCE, head | fence | {"seen": row.mail_count})
+    _FENCE.run(connection, head | fence | {"seen": row.mail_count})
     return Verdict.MORE_MAIL
 
 
@@ -112,21 +116,21 @@ def _would_undo(batch: Batch, verb: str, workitem: str | None) -> bool:
 
 def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> None:
     key, structure = lease.handle, batch.structure
-    if structure and not connection.execute(_HAS_NET, {"fingerprint": structure.fingerprint}).first():
+    if structure and not _HAS_NET.run(connection, {"fingerprint": structure.fingerprint}).fetchall():
         connection.execute(insert(nets), {"fingerprint": structure.fingerprint, "structure": structure.text})
     if batch.closed:
-        connection.execute(_CLOSE, [{"workitem": each, "closed_ms": now_ms} for each in batch.closed])
+        _CLOSE.run_many(connection, [{"workitem": each, "closed_ms": now_ms} for each in batch.closed])
     for position, offer in enumerate(batch.opened):
         row = {"deadline_ms": offer.deadline_ms, "standing": offer.standing, "detail": offer_detail(offer)}
-        if not connection.execute(_REVISE, {"workitem": offer.id, **row}).rowcount:
+        if not _REVISE.run(connection, {"workitem": offer.id, **row}).rowcount:
             new = {"id": offer.id, "enactment": key, "state": OPEN, "since_ms": offer.since_ms, "position": position}
-            connection.execute(_OFFER, row | new | {"kind": offer.kind})
+            _OFFER.run(connection, row | new | {"kind": offer.kind})
     if batch.applied_mail:
         connection.execute(delete(commands).where(commands.c.enactment == key, commands.c.number <= batch.mail_count))
     if batch.snapshot:
         seq, state, digest = batch.snapshot
-        connection.execute(delete(snapshots).where(snapshots.c.enactment == key))
-        connection.execute(insert(snapshots), {"enactment": key, "seq": seq, "digest": digest, "state": state})
+        _DROP_SNAPSHOT.run(connection, {"key": key})
+        _SNAPSHOT.run(connection, {"enactment": key, "seq": seq, "digest": digest, "state": state})
     claiming.credit_root(connection, batch, lease.enactment)
     for command in batch.cancels:
         mail.cancel(connection, command, now_ms)

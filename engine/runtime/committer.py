@@ -19,13 +19,19 @@ class Committer:
         self._waiting: _Group = []
         self._writing = False
 
-    def commit(self, batch: Batch) -> asyncio.Future[Receipt]:
-        """Resolves once the batch is durable, or has been turned down. It must not be cancelled."""
+    def commit(self, batch: Batch, *, alone: bool = False) -> asyncio.Future[Receipt]:
+        """Resolves once the batch is durable, or has been turned down. It must not be cancelled.
+
+        An enactment that is `alone` on the loop has nobody to wait for.
+        """
         receipt: asyncio.Future[Receipt] = self._loop.create_future()
         self._waiting.append((batch, receipt))
         if not self._writing:
             self._writing = True
-            self._loop.call_soon(self._write)
+            if alone:
+                self._write()
+            else:
+                self._loop.call_soon(self._write)
         return receipt
 
     def _write(self) -> None:

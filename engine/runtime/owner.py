@@ -243,7 +243,7 @@ class Owner:
         return batch
 
     async def _commit(self, batch: Batch) -> bool:
-        verdict, lease = await outlast(self._runtime.committer.commit(batch))
+        verdict, lease = await outlast(self._runtime.committer.commit(batch, alone=self._runtime.has_one_owner))
         if verdict is Verdict.FENCED:
             raise LeaseLost(self._enactment)
         if isinstance(lease, Birth) or verdict is Verdict.OVERRULED:

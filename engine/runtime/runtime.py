@@ -75,6 +75,10 @@ class Runtime:
                 await owner.leave(caller)
                 raise
 
+    @property
+    def has_one_owner(self) -> bool:
+        return len(self._owners) == 1
+
     def owns(self, enactment: str) -> bool:
         return enactment in self._owners
 

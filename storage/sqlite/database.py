@@ -76,7 +76,7 @@ class Sqlite(Database):
     def _open(self) -> None:
         self._close: Callable[[], None] = self._dispose
         self._view = View(self.path) if self.path and self._read_only else None
-        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
+        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool, paramstyle="named")
         event.listen(self._engine, "handle_error", _stay_connected)
         try:
             self._connection = self._engine.execution_options(isolation_level="AUTOCOMMIT").connect()

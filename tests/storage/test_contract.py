@@ -10,6 +10,7 @@ from sqlalchemy import event
 from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownId
 from enactor.engine.store import IN_DOUBT, Batch, Command, Status, StoreClosed, Verb, Verdict
 from enactor.storage import lineage
+from enactor.storage.prepared import Prepared
 from tests.support.records import ANN, BOB, STRUCTURE, bear, birth, decision, happening, ids, offering, write
 
 
@@ -263,17 +264,20 @@ def test_an_unknown_enactment_is_named_as_such(store):
             ask("nobody")
 
 
-def test_ctrl_c_in_the_middle_of_a_query_leaves_the_store_usable(store):
+def test_ctrl_c_in_the_middle_of_a_query_leaves_the_store_usable(store, monkeypatch):
     bear(store, "one")
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    for action in (store.summaries, lambda: bear(store, "two")):
+    for action in (store.summaries, lambda: store.claim("one", ANN, 10)):
         event.listen(store.database._engine, "do_execute", interrupt)
         with pytest.raises(KeyboardInterrupt):
             action()
         event.remove(store.database._engine, "do_execute", interrupt)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Prepared, "run_many", interrupt)
+        bear(store, "two")
     bear(store, "three")
     assert ids(store.summaries()) == ["three", "one"]
 
