@@ -27,6 +27,7 @@ from enactor.display.markup import (
     stacked,
     table,
 )
+from enactor.drivers.human.screen import one_line
 from enactor.engine.history.ancestry import Lineage
 from enactor.engine.history.diffing import Diff
 from enactor.engine.history.family import Branch
@@ -35,6 +36,7 @@ from enactor.listing import History
 from enactor.past import messages_in
 from enactor.run import answer_in
 
+ACTOR_CHARS = 32
 GIST_CHARS = 100
 
 
@@ -44,7 +46,8 @@ def history(subject: History) -> Markup:
     shown, note = entries[:ROWS_SHOWN], None
     if len(entries) > ROWS_SHOWN:
         note = faint(f"There is more: history(after={shown[-1].seq}) goes on from here, and to_pandas() has it all.")
-    return card(f"History of {subject._enactment}", _events(shown) or faint("No events."), note)
+    events = _events(shown) or faint("No events.")
+    return card(f"History of {subject._enactment}", events, note, facts="without standing offers")
 
 
 def lineage(subject: Lineage) -> Markup:
@@ -96,9 +99,9 @@ def _events(entries: Iterable[Entry]) -> Piece:
             faint(f"{entry.at.astimezone():%H:%M:%S}"),
             badge(entry.kind),
             code(subject_of(entry)),
-            entry.actor,
+            one_line(entry.actor, ACTOR_CHARS),
             faint(code(gist_of(entry), GIST_CHARS)),
         )
         for entry in entries
     )
-    return table(rows, ("Event", "Time", "Kind", "Transition", "Actor", ""))
+    return table(rows, ("Event", "Time", "Kind", "Transition", "Actor", "Details"))

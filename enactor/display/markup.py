@@ -30,7 +30,10 @@ _TONES = {
 }
 _RULE = f"1px solid rgba({GREY},0.3)"
 _MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:12px"
-_CELL = "text-align:left;vertical-align:baseline;padding:4px 14px 4px 0;max-width:none;border:0"
+_CELL = "text-align:left;vertical-align:baseline;padding:4px 14px 4px 0;border:0"
+_NARROW = f"{_CELL};max-width:none;white-space:nowrap"
+_WIDE = f"{_CELL};width:100%;max-width:0;min-width:200px"
+"""Without a maximum, one long word would widen the table instead of wrapping."""
 
 Piece = str | None
 """Text, `Markup`, or nothing."""
@@ -92,7 +95,7 @@ def table(rows: Iterable[Sequence[Piece]], headings: Sequence[str] = ()) -> Mark
     """The last column takes what room is left. Nothing, if there are no rows."""
 
     def row(name: str, cells: Sequence[Piece], rule: str) -> Markup:
-        styles = [f"{_CELL};white-space:nowrap"] * (len(cells) - 1) + [f"{_CELL};width:100%"]
+        styles = [_NARROW] * (len(cells) - 1) + [_WIDE]
         drawn = (element(name, style, cell) for style, cell in zip(styles, cells, strict=True))
         return element("tr", f"background-color:transparent;border-top:{rule}", *drawn)
 

@@ -139,12 +139,10 @@ def test_an_agent_goes_on_while_no_cell_runs(kernel):
 
 
 @pytest.mark.notebook
-@pytest.mark.parametrize(("number", "words", "id"), [(1, ".start(", "picnic"), (3, ".start(", "essay")])
-def test_a_restarted_kernel_picks_up_a_run_that_was_under_way(number, words, id, kernel):
+@pytest.mark.parametrize(("number", "id"), [(1, "picnic"), (3, "essay")])
+def test_a_restarted_kernel_picks_up_a_run_that_was_under_way(number, id, kernel):
     with kernel() as execute:
-        execute(
-            "import time; time.sleep = lambda _, sleep=time.sleep: sleep(60)" * (number == 1), *until(number, words)
-        )
+        execute(*(source.replace("time.sleep(2)", "time.sleep(600)") for source in until(number, ".start(")))
         assert connect().get(id).status == "running"
     assert connect().get(id).answer is None
 
