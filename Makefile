@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-notebooks test-cluster test-postgres test-live soak lint bench constraints clean
+.PHONY: demo test test-notebooks test-cluster test-postgres test-browser test-live soak lint bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
@@ -24,6 +24,10 @@ test-postgres: $(READY)
 # Needs PostgreSQL's programs. For other sizes: make soak FLAGS="--on sqlite --runs 100 --blows 10 --seeds 500"
 soak: $(READY)
 	$(BIN)/python -m tests.soak $(FLAGS)
+
+# Needs Chromium on PATH, and fails without it.
+test-browser: $(READY)
+	$(BIN)/pytest -q -m browser tests/browser
 
 # Needs micromamba, and downloads a model and its servers into .live (about 3 GB).
 test-live: $(READY)
