@@ -31,7 +31,7 @@ class Node:
     @property
     def width(self) -> float:
         widest = max([text_width(self.name, NAME_PX), *(text_width(note, NOTE_PX) for note in self.notes)])
-        return max(64, widest + (32 if self.kind == "place" else 20))
+        return max(64, widest + (36 if self.kind == "place" else 20))
 
     @property
     def height(self) -> float:

@@ -76,7 +76,9 @@ def _new_graph() -> Any:
 
 def _room_for(arc: Arc) -> str:
     size = f'width="{text_width(arc.label, NOTE_PX) + 8:.0f}" height="{LINE_PX}"'
-    return f'<<table border="0" fixedsize="true" cellpadding="0" {size}><tr><td></td></tr></table>>' if arc.label else ""
+    return (
+        f'<<table border="0" fixedsize="true" cellpadding="0" {size}><tr><td></td></tr></table>>' if arc.label else ""
+    )
 
 
 def _route(arc: Arc, attributes: Any, height: float) -> Route:

@@ -37,8 +37,13 @@ export function get(path, parameters = {}) {
 
 /** A decision on a workitem or, without one, on the enactment. */
 export function act(enactment, verb, body, workitem) {
-  const subject = workitem ? `workitems/${workitem}` : `enactments/${enactment.split("/").map(encodeURIComponent).join("/")}`;
-  return request(`${subject}/${verb}`, { method: "POST", body: JSON.stringify({ ...body, by: session.name.trim() || undefined }) });
+  const subject = workitem
+    ? `workitems/${workitem}`
+    : `enactments/${enactment.split("/").map(encodeURIComponent).join("/")}`;
+  return request(`${subject}/${verb}`, {
+    method: "POST",
+    body: JSON.stringify({ ...body, by: session.name.trim() || undefined }),
+  });
 }
 
 async function request(path, options) {

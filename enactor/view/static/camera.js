@@ -14,7 +14,8 @@ export function camera(frame) {
   let interest = null;
   let mode = "auto";
 
-  const fitScale = () => Math.min(frame.clientWidth / whole.width, frame.clientHeight / whole.height, LARGEST_FIT_SCALE);
+  const fitScale = () =>
+    Math.min(frame.clientWidth / whole.width, frame.clientHeight / whole.height, LARGEST_FIT_SCALE);
 
   /** All of it if that can be read, and otherwise the part where something is going on. */
   function framed() {
@@ -80,7 +81,8 @@ export function camera(frame) {
   frame.addEventListener("wheel", onWheel, { passive: false });
   frame.addEventListener("keydown", (event) => {
     const zooms = { "+": () => zoom(1.25), "=": () => zoom(1.25), "-": () => zoom(0.8), 0: fit };
-    const act = event.key in ARROWS ? () => pan(...ARROWS[event.key].map((each) => each * KEY_STEP_PX)) : zooms[event.key];
+    const act =
+      event.key in ARROWS ? () => pan(...ARROWS[event.key].map((each) => each * KEY_STEP_PX)) : zooms[event.key];
     if (!act || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     act();

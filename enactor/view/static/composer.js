@@ -6,7 +6,13 @@ export function composer({ act, complain, readOnly, state }) {
   const box = el("textarea", { rows: 1, "aria-label": "Message", onkeydown });
   const steer = el("button", { title: "Give it to the model before its next step" }, "Steer");
   const later = button("Follow up", () => send(true), "", { title: "Hold it until the agent would finish" });
-  const node = el("form.composer", { hidden: true, onsubmit: (event) => (event.preventDefault(), send(false)) }, box, steer, later);
+  const node = el(
+    "form.composer",
+    { hidden: true, onsubmit: (event) => (event.preventDefault(), send(false)) },
+    box,
+    steer,
+    later,
+  );
   const isIdle = () => state.standing.status === "idle";
   let isSending = false;
 

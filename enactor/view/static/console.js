@@ -19,7 +19,12 @@ let list = null; // Kept, so that coming back finds the search and the page as t
 
 function enactment(id) {
   const ask = (question, given) => api.get(`view/${question}`, { ...given, id });
-  const { node, state, refresh } = view({ ask, act: (...given) => api.act(id, ...given), open, readOnly: server.read_only });
+  const { node, state, refresh } = view({
+    ask,
+    act: (...given) => api.act(id, ...given),
+    open,
+    readOnly: server.read_only,
+  });
   return { node, title: id, refresh, pollMs: () => (state.standing?.status === "running" ? 150 : 500) };
 }
 
@@ -65,18 +70,39 @@ function signIn() {
     api.session.token = token.value.trim();
     start();
   };
-  const advice = el("p.hint", "It is in the address that ", el("code", "enactor serve"), " printed, or in ENACTOR_TOKEN.");
+  const advice = el(
+    "p.hint",
+    "It is in the address that ",
+    el("code", "enactor serve"),
+    " printed, or in ENACTOR_TOKEN.",
+  );
   const error = api.session.token && el("p.error", { role: "alert" }, "The server does not accept that token.");
   server = null;
   [visitor, tally].forEach((each) => fill(each));
-  show(el("form.sign-in", { onsubmit }, el("h1", "This console needs its token"), advice, labelled("Token", token), error || null, el("button.primary", "Open")), "Token");
+  show(
+    el(
+      "form.sign-in",
+      { onsubmit },
+      el("h1", "This console needs its token"),
+      advice,
+      labelled("Token", token),
+      error,
+      el("button.primary", "Open"),
+    ),
+    "Token",
+  );
   token.focus();
 }
 
 function nameField() {
   const oninput = (event) => (api.session.name = event.target.value);
   const input = el("input", { value: api.session.name, maxlength: 200, placeholder: "your name", oninput });
-  return el("label", { title: "Recorded with each decision. By default, the server's login name." }, el("span.faint", "Deciding as"), input);
+  return el(
+    "label",
+    { title: "Recorded with each decision. By default, the server's login name." },
+    el("span.faint", "Deciding as"),
+    input,
+  );
 }
 
 async function start() {

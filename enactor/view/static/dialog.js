@@ -40,11 +40,19 @@ function message({ role, parts, model, partial }, names) {
   const drawn = parts.map((each) => part(each, names));
   if (role === "tool") return el("li.message.tool", drawn);
   const notes = [model, partial && "cut short"].filter(Boolean).map((note) => el("span", note));
-  return el(`li.message.${role === "user" ? "user" : "assistant"}`, el(".who", role === "user" ? "User" : "Model", notes), drawn);
+  return el(
+    `li.message.${role === "user" ? "user" : "assistant"}`,
+    el(".who", role === "user" ? "User" : "Model", notes),
+    drawn,
+  );
 }
 
 function queued({ parts }) {
-  return el("li.message.user.queued", el(".who", "User", el("span", "queued")), parts.map((each) => part(each)));
+  return el(
+    "li.message.user.queued",
+    el(".who", "User", el("span", "queued")),
+    parts.map((each) => part(each)),
+  );
 }
 
 function part(each, names) {
@@ -65,7 +73,14 @@ function part(each, names) {
 
 function result({ content, is_error: isError }, name) {
   const heading = el(".who", isError ? "Error" : "Result", name && el("span", name));
-  return el(isError ? ".result.failed" : ".result", heading, el(".output", content.map((each) => part(each))));
+  return el(
+    isError ? ".result.failed" : ".result",
+    heading,
+    el(
+      ".output",
+      content.map((each) => part(each)),
+    ),
+  );
 }
 
 function picture({ media_type: type, data }) {

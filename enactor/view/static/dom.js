@@ -14,7 +14,7 @@ export function el(selector, ...rest) {
 }
 
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter(isPresent));
+  node.replaceChildren(...children.flat(Infinity).filter((child) => isPresent(child) && child !== ""));
   return node;
 }
 

@@ -7,7 +7,12 @@ import { chip, fields, time } from "./parts.js";
 const TOKEN_LISTS = { took: "Took", read: "Read", put: "Put" };
 
 export function firings({ ask, complain, goTo }) {
-  const rows = feed({ label: "Firings", draw: row, fetchEarlier: (earlier) => ask("firings", { earlier }), onError: complain });
+  const rows = feed({
+    label: "Firings",
+    draw: row,
+    fetchEarlier: (earlier) => ask("firings", { earlier }),
+    onError: complain,
+  });
 
   function row({ seq, kind, transition, actor, at, gist }) {
     const body = el(".binding");
@@ -23,7 +28,10 @@ export function firings({ ask, complain, goTo }) {
       time(at),
       gist && el("span.gist", gist),
     );
-    return el("li", el("details.firing", { ontoggle: (event) => event.target.open && load().catch(complain) }, summary, body));
+    return el(
+      "li",
+      el("details.firing", { ontoggle: (event) => event.target.open && load().catch(complain) }, summary, body),
+    );
   }
 
   return { node: rows.node, update: (changes) => changes.firings && rows.show(changes.firings) };

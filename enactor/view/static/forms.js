@@ -8,7 +8,9 @@ import { button, el, fill } from "./dom.js";
  */
 export function actions(list, { complain }) {
   const node = el("fieldset.actions");
-  const openers = list.map((action) => button(action.label, () => (action.inputs ? open(action) : attempt(action)), action.style));
+  const openers = list.map((action) =>
+    button(action.label, () => (action.inputs ? open(action) : attempt(action)), action.style),
+  );
   const row = el(".buttons", openers);
   const error = el("p.error", { role: "alert" });
   const isLone = list.length === 1 && list[0].inputs && !list[0].hint;
@@ -40,10 +42,20 @@ export function actions(list, { complain }) {
       if (event.key === "Escape" && !isLone) close(action);
       if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
     };
-    const submit = el(`button${action.style === ".danger" ? ".danger.solid" : ".primary"}`, action.confirm ?? action.label);
+    const submit = el(
+      `button${action.style === ".danger" ? ".danger.solid" : ".primary"}`,
+      action.confirm ?? action.label,
+    );
     const buttons = el(".buttons", submit, !isLone && button("Back", () => close(action)));
     const hint = action.hint && el("p.hint", action.hint);
-    return el("form", { onsubmit, onkeydown }, hint, action.inputs.map((each) => each.node), error, buttons);
+    return el(
+      "form",
+      { onsubmit, onkeydown },
+      hint,
+      action.inputs.map((each) => each.node),
+      error,
+      buttons,
+    );
   }
 
   function open(action) {
@@ -53,11 +65,19 @@ export function actions(list, { complain }) {
   return isLone ? fill(node, form(list[0])) : fill(node, row, error);
 }
 
-export const labelled = (label, control, note) => el("label.field", el("span", label, note && el("span.faint", note)), control);
+export const labelled = (label, control, note) =>
+  el("label.field", el("span", label, note && el("span.faint", note)), control);
 
 /** It reads as undefined while it is blank, which leaves it out of a request. */
 export function words(label, { required = false, rows = 2, text = "", style = "" } = {}) {
-  const control = el(`${rows > 1 ? "textarea" : "input"}${style}`, { rows: rows > 1 && rows, required, spellcheck: style ? "false" : null });
+  const control = el(`${rows > 1 ? "textarea" : "input"}${style}`, {
+    rows: rows > 1 && rows,
+    required,
+    spellcheck: style ? "false" : null,
+  });
   control.value = text;
-  return { node: labelled(label, control, !required && "optional"), read: () => (control.value.trim() ? control.value : undefined) };
+  return {
+    node: labelled(label, control, !required && "optional"),
+    read: () => (control.value.trim() ? control.value : undefined),
+  };
 }

@@ -19,12 +19,20 @@ export function header(context) {
     const form = actions([{ ...action, run: (...given) => action.run(...given).then(dismiss) }], context);
     const close = button("×", dismiss, ".quiet", { "aria-label": "Close" });
     const onkeydown = (event) => event.key === "Escape" && dismiss();
-    fill(sheet, el("section", { "aria-label": name, onkeydown }, el("header", el("h3", name), close), el("p.hint", hint), form));
+    fill(
+      sheet,
+      el("section", { "aria-label": name, onkeydown }, el("header", el("h3", name), close), el("p.hint", hint), form),
+    );
     form.querySelector("input, textarea").focus();
   }
 
   function askToCancel() {
-    const action = { label: "Cancel it", style: ".danger", inputs: [words("Reason", { rows: 1 })], run: (note) => act("cancel", { note }) };
+    const action = {
+      label: "Cancel it",
+      style: ".danger",
+      inputs: [words("Reason", { rows: 1 })],
+      run: (note) => act("cancel", { note }),
+    };
     ask(`Cancel ${state.about.id}`, "This ends it and its children for good.", action);
   }
 
@@ -37,7 +45,14 @@ export function header(context) {
 
   function showAbout({ id, net, labels: given, parent, parent_seq: forkedAt }) {
     fill(title, id);
-    const origin = parent && el("span", "fork of ", button(parent, () => open(parent), ".link"), ` at event ${forkedAt}`);
+    const origin =
+      parent &&
+      el(
+        "span",
+        "fork of ",
+        button(parent, () => open(parent), ".link"),
+        ` at event ${forkedAt}`,
+      );
     fill(facts, el("span", `net ${net}`), origin, tags(given));
   }
 

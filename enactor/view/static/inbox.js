@@ -29,7 +29,11 @@ export function inbox({ open, readOnly }) {
     }
   }
 
-  const heading = el("header.page-title", el("h1", "Inbox"), el("p.faint", "What enactments are waiting for, oldest first."));
+  const heading = el(
+    "header.page-title",
+    el("h1", "Inbox"),
+    el("p.faint", "What enactments are waiting for, oldest first."),
+  );
   const node = el(".page.inbox", heading, pages.trouble, outcome.node, cards.node, nothing, pages.node);
   return { node, title: "Inbox", refresh: pages.refresh, pollMs: () => 1000 };
 }

@@ -9,17 +9,32 @@ const KEYS = { tokens: "has tokens", enabled: "enabled", running: "running", dou
 
 export function net(context) {
   const { state } = context;
-  const frame = el(".frame", { tabindex: 0, role: "group", "aria-label": "The net. Arrow keys pan, + and - zoom, 0 fits." });
+  const frame = el(".frame", {
+    tabindex: 0,
+    role: "group",
+    "aria-label": "The net. Arrow keys pan, + and - zoom, 0 fits.",
+  });
   const view = camera(frame);
   const tokens = inspector(context, () => choose(null));
-  const legend = el(".legend", Object.entries(KEYS).map(([key, words]) => el(`span.${key}`, words)));
+  const legend = el(
+    ".legend",
+    Object.entries(KEYS).map(([key, words]) => el(`span.${key}`, words)),
+  );
   const zoom = el(
     ".zoom",
     button("−", () => view.zoom(0.8), ".quiet", { "aria-label": "Zoom out" }),
     button("+", () => view.zoom(1.25), ".quiet", { "aria-label": "Zoom in" }),
     button("Fit", view.fit, ".quiet"),
+    button("Widen", ({ target }) => (target.ariaPressed = node.classList.toggle("wide")), ".quiet.widen", {
+      "aria-pressed": "false",
+    }),
   );
-  const node = el("section.net", { "aria-label": "Net" }, el(".stage", frame, tokens.node), el(".net-bar", legend, zoom));
+  const node = el(
+    "section.net",
+    { "aria-label": "Net" },
+    el(".stage", frame, tokens.node),
+    el(".net-bar", legend, zoom),
+  );
   const all = (selector) => [...frame.querySelectorAll(selector)];
   let chosen = null;
 
@@ -34,7 +49,9 @@ export function net(context) {
   function trace(subject) {
     const [kind, name] = subject ? [subject.classList[0], data(subject, "name")] : [];
     all(".arc").forEach((arc) => arc.classList.toggle("traced", Boolean(subject) && data(arc, kind) === name));
-    all(".transition").forEach((each) => each.classList.toggle("traced", kind === "place" && data(each, "consults").includes(name)));
+    all(".transition").forEach((each) =>
+      each.classList.toggle("traced", kind === "place" && data(each, "consults").includes(name)),
+    );
   }
 
   function draw(text) {
@@ -46,7 +63,10 @@ export function net(context) {
       place.setAttribute("tabindex", 0);
       place.setAttribute("role", "button");
       place.addEventListener("click", toggle);
-      place.addEventListener("keydown", (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), toggle()));
+      place.addEventListener(
+        "keydown",
+        (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), toggle()),
+      );
     }
     all(".transition").forEach((each) => each.setAttribute("role", "img"));
   }

@@ -29,15 +29,24 @@ export function time(iso) {
 /** Text with nothing hidden: a character that is invisible, or would reorder its neighbours, is spelt out. */
 export function exact(text) {
   const spelt = (hidden) => el("mark", `U+${hidden.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
-  return text.split(/((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u).map((piece, index) => (index % 2 ? spelt(piece) : piece));
+  return text
+    .split(/((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u)
+    .map((piece, index) => (index % 2 ? spelt(piece) : piece));
 }
 
-export const value = (data) => el("pre.value", exact(typeof data === "string" && data ? data : pretty(data)));
+/** Text is shown bare, unless it is blank or could be taken for a number or another literal. */
+export function value(data) {
+  const isBare = typeof data === "string" && !/^\s*(-?[\d.]+|true|false|null|".*")?\s*$/.test(data);
+  return el("pre.value", exact(isBare ? data : pretty(data)));
+}
 
 /** A record as rows of name and value, and anything else as a value. */
 export function fields(data) {
   if (!isRecord(data) || !Object.keys(data).length) return value(data);
-  return el("dl.fields", Object.entries(data).map(([name, each]) => [el("dt", exact(name)), el("dd", value(each))]));
+  return el(
+    "dl.fields",
+    Object.entries(data).map(([name, each]) => [el("dt", exact(name)), el("dd", value(each))]),
+  );
 }
 
 export function call({ name, arguments: given, problem }) {

@@ -13,7 +13,13 @@ export function bindingInput(free) {
     name,
     input(name, schema, { root: schema, required, depth: 0 }),
   ]);
-  return { node: el(".inputs", inputs.map(([, each]) => each.node)), read: () => readAll(inputs) ?? {} };
+  return {
+    node: el(
+      ".inputs",
+      inputs.map(([, each]) => each.node),
+    ),
+    read: () => readAll(inputs) ?? {},
+  };
 }
 
 /** Gives `{node, read}`. An optional input that is blank reads as undefined, and so takes its default. */
@@ -21,15 +27,23 @@ function input(name, given, where) {
   const schema = resolved(given, where.root);
   const alternatives = schema.anyOf?.filter((each) => each.type !== "null");
   if (alternatives?.length === 1 && schema.anyOf.length === 2) {
-    const { node, read } = input(name, { description: schema.description, ...alternatives[0] }, { ...where, required: false });
+    const { node, read } = input(
+      name,
+      { description: schema.description, ...alternatives[0] },
+      { ...where, required: false },
+    );
     return { node, read: () => read() ?? (where.required ? null : undefined) };
   }
   if (schema.properties && where.depth < MAX_DEPTH) return record(name, schema, where);
   const { control, read, kind } = scalar(name, schema, where.required);
-  const fallback = "default" in schema && schema.default !== null ? `default ${JSON.stringify(schema.default)}` : "optional";
+  const fallback =
+    "default" in schema && schema.default !== null ? `default ${JSON.stringify(schema.default)}` : "optional";
   const notes = [kind, !where.required && fallback, schema.description].filter(Boolean).join(" · ");
   control.required = where.required;
-  return { node: labelled(name, control, notes || null), read: () => (control.value === "" ? undefined : read(control.value)) };
+  return {
+    node: labelled(name, control, notes || null),
+    read: () => (control.value === "" ? undefined : read(control.value)),
+  };
 }
 
 function record(name, schema, where) {
@@ -37,14 +51,20 @@ function record(name, schema, where) {
     const required = where.required && (schema.required ?? []).includes(field);
     return [field, input(field, each, { ...where, required, depth: where.depth + 1 })];
   });
-  const node = el("fieldset.record", el("legend", name), inputs.map(([, each]) => each.node));
+  const node = el(
+    "fieldset.record",
+    el("legend", name),
+    inputs.map(([, each]) => each.node),
+  );
   return { node, read: () => readAll(inputs) ?? (where.required ? {} : undefined) };
 }
 
 function scalar(name, schema, required) {
-  const choices = schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" ? [true, false] : null);
+  const choices =
+    schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" ? [true, false] : null);
   if (choices) {
-    const word = (choice) => (choice === true ? "yes" : choice === false ? "no" : typeof choice === "string" ? choice : JSON.stringify(choice));
+    const word = (choice) =>
+      choice === true ? "yes" : choice === false ? "no" : typeof choice === "string" ? choice : JSON.stringify(choice);
     const options = choices.map((choice, index) => el("option", { value: String(index) }, word(choice)));
     const blank = (choices.length > 1 || !required) && el("option", { value: "" }, "");
     return { control: el("select", blank, options), read: (index) => choices[index] };

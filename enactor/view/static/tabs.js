@@ -36,6 +36,10 @@ export function tabs(panels) {
     select(titles[0]);
   }
 
-  const list = el(".tabs", { role: "tablist", onkeydown }, entries.map((each) => each.tab));
+  const list = el(
+    ".tabs",
+    { role: "tablist", onkeydown },
+    entries.map((each) => each.tab),
+  );
   return { nodes: [list, entries.map((each) => each.pane)], offer };
 }

@@ -5,9 +5,10 @@ import { time } from "./parts.js";
 
 export function timeline({ goTo, readOnly, state }, onFork) {
   const slider = el("input", { type: "range", min: 1, "aria-label": "Event", oninput: () => go(slider.valueAsNumber) });
-  const step = (label, by, words) => button(label, () => go(slider.valueAsNumber + by), ".quiet", { "aria-label": words });
+  const step = (label, by, words) =>
+    button(label, () => go(slider.valueAsNumber + by), ".quiet", { "aria-label": words });
   const where = el("span.where");
-  const now = button("Back to now", () => go(Infinity), ".now");
+  const now = button("Now", () => (go(Infinity), slider.focus()), ".now");
   const fork = !readOnly && button("Fork here", () => onFork(slider.valueAsNumber));
   const track = el(".track", step("‹", -1, "Previous event"), slider, step("›", 1, "Next event"));
   const node = el(".timeline", track, where, now, fork);
@@ -24,8 +25,15 @@ export function timeline({ goTo, readOnly, state }, onFork) {
     slider.max = head;
     if (!isHeld) slider.value = seq;
     slider.ariaValueText = `Event ${seq} of ${head}`;
-    now.hidden = isNow;
-    fill(where, el("strong", `Event ${seq.toLocaleString()}`), ` of ${head.toLocaleString()} · `, time(state.standing.time));
+    // Nothing here changes its width, or the slider would shift under the pointer.
+    now.disabled = isNow;
+    where.style.setProperty("--digits", head.toLocaleString().length);
+    fill(
+      where,
+      el("strong", `Event ${seq.toLocaleString()}`),
+      ` of ${head.toLocaleString()} · `,
+      time(state.standing.time),
+    );
   }
 
   return { node, go, update: (changes) => (changes.position || changes.standing) && update() };

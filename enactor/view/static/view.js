@@ -35,8 +35,23 @@ export function view(host) {
   const [switcher, cards] = [tabs(panels), desk(context)];
   const parts = [heading, slider, drawing, plan, box, cards, ...Object.values(panels)];
 
-  const side = el("section.side", { "aria-label": "Activity" }, plan.node, switcher.nodes, outcome.node, cards.node, box.node);
-  const body = el(".view-body", { hidden: true }, heading.node, slider.node, heading.sheet, el(".split", drawing.node, side));
+  const side = el(
+    "section.side",
+    { "aria-label": "Activity" },
+    plan.node,
+    switcher.nodes,
+    outcome.node,
+    cards.node,
+    box.node,
+  );
+  const body = el(
+    ".view-body",
+    { hidden: true },
+    heading.node,
+    slider.node,
+    heading.sheet,
+    el(".split", drawing.node, side),
+  );
   const node = el(".view", trouble, body);
 
   function apply(changes) {
@@ -53,7 +68,8 @@ export function view(host) {
     try {
       const changes = await host.ask("update", { cursor, at });
       fill(trouble);
-      if (cursor !== state.cursor) refresh(); // An update was received meanwhile, which this does not follow from.
+      if (cursor !== state.cursor)
+        refresh(); // An update was received meanwhile, which this does not follow from.
       else if (changes.cursor) apply(changes);
     } catch (error) {
       fill(trouble, error.message);

@@ -9,7 +9,10 @@ const PATIENCE_MS = 4000;
 export function render({ model, el: host }) {
   // In a shadow root, the notebook's styles do not reach the view, and its MathJax does not reach a model's text.
   const frame = el(".enactor");
-  const outer = el(".enactor-widget", { "data-lm-suppress-shortcuts": true, onkeydown: (event) => event.stopPropagation() });
+  const outer = el(".enactor-widget", {
+    "data-lm-suppress-shortcuts": true,
+    onkeydown: (event) => event.stopPropagation(),
+  });
   outer.attachShadow({ mode: "open" }).append(el("style", model.get("_styles")), frame);
   host.append(outer);
 
@@ -18,7 +21,10 @@ export function render({ model, el: host }) {
 
   function request(message) {
     const ticket = String(Math.random());
-    const slow = setTimeout(() => shown.warn("The kernel has not answered. It may be busy, or need this cell run again."), PATIENCE_MS);
+    const slow = setTimeout(
+      () => shown.warn("The kernel has not answered. It may be busy, or need this cell run again."),
+      PATIENCE_MS,
+    );
     const answered = new Promise((resolve, reject) => {
       pending.set(ticket, { resolve, reject });
       model.send({ ticket, request: JSON.stringify(message) });

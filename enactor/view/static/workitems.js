@@ -2,7 +2,7 @@
 
 import { button, el, reconcile } from "./dom.js";
 import { actions, words } from "./forms.js";
-import { parseField, pretty } from "./json.js";
+import { parseField } from "./json.js";
 import { call, chip, fields, time } from "./parts.js";
 import { bindingInput } from "./schema.js";
 
@@ -17,7 +17,12 @@ export function workitems(context) {
   function show(rows) {
     const hadFocus = node.matches(":focus-within");
     const hadCards = node.children.length > 0;
-    const { gone } = reconcile(node, rows, (row) => row.workitem, (row) => card(row, context));
+    const { gone } = reconcile(
+      node,
+      rows,
+      (row) => row.workitem,
+      (row) => card(row, context),
+    );
     if (hadFocus && !node.matches(":focus-within")) node.focus({ preventScroll: true });
     // A click that was meant for a card that has just gone must not approve the one that slid into its place.
     if (!hadCards || !gone.length) return;
@@ -34,7 +39,13 @@ function card(row, context) {
   const isElsewhere = row.enactment !== context.state?.about.id;
   const heading = el(
     "header",
-    chip(row.standing ? `open to ${row.kind}` : Object.hasOwn(LABELS, row.kind) ? LABELS[row.kind] : `awaiting ${row.kind}`),
+    chip(
+      row.standing
+        ? `open to ${row.kind}`
+        : Object.hasOwn(LABELS, row.kind)
+          ? LABELS[row.kind]
+          : `awaiting ${row.kind}`,
+    ),
     isElsewhere && button(row.enactment, () => context.open(row.enactment), ".link"),
     el("span.when", row.deadline ? ["until ", time(row.deadline)] : ["since ", time(row.since)]),
   );
@@ -44,6 +55,7 @@ function card(row, context) {
     { "aria-label": `Workitem ${row.workitem}` },
     heading,
     row.kind === "in_doubt" && !row.calls.length && el("strong", row.transitions.join(" or ")),
+    isElsewhere && row.calls.length > 0 && row.variables.proposal?.text && el("p.text", row.variables.proposal.text),
     subject,
     row.reason && el("p.hint", row.reason),
     !context.readOnly && actions(decisions(row, decide), context),
@@ -63,8 +75,10 @@ function decisions(row, decide) {
 function approvals({ calls }, decide) {
   const approve = { label: "Approve", style: ".primary", run: () => decide("approve") };
   if (calls.length > 1) return [approve];
-  const text = pretty(calls[0].arguments);
-  const inputs = [words("Arguments", { required: true, text, rows: Math.min(10, text.split("\n").length + 1), style: ".code" })];
+  const text = JSON.stringify(calls[0].arguments, null, 2);
+  const inputs = [
+    words("Arguments", { required: true, text, rows: Math.min(10, text.split("\n").length + 1), style: ".code" }),
+  ];
   const run = (edited) => decide("approve", { arguments: parseField("Arguments", edited) });
   return [approve, { label: "Edit…", confirm: "Approve as edited", inputs, run }];
 }
@@ -88,9 +102,21 @@ function resolutions(row, decide) {
   };
   const name = (transition) => (row.transitions.length > 1 ? `Give result as ${transition}` : "Give result");
   return [
-    { label: "Retry…", confirm: "Run it again", hint: "It may have had its effect already.", inputs: [], run: () => decide("resolve", { retry: true }) },
+    {
+      label: "Retry…",
+      confirm: "Run it again",
+      hint: "It may have had its effect already.",
+      inputs: [],
+      run: () => decide("resolve", { retry: true }),
+    },
     ...(row.calls.length ? [result] : completions(row, decide, name)),
-    { label: "Fail…", confirm: "Fail", style: ".danger", inputs: [words("Reason")], run: (why) => decide("resolve", { fail: why ?? true }) },
+    {
+      label: "Fail…",
+      confirm: "Fail",
+      style: ".danger",
+      inputs: [words("Reason")],
+      run: (why) => decide("resolve", { fail: why ?? true }),
+    },
   ];
 }
 
