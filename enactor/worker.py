@@ -8,6 +8,7 @@ import math
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Self
@@ -17,11 +18,14 @@ from enactor.agent import Agent
 from enactor.database import Database, Db, connect
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.runtime import worker
+from enactor.engine.runtime.runtime import LEASE_SECONDS
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS
+from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS, LETTING_GO_SECONDS
 from enactor.handle import catch_up
 from enactor.net import Net
 from enactor.repertoire import Apps, BuiltIn
+
+WATCH_SECONDS = 1
 
 logger = logging.getLogger("enactor")
 
@@ -63,7 +67,9 @@ class Worker:
         )
         known = Apps(apps) if apps else None
         self._role_limits = _checked_limits(role_limits or {}, known or BuiltIn)
-        self._database = connect(db) if db is not None or not apps else _store_of(apps)
+        self._database = connect(
+            _store_of(apps) if apps and db is None else db, lease_seconds=lease_seconds or LEASE_SECONDS
+        )
         self._repertoire = known or BuiltIn(self._database.path)
         self._concurrency, self._grace_seconds = concurrency, grace_seconds
         self._lease_seconds = lease_seconds or self._database._lease_seconds
@@ -74,7 +80,11 @@ class Worker:
     def run(self) -> None:
         """Work until stopped. SIGTERM or Ctrl-C drains, and a second signal stops at once."""
         with _on_signals(self._interrupt):
-            self._begin(None).done.result()
+            shift = self._begin(None)
+            while not concurrent.futures.wait([shift.done], WATCH_SECONDS).done:
+                if time.monotonic() > shift.deadline:
+                    raise Refused("The worker could not let go of its runs: an async driver is blocking its loop.")
+            shift.done.result()
 
     async def run_async(self) -> None:
         """Work on the caller's event loop until stopped. Cancelling it drains, and cancelling again stops at once."""
@@ -140,6 +150,7 @@ class Worker:
             concurrency=self._concurrency,
             role_limits=self._role_limits,
             lease_seconds=self._lease_seconds,
+            clock=self._database._store.database.now_ms,
             onlookers=self._database._onlookers,
         )
 
@@ -157,12 +168,18 @@ class _Shift:
         hooks: Iterable[Iterable[Subscription]],
         loop: asyncio.AbstractEventLoop,
     ) -> None:
-        self.loop, self.is_draining, self._hooks = loop, False, hooks
+        self.loop, self._hooks = loop, hooks
+        self.deadline = math.inf
+        """By when it should be done, on the monotonic clock."""
         self._worker: concurrent.futures.Future[worker.Worker] = concurrent.futures.Future()
         self.done = asyncio.run_coroutine_threadsafe(self._work(make), loop)
 
+    @property
+    def is_draining(self) -> bool:
+        return self.deadline < math.inf
+
     def drain(self, grace_seconds: float) -> None:
-        self.is_draining = True
+        self.deadline = min(self.deadline, time.monotonic() + grace_seconds + LETTING_GO_SECONDS + 5 * WATCH_SECONDS)
         with contextlib.suppress(RuntimeError):  # The loop has closed, and that stopped the worker.
             self.loop.call_soon_threadsafe(
                 self._worker.add_done_callback, lambda made: made.result().drain(grace_seconds)

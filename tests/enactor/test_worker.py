@@ -397,6 +397,17 @@ def test_a_dead_process_on_this_host_is_not_waited_out(db):
         reach("finished", run)
 
 
+def test_a_cancel_that_its_dead_owner_never_applied_is_put_on_the_record(db):
+    net = jobs(lambda job: job)
+    run = enqueue(net, 1)
+    lease = db._store.claim(run.id, "1 a elsewhere", 3600)
+    run.cancel()
+    db._store.renew([lease], -1)
+    with Worker(net):
+        eventually(lambda: kinds(run) == ["created", "ended"])
+    assert run.status == "cancelled"
+
+
 def test_rival_workers_run_each_job_once(db):
     done = []
     net = jobs(lambda job: done.append(job) or job)
