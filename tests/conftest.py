@@ -3,10 +3,18 @@ import pytest
 from tests.support.postgres import Server
 
 
+def pytest_generate_tests(metafunc):
+    if stores := metafunc.definition.get_closest_marker("stores"):
+        cases = [pytest.param(each, marks=[pytest.mark.postgres] if each == "postgres" else []) for each in stores.args]
+        metafunc.parametrize("own_default_store", cases, indirect=True)
+
+
 @pytest.fixture(autouse=True)
-def own_default_store(tmp_path, monkeypatch):
+def own_default_store(request, tmp_path, monkeypatch):
     """No test writes to the checkout's store, or to the one that the developer's shell names."""
-    monkeypatch.setenv("ENACTOR_DB", str(tmp_path / "default.db"))
+    is_on_server = getattr(request, "param", None) == "postgres"
+    db = request.getfixturevalue("postgres_url") if is_on_server else tmp_path / "default.db"
+    monkeypatch.setenv("ENACTOR_DB", str(db))
 
 
 @pytest.fixture(scope="session")

@@ -36,11 +36,13 @@ def expire(refund: Refund = take(asked)) -> Tokens:
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, own_default_store):
     """An empty current folder, and an environment that names no store, model or key."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for name in ("ENACTOR_DB", "AGENT_MODEL", "OLLAMA_URL", "OPENAI_API_KEY", "FORCE_COLOR", "NO_COLOR", "COLUMNS"):
+    if not os.environ["ENACTOR_DB"].startswith("postgresql:"):  # Unless the test has asked for a server.
+        monkeypatch.delenv("ENACTOR_DB")
+    for name in ("AGENT_MODEL", "OLLAMA_URL", "OPENAI_API_KEY", "FORCE_COLOR", "NO_COLOR", "COLUMNS"):
         monkeypatch.delenv(name, raising=False)
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)

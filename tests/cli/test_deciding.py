@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.cli import enactor
 
+pytestmark = pytest.mark.stores("sqlite", "postgres")
+
 
 def firings(id):
     return [(each["transition"], each["actor"]) for each in enactor("history", id, "--json").json]

@@ -8,6 +8,8 @@ from tests.support import office
 from tests.support.agents import Gatepost, Shop
 from tests.support.tampering import dump, sql
 
+pytestmark = pytest.mark.stores("sqlite", "postgres")
+
 TABLES = ("enactments", "events", "labels", "offers", "commands", "snapshots")
 
 
@@ -63,6 +65,7 @@ def test_a_running_run_is_refused():
     assert run.audit(witness=False).ok
 
 
+@pytest.mark.stores("sqlite")
 def test_the_file_shrinks_and_its_neighbours_are_unharmed():
     def size():
         return sum(each.stat().st_size for each in connect().path.parent.glob("*.db*"))

@@ -9,9 +9,12 @@ from pydantic import StringConstraints
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, StoreError, call, connect, take, tool
 from enactor.storage.sqlite import files
 from tests.support.agents import Gatepost, Shop, said
-from tests.support.tampering import dump, sql
+from tests.support.tampering import dump, sql, store_files
 
-pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")
+pytestmark = [
+    pytest.mark.stores("sqlite", "postgres"),
+    pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning"),
+]
 
 CORE = "Zq81xK"
 SECRET = f"sk-{CORE}"
@@ -19,8 +22,7 @@ SECRET = f"sk-{CORE}"
 
 def traces():
     """The store's files that hold the plain core of each test's secret."""
-    path = connect().path
-    return [each.name for each in path.parent.glob(f"{path.name}*") if CORE.encode() in each.read_bytes()]
+    return [each.name for each in store_files() if CORE.encode() in each.read_bytes()]
 
 
 def leaking(secret=SECRET, order="17", shop=None, **options):
@@ -216,6 +218,7 @@ def test_nothing_is_erased_while_a_fork_is_running():
     assert said(run.dialog) == [SECRET]
 
 
+@pytest.mark.stores("sqlite")
 def test_a_reader_that_keeps_old_pages_alive_is_reported_and_erasing_again_finishes(monkeypatch):
     monkeypatch.setattr(files, "PATIENCE_SECONDS", 0)
     run = leaking().run("Go")

@@ -9,6 +9,8 @@ from enactor import Agent, BadInput, InDoubt, ModelError, Net, Scripted, call, c
 from tests.support import office
 from tests.support.agents import Shop, results, said
 
+pytestmark = pytest.mark.stores("sqlite", "postgres")
+
 
 def delegating(*calls):
     return Scripted(lambda dialog: " ".join(each.text for each in dialog[-1].results) or list(calls))

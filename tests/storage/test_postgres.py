@@ -13,7 +13,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from enactor import Agent, BadInput, Refused, Scripted, StoreError, call, connect
+from enactor import Agent, BadInput, Board, Refused, Scripted, StoreError, call, connect
 from enactor.background import running_loop
 from enactor.engine import mailbox
 from enactor.engine.errors import Owned
@@ -28,7 +28,7 @@ from tests.support.agents import Shop
 from tests.support.cli import enactor
 from tests.support.jobs import done, jobs
 from tests.support.openai_server import OpenAIServer, tool_call
-from tests.support.postgres import PASSWORD, USER, sql
+from tests.support.postgres import PASSWORD, USER, sql, table_files
 from tests.support.records import BOB, bear, birth
 
 pytestmark = pytest.mark.postgres
@@ -104,6 +104,19 @@ def _create_and_run(number, barrier, url):
 def test_many_processes_can_create_one_store_at_once(url, processes):
     processes.together(5, _create_and_run, url)
     assert sql(url, "SELECT id FROM enactor.enactments ORDER BY id") == [(each,) for each in "01234"]
+
+
+def _keep_a_board(number, barrier, url):
+    barrier.wait()
+    board, name = Board("team", url), f"writer-{number}"
+    board.append(name, "0")
+    for count in range(1, 6):
+        board.update(name, str(count))
+
+
+def test_processes_share_a_board(url, processes):
+    processes.together(3, _keep_a_board, url)
+    assert [todo.content for todo in Board("team", url).list()] == ["5"] * 3
 
 
 def test_other_peoples_tables_are_left_alone_even_with_our_names(url):
@@ -216,23 +229,20 @@ def test_a_forked_process_makes_connections_of_its_own(url):
         assert (backend(store), len(store.summaries())) == (parents, 3)
 
 
-def traces(postgres, url):
-    """The database's files that hold the secret."""
-    sql(url, "CHECKPOINT")
-    ((oid,),) = sql(url, "SELECT oid FROM pg_database WHERE datname = current_database()")
-    return [each.name for each in (postgres.data / "base" / str(oid)).iterdir() if SECRET.encode() in each.read_bytes()]
+def traces(url):
+    return [each.name for each in table_files(url) if SECRET.encode() in each.read_bytes()]
 
 
-def test_erasing_leaves_no_trace_in_the_tables_files(db, url, postgres):
+def test_erasing_leaves_no_trace_in_the_tables_files(db, url):
     steps = [call("refund", order="17", cents=5), "Done."]
     run = Agent(Scripted(steps), tools=Shop().tools, db=db).run(f"Use {SECRET}")
     run.steer(f"Remember {SECRET}")
     sql(url, "ANALYZE")
-    assert traces(postgres, url)
-    assert (run.erase(SECRET).mail, traces(postgres, url), run.audit().ok) == (1, [], True)
+    assert traces(url)
+    assert (run.erase(SECRET).mail, traces(url), run.audit().ok) == (1, [], True)
 
 
-def test_erasing_says_when_old_copies_are_left_and_can_be_repeated(db, url, postgres, monkeypatch):
+def test_erasing_says_when_old_copies_are_left_and_can_be_repeated(db, url, monkeypatch):
     run = jobs(db, lambda: SECRET).run(id="run")
     with monkeypatch.context() as hurried, psycopg.connect(url) as reader:
         hurried.setattr(wiping, "PATIENCE_SECONDS", 0)
@@ -244,7 +254,7 @@ def test_erasing_says_when_old_copies_are_left_and_can_be_repeated(db, url, post
         connect(guest).get("run").erase(SECRET)
     with pytest.raises(BadInput, match="nothing was erased"):
         run.erase(SECRET)
-    assert traces(postgres, url) == []
+    assert traces(url) == []
 
 
 def test_an_export_keeps_its_hashes_on_the_way_to_postgresql_and_back(db, tmp_path):

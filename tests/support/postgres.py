@@ -136,3 +136,11 @@ def sql(url, statement, parameters=None):
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(statement, parameters)
         return cursor.fetchall() if cursor.description else []
+
+
+def table_files(url):
+    """A database's own files, brought up to date. The write-ahead log is not among them."""
+    sql(url, "CHECKPOINT")
+    ours = "SELECT current_setting('data_directory'), oid::text FROM pg_database WHERE datname = current_database()"
+    ((data, oid),) = sql(url, ours)
+    return list(Path(data, "base", oid).iterdir())

@@ -26,6 +26,12 @@ def dump():
         return list(connection.iterdump())
 
 
+def store_files():
+    if path := connect().path:
+        return list(path.parent.glob(f"{path.name}*"))
+    return postgres.table_files(os.environ["ENACTOR_DB"])
+
+
 def seq_of(run, transition):
     return next(each.seq for each in run.history() if (each.kind, each.transition) == ("fired", transition))
 
