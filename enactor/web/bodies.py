@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from enactor.engine.errors import BadInput
+from enactor.engine.errors import BadInput, describe
 from enactor.engine.log.work import Safety
 from enactor.engine.mailbox import as_json, checked_actor
 from enactor.engine.starting import MAX_TIMEOUT_SECONDS, TIMEOUT_SECONDS
@@ -22,7 +22,7 @@ def _passing(check: Callable[[T], object]) -> AfterValidator:
         try:
             check(value)
         except BadInput as error:
-            raise ValueError(str(error).removesuffix(".")) from None
+            raise ValueError(describe(error).removesuffix(".")) from None
         return value
 
     return AfterValidator(validate)
@@ -80,9 +80,9 @@ class Complete(Body):
 
 
 class Start(Body):
-    safety: Safety = Field(Safety.UNSAFE, strict=False)
+    safety: Safety = Field(default=Safety.UNSAFE, strict=False)
     """What happens if it runs twice. Once the time is up, unsafe work is in doubt, and any other is offered again."""
-    timeout_seconds: float = Field(TIMEOUT_SECONDS, gt=0, le=MAX_TIMEOUT_SECONDS)
+    timeout_seconds: float = Field(default=TIMEOUT_SECONDS, gt=0, le=MAX_TIMEOUT_SECONDS)
 
 
 class Fail(Body):

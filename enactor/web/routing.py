@@ -18,7 +18,7 @@ T = TypeVar("T")
 PAGE_ITEMS = 50
 LAST_SEQ = 2**53 - 1
 
-_PROBLEMS = {
+_PROBLEMS: dict[int | str, str] = {
     "4XX": "The request was refused, and changed nothing.",
     401: "The token is missing or wrong.",
     404: "Nothing has this id.",

@@ -28,7 +28,7 @@ def server():
 
 
 @pytest.fixture
-def db():
+def db(own_default_store):
     """The default store, which the command line and a test's agents use too."""
     database = connect()
     yield database

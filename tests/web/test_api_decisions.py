@@ -9,6 +9,8 @@ from tests.support.api import ok, refunder, refusal
 from tests.support.cli import eventually
 from tests.support.payments import due
 
+pytestmark = pytest.mark.stores("sqlite", "postgres")
+
 
 @pytest.fixture
 def shop():

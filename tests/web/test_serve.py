@@ -4,7 +4,10 @@ import json
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -56,6 +59,25 @@ def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(db, monkeypa
     assert re.fullmatch("paid 500: [0-9a-f]{32}", closed)
     assert [each.actor for each in run.history(kind=["started", "fired"])] == ["shell", "shell"]
     assert (result.code, result.out) == (0, "") and TOKEN not in result.err
+
+
+def test_it_stops_while_a_request_waits_for_a_locked_store(monkeypatch):
+    monkeypatch.setenv("ENACTOR_TOKEN", TOKEN)
+    agent = refunder()
+    run = agent.run("Refund", id="ticket")
+    with (
+        Process("serve", "--port", "0") as server,
+        closing(sqlite3.connect(agent.db.path)) as rival,
+        ThreadPoolExecutor() as pool,
+        client(server.stdout.readline().strip(), TOKEN) as api,
+    ):
+        rival.execute("BEGIN IMMEDIATE")
+        pool.submit(api.post, "/enactments/ticket/cancel")
+        assert any("is locked" in line for line in server.stderr)
+        ok(api.get("/enactments"))
+        server.terminate()
+        assert server.wait(60) == 0
+    assert run.status == "waiting"
 
 
 def test_a_port_in_use_is_refused_and_no_store_is_made(tmp_path):

@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,7 +51,8 @@ def serve(
         new_token = None if os.environ.get("ENACTOR_TOKEN") else secrets.token_hex(24)
         hosts = [*(names or ()), *(() if ":" in host else (host,))]
         server = Server(asgi_app(database, token=new_token, read_only=read_only, hosts=hosts))
-        with _working(cli, at_work, server.stop), signals.handling(server.stop):
+        # Closing the store frees any request that is still waiting for a lock, and would keep the process alive.
+        with closing(database), _working(cli, at_work, server.stop), signals.handling(server.stop):
             _announce(cli, listener, new_token)
             server.run([listener])
 
