@@ -77,9 +77,15 @@ class Journal:
         self.append(kind, about(key, work.attempt) | body, actor, packer, reason)
 
     def withdraw_stale_offers(self) -> None:
-        """Those that need a token which has gone. The state alone shows this, with none of the net's code."""
-        for key, work in list(self.state.work.items()):
-            if work.phase is Phase.OFFERED and not work.token_ids <= self.state.tokens.keys():
+        """Those that need a token which has gone, or which a result that is held by a halt will take at the resume.
+
+        The state alone shows this, with none of the net's code.
+        """
+        state = self.state
+        held = [work for work in state.work.values() if work.phase is Phase.HELD and state.stop]
+        left = state.tokens.keys() - {token for work in held for token in work.took}
+        for key, work in list(state.work.items()):
+            if work.phase is Phase.OFFERED and not work.token_ids <= left:
                 self.move(Kind.WITHDRAWN, key, {})
 
     def end(self, cause: str, actor: str = ENGINE, reason: str | None = None) -> None:

@@ -1,5 +1,6 @@
 """Deciding from outside: whoever is told yes wins, and everyone else is told why not."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -223,3 +224,17 @@ def test_a_risky_call_runs_only_after_its_own_approval_is_committed(db):
     assert run.wait().status == "waiting"
     first.deny(by="bob")
     assert (run.wait().answer, seen) == ("Done.", {2: ["ann"]})
+
+
+def test_a_decision_that_is_held_by_a_failure_still_closes_its_rivals(db):
+    net = request(db)
+    chore = net.place("chore", initial=[None])
+    net.transition(role="cleaner", name="clean")(lambda _=take(chore): None)
+    run = net.run(drivers={"cleaner": lambda: 1 / 0})
+    approval, rival = offer(run, "manager"), offer(run, "clerk")
+    approval.approve()
+    asyncio.run(run._go(None, stay=False, revive=False))  # An owner that leaves the failure as it is.
+    assert (run.status, len(entries(run, "held"))) == ("failed", 1)
+    with pytest.raises(Stale, match="withdrawn"):
+        rival.complete({"how": "settled"})
+    assert done(net.resume(run.id, drivers={"cleaner": lambda: None})) == ["approved"]
