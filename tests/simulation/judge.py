@@ -86,7 +86,7 @@ def accepted_decisions_are_kept(case):
     is_cancelled = any(entry.details["cause"] == "forced" for entry in case.entries("ended"))
     for note in case.of("accepted"):
         kinds = {entry.kind for entry in case.log if entry.actor == note.by}
-        if not (kinds if is_cancelled else kinds - {"late"}):
+        if not (kinds if is_cancelled else kinds - {"late", "held"}):
             yield f"{note.by} was accepted, and {'came to nothing' if kinds else 'is not in the log'}"
 
 

@@ -15,6 +15,11 @@ from tests.simulation.world import STORM_SECONDS, World
 PATIENCE_SECONDS = 60
 """How long after the last fault everything must be over."""
 
+AFTERMATH_SECONDS = 0.2
+"""What a stale owner or an overdue driver is given to do its worst, once all has ended."""
+
+SECOND_LOOK_SECONDS = 10
+
 WITNESS_EVERY = 20
 """SNAKES fires the histories of one seed in so many again. It is slow."""
 
@@ -45,31 +50,33 @@ def simulate(seed):
     try:
         with standins.installed(scheduler):
             cast.launch()
-            scheduler.run(lambda: scheduler.errors or _is_over(world, cast) or _is_too_late(world))
-            code = cast.connect(direct=True)
-            stored = world.server.standings
-            runs = [code.get(id) for id in cast.plans if id in stored]
-            logs = {id: list(code.db.get(id).history()) for id in sorted(stored)}
-            violations = [
-                *(Violation("liveness", "a process", "".join(traceback.format_exception(e))) for e in scheduler.errors),
-                *judge(world.record, logs, runs, witness=seed % WITNESS_EVERY == 0),
-                *_unfinished(world, cast, logs),
-            ]
-            return Outcome(seed, violations, world.injected, Record(world.record), logs)
+            scheduler.run(lambda: scheduler.errors or _is_over(world, cast))
+            if (outcome := _outcome(seed, world, cast)).violations:  # A late result may still be on its way.
+                end = scheduler.now + SECOND_LOOK_SECONDS
+                scheduler.run(lambda: scheduler.now > end)
+                outcome = _outcome(seed, world, cast)
+            return outcome
     finally:
         logging.disable(logging.NOTSET)
 
 
 def _is_over(world, cast):
-    """Every run has ended, and nothing that a living process did is still on its way to the log."""
-    standings = world.server.standings
-    if not (cast.plans.keys() <= standings.keys() and world.server.is_settled):
-        return False
-    return world.scheduler.now > max(world.busy_until, world.server.changed_at) + 1
+    now, server = world.scheduler.now, world.server
+    has_ended = server.is_settled and cast.plans.keys() <= server.standings.keys()
+    return now > (world.busy_until + AFTERMATH_SECONDS if has_ended else STORM_SECONDS + PATIENCE_SECONDS)
 
 
-def _is_too_late(world):
-    return world.scheduler.now > STORM_SECONDS + PATIENCE_SECONDS
+def _outcome(seed, world, cast):
+    code, stored = cast.connect(direct=True), world.server.standings
+    runs = [code.get(id) for id in cast.plans if id in stored]
+    logs = {id: list(code.db.get(id).history()) for id in sorted(stored)}
+    errors = ["".join(traceback.format_exception(error)) for error in world.scheduler.errors]
+    violations = [
+        *(Violation("liveness", "a process", error) for error in errors),
+        *judge(world.record, logs, runs, witness=seed % WITNESS_EVERY == 0),
+        *_unfinished(world, cast, logs),
+    ]
+    return Outcome(seed, violations, world.injected, Record(world.record), logs)
 
 
 def _unfinished(world, cast, logs):

@@ -31,7 +31,7 @@ class Server:
         self._raw = self.sqlite.read(lambda connection: connection.connection.driver_connection)
         for table in (*metadata.tables, "sqlite_sequence"):
             self._raw.execute(f"DELETE FROM {table}")
-        self.down_until = self.changed_at = 0.0
+        self.down_until = 0.0
         self.standings = {}
         self.is_settled = self.has_open_offers = False
 
@@ -56,7 +56,6 @@ class Server:
                 world.injected["takeover"] += bool(holder) and holder is not world.scheduler.process
             if (now.seq, now.due_ms, now.owner) != (was.seq, was.due_ms, was.owner):
                 world.note("wrote", enactment=id)
-                self.changed_at = world.scheduler.now
         has_mail, self.has_open_offers = self._raw.execute(_PENDING).fetchone()
         self.is_settled = not has_mail and all(Status(each.status).ended for each in self.standings.values())
 
