@@ -9,20 +9,26 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from sqlalchemy import Connection, insert
 
 from enactor import Agent, Database, Net, Scripted, Tokens, call, connect, free, take, tool
 from enactor.engine.driver import Start
 from enactor.engine.enqueuing import first_batch
 from enactor.engine.mailbox import now_ms
+from enactor.engine.store import Batch
+from enactor.engine.structure import structure_of
+from enactor.storage.rows import OPEN, event_row, offer_detail
+from enactor.storage.schema import enactments, events, offers
 
 PAGE = 50
 GROUP = 500
@@ -68,6 +74,8 @@ def main() -> None:
     parser.add_argument("--approvals", type=int, default=50, help="agents' calls to approve (default: 50)")
     parser.add_argument("--idle-seconds", type=float, default=10, help="how long to watch it idle (default: 10)")
     options = parser.parse_args()
+    if min(options.waiting, options.approvals) < 1 or not options.idle_seconds > 0:
+        parser.error("--waiting, --approvals and --idle-seconds must be positive")
     (home := Path(__file__).parents[1] / ".bench").mkdir(exist_ok=True)
     with TemporaryDirectory(dir=home) as folder:
         location = options.db or str(Path(folder) / "waiting.db")
@@ -90,16 +98,36 @@ def measure(location: str, waiting: int, approvals: int, idle_seconds: float) ->
 
 
 def _fill(location: str, count: int) -> None:
-    groups = [range(first, min(first + GROUP, count)) for first in range(0, count, GROUP)]
+    net.enqueue(asked(0), id="order-0", db=location)  # This one stores the net too.
+    groups = [range(first, min(first + GROUP, count)) for first in range(1, count, GROUP)]
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 4), get_context("spawn")) as pool:
         list(pool.map(_enqueue, [location] * len(groups), groups))
 
 
 def _enqueue(location: str, orders: range) -> None:
-    """As `net.enqueue` does, but many to a commit."""
+    """The engine makes each log as `net.enqueue` would. Only the writing is in bulk, and the audit checks that."""
     program = net._own_program()
-    batches = [first_batch(f"order-{order}", program, Start(asked(order)), now_ms()) for order in orders]
-    connect(location)._store.commit(batches)
+    batches = {f"order-{each}": first_batch(f"order-{each}", program, Start(asked(each)), now_ms()) for each in orders}
+    db = connect(location)
+    db._store.database.write(partial(_insert, batches))
+
+
+def _insert(batches: Mapping[str, Batch], connection: Connection) -> None:
+    common = {"net": net.name, "fingerprint": structure_of(net).fingerprint, "epoch": 1, "lease_until_ms": 0}
+    heads = [
+        {"id": id, "status": batch.status.value, "due_ms": batch.due_ms, "seq": batch.events[-1].seq, "mail_count": 0}
+        | {"created_ms": batch.events[0].at_ms, "updated_ms": batch.events[-1].at_ms, **common}
+        for id, batch in batches.items()
+    ]
+    added = connection.execute(insert(enactments).returning(enactments.c.key, enactments.c.id), heads).all()
+    connection.execute(insert(events), [event_row(key, each) for key, id in added for each in batches[id].events])
+    opened = [
+        {"id": each.id, "enactment": key, "state": OPEN, "kind": each.kind, "standing": each.standing, "position": 0}
+        | {"since_ms": each.since_ms, "deadline_ms": each.deadline_ms, "detail": offer_detail(each)}
+        for key, id in added
+        for each in batches[id].opened
+    ]
+    connection.execute(insert(offers), opened)
 
 
 def _audit(db: Database, count: int) -> None:
