@@ -5,6 +5,7 @@ while a cell is running. That thread exists only while some open widget shows a 
 """
 
 import json
+import secrets
 import threading
 import time
 from contextlib import suppress
@@ -22,6 +23,7 @@ from enactor.view.updates import View
 
 try:
     from anywidget import AnyWidget
+    from IPython.display import publish_display_data
     from traitlets import Dict, Unicode
 except ImportError:
     raise BadInput("A widget needs anywidget. Install the extra: pip install 'enactor[notebook]'.") from None
@@ -43,13 +45,15 @@ class Widget(AnyWidget):
     _styles = Unicode("".join(assets()[name] for name in _STYLES)).tag(sync=True)
     _opening = Unicode().tag(sync=True)
     """A whole update, which a page starts from."""
+    _still = Unicode().tag(sync=True)
+    """The class of its stand-in."""
 
     def __init__(self, run: Run, by: str | None) -> None:
         self._given = self._run = run
         self._by = by
         self._cursor: str | None = None
         self._is_live = False
-        super().__init__(_opening=self._start_afresh())
+        super().__init__(_opening=self._start_afresh(), _still=f"enactor-still-{secrets.token_hex(6)}")
         self.on_msg(lambda _, message, buffers: self._answer(message))
 
     @property
@@ -66,12 +70,15 @@ class Widget(AnyWidget):
     def __repr__(self) -> str:
         return f"<Widget of run {self._run.id!r}>"
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        """With the run as plain HTML, for a reader who has no kernel."""
-        if self.comm is None:
-            return {"text/plain": repr(self)}
-        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        return {**data, "text/html": str(runs.run(self._run))}, metadata
+    def _ipython_display_(self) -> None:
+        """The widget, and then the run as plain HTML, which the page hides for as long as the widget works.
+
+        They are two outputs because JupyterLab, given both in one, shows only an error once the kernel has gone.
+        """
+        if self.comm is not None and (bundle := self._repr_mimebundle_()):
+            publish_display_data(*bundle)
+        still = f'<div class="{self._still}">{runs.run(self._run)}</div>'
+        publish_display_data({"text/html": still, "text/plain": repr(self._run)})
 
     def _show(self, run: Run) -> None:
         with _lock:

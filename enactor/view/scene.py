@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import iso
 from enactor.engine.log.work import Phase
 from enactor.engine.store import IN_DOUBT, Command, Status, Summary, Verb
@@ -31,6 +32,7 @@ class Scene:
     """After event `at`, or now. Only the present has mail, and knows whether a process is running it."""
 
     def __init__(self, run: Run, summary: Summary, at: int | None) -> None:
+        self._is_past = at is not None
         self.mail: Sequence[Command] = run.mail if at is None else ()
         self.point = point = run.at(summary.seq if at is None else at)
         self.log, self.state = point.log, point.state
@@ -57,7 +59,7 @@ class Scene:
         """
         if self.status.ended:
             return {}
-        marks = {}
+        marks = dict.fromkeys(self._fired_next(), "enabled")
         for name, transition in self.structure["transitions"].items():
             if self._is_surely_enabled(transition):
                 is_asked = self.is_agent and transition["role"] == MODEL and self.status is Status.RUNNING
@@ -108,6 +110,11 @@ class Scene:
 
     def _awaiting(self, kind: str) -> str:
         return "in doubt" if kind == IN_DOUBT else _AWAITING.get(kind, f"awaiting {kind}")
+
+    def _fired_next(self) -> list[str]:
+        """In the past, the next event can show that a transition was enabled, whatever its code."""
+        following = self.log.history(self.state.seq, self.state.seq + 1) if self._is_past else ()
+        return [each.transition for each in following if each.kind == Kind.FIRED and each.transition]
 
     @cached_property
     def _unreserved(self) -> Counter[str]:

@@ -1,11 +1,13 @@
 """The console in Chromium. Unless a test says otherwise, the runs belong to this process and the server is another."""
 
 import base64
+import os
 import re
 import socket
 import threading
 from contextlib import contextmanager
 from datetime import date
+from pathlib import Path
 
 import pytest
 import uvicorn
@@ -190,7 +192,7 @@ def test_sliding_shows_the_past_and_a_fork_starts_there(page, console, db, shop)
 
     page.get_by_role("slider").fill(str(merged))
     press(page, "Fork here")
-    page.get_by_label("Id").fill("what if?")
+    page.get_by_label("Id optional").fill("what if?")
     page.get_by_label("Message for the agent").fill("Offer a voucher")
     press(page, "Fork")
     expect(page.get_by_role("heading", name="what if?", exact=True)).to_be_visible()
@@ -328,3 +330,25 @@ def test_text_streams_from_a_run_in_the_servers_process_under_any_prefix(page, d
         expect(label(page)).to_have_text("done")
         expect(page.locator(".draft")).to_be_hidden()
         expect(page.locator(".message.assistant")).to_contain_text("One, two, three.")
+
+
+APP = """
+from enactor import Agent
+from tests.support.scenes import Dictation
+
+model = Dictation("One, ", "never")
+model.say("One, ")
+agent = Agent(model)
+"""
+
+
+def test_text_streams_from_the_servers_own_worker(page, serve, db, tmp_path, monkeypatch):
+    (tmp_path / "counting.py").write_text(APP)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])]))
+    with serve("--worker", "--app", "counting:agent") as address:
+        page.goto(address)
+        run = Agent(Dictation("One, ", "never"), db=db).enqueue("Count", id="t")
+        visit(page, address, "t")
+        expect(page.locator(".draft .text").last).to_have_text("One,")
+        run.cancel()
+        expect(page.locator(".draft")).to_be_hidden()

@@ -110,13 +110,16 @@ def test_the_state_is_put_in_plain_words_now_and_in_the_past(db):
     assert page.labels(1) == ["thinking"]
     assert page.labels(started.seq) == ["tool running", "steering queued"]
     assert (page.state["marks"]["run_risky"], page.state["controls"]) == ("running", None)
+    page.refresh(next(run.history(transition="merge_result")).seq - 1)
+    assert page.state["marks"]["merge_result"] == "enabled"
     assert Page(db, in_doubt(db).id).labels() == ["in doubt"]
 
 
 def test_a_childs_approval_shows_in_its_parent(db):
     child = clerk(db, Shop(), REFUND).as_tool("helper", "Helps.")
     run = clerk(db, Shop(), call("helper", task="Refund"), tools=[child]).run("Go", id="t")
-    assert (page := Page(db, "t")).labels() == ["awaiting approval"]
+    page = Page(db, "t")
+    assert page.labels() == ["awaiting approval"]
     [row], [relative] = page.state["controls"]["workitems"], page.view.family()["children"]
     assert row["enactment"] == relative["id"] == run.waiting[0].enactment != "t"
 
@@ -140,7 +143,8 @@ def test_todos_follow_the_agent(db):
 def test_streamed_text_is_sent_once_and_goes_when_the_reply_is_dropped(db):
     model = Dictation("One, ", "two, ", "three.")
     run = Agent(model, db=db).start("Count", id="t")
-    assert (page := Page(db, "t")).labels() == ["thinking"]
+    page = Page(db, "t")
+    assert page.labels() == ["thinking"]
     for piece, continues in [("One, ", False), ("two, ", True)]:
         model.say(piece)
         assert page.await_part("preview") == {"continues": continues, "reasoning": "", "text": piece}

@@ -96,7 +96,10 @@ def test_a_deleted_run_stops_only_its_own_widget(agent):
     kept.await_label("cancelled")
 
 
-def test_a_saved_notebook_has_the_run_as_escaped_html(agent):
-    data, _ = agent.run("Refund <script>x</script>").widget()._repr_mimebundle_()
-    assert "application/vnd.jupyter.widget-view+json" in data
-    assert "&lt;script&gt;" in data["text/html"] and "<script>" not in data["text/html"]
+def test_a_saved_notebook_has_the_run_as_escaped_html(agent, monkeypatch):
+    outputs = []
+    monkeypatch.setattr(widgets, "publish_display_data", lambda data, metadata=None: outputs.append(data))
+    agent.run("Refund <script>x</script>").widget()._ipython_display_()
+    live, still = outputs
+    assert "application/vnd.jupyter.widget-view+json" in live
+    assert "&lt;script&gt;" in still["text/html"] and "<script>" not in still["text/html"]

@@ -66,7 +66,7 @@ export function actions(list, { complain }) {
 }
 
 export const labelled = (label, control, note) =>
-  el("label.field", el("span", label, note && el("span.faint", note)), control);
+  el("label.field", el("span", label, note && [" ", el("span.faint", note)]), control);
 
 /** It reads as undefined while it is blank, which leaves it out of a request. */
 export function words(label, { required = false, rows = 2, text = "", style = "" } = {}) {

@@ -10,7 +10,7 @@ export function header(context) {
   const interrupt = button("Interrupt", () => act("interrupt", {}).catch(complain));
   const cancel = button("Cancel…", askToCancel, ".danger");
   const [remark, sheet] = [el("p.remark"), el(".sheet")];
-  const node = el("header.heading", el(".title", title, labels, facts, el(".buttons", interrupt, cancel)), remark);
+  const node = el("header.title", title, labels, facts, el(".buttons", interrupt, cancel));
 
   /** A form under the heading, which goes when it has been used or dismissed. */
   function ask(name, hint, action) {
@@ -72,5 +72,5 @@ export function header(context) {
     cancel.hidden = !verbs.includes("cancel");
   }
 
-  return { node, sheet, askToFork, update };
+  return { node, remark, sheet, askToFork, update };
 }

@@ -50,6 +50,7 @@ export function view(host) {
     heading.node,
     slider.node,
     heading.sheet,
+    heading.remark,
     el(".split", drawing.node, side),
   );
   const node = el(".view", trouble, body);

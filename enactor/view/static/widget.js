@@ -14,7 +14,8 @@ export function render({ model, el: host }) {
     onkeydown: (event) => event.stopPropagation(),
   });
   outer.attachShadow({ mode: "open" }).append(el("style", model.get("_styles")), frame);
-  host.append(outer);
+  const still = `.${model.get("_still")}`;
+  host.append(outer, el("style", `${still}, .jp-OutputArea-child:has(${still}) { display: none; }`));
 
   const pending = new Map();
   let shown;
