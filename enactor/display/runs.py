@@ -116,4 +116,4 @@ def _row(row: Waiting) -> Markup:
 
 def _work(work: LiveWork) -> Markup:
     calls = [dialogs.call_in_full(call) for token in work.tokens if (call := call_in(token.value))]
-    return aside(AMBER, badge(work.kind, AMBER), *calls or [" or ".join(work.transitions)])
+    return aside(AMBER, badge(work.kind, AMBER), stacked(calls or [element("b", "", " or ".join(work.transitions))]))

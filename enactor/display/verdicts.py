@@ -84,7 +84,8 @@ def _outcome(ok: bool) -> str:
 
 def _finding(subject: Finding) -> Sequence[Piece]:
     detail = subject.detail and faint(passage(subject.detail))
-    return badge(subject.verdict), element("div", "", subject.claim, detail, subject.trace and _steps(subject.trace))
+    steps = _steps(subject.trace) if subject.trace else None
+    return badge(subject.verdict), element("div", "", subject.claim, detail, steps)
 
 
 def _steps(subject: Trace) -> Markup:
