@@ -23,7 +23,6 @@ Text = UnicodeText().with_variant(UnicodeText(collation="C"), "postgresql")
 # can go on, by how long they have stood still, less a minute for the writer's clock. A child goes with its parent.
 READY_MS = """CASE
     WHEN deleted_ms IS NOT NULL OR replace(id, '/', '') <> id THEN NULL
-    WHEN status = 'cancelled' AND owner IS NOT NULL THEN 0
     WHEN status NOT IN ('queued', 'running', 'waiting', 'idle') THEN NULL
     WHEN deferred_ms IS NOT NULL THEN deferred_ms
     WHEN owner IS NOT NULL THEN 0
