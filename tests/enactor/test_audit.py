@@ -291,7 +291,7 @@ def test_the_witness_reads_no_more_for_each_turn_as_the_dialog_grows(monkeypatch
         script = Scripted(lambda dialog: call("find_order", order=str(len(dialog))) if len(dialog) < 2 * turns else "")
         run, refs = Agent(script, tools=Shop().tools, max_steps=turns).run("Go"), []
         with monkeypatch.context() as patch:
-            patch.setattr(Unpacker, "_text", lambda self, ref, read=Unpacker._text: refs.append(ref) or read(self, ref))
+            patch.setattr(Unpacker, "_text", lambda self, *at, read=Unpacker._text: refs.append(at) or read(self, *at))
             assert run.audit().witnessed[0].firings >= 3 * turns
         return len(refs)
 
