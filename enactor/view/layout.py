@@ -8,7 +8,7 @@ from enactor.engine.errors import BadInput
 from enactor.view.figure import LINE_PX, NOTE_PX, Arc, Figure, Node, text_width
 
 BEST_ASPECT = 1.35
-LARGE_FROM_ARCS = 400
+LARGE_FROM_ARCS = 200
 """From here on Graphviz is told to hurry."""
 
 Position = complex
