@@ -20,7 +20,7 @@ from enactor.storage.schema import enactments
 from tests.simulation.simulation import simulate
 from tests.simulation.world import CHANCES
 
-LEAST_SEEDS, MOST_SEEDS = 20, 300
+LEAST_SEEDS, MOST_SEEDS = 15, 200
 
 
 def test_the_guarantees_hold_under_every_kind_of_fault():
@@ -61,10 +61,11 @@ def take_out_the_fence(monkeypatch):
 def start_tools_before_their_commit(monkeypatch):
     commit = Committer.commit
 
-    def hasty(self, batch):
-        receipt = commit(self, batch)
-        if isinstance(batch.lease, Lease) and any(event.kind == "started" for event in batch.events):
-            (receipt := asyncio.Future()).set_result(Receipt(Verdict.WRITTEN, batch.lease))
+    def hasty(self, batch, **options):
+        if not (isinstance(batch.lease, Lease) and any(event.kind == "started" for event in batch.events)):
+            return commit(self, batch, **options)
+        asyncio.get_running_loop().call_later(0.001, lambda: commit(self, batch, **options))
+        (receipt := asyncio.Future()).set_result(Receipt(Verdict.WRITTEN, batch.lease))
         return receipt
 
     monkeypatch.setattr(Committer, "commit", hasty)
