@@ -22,6 +22,7 @@ _SIZES = _EVENTS.with_only_columns(events.c.seq, _BEFORE).subquery()
 _LAST_TO_FIT = select(func.max(_SIZES.c.seq)).where(func.coalesce(_SIZES.c.before, 0) <= bindparam("chars"))
 _EVENTS_THAT_FIT = _EVENTS.where(events.c.seq <= _LAST_TO_FIT.scalar_subquery())
 _VALUES = select(events.c.seq, events.c.payload).where(*_RANGE)
+_OWN_VALUES = select(events.c.seq, events.c.payload).where(events.c.enactment == rows.KEY_OF_ID, *_RANGE[1:])
 
 
 def stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch]]:
@@ -58,11 +59,12 @@ def page(enactment: str, first: int, last: int, connection: Connection) -> list[
 
 
 def values(enactment: str, first: int, last: int, connection: Connection) -> dict[int, Sequence[str]]:
-    return {
-        seq: rows.values_of(payload)
-        for bounds in _ranges(connection, enactment, first, last)
-        for seq, payload in connection.execute(_VALUES, bounds).all()
-    }
+    """In one query, unless some are an ancestor's: a page of the inbox asks this for each of its rows."""
+    found = connection.execute(_OWN_VALUES, {"id": enactment, "first": first, "last": last}).all()
+    if all(row.seq != first for row in found):
+        ranges = _ranges(connection, enactment, first, last)
+        found = [row for bounds in ranges for row in connection.execute(_VALUES, bounds).all()]
+    return {seq: rows.values_of(payload) for seq, payload in found}
 
 
 def _ranges(connection: Connection, enactment: str, first: int, last: int) -> Iterator[dict[str, int]]:
