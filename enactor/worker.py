@@ -18,9 +18,9 @@ from enactor.agent import Agent
 from enactor.database import Database, Db, connect
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.runtime import worker
-from enactor.engine.runtime.runtime import LEASE_SECONDS
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS, LETTING_GO_SECONDS
+from enactor.engine.store import LEASE_SECONDS
 from enactor.handle import catch_up
 from enactor.net import Net
 from enactor.repertoire import Apps, BuiltIn
