@@ -61,6 +61,8 @@ def as_role(url, name, *grants):
 
 def test_the_migrations_build_exactly_the_schema(db):
     def differences(connection):
+        connection.exec_driver_sql("DROP SCHEMA enactor CASCADE; CREATE SCHEMA enactor")
+        migrations.migrate(connection)
         context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
         return compare_metadata(context, metadata)
 

@@ -1,14 +1,23 @@
+import re
+from contextlib import closing
+
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_mock_engine, inspect
+from sqlalchemy import NullPool, create_engine, create_mock_engine, inspect
 
 from enactor.storage import migrations
 from enactor.storage.schema import metadata
 from enactor.storage.sqlite.database import Sqlite
 
 
+def definitions(connection):
+    found = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master").all()
+    return {name: sorted(re.split(r"[\s,]+", sql or "")) for name, sql in found}
+
+
 def test_the_migrations_build_exactly_the_schema():
     def compare(connection):
+        migrations.migrate(connection)
         context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
         assert (compare_metadata(context, metadata), context.get_current_revision()) == ([], str(migrations.FORMAT))
         for name, table in metadata.tables.items():  # Alembic does not compare these.
@@ -16,9 +25,11 @@ def test_the_migrations_build_exactly_the_schema():
                 inspect(connection).get_pk_constraint(name)["constrained_columns"] == table.primary_key.columns.keys()
             )
 
-    database = Sqlite(":memory:")
-    database.read(compare)
-    database.close()
+    with create_engine("sqlite://", poolclass=NullPool).begin() as connection:
+        compare(connection)
+        migrated = definitions(connection)
+    with closing(Sqlite(":memory:")) as database:
+        assert database.read(definitions) == migrated
 
 
 def test_the_schema_compiles_for_postgresql_with_one_generated_key():
