@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
+# Tests and benchmarks start many processes. Without bytecode, each would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-notebooks test-cluster test-postgres test-browser test-live soak lint bench constraints clean
 
 demo: $(READY)
