@@ -265,11 +265,13 @@ def overlap(one: Any, other: Any) -> bool:
         return True
 
 
-def _literal(python: str | int | None) -> str | None:
+def _literal(plain: Any) -> str | None:
     """The JSON of a plain value, or None if it needs a closer look."""
-    if type(python) is str:
-        return to_json(python).decode() if python.isascii() and len(python) < MAX_TOKEN_BYTES // 8 else None
-    return to_json(python).decode() if python is None or python.bit_length() <= 64 else None  # type: ignore[union-attr]
+    if type(plain) is str:
+        is_safe = plain.isascii() and len(plain) < MAX_TOKEN_BYTES // 8
+    else:
+        is_safe = plain is None or plain.bit_length() <= 64
+    return to_json(plain).decode() if is_safe else None
 
 
 def _name(annotation: Any) -> str:

@@ -159,8 +159,7 @@ def _open(value: Any) -> _Opened:
     return _opener(type(value))(value)
 
 
-@lru_cache(maxsize=4096)
-def _opener(kind: type) -> Callable[[Any], _Opened]:
+def _opener_of(kind: type) -> Callable[[Any], _Opened]:
     if issubclass(kind, (tuple, frozenset)):
         return lambda value: (True, enumerate(value))
     if issubclass(kind, (list, set, deque, Seq)):
@@ -176,6 +175,9 @@ def _opener(kind: type) -> Callable[[Any], _Opened]:
         names = [field.name for field in dataclasses.fields(kind)]
         return lambda value: (frozen, [(name, getattr(value, name)) for name in names])
     return lambda value: (False, value.items() if isinstance(value, Mapping) else None)
+
+
+_opener: Callable[[type], Callable[[Any], _Opened]] = lru_cache(maxsize=4096)(_opener_of)
 
 
 def _open_model(frozen: bool, value: BaseModel) -> _Opened:

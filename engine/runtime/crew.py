@@ -79,7 +79,8 @@ class Crew:
         workitem.preview = partial(self._show, workitem)
         self.wanted[launch] = None
         flight = self._awaited[launch] = Flight(launch, self._drivers[role], self.hear, self._slots.door(role))
-        flight.task.add_done_callback(lambda _: self._slots.give_back([role]))  # Overdue work keeps its slot.
+        if self._slots.limits(role):
+            flight.task.add_done_callback(lambda _: self._slots.give_back([role]))  # Overdue work keeps its slot.
 
     def _show(self, workitem: Workitem, channel: str, text: str) -> None:
         self._audience.show(Preview(workitem.enactment, workitem.id, channel, text))

@@ -20,6 +20,9 @@ class Slots:
         self._lines: dict[str, dict[Wake, None]] = {role: {} for role in limits}
         self._doors = {role: asyncio.Semaphore(limit) for role, limit in limits.items()}
 
+    def limits(self, role: str) -> bool:
+        return role in self._limits
+
     def room(self, wake: Wake) -> dict[str, int]:
         """How much of each limited role an owner may start now, leaving a slot for each that is ahead of it."""
         return {role: self._free(role) - [*line, wake].index(wake) for role, line in self._lines.items()}
@@ -35,7 +38,9 @@ class Slots:
         self._call()
 
     def give_back(self, roles: Iterable[str]) -> None:
-        self._taken.subtract(role for role in roles if role in self._limits)
+        for role in roles:
+            if self.limits(role):
+                self._taken[role] -= 1
         self._call()
 
     def door(self, role: str) -> AbstractAsyncContextManager[None]:
