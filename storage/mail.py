@@ -40,7 +40,8 @@ def post(connection: Connection, command: Command, now_ms: int) -> None:
         _keep(connection, row, command, _AWOKEN)
     else:
         _claim(connection, row, command, now_ms)
-        _keep(connection, row, command, _AWOKEN)
+        # It met its deadline by this clock. The sender's may be fast, and then a replay would find it late.
+        _keep(connection, row, replace(command, at_ms=min(command.at_ms, now_ms)), _AWOKEN)
     wake_ancestors(connection, row.id)
 
 

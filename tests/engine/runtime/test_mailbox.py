@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, free, read, take, tool
+from enactor.engine import mailbox
 from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
 
@@ -238,3 +239,13 @@ def test_a_decision_that_is_held_by_a_failure_still_closes_its_rivals(db):
     with pytest.raises(Stale, match="withdrawn"):
         rival.complete({"how": "settled"})
     assert done(net.resume(run.id, drivers={"cleaner": lambda: None})) == ["approved"]
+
+
+def test_a_timely_decision_from_a_machine_whose_clock_is_fast_is_not_recorded_as_late(db, monkeypatch):
+    run = request(db, expires=HOUR).run()
+    tomorrow_ms = mailbox.now_ms() + 24 * 3600 * 1000
+    with monkeypatch.context() as patch:
+        patch.setattr(mailbox, "now_ms", lambda: tomorrow_ms)
+        offer(run, "manager").approve()
+    assert done(run.wait()) == ["approved"]
+    assert run.replay().divergence is None
