@@ -43,6 +43,8 @@ class Cast:
 
     def _launch(self, name, role):
         self._mortals.append(process := self._scheduler.launch(name, role))
+        if self._world.server.is_remote and self._world.strikes("wrong clock"):
+            process.skew_seconds = self._rng.uniform(-2, 2) * LEASE_SECONDS
         return process
 
     def _keep_up(self, name, role, *, until_done=False):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from greenlet import greenlet
 
+EPOCH_SECONDS = 1_800_000_000
 MAX_SWITCHES = 1_000_000
 
 
@@ -25,6 +26,8 @@ class Process:
     name: str
     alive: bool = True
     stalled_until: float = 0
+    skew_seconds: float = 0
+    """How far its wall clock is out."""
     loops: list[asyncio.AbstractEventLoop] = field(default_factory=list)
 
 
@@ -50,6 +53,11 @@ class Scheduler:
     @property
     def process(self):
         return self.current.process
+
+    @property
+    def wall_seconds(self):
+        """The time of day, to whoever is running."""
+        return EPOCH_SECONDS + self.now + (self.process.skew_seconds if self.current else 0)
 
     def launch(self, name, function):
         pid = len(self.processes) + 1

@@ -15,8 +15,6 @@ from unittest.mock import patch
 from enactor.engine import owners
 from enactor.engine.runtime import threads
 
-EPOCH_SECONDS = 1_800_000_000
-
 
 class Loop(asyncio.BaseEventLoop):
     """asyncio's own loop, which waits in the scheduler where it would wait for sockets."""
@@ -147,8 +145,8 @@ class Shadow:
 def installed(scheduler):
     """Put the stand-ins into every module of Enactor that has been imported, and close the scheduler afterwards."""
     standins = {id(shadow._module): shadow for shadow in _shadows(scheduler)}
-    standins[id(owners.is_dead)] = partial(_is_dead, scheduler)
-    standins[id(threads._submit)] = lambda job: scheduler.spawn(lambda: job()())
+    standins[id(owners.is_dead)] = _instead(owners.is_dead, partial(_is_dead, scheduler))
+    standins[id(threads._submit)] = _instead(threads._submit, lambda job: scheduler.spawn(lambda: job()()))
     with contextlib.ExitStack() as stack:
         for module in [module for name, module in list(sys.modules.items()) if name.startswith("enactor.")]:
             if found := {name: standins[id(each)] for name, each in vars(module).items() if id(each) in standins}:
@@ -158,12 +156,18 @@ def installed(scheduler):
         yield
 
 
+def _instead(real, standin):
+    """What a `Shadow` is for a module, for a function."""
+    thread = threading.get_ident()
+    return lambda *args: (standin if threading.get_ident() == thread else real)(*args)
+
+
 def _shadows(scheduler):
     rng, lock = scheduler.rng, partial(Lock, scheduler)
     yield Shadow(
         time,
-        time=lambda: EPOCH_SECONDS + scheduler.now,
-        time_ns=lambda: EPOCH_SECONDS * 10**9 + round(scheduler.now * 10**9),
+        time=lambda: scheduler.wall_seconds,
+        time_ns=lambda: round(scheduler.wall_seconds * 10**6) * 1000,
         monotonic=lambda: scheduler.now,
         sleep=scheduler.sleep,
     )

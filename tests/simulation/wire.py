@@ -27,7 +27,8 @@ class Server:
 
     def __init__(self, world):
         self._world, self.sqlite = world, _shared().database
-        self.is_remote, self.wires, self.commit = world.rng.random() < 0.5, [], None
+        self.is_remote, self.commit = world.rng.random() < 0.5, None
+        self.listeners = {}
         self._raw = self.sqlite.read(lambda connection: connection.connection.driver_connection)
         for table in (*metadata.tables, "sqlite_sequence"):
             self._raw.execute(f"DELETE FROM {table}")
@@ -39,7 +40,7 @@ class Server:
         """A real store. The judge's is `direct`: it takes no time and meets no fault."""
         if direct:
             return _shared()
-        self.wires.append(wire := Wire(self, self._world))
+        wire = Wire(self, self._world)
         with patch.object(store, "open_database", lambda *_, **__: wire):
             return store.SqlStore(":memory:")
 
@@ -74,6 +75,13 @@ class Wire(Database):
         self._server, self._sqlite, self._world = server, server.sqlite, world
         self.may_lose_acknowledgements = server.is_remote
 
+    def now_ms(self):
+        return self._world.now_ms
+
+    def watch(self, bell):
+        super().watch(bell)
+        self._server.listeners[self] = self._world.scheduler.process
+
     def _attempt(self, action, wait):
         world, server = self._world, self._server
         if server.is_remote and not wait:
@@ -105,8 +113,8 @@ class Wire(Database):
     def _committed(self, commit):
         world, server = self._world, self._server
         server.watch()
-        for wire in server.wires if commit.rings and server.is_remote else ():
-            if not world.strikes("lost notification"):
+        for wire, process in server.listeners.items() if commit.rings and server.is_remote else ():
+            if process.alive and not world.strikes("lost notification"):
                 wire._ring()
         if blow := world.blow("after a commit"):
             blow()

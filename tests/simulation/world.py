@@ -6,8 +6,7 @@ from collections import Counter
 from functools import partial
 
 from tests.simulation.record import Record
-from tests.simulation.scheduler import Scheduler
-from tests.simulation.standins import EPOCH_SECONDS
+from tests.simulation.scheduler import EPOCH_SECONDS, Scheduler
 from tests.simulation.wire import Server
 from tests.simulation.workload import SAFETY, Fate
 
@@ -24,6 +23,7 @@ CHANCES = {
     "lost acknowledgement": 0.1,
     "lost commit": 0.05,
     "lost notification": 0.1,
+    "wrong clock": 0.5,
     "slow query": 0.02,
     "failing driver": 0.2,
     "slow driver": 0.4,
@@ -62,7 +62,8 @@ class World:
 
     @property
     def now_ms(self):
-        return EPOCH_SECONDS * 1000 + round(self.scheduler.now * 10**9) // 10**6
+        """By the database's clock, which is right."""
+        return round((EPOCH_SECONDS + self.scheduler.now) * 10**6) // 1000
 
     def note(self, what, *, process=None, **facts):
         standing = self.server.standings.get(facts.get("enactment"))
