@@ -9,7 +9,6 @@ import secrets
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 from enactor.display import runs
 from enactor.engine.errors import BadInput, EnactorError, Owned, Refused
@@ -23,7 +22,7 @@ from enactor.view.updates import View
 
 try:
     from anywidget import AnyWidget
-    from IPython.display import publish_display_data
+    from IPython.display import display
     from traitlets import Dict, Unicode
 except ImportError:
     raise BadInput("A widget needs anywidget. Install the extra: pip install 'enactor[notebook]'.") from None
@@ -76,9 +75,9 @@ class Widget(AnyWidget):
         They are two outputs because JupyterLab, given both in one, shows only an error once the kernel has gone.
         """
         if self.comm is not None and (bundle := self._repr_mimebundle_()):
-            publish_display_data(*bundle)
+            _output(*bundle)
         still = f'<div class="{self._still}">{runs.run(self._run)}</div>'
-        publish_display_data({"text/html": still, "text/plain": repr(self._run)})
+        _output({"text/html": still, "text/plain": repr(self._run)}, {})
 
     def _show(self, run: Run) -> None:
         with _lock:
@@ -140,6 +139,10 @@ def widget_of(run: Run, by: str | None) -> Widget:
             _open.append(widget := Widget(run, by))
             _keep_pushing()
         return widget
+
+
+def _output(data: Json, metadata: Json) -> None:
+    display(data, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
 
 
 def _carry_on(run: Run) -> None:

@@ -6,6 +6,7 @@ import secrets
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
@@ -64,6 +65,9 @@ def lab(tmp_path):
             yield f"{_address(tmp_path / 'JUPYTER_RUNTIME_DIR', server)}doc/tree/n.ipynb?token={token}"
         finally:
             server.terminate()
+            with suppress(subprocess.TimeoutExpired):  # It can hang on its way out. A kernel ends with its server.
+                server.wait(5)
+            server.kill()
 
 
 def _address(runtime, server):
@@ -76,8 +80,9 @@ def _address(runtime, server):
 
 
 def run_all(tab):
-    expect(tab.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_attached(timeout=120_000)
-    tab.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")
+    kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+    tab.wait_for_function(f"{kernel}?.connectionStatus === 'connected' && {kernel}.status === 'idle'", timeout=120_000)
+    tab.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
 
 
 def test_approving_on_the_widget_lets_the_run_go_on(tab, lab, tmp_path):

@@ -98,7 +98,7 @@ def test_a_deleted_run_stops_only_its_own_widget(agent):
 
 def test_a_saved_notebook_has_the_run_as_escaped_html(agent, monkeypatch):
     outputs = []
-    monkeypatch.setattr(widgets, "publish_display_data", lambda data, metadata=None: outputs.append(data))
+    monkeypatch.setattr(widgets, "display", lambda data, **options: outputs.append(data))
     agent.run("Refund <script>x</script>").widget()._ipython_display_()
     live, still = outputs
     assert "application/vnd.jupyter.widget-view+json" in live
