@@ -8,7 +8,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.net import Fragment
 from enactor.engine.places import Tokens
 from enactor.nets.patterns.choices import merge
-from enactor.nets.patterns.steps import A, B, Case, Flow, Step, colour_in, compute, flow
+from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, compute, flow
 from enactor.nets.patterns.wiring import require_some, together, with_arcs
 
 C = TypeVar("C")
@@ -107,7 +107,7 @@ def choose_many(
         parts = (entry(_part(case, position, case.value)) for position, entry in enumerate(chosen))
         return together(parts) + expected(case.holding(len(chosen)))
 
-    ends = (each(net.fragment(name), entry) for entry, (name, (_, each)) in zip(entries, ways.items(), strict=True))
+    ends = (build(ways[name][1], net.fragment(name), entry) for entry, name in zip(entries, ways, strict=True))
     return _gather(net, expected, merge(net.fragment("_answers"), *ends))
 
 
@@ -120,12 +120,12 @@ def fan_out(net: Fragment, source: Flow[Any], each: Step[Any, B]) -> Flow[tuple[
         parts = (_part(case, position, item) for position, item in enumerate(case.value))
         return items(*parts) + expected(case.holding(len(case.value)))
 
-    return _gather(net, expected, each(net.fragment("each"), items))
+    return _gather(net, expected, build(each, net.fragment("each"), items))
 
 
 def _branches(net: Fragment, source: Flow[A], steps: dict[str, Step[A, B]]) -> list[Flow[B]]:
     entries = split(net, source, *steps)
-    return [each(net.fragment(name), entry) for entry, (name, each) in zip(entries, steps.items(), strict=True)]
+    return [build(steps[name], net.fragment(name), entry) for entry, name in zip(entries, steps, strict=True)]
 
 
 def _part(whole: Case[Any], position: int, value: B) -> Case[B]:

@@ -7,7 +7,7 @@ from enactor.engine.arcs import one_of, take
 from enactor.engine.net import Fragment
 from enactor.engine.places import Tokens
 from enactor.nets.patterns.choices import moving
-from enactor.nets.patterns.steps import A, B, Case, Flow, Step, colour_in, flow
+from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
 from enactor.nets.patterns.wiring import require_count
 
 
@@ -15,7 +15,7 @@ def repeat(net: Fragment, source: Flow[A], body: Step[A, A], *, until: Callable[
     """Do a step, and then again with its own result, until that passes the test."""
     entry = flow(net, "entry", colour_in(source))
     net.transition(puts=[entry], name="enter")(moving(source, entry))
-    results = body(net.fragment("body"), entry)
+    results = build(body, net.fragment("body"), entry)
     out = flow(net, "out", colour_in(results))
 
     @net.transition(puts=[one_of(out, entry)])
@@ -43,7 +43,7 @@ def retry(
     given = colour_in(source)
     entry = flow(net, "entry", given)
     trying, resting = (flow(net, name, tuple[int, given]) for name in ("trying", "resting"))  # type: ignore[valid-type]
-    results = body(net.fragment("body"), entry)
+    results = build(body, net.fragment("body"), entry)
     succeeded, exhausted = flow(net, "succeeded", colour_in(results)), flow(net, "exhausted", colour_in(results))
 
     @net.transition(puts=[entry, trying])

@@ -22,7 +22,7 @@ from enactor.engine.net import Fragment
 from enactor.engine.places import Place, Tokens
 from enactor.nets.patterns.choices import moving
 from enactor.nets.patterns.lanes import Contents, Lane, enclosing, sheltered
-from enactor.nets.patterns.steps import A, B, Case, Flow, Step, colour_in, flow
+from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
 from enactor.nets.patterns.wiring import require_count, together, with_arcs
 
 
@@ -94,7 +94,7 @@ class _Region:
     def _build(self, net: Fragment, body: Step[Any, Any]) -> tuple[Lane, Flow[Any], Flow[Any]]:
         lane = Lane(net, Contents(net.place("stop")))
         entry = flow(lane, "entry", self._given)
-        return lane, entry, body(lane.fragment("body"), entry)
+        return lane, entry, build(body, lane.fragment("body"), entry)
 
     def _operate(self, lane: Lane, entry: Flow[Any], results: Flow[Any]) -> None:
         net, contents = lane.outer, lane.contents

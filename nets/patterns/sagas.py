@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from enactor.engine.arcs import inhibit, take
+from enactor.engine.errors import BadInput
 from enactor.engine.net import Fragment
 from enactor.engine.places import Tokens
 from enactor.nets.patterns.branches import split
 from enactor.nets.patterns.choices import choose
 from enactor.nets.patterns.lanes import enclosing, sheltered
-from enactor.nets.patterns.steps import A, Case, Flow, Step, colour_in, flow
+from enactor.nets.patterns.steps import A, Case, Flow, Step, build, colour_in, flow
 from enactor.nets.patterns.wiring import require_some, with_arcs
 
 
@@ -18,10 +19,10 @@ from enactor.nets.patterns.wiring import require_some, with_arcs
 class Stage:
     do: Step[Any, Any]
     """It is given the result of the stage before."""
-    succeeded: Callable[[Any], object]
-    """A test of its result. A stage that fails must have had no effect."""
+    succeeded: Callable[[Any], object] | None = None
+    """A test of its result, if it can fail. A stage that fails must have had no effect."""
     undo: Step[Any, Any] | None = None
-    """It is given the result of `do`. The last stage is never undone."""
+    """It is given the result of `do`. It runs only when a later stage fails."""
 
 
 def saga(net: Fragment, source: Flow[A], /, **stages: Stage) -> tuple[Flow[Any], Flow[A]]:
@@ -30,25 +31,27 @@ def saga(net: Fragment, source: Flow[A], /, **stages: Stage) -> tuple[Flow[Any],
     Gives the places (committed, undone), with the last stage's result and the value that the case came in with.
     A region does not stop a saga that has begun, since that would leave its effects: it waits for the end.
     """
-    require_some(stages, "stage")
+    earlier = _before_last_failure(stages)
     own = sheltered(net)
     entry, begun = flow(own, "entry", colour_in(source)), flow(own, "begun", colour_in(source))
-    *earlier, last = stages
     failures: dict[str, Flow[Any]] = {}
     receipts: dict[str, Flow[Any]] = {}
     onward = entry
     for name, stage in stages.items():
-        part = own.fragment(name)
-        onward, failures[name] = choose(part, stage.do(part.fragment("do"), onward), succeeded=stage.succeeded)
-        if stage.undo and name != last:
+        onward = build(stage.do, own.fragment(name), onward)
+        part = _around(own, name)
+        if stage.succeeded:
+            onward, failures[name] = choose(part, onward, succeeded=stage.succeeded)
+        if stage.undo and name in earlier:
             onward, receipts[name] = split(part, onward, "next", "keep")
 
-    unwinding = [failures[last]]
-    for name in reversed(earlier):
-        if undo := stages[name].undo:
-            part = own.fragment(name)
-            unwinding = [undo(part.fragment("undo"), _recall(part, unwinding, receipts[name], "to_undo"))]
-        unwinding.append(failures[name])
+    unwinding: list[Flow[Any]] = []
+    for name in reversed(stages):
+        if name in receipts and (undo := stages[name].undo):
+            recalled = _recall(_around(own, name), unwinding, receipts[name], "to_undo")
+            unwinding = [build(undo, own.fragment(name).fragment("undo"), recalled)]
+        if name in failures:
+            unwinding.append(failures[name])
     committed = flow(net, "committed", colour_in(onward))
 
     @own.transition(puts=[entry, begun])
@@ -62,6 +65,25 @@ def saga(net: Fragment, source: Flow[A], /, **stages: Stage) -> tuple[Flow[Any],
         return committed(case)
 
     return committed, _recall(net, unwinding, begun, "undone")
+
+
+def _before_last_failure(stages: dict[str, Stage]) -> list[str]:
+    """The stages that may have to be undone: those before the last that can fail. Raises BadInput if none can."""
+    require_some(stages, "stage")
+    for name, stage in stages.items():
+        if not isinstance(stage, Stage):
+            raise BadInput(f"The saga's {name!r} must be a Stage, as in Stage(do=step(task, {name!r})).")
+    if not (fallible := [number for number, stage in enumerate(stages.values()) if stage.succeeded]):
+        raise BadInput(
+            "No stage of this saga can fail, so none would ever be undone. Give a stage `succeeded`, a test of its "
+            "result: a driver that raises only fails the run."
+        )
+    return list(stages)[: fallible[-1]]
+
+
+def _around(net: Fragment, stage: str) -> Fragment:
+    """Where the saga's own wiring goes, so that a stage's step has the stage's name to itself, as in a sequence."""
+    return net.fragment(stage).fragment("_saga")
 
 
 def _recall(net: Fragment, triggers: list[Flow[Any]], kept: Flow[A], name: str) -> Flow[A]:

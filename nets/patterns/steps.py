@@ -4,6 +4,7 @@ Every pattern is a function of a fragment and the place that cases arrive in, an
 leave by. A case carries an id, on which patterns join, so that two with equal values are never confused.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
@@ -41,6 +42,18 @@ def step(
 ) -> Step[Any, B]:
     """A pattern with all but its first two arguments given, to be put inside another: `step(task, "bank")`."""
     return lambda net, source: pattern(net, source, *args, **kwargs)
+
+
+def build(each: Step[A, B], net: Fragment, source: Flow[A]) -> Flow[B]:
+    """Add a user's step to a net. Raises BadInput if it is no step: a driver or a role is easily taken for one."""
+    try:
+        inspect.signature(each).bind(net, source)
+    except TypeError:
+        raise BadInput(
+            f"{getattr(each, '__name__', each)!r:.80} is not a step, which is a function of a fragment and a place. "
+            'Make one with step(), as in step(task, "bank").'
+        ) from None
+    return each(net, source)
 
 
 def flow(net: Fragment, name: str, colour: Any) -> Flow[Any]:
@@ -109,5 +122,5 @@ def compute(net: Fragment, source: Flow[A], function: Callable[[A], B], *, gives
 def sequence(net: Fragment, source: Flow[Any], /, **steps: Step[Any, Any]) -> Flow[Any]:
     """One step after another, each given the value that the last one gave."""
     for name, each in steps.items():
-        source = each(net.fragment(name), source)
+        source = build(each, net.fragment(name), source)
     return source

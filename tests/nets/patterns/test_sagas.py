@@ -1,6 +1,6 @@
 import pytest
 
-from enactor import never, only_after
+from enactor import BadInput, never, only_after
 from enactor import patterns as p
 from tests.support.patterns import Bench, answer, by, roles
 
@@ -20,9 +20,9 @@ def test_a_saga_is_proved_to_undo_only_what_it_did_and_last_first():
 
     bench.prove(
         exits,
-        *(only_after(f"it.{name}.undo.do", f"it.{name}.fork") for name in ("hotel", "car")),
-        never(overlap("it.hotel.to_undo", "it.car.to_keep")),
-        never(overlap("it.hotel.to_undo", "it.car.to_undo")),
+        *(only_after(f"it.{name}.undo.do", f"it.{name}._saga.fork") for name in ("hotel", "car")),
+        never(overlap("it.hotel._saga.to_undo", "it.car._saga.to_keep")),
+        never(overlap("it.hotel._saga.to_undo", "it.car._saga.to_undo")),
     )
 
 
@@ -48,6 +48,36 @@ def test_a_stage_with_nothing_to_undo_is_passed_over():
     run = bench.net.run(drivers={"hotel": lambda: True, "car": lambda: True, "flight": lambda: False})
     assert roles(run) == ["unhotel"]
     assert bench.results(answer(run, "unhotel"), *exits) == [{}, {1: 7}]
+
+
+@pytest.mark.parametrize(("can_fail", "undone"), [("hotel", []), ("car", ["hotel"]), ("flight", ["car", "hotel"])])
+def test_stages_that_cannot_fail_need_no_test_and_leave_no_dead_transition(can_fail, undone):
+    bench = Bench(7)
+    sure = {name: p.Stage(do=by(name, gives=bool), undo=by(f"un{name}")) for name in NAMES if name != can_fail}
+    exits = p.saga(bench.part, bench.source, **stages() | sure)
+    bench.prove(exits)
+
+    run = bench.net.run(drivers=dict.fromkeys(NAMES, lambda: False))
+    for name in undone:
+        assert roles(run) == [f"un{name}"]
+        run = answer(run, f"un{name}")
+    assert bench.results(run, *exits) == [{}, {1: 7}]
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"hotel": p.Stage(do=by("hotel"), undo=by("unhotel"))}, "No stage of this saga can fail"),
+        ({"hotel": by("hotel")}, "'hotel' must be a Stage"),
+        ({"hotel": p.Stage(do="hotel", succeeded=bool)}, "'hotel' is not a step"),
+        ({"hotel": p.Stage(do=p.task, succeeded=bool)}, "'task' is not a step"),
+        ({"hotel": p.Stage(do=by("hotel"), undo=lambda case: None)} | stages(["car"]), "'<lambda>' is not a step"),
+    ],
+)
+def test_a_saga_that_is_put_together_wrongly_says_how(given, complaint):
+    bench = Bench(7)
+    with pytest.raises(BadInput, match=complaint):
+        p.saga(bench.part, bench.source, **given)
 
 
 def test_a_region_lets_a_saga_end_and_begins_none_for_a_cancelled_case():
