@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from enactor.formats import from_pnml, from_snakes
     from enactor.inbox import Waiting
     from enactor.net import Net
-    from enactor.nets.messages import Image, Message, Output, Text
+    from enactor.nets.messages import Call, Image, Message, Output, Text
     from enactor.nets.todos import Todo, TodoError
     from enactor.otel import instrument
     from enactor.past import Past
@@ -80,7 +80,7 @@ _HOMES = {
     "formats": "from_pnml from_snakes",
     "inbox": "Waiting",
     "net": "Net",
-    "nets.messages": "Image Message Output Text",
+    "nets.messages": "Call Image Message Output Text",
     "nets.todos": "Todo TodoError",
     "otel": "instrument",
     "past": "Past",
@@ -94,6 +94,7 @@ __all__ = [
     "Audit",
     "BadInput",
     "Board",
+    "Call",
     "Change",
     "Completion",
     "Contextual",

@@ -101,7 +101,7 @@ class Agent(Runnable):
         self._constants = {} if approval_deadline is None else {DEADLINE: approval_deadline.total_seconds()}
 
         _require(isinstance(tools, Iterable), "tools is a list, even of one")
-        declared = [each if isinstance(each, Tool) else tool(each) for each in tools]
+        declared = list(map(_as_tool, tools))
         risky = ", ".join(each.name for each in declared if each.may_be_risky)
         waiver = "Use net='gate', or waive it with allow_risky=True"
         _require(net != "react" or allow_risky or not risky, f"net 'react' has no gate for {risky}. {waiver}")
@@ -237,6 +237,15 @@ class Agent(Runnable):
         if typed is None or text is None:
             return text
         return None if typed.complaint(text) else typed.parse(text)  # An interrupted turn has no typed answer.
+
+
+def _as_tool(given: Tool | Callable[..., Any]) -> Tool:
+    if isinstance(given, Tool):
+        return given
+    _require(not isinstance(given, Agent), "to make a tool of an agent, give its as_tool(name, description)")
+    _require(not isinstance(given, list | tuple), "tools is one flat list, as in [search, *board.tools]")
+    _require(not hasattr(given, "tools") or callable(given), f"{given!r:.80} is not a tool: give its .tools")
+    return tool(given)
 
 
 def _require(holds: bool, problem: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from enactor import exchange
-from enactor.engine.errors import BadInput
+from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.history.exporting import Progress
 from enactor.engine.history.importing import Imported
 from enactor.engine.runtime.runtime import Runtime
@@ -40,11 +40,11 @@ class Database:
 
     def get(self, id: str) -> Run:
         """The run with this id, or the only one whose id starts so. Raises UnknownId."""
-        return Run(self, self._store.find_enactment(id))
+        return Run(self, self._store.find_enactment(_text(id)))
 
     def find(self, id: str) -> Run | None:
         """The run with exactly this id, if there is one."""
-        return Run(self, id) if id.isprintable() and self._store.summary(id) else None
+        return Run(self, id) if _text(id).isprintable() and self._store.summary(id) else None
 
     def runs(
         self, *, status: str | None = None, labels: Mapping[str, str] | None = None, limit: int | None = None
@@ -60,7 +60,13 @@ class Database:
 
     def workitem(self, id: str) -> Waiting:
         """An open workitem, by its id or a unique prefix. Raises UnknownId, or Stale if it is closed."""
-        return Waiting(self._store, self._store.find_offer(id))
+        try:
+            return Waiting(self._store, self._store.find_offer(_text(id)))
+        except UnknownId:
+            if (run := self.find(id)) is None:
+                raise
+            waiting = ", ".join(each.workitem for each in run.waiting) or "none"
+            raise UnknownId(f"{id!r} is a run, not a workitem. The workitems that it waits for: {waiting}.") from None
 
     def export(
         self, ids: Iterable[str], to: exchange.File, format: str | None = None, *, progress: Progress | None = None
@@ -117,6 +123,12 @@ class Database:
     def _runtime_of(self, enactment: str) -> Runtime | None:
         """The runtime in this process that is running an enactment, if one is."""
         return next((each for each in self._runtimes.values() if each.owns(enactment)), None)
+
+
+def _text(id: str) -> str:
+    if not isinstance(id, str):
+        raise BadInput(f"An id is text, such as `run.id`, not {id!r:.80}.")
+    return id
 
 
 Db = Database | str | os.PathLike[str] | Url | None

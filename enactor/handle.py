@@ -68,6 +68,8 @@ class Handle:
         happened in the background, when it only reports it. After `timeout_seconds` it returns with the run
         still going. Ctrl-C stops the run cleanly. While a worker has the run, this waits for the worker.
         """
+        if not isinstance(timeout_seconds, int | float | None):  # Now, or the run would be left going.
+            raise BadInput(f"timeout_seconds is a number, not {timeout_seconds!r:.80}.")
         return self._wait(None, timeout_seconds, stay)
 
     async def wait_async(self, *, stay: bool = False) -> Self:

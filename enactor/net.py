@@ -63,6 +63,8 @@ class Net(net.Net, Runnable):
         Unless it is `read_only`, or `idempotent` by `workitem.key`, a crash leaves its work in doubt.
         An `executor` is as for `tool`.
         """
+        if not isinstance(role, str):  # Or a bare `@net.driver` would do nothing, and the role wait for a person.
+            raise BadInput('A driver needs its role, as in @net.driver("bank").')
         policy = Policy(
             Safety.of(read_only=read_only, idempotent=idempotent),
             timeout_seconds=timeout_seconds,

@@ -4,6 +4,7 @@
 `StoreError` is trouble with the database. Messages say where, what was found and what to try.
 """
 
+import os
 import traceback
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -118,7 +119,23 @@ def describe(error: BaseException) -> str:
 
 def locate(error: BaseException) -> str:
     """`describe`, and where it was raised: the log keeps no traceback."""
-    frames = traceback.extract_tb(error.__traceback__, limit=-1)
-    if isinstance(error, EnactorError) or not frames:
+    if isinstance(error, EnactorError):
         return describe(error)
-    return f"{describe(error)} ({PurePath(frames[0].filename).name}, line {frames[0].lineno})"
+    return describe(error) + (users_line(error) or _last_of(_lines(error)))
+
+
+def users_line(error: BaseException) -> str:
+    """The last line of the user's own that was running, as ` (file, line 3)`. A library's would tell them little."""
+    import sysconfig  # Slow to load, and only errors need it.
+
+    folders = (PurePath(__file__).parents[1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+    libraries = ("<", *(f"{folder}{os.sep}" for folder in folders))
+    return _last_of([(file, line) for file, line in _lines(error) if not file.startswith(libraries)])
+
+
+def _lines(error: BaseException) -> list[tuple[str, int]]:
+    return [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+
+
+def _last_of(lines: list[tuple[str, int]]) -> str:
+    return f" ({PurePath(lines[-1][0]).name}, line {lines[-1][1]})" if lines else ""

@@ -22,6 +22,8 @@ IMAGE_TOKENS = 1000
 
 def call(name: str, /, **arguments: JsonValue) -> Call:
     """A call for a script. It gets its id when it is played."""
+    if not isinstance(name, str):
+        raise BadInput(f'call() takes the name of a tool, as in call("refund", order="17"), not {name!r:.80}.')
     return Call(id="", name=name, arguments=arguments)
 
 

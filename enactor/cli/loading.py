@@ -3,18 +3,13 @@
 import importlib
 import importlib.util
 import sys
-import sysconfig
-import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import enactor
 from enactor.agent import Agent
-from enactor.engine.errors import BadInput, describe
+from enactor.engine.errors import BadInput, describe, users_line
 from enactor.net import Net
-
-_NOT_THE_USERS = ("<", str(Path(enactor.__file__).parent), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 
 def load(spec: str) -> Agent | Net:
@@ -52,7 +47,7 @@ def _import(where: str) -> ModuleType:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{where}.".startswith(f"{error.name}."):
             raise BadInput(f"--app: there is no module {where!r}, in this folder or installed.") from None
-        raise BadInput(f"--app {where} could not be loaded{_position(error)}: {describe(error)}") from None
+        raise BadInput(f"--app {where} could not be loaded{users_line(error)}: {describe(error)}") from None
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -63,10 +58,3 @@ def _import_file(path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)  # Where pydantic looks up its names.
     spec.loader.exec_module(module)
     return module
-
-
-def _position(error: BaseException) -> str:
-    """The last line of the user's own that was running. A syntax error names its line itself."""
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
-    return f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""

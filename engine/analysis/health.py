@@ -66,7 +66,9 @@ class NoDeadTransition(Property):
             return Finding(
                 self.claim, Verdict.POSSIBLE, f"{names} never fired, but {'; '.join(evidence.system.bounds)}"
             )
-        return Finding(self.claim, Verdict.VIOLATED, f"{names} can never fire")
+        advice = ". Nothing is enabled at the start: give the check the tokens that a run is given"
+        is_inert = len(dead) == len(evidence.net.transitions)
+        return Finding(self.claim, Verdict.VIOLATED, f"{names} can never fire{advice if is_inert else ''}")
 
 
 def dead_transitions(evidence: Evidence) -> list[str]:
