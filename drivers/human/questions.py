@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from enactor.drivers.human.screen import Screen, Span, one_line
@@ -63,6 +63,11 @@ def is_review(question: Question) -> bool:
     return question.kind == PLAN and question.call is not None
 
 
+def has_lapsed(question: Question) -> bool:
+    """Whether its deadline has passed, though no process has acted on that yet."""
+    return question.deadline is not None and question.deadline <= datetime.now(UTC)
+
+
 def previewer_for(question: Question, preview: Previewer) -> Previewer:
     """A preview must not mislead. Work in doubt may have changed the files, and a sub-agent has tools of its own."""
     return no_preview if question.kind == IN_DOUBT or "/" in question.enactment else preview
@@ -85,7 +90,8 @@ def present(screen: Screen, question: Question, preview: Previewer = no_preview)
     if question.reason:
         screen.line(f"  {one_line(question.reason)}")
     if question.deadline:
-        screen.line(f"  Decide by {question.deadline.astimezone():%Y-%m-%d %H:%M:%S}.")
+        opening = "Too late to decide: the deadline was" if has_lapsed(question) else "Decide by"
+        screen.line(f"  {opening} {question.deadline.astimezone():%Y-%m-%d %H:%M:%S}.")
 
 
 def present_call(screen: Screen, call: Call, preview: Previewer) -> None:

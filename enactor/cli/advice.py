@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from enactor.cli.context import Cli
-from enactor.drivers.human.questions import Previewer, is_approval, is_review, no_preview, present
+from enactor.drivers.human.questions import Previewer, has_lapsed, is_approval, is_review, no_preview, present
 from enactor.drivers.human.screen import Screen
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.reading import Log
@@ -50,6 +50,9 @@ def flag(setting: str) -> str:
 def show_waiting(cli: Cli, screen: Screen, rows: Iterable[Waiting], preview: Previewer = no_preview) -> None:
     for row in rows:
         present(screen, row, preview)
+        if has_lapsed(row):
+            screen.line("  ", (how_to_resume(cli, cli.database().get(row.enactment)), "cyan"))
+            continue
         for command, *options in _decisions(row):
             screen.line("  ", (cli.command_line(command, row.workitem, *options), "cyan"))
 

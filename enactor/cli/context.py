@@ -118,6 +118,18 @@ class Cli:
         self._stdout.flush()
 
     @contextmanager
+    def store_shared(self) -> Iterator[None]:
+        """Make --db the default store of the user's code too, or a Board that an app opens would be in another."""
+        with ExitStack() as stack:
+            if self.db and self.db.isprintable():
+                if (before := os.environ.get("ENACTOR_DB")) is None:
+                    stack.callback(os.environ.pop, "ENACTOR_DB", None)
+                else:
+                    stack.callback(os.environ.update, ENACTOR_DB=before)
+                os.environ["ENACTOR_DB"] = self.db
+            yield
+
+    @contextmanager
     def stdout_reserved(self) -> Iterator[None]:
         """Under --json, send what the user's code prints to stderr, and what its subprocesses print too."""
         with ExitStack() as stack:

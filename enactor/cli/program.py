@@ -123,7 +123,7 @@ def _with_shared_options(command: Callable[..., int | None], cli: Cli) -> Callab
         cli.db = cli.db if db is None else db
         cli.json = json or context.find_root().params["json"]
         try:
-            with cli.stdout_reserved():
+            with cli.stdout_reserved(), cli.store_shared():
                 return command(cli, **own)
         except BrokenPipeError:
             return 128 + signal.SIGPIPE

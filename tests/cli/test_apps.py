@@ -1,7 +1,11 @@
+import os
+from datetime import datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from enactor.drivers.human import questions
 from tests.support.cli import enactor, spawned
 
 ASKED = '{"asked": [{"order": "17", "cents": 5}]}'
@@ -99,3 +103,25 @@ def test_a_broken_app_gets_its_error_and_its_line(source, spec, cause):
     Path("mine.py").write_text(source)
     result = enactor("run", "Go", "--app", spec, "--json")
     assert result.code == 2 and cause in result.json["error"]
+
+
+def test_a_board_that_an_app_opens_is_in_the_named_store():
+    Path("team.py").write_text(
+        "from enactor import Agent, Board, Scripted\nagent = Agent(Scripted(['Hi.']), tools=Board('shared').tools)"
+    )
+    assert enactor("run", "Go", "--app", "team:agent", "--id", "job", "--db", "named.db").code == 0
+    assert {run["id"] for run in enactor("list", "--db", "named.db", "--json").json} == {"job", "shared"}
+    assert not Path(".enactor").exists() and "ENACTOR_DB" not in os.environ
+
+
+def test_the_inbox_offers_no_decision_that_is_too_late(monkeypatch):
+    Path("slow.py").write_text(
+        "from datetime import timedelta\n" + BANK.replace('db="bank.db"', "approval_deadline=timedelta(days=1)")
+    )
+    enactor("run", "Refund 17", "--app", "slow:agent", "--id", "job")
+    assert "Decide by" in (early := enactor("inbox")).out and early.advised("approve")
+
+    monkeypatch.setattr(questions, "datetime", SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(days=2)))
+    late = enactor("inbox")
+    assert "Too late to decide" in late.out and "enactor approve" not in late.out
+    assert late.advised("resume")[:2] == ["resume", "job"]
