@@ -58,9 +58,11 @@ def serving(path, *flags):
     """`enactor serve`, in a process that has none of the tests' code. Gives the address that it prints."""
     connect(path)
     command = [sys.executable, "-m", "enactor", "serve", "--port", "0", "--db", str(path), *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield server.stdout.readline().strip()
+            address = server.stdout.readline().strip()
+            assert address, "The server did not start."
+            yield address
         finally:
             server.terminate()
 
