@@ -24,6 +24,7 @@ from enactor.engine.history.migrating import Migration, Route
 from enactor.engine.marking import Marking
 from enactor.engine.seq import Seq
 from enactor.engine.structure import Json, structure_of
+from enactor.hiding import hiding
 from enactor.naming import checked_labels, is_name
 from enactor.nets import memory
 from enactor.nets.agents import NetName, Shape, agent_net
@@ -38,6 +39,7 @@ from enactor.runnable import Runnable
 MAX_SLOTS = 100
 
 
+@hiding("model")
 class Agent(Runnable):
     """A model with tools, run durably.
 

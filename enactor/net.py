@@ -19,6 +19,7 @@ from enactor.engine.pnml.writing import write
 from enactor.engine.runtime.executors import Executors
 from enactor.engine.runtime.functions import FunctionDriver
 from enactor.engine.structure import structure_of
+from enactor.hiding import hiding
 from enactor.naming import checked_labels
 from enactor.run import Run
 from enactor.runnable import Runnable
@@ -28,6 +29,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Drivers = Mapping[str, Driver | Callable[..., Any] | None]
 
 
+@hiding("endings", "seal")
 class Net(net.Net, Runnable):
     """A coloured Petri net that runs durably.
 

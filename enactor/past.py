@@ -14,11 +14,13 @@ from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.net import Net
 from enactor.engine.store import Status
+from enactor.hiding import hiding
 from enactor.listing import Listing
 from enactor.nets.agents import Shape, agent_net
 from enactor.nets.messages import Message
 
 
+@hiding("log", "state", "token")
 class Past(Point):
     """Made by `Run.at`."""
 
@@ -45,7 +47,7 @@ class Past(Point):
         """What differs, going from this point to another, in any run."""
         return Diff(self, other)
 
-    def lineage(self, token_or_place: str) -> Lineage:
+    def lineage(self, token_or_place: str, /) -> Lineage:
         """The events that led to a token, or to a place's newest one."""
         return Lineage(self, token_or_place)
 

@@ -5,7 +5,7 @@ import inspect
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias, TypeGuard
 
 from pydantic import JsonValue
@@ -32,6 +32,7 @@ class Reply:
     """A step of a script in full. With an `error`, any text is previewed first, as in a broken stream."""
 
     text: str = ""
+    _: KW_ONLY
     reasoning: str = ""
     calls: Sequence[Call] = ()
     delay_seconds: float = 0

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 def instrument(
     agent_or_net: Runnable,
+    /,
     tracer_provider: "TracerProvider | None" = None,
-    content: bool = False,
     *,
+    content: bool = False,
     name: str | None = None,
     db: Db = None,
 ) -> "Tracing":

@@ -14,7 +14,8 @@ import uvicorn
 from fastapi import FastAPI
 from playwright.sync_api import expect
 
-from enactor import Agent, Image, Output, Reply, call, tool
+from enactor import Agent, Image, Reply, call, tool
+from enactor.nets.messages import Output
 from enactor.web import asgi_app
 from tests.support.agents import Gatepost, results, said
 from tests.support.scenes import REFUND, Dictation, Payment, claim, clerk, in_doubt, long_run

@@ -10,7 +10,8 @@ from functools import partial
 
 import pytest
 
-from enactor import BadInput, Net, Pause, Tokens, ToolContext, ToolError, free, take, tool
+from enactor import BadInput, Net, Tokens, ToolContext, ToolError, free, take, tool
+from enactor.engine.errors import Pause
 from tests.support.cli import eventually
 from tests.support.fleet import act, agent_with, effects, note
 

@@ -6,7 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from enactor import BadInput, Completion, Net, Policy, Safety, Stale, free, take
+from enactor import BadInput, Completion, Net, Stale, free, take
+from enactor.engine.driver import Policy
+from enactor.engine.log.work import Safety
 from tests.support.jobs import done, entries, jobs, kinds, offer, request
 from tests.support.staging import until
 
