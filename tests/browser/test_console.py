@@ -353,3 +353,20 @@ def test_text_streams_from_the_servers_own_worker(page, serve, db, tmp_path, mon
         expect(page.locator(".draft .text").last).to_have_text("One,")
         run.cancel()
         expect(page.locator(".draft")).to_be_hidden()
+
+
+def test_the_net_zooms_pans_and_fits_again(page, console, db):
+    visit(page, console, claim(db).id)
+    place = page.get_by_role("button", name="filed, 1 token").locator(".shape")
+    place.hover()
+    fitted = place.bounding_box()
+    press(page, "Zoom in")
+    zoomed = place.bounding_box()
+    assert zoomed["width"] == pytest.approx(1.25 * fitted["width"], abs=2)
+    page.mouse.move(100, 300)
+    page.mouse.down()
+    page.mouse.move(140, 300, steps=4)
+    page.mouse.up()
+    assert place.bounding_box()["x"] == pytest.approx(zoomed["x"] + 40, abs=2)
+    press(page, "Fit")
+    assert place.bounding_box() == pytest.approx(fitted, abs=2)
