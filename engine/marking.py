@@ -42,7 +42,9 @@ class Marking(Mapping[str, tuple[Any, ...]]):
         return len(self._places[name_of(place)])
 
     def __getitem__(self, place: Place[T] | str) -> tuple[T, ...]:
-        return tuple(token.value.get() for token in self._places[name_of(place)].values())
+        if (tokens := self._places.get(name_of(place))) is None:
+            raise KeyError(f"There is no place {name_of(place)!r}. The places: {', '.join(self._places)}.")
+        return tuple(token.value.get() for token in tokens.values())
 
     def one(self, place: Place[T] | str) -> T:
         """The value of a place's only token."""
