@@ -34,7 +34,7 @@ class Fleet:
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(_IMPORTS)
         self._started, self._thaws = [], {}
-        self.decider = self._start("tests.soak.app", self._lease)
+        self.decider = self._start_decider()
         self.workers = [self._start_worker() for _ in range(sizes.workers)]
 
     def __enter__(self):
@@ -51,21 +51,23 @@ class Fleet:
     def awake(self):
         return [each for each in self.workers if not (each in self._thaws and self._thaws[each].is_alive())]
 
-    def kill(self, worker):
-        """And start another in its place."""
-        worker.kill()
-        worker.join()
-        self.workers[self.workers.index(worker)] = self._start_worker()
+    @property
+    def exited(self):
+        return [each for each in (self.decider, *self.workers) if not each.is_alive()]
+
+    def replace(self, process):
+        """SIGKILL it, and start another."""
+        process.kill()
+        process.join()
+        if process is self.decider:
+            self.decider = self._start_decider()
+        else:
+            self.workers[self.workers.index(process)] = self._start_worker()
 
     def freeze(self, worker, seconds):
         os.kill(worker.pid, signal.SIGSTOP)
         self._thaws[worker] = threading.Timer(seconds, os.kill, [worker.pid, signal.SIGCONT])
         self._thaws[worker].start()
-
-    def require_alive(self):
-        for process in (self.decider, *self.workers):
-            if not process.is_alive():
-                raise RuntimeError(f"Process {process.pid} exited by itself, with {process.exitcode}.")
 
     def drain(self):
         """One that has only just started may not handle SIGTERM yet."""
@@ -75,6 +77,9 @@ class Fleet:
             worker.join(DRAIN_SECONDS)
             if worker.exitcode not in (0, -signal.SIGTERM):
                 raise RuntimeError(f"Worker {worker.pid} did not drain: its exit code is {worker.exitcode}.")
+
+    def _start_decider(self):
+        return self._start("tests.soak.app", self._lease)
 
     def _start_worker(self):
         return self._start("enactor", "worker", "--app", "tests.soak.app:agent", "--lease-seconds", self._lease)

@@ -44,8 +44,8 @@ class Soak:
         self.db = connect(self._location, lease_seconds=sizes.lease_seconds)
         self.agent = Workload(self.world, timeout_seconds=None, db=self.db).agent
         self._feeder, self._fed = ThreadPoolExecutor(1), []
-        self._deadline = time.monotonic() + sizes.limit_seconds
-        self.faults = Counter()
+        self._began = time.monotonic()
+        self.faults, self._excused = Counter(), set()
 
     def __enter__(self):
         return self
@@ -67,6 +67,7 @@ class Soak:
 
     def verdict(self):
         """Its figures, and all that is wrong."""
+        self._say("judging")
         figures, violations = verdict(Reader(self.effects).catch_up(), self.agent, self.log.read_text())
         return {**dict(sorted(self.faults.items())), **figures}, violations
 
@@ -78,8 +79,11 @@ class Soak:
             time.sleep(self._rng.uniform(0.2, 1))
             for _ in range(restart_at.count(number)):
                 self._victim(fleet)
-                self._restart()
+                self._restart(fleet)
             self._strike(fleet, self._victim(fleet))
+            self._check(fleet)
+            if (number + 1) % 20 == 0:
+                self._say(f"{number + 1} blows")
 
     def _calm(self, fleet):
         self._feed_up_to(self._sizes.runs)
@@ -108,12 +112,13 @@ class Soak:
         self.faults[kind] += 1
         if kind == "SIGKILL":
             self.world.note("died", process=worker.pid)
-            fleet.kill(worker)
+            fleet.replace(worker)
         else:
             low, high = (1.1, 2) if "past" in kind else (0.05, 0.7)
             fleet.freeze(worker, self._rng.uniform(low, high) * lease_seconds)
 
-    def _restart(self):
+    def _restart(self, fleet):
+        self._excused |= {fleet.decider, *fleet.workers}
         is_crash = not self.faults["server crashes"]
         self.faults["server crashes" if is_crash else "clean server restarts"] += 1
         (self._server.crash if is_crash else self._server.stop)()
@@ -137,8 +142,20 @@ class Soak:
     def _until(self, fleet, condition, *, most_seconds=float("inf"), every_seconds=0.02):
         began = time.monotonic()
         while not (found := condition()) and time.monotonic() - began < most_seconds:
-            fleet.require_alive()
-            if time.monotonic() > self._deadline:
-                raise TimeoutError(f"It was not over after {self._sizes.limit_seconds:g} s.")
+            self._check(fleet)
             time.sleep(every_seconds)
         return found
+
+    def _check(self, fleet):
+        for process in fleet.exited:
+            # A process that finds no server when it first connects gives up, and a service manager starts another.
+            is_newborn = all(note.process != process.pid for note in self._reader.catch_up())
+            if not (is_newborn and process in self._excused):
+                raise RuntimeError(f"Process {process.pid} exited by itself:\n{self.log.read_text()[-3000:]}")
+            self.faults["starts that found the server down"] += 1
+            fleet.replace(process)
+        if time.monotonic() - self._began > self._sizes.limit_seconds:
+            raise TimeoutError(f"It was not over after {self._sizes.limit_seconds:g} s.")
+
+    def _say(self, progress):
+        print(f"  {time.monotonic() - self._began:4.0f} s: {progress}", flush=True)

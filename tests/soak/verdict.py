@@ -20,12 +20,11 @@ def verdict(record, agent, output):
     tops = [summary for summary in summaries if "/" not in summary.id]
     logs = {summary.id: list(db.get(summary.id).history()) for summary in summaries}
     violations = judge(record, logs, [agent.get(summary.id) for summary in tops], witness=True)
-    violations += [
-        Violation("liveness", each.id, f"it is {each.status}") for each in summaries if not is_at_rest(db, each)
-    ]
+    restless = [summary for summary in summaries if not is_at_rest(db, summary)]
+    violations += [Violation("liveness", summary.id, f"it is {summary.status}") for summary in restless]
     if "Traceback" in output:
         violations.append(Violation("liveness", "a process", output[output.index("Traceback") :][:3000]))
-    statuses = Counter(summary.status for summary in tops)
+    statuses = Counter(summary.status for summary in tops if summary not in restless)
     figures = {
         "runs": len(tops),
         "runs finished": statuses["finished"],
