@@ -1,6 +1,7 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
 from sqlalchemy import (
+    DDL,
     BigInteger,
     Boolean,
     Column,
@@ -11,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     UnicodeText,
+    event,
     text,
 )
 
@@ -133,6 +135,11 @@ commands = Table(
     Column("workitem", Text),
     Column("command", Text, nullable=False),
 )
+
+# The planner's samples of what was said would be copies that no erasure reaches.
+for _said in (events.c.payload, commands.c.command):
+    _unsampled = DDL(f"ALTER TABLE %(table)s ALTER {_said.name} SET STATISTICS 0")  # type: ignore[no-untyped-call]
+    event.listen(_said.table, "after_create", _unsampled.execute_if(dialect="postgresql"))
 
 # The last write of each writer whose connection can break. `enactor.storage.database` says why.
 writers = Table(
