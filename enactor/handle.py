@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from enactor import background
-from enactor.engine import mailbox
 from enactor.engine.driver import Program, Start
 from enactor.engine.enqueuing import enqueue
 from enactor.engine.errors import BadInput, UnknownId
@@ -109,7 +108,7 @@ class Handle:
         assert self._program
         before = self._store.summary(self.id)
         was_halted = before is not None and before.status in (Status.FAILED, Status.PAUSED)
-        enqueue(self._store, self.id, self._program, start, mailbox.now_ms())
+        enqueue(self._store, self.id, self._program, start)
         self._store.find_enactment(self.id)  # Raises if the id is that of a deleted run, kept for its forks.
         self._unheard = not was_halted  # A worker may fail it before it is waited for.
         return self

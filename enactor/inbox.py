@@ -2,7 +2,7 @@
 
 import getpass
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -10,15 +10,19 @@ from typing import Any
 
 from enactor.engine import mailbox, starting
 from enactor.engine.arcs import ANY
-from enactor.engine.errors import BadInput, Refused, Stale
+from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
 from enactor.engine.log.reading import Log, iso, moment
 from enactor.engine.log.work import Safety
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
+from enactor.hiding import hiding
+from enactor.listing import Listing
 from enactor.nets.messages import Call
 
 _FOR_PLANS = {"approve": "approve_proposal", "deny": "reject_proposal", "override": "manual_input"}
+_ROWS_READ_AT_ONCE = 64
 
 
+@hiding("require_open")
 class Waiting:
     """A row of the inbox.
 
@@ -26,8 +30,8 @@ class Waiting:
     nothing: the run's live owner applies it, or else its next resume. `by` defaults to the login name.
     """
 
-    def __init__(self, store: Store, offer: Offer) -> None:
-        self._store, self._offer, self._log = store, offer, Log(store, offer.enactment)
+    def __init__(self, store: Store, offer: Offer, page: "_Page | None" = None) -> None:
+        self._store, self._offer, self._page = store, offer, page or _Page(store, [offer])
         self.workitem, self.enactment = offer.id, offer.enactment
         self.kind = offer.kind
         """`approval`, `plan`, `in_doubt`, or the role that it waits for."""
@@ -85,11 +89,11 @@ class Waiting:
         """Refuse the call. The model is told, and given the note."""
         self.complete({"note": note} if note else {}, transition=self._transition("deny"), by=by)
 
-    def override(self, instruction: str, *, by: str | None = None) -> None:
+    def override(self, text: str, *, by: str | None = None) -> None:
         """Set a plan aside, and tell the model what to do instead."""
-        if not (isinstance(instruction, str) and instruction.strip()):
+        if not (isinstance(text, str) and text.strip()):
             raise BadInput("Say what the model should do instead.")
-        self.complete({"note": instruction}, transition=self._transition("override"), by=by)
+        self.complete({"note": text}, transition=self._transition("override"), by=by)
 
     def complete(
         self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None, by: str | None = None
@@ -150,6 +154,10 @@ class Waiting:
         subject = calls or " or ".join(self.transitions)
         return f"<Waiting {self.workitem} for {self.kind}: {subject}>"
 
+    @property
+    def _log(self) -> Log:
+        return self._page.logs[self.enactment]
+
     def _transition(self, verb: str) -> str:
         if self.kind == IN_DOUBT:
             raise Refused(f"Workitem {self.workitem} is in doubt. Resolve it: retry it, give its result, or fail it.")
@@ -183,6 +191,41 @@ class Waiting:
             with suppress(ValueError, RecursionError):  # Then the schema's own complaint is the better message.
                 result = json.loads(result)
         return {only[0]: result} if only else result
+
+
+class _Page:
+    """Rows whose values are fetched together, when the first of them is looked into."""
+
+    def __init__(self, store: Store, offers: Sequence[Offer]) -> None:
+        self._store, self._offers = store, offers
+
+    @cached_property
+    def logs(self) -> dict[str, Log]:
+        """One query for each step from a value to those that it refers to. What these miss, each log fetches."""
+        logs = {offer.enactment: Log(self._store, offer.enactment) for offer in self._offers}
+        asked: set[tuple[str, int]] = set()
+        with suppress(DamagedLog):  # That is for the row that it concerns to raise.
+            while wanted := {*self._lacking(logs)} - asked:
+                asked |= wanted
+                for (enactment, seq), texts in self._store.values_at(wanted).items():
+                    logs[enactment].values.remember(seq, texts)
+        return logs
+
+    def _lacking(self, logs: Mapping[str, Log]) -> Iterator[tuple[str, int]]:
+        for offer in self._offers:
+            refs = [offer.reason] if offer.reason else []
+            for variables in offer.options.values():
+                for each in variables.values():
+                    refs += [each] if isinstance(each, str) else each
+            yield from ((offer.enactment, seq) for seq in logs[offer.enactment].values.lacking(refs))
+
+
+def rows_of(store: Store, offers: Sequence[Offer]) -> Listing[Waiting]:
+    rows = Listing[Waiting]()
+    for first in range(0, len(offers), _ROWS_READ_AT_ONCE):
+        page = _Page(store, some := offers[first : first + _ROWS_READ_AT_ONCE])
+        rows += [Waiting(store, offer, page) for offer in some]
+    return rows
 
 
 class Started:

@@ -8,7 +8,7 @@ from enactor.engine.errors import BadInput, Owned, Refused
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.mailbox import TIDY_LEASE_SECONDS, as_json, checked_actor, now_ms
+from enactor.engine.mailbox import TIDY_LEASE_SECONDS, as_json, checked_actor
 from enactor.engine.owners import new_owner
 from enactor.engine.store import Batch, Command, Store, Verb, Verdict
 
@@ -40,7 +40,7 @@ def amend(
         while summary := store.summary(enactment):
             log, mail_count = Log(store, enactment), store.mail(enactment).count
             journal = Journal(enactment, log.state(), log.snapshot_seq)
-            journal.now_ms = now_ms()
+            journal.now_ms = store.now_ms()
             change(journal, log)
             batch = journal.flush(lease, summary.status, summary.due_ms)
             batch.mail_count = mail_count
@@ -63,7 +63,7 @@ def name_point(store: Store, enactment: str, name: str, at: int | str | None, by
         return seq
     if named is not None:
         raise BadInput(f"Enactment {enactment!r} has a snapshot named {name!r} already. Choose another name.")
-    command = Command(Verb.NAME, enactment, checked_actor(by), now_ms(), binding={"of": seq}, note=name)
+    command = Command(Verb.NAME, enactment, checked_actor(by), store.now_ms(), binding={"of": seq}, note=name)
     try:
         amend(store, enactment, lambda journal, _: journal.name(command))
     except Owned:

@@ -7,9 +7,9 @@ from enactor.engine.machine import Machine
 from enactor.engine.store import Batch, Birth, Status, Store, Verdict
 
 
-def enqueue(store: Store, enactment: str, program: Program, start: Start, now_ms: int) -> None:
+def enqueue(store: Store, enactment: str, program: Program, start: Start) -> None:
     """Commit its first step, with no driver started and no lease held. An id in use must have had the same start."""
-    if store.commit([first_batch(enactment, program, start, now_ms)])[0].verdict is Verdict.EXISTS:
+    if store.commit([first_batch(enactment, program, start, store.now_ms())])[0].verdict is Verdict.EXISTS:
         check_same_start(Log(store, enactment), program.net, start)
 
 

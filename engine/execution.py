@@ -182,6 +182,8 @@ class Execution:
         settings = {name: _plain(data) for name, data in program.settings.items()}
         if changed := [name for name in settings if name not in stored or stored[name] != settings[name]]:
             body["settings"] = {name: packer.data(settings[name]) for name in changed}
+        if settings and (unset := [name for name in stored if name not in settings]):
+            body["unset"] = unset  # Or the record would go on naming code that the enactment has left behind.
         if any(work.options and not work.standing for work in self.state.work.values()):
             for name in (name for name in changed if name in program.pinned and name in stored):
                 raise Refused(

@@ -14,7 +14,7 @@ from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.work import Phase, Safety
-from enactor.engine.mailbox import checked_actor, now_ms
+from enactor.engine.mailbox import checked_actor
 from enactor.engine.store import Birth, Status, Store, Verdict
 
 UNDER_WAY = "This was under way at the point of the fork, and may have had its effect in the original."
@@ -36,7 +36,7 @@ def fork(
     log, by = Log(store, parent), checked_actor(by)
     seq = log.point(at)
     journal = Journal(enactment, state := log.state(seq))
-    journal.now_ms = now_ms()
+    journal.now_ms = store.now_ms()
     body: Body = {"id": enactment, "parent": parent, "parent_seq": seq}
     journal.begin_fork(body | ({"labels": labels} if labels else {}), by)
     for key, work in list(state.work.items()):

@@ -7,6 +7,7 @@ would undo it is refused by the store.
 
 import time
 from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from datetime import time as time_of_day
 from functools import partial
@@ -35,10 +36,9 @@ def now_ms() -> int:
 
 def free_variables(store: Store, offer: Offer) -> dict[str, Json]:
     """For each transition on offer, the stored description of its free variables."""
-    summary = store.summary(offer.enactment)
-    if summary is None:
-        raise UnknownId(f"There is no enactment {offer.enactment!r}.")
-    transitions = store.structure(summary.fingerprint)["transitions"]
+    transitions = store.structure(offer.fingerprint)["transitions"]
+    if gone := offer.options.keys() - transitions.keys():
+        raise Stale(f"Workitem {offer.id} is closed: its enactment has moved to a net without {min(gone)!r}.")
     return {name: transitions[name]["free"] for name in offer.options}
 
 
@@ -49,7 +49,10 @@ def complete(store: Store, offer: Offer, transition: str | None, binding: Mappin
 
 def completion(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> Command:
     """Raises BadInput unless the binding suits the stored schema."""
-    data, options = as_json(binding), free_variables(store, offer)
+    if (summary := store.summary(offer.enactment)) is None:
+        raise UnknownId(f"There is no enactment {offer.enactment!r}.")
+    # It may have been migrated since the offer was read.
+    data, options = as_json(binding), free_variables(store, replace(offer, fingerprint=summary.fingerprint))
     if transition is not None and transition not in options:
         raise BadInput(f"Workitem {offer.id} offers {' or '.join(options)}, not {transition!r}.")
     candidates = options if transition is None else {transition: options[transition]}
@@ -89,7 +92,7 @@ def _tidy(store: Store, enactment: str) -> None:
             return
         log, mail = Log(store, enactment), store.mail(enactment)
         journal = Journal(enactment, log.state(), log.snapshot_seq)
-        journal.now_ms = now_ms()
+        journal.now_ms = store.now_ms()
         applying = {Verb.START: journal.start, Verb.CANCEL: journal.cancel, Verb.NAME: journal.name}
         for command in sorted(mail.commands, key=precedence):
             applying.get(command.verb, journal.shelve)(command)

@@ -42,7 +42,7 @@ def start(store: Store, offer: Offer, by: str, safety: Safety, timeout_seconds: 
     if state.stop and not state.ended:
         raise Refused(f"Enactment {offer.enactment!r} is {state.stop.status}. No work starts until it is resumed.")
     command = mailbox.command_on(offer, Verb.START, by)
-    deadline_ms = command.at_ms + round(timeout_seconds * 1000)
+    deadline_ms = store.now_ms() + round(timeout_seconds * 1000)
     command = replace(command, binding={"safety": safety, "deadline_ms": deadline_ms})
     if safety is not Safety.READ_ONLY and state.inherits(offer.work, offer.took or offer.needs):
         store.post(command)

@@ -6,7 +6,7 @@ A write that returns was made exactly once, even if the connection broke in the 
 """
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from pathlib import Path
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from enactor.engine.history.records import Head
 
 LEASE_SECONDS = 20.0
+DEFER_SECONDS = 30
+"""How long all workers leave an enactment that one of them could not run."""
 
 
 class StoreClosed(StoreError):
@@ -108,6 +110,8 @@ class Offer:
     ticket_digest: str | None = None
     """Set once it is started from outside."""
     claimed_by: str | None = field(default=None, compare=False)
+    fingerprint: str = field(default="", compare=False)
+    """Of the net that its enactment was on, when a store listed it."""
 
 
 IN_DOUBT = "in_doubt"
@@ -215,6 +219,8 @@ class Demand(NamedTuple):
     """What it is at work on, and must not be given again even if the lease has run out."""
     dead: Sequence[str] = ()
     """Owners whose leases need not be waited out."""
+    takes_over: bool = True
+    """Whether it takes what any other owner's lease has run out on."""
 
 
 class Claim(NamedTuple):
@@ -229,6 +235,9 @@ class Receipt(NamedTuple):
 
 
 class Store(Protocol):
+    def now_ms(self) -> int:
+        """By the clock that all its users share, which any time that is to be waited for must go by. Never waits."""
+
     # The log.
     def commit(self, batches: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
         """Write batches in one durable transaction. Unless told to `wait`, raise StoreBusy at a lock or a network."""
@@ -240,6 +249,9 @@ class Store(Protocol):
         """Where a log's events are, oldest first. `events` and `values` read through a fork to its ancestors."""
 
     def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]: ...
+
+    def values_at(self, events: Collection[tuple[str, int]]) -> Mapping[tuple[str, int], Sequence[str]]:
+        """The values of a few events, each named by enactment and seq. Those that a fork inherits are left out."""
 
     def snapshot(self, enactment: str) -> tuple[str, bytes] | None: ...
 

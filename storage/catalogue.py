@@ -13,7 +13,14 @@ from enactor.storage.mail import require_open
 from enactor.storage.rows import BY_ID, OPEN, VISIBLE, below, enactment_row, offer_of, starts_with
 from enactor.storage.schema import enactments, labels, offers
 
-_OFFERS = select(offers, enactments.c.id.label("enactment_id")).join(enactments, enactments.c.key == offers.c.enactment)
+_OFFERS = select(offers, enactments.c.id.label("enactment_id"), enactments.c.fingerprint).join(
+    enactments, enactments.c.key == offers.c.enactment
+)
+_LABELLED = (
+    BY_ID.add_columns(labels.c.name, labels.c.value)
+    .outerjoin(labels, labels.c.enactment == enactments.c.key)
+    .where(VISIBLE)
+)
 _LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expanding=True)))
 _INBOX_ORDER = (offers.c.since_ms, offers.c.enactment, offers.c.position, offers.c.id)
 _CANDIDATES_SHOWN = 5
@@ -25,8 +32,8 @@ def is_owned(row: Row[Any], now_ms: int) -> bool:
 
 
 def summary(connection: Connection, enactment: str, now_ms: int) -> Summary | None:
-    rows = [row for row in connection.execute(BY_ID, {"id": enactment}) if row.deleted_ms is None]
-    return next(iter(_summarise(connection, rows, now_ms)), None)
+    rows = connection.execute(_LABELLED, {"id": enactment}).all()
+    return _summary(rows[0], {row.name: row.value for row in rows if row.name is not None}, now_ms) if rows else None
 
 
 def conditions(
@@ -88,12 +95,12 @@ def find_enactment(connection: Connection, prefix: str) -> str:
 def find_offer(connection: Connection, prefix: str) -> Offer:
     row = _only(connection, _OFFERS.where(starts_with(offers.c.id, prefix)), prefix, "workitem", "inbox")
     require_open(row)
-    return offer_of(row, row.enactment_id)
+    return _offer(row)
 
 
 def started(connection: Connection, workitem: str) -> Offer | None:
     row = connection.execute(_OFFERS.where(offers.c.id == workitem, offers.c.ticket_digest.is_not(None))).first()
-    return None if row is None else offer_of(row, row.enactment_id)
+    return None if row is None else _offer(row)
 
 
 def open_offers(
@@ -115,7 +122,11 @@ def open_offers(
         query = query.where(offers.c.enactment.in_(family.correlate(None)), offers.c.standing != (not standing))
         query = query if kind is None else query.where(offers.c.kind.concat("") == kind)
     query = query.order_by(*_INBOX_ORDER).limit(limit)
-    return [offer_of(row, row.enactment_id) for row in connection.execute(query)]
+    return [_offer(row) for row in connection.execute(query)]
+
+
+def _offer(row: Row[Any]) -> Offer:
+    return offer_of(row, row.enactment_id, row.fingerprint)
 
 
 def _last_seen(connection: Connection, ids: ColumnElement[str], after: str, *order: ColumnElement[Any]) -> Row[Any]:
@@ -148,19 +159,20 @@ def _summarise(connection: Connection, rows: Sequence[Row[Any]], now_ms: int) ->
     while some := list(islice(keys, _LABELS_AT_ONCE)):
         for key, name, value in connection.execute(_LABELS, {"keys": some}):
             found[key][name] = value
-    return [
-        Summary(
-            row.id,
-            row.net,
-            row.fingerprint,
-            _status(row, now_ms),
-            row.seq,
-            row.created_ms,
-            row.updated_ms,
-            row.due_ms,
-            found[row.key],
-            row.parent,
-            row.parent_seq,
-        )
-        for row in rows
-    ]
+    return [_summary(row, found[row.key], now_ms) for row in rows]
+
+
+def _summary(row: Row[Any], named: Mapping[str, str], now_ms: int) -> Summary:
+    return Summary(
+        row.id,
+        row.net,
+        row.fingerprint,
+        _status(row, now_ms),
+        row.seq,
+        row.created_ms,
+        row.updated_ms,
+        row.due_ms,
+        named,
+        row.parent,
+        row.parent_seq,
+    )

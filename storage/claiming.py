@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, case, exists, or_, select, update
+from sqlalchemy import Boolean, Connection, Row, Select, bindparam, case, exists, or_, select, update
 
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import ENGINE
@@ -27,7 +27,7 @@ _READY = (
         _row.program.is_(None) | _row.program.in_(bindparam("programs", expanding=True)),
         or_(
             _row.owner.is_(None),
-            _row.lease_until_ms <= bindparam("now_ms"),
+            (_row.lease_until_ms <= bindparam("now_ms")) & bindparam("takes_over", type_=Boolean),
             _row.owner.in_(bindparam("dead", expanding=True)),
         ),
         _row.id.not_in(bindparam("running", expanding=True)),

@@ -9,6 +9,7 @@ the answer that was computed then.
 
 import itertools
 import logging
+import math
 import os
 import random
 import secrets
@@ -36,6 +37,9 @@ Durability = Literal["full", "normal"]
 
 QUIET_SECONDS = 2.0
 """A wait that is shorter than this is not worth a line in the log."""
+
+SETTLING_SECONDS = 5.0
+"""After an outage, time enough for every living process to have connected again."""
 
 WRITERS_KEPT_MS = 30 * 24 * 3600 * 1000
 
@@ -77,6 +81,11 @@ class Database(ABC):
         self._has_swept = False
         self.is_unavailable = False
         """Whether someone has been waiting for it for a while."""
+        self._missed_at = -math.inf
+
+    @property
+    def is_just_back(self) -> bool:
+        return time.monotonic() - self._missed_at < SETTLING_SECONDS
 
     def read(self, action: Action[T]) -> T:
         """Run queries that each see what has been committed. They may be run again."""
@@ -203,6 +212,7 @@ class Database(ABC):
             else:
                 if self.is_unavailable and time.monotonic() - since >= QUIET_SECONDS:
                     self.is_unavailable = False
+                    logger.info("The store %s is back.", self.location)
                 return answer
             self._closed.wait(pause_seconds * random.uniform(0.5, 1.5))
             pause_seconds = min(pause_seconds * 1.5, longest_seconds)
@@ -210,7 +220,9 @@ class Database(ABC):
 
     def _complain(self, trouble: StoreBusy) -> None:
         """Once for an outage, however many threads are waiting."""
-        was_unavailable, self.is_unavailable = self.is_unavailable, True
+        if self.is_just_back and not self.is_unavailable:  # All who waited for a lock are now taking turns at it.
+            return
+        was_unavailable, self.is_unavailable, self._missed_at = self.is_unavailable, True, time.monotonic()
         if not (was_unavailable or self._closed.is_set()):
             logger.warning("%s Waiting for it.", trouble)
 

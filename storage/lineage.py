@@ -1,8 +1,8 @@
 """Reading events. A fork holds only its own, so its log is read through to its ancestors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select, tuple_
 
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import Event
@@ -12,6 +12,8 @@ from enactor.storage.schema import enactments, events
 
 PAGE_EVENTS = 512
 PAGE_CHARS = 8 * 1024 * 1024
+_MOST_BYTES_A_CHAR = 7
+"""As PostgreSQL holds an escaped one."""
 
 _LINK = select(enactments.c.key, enactments.c.parent, enactments.c.parent_seq).where(enactments.c.id == bindparam("id"))
 _RANGE = events.c.enactment == bindparam("key"), events.c.seq >= bindparam("first"), events.c.seq <= bindparam("last")
@@ -23,6 +25,16 @@ _LAST_TO_FIT = select(func.max(_SIZES.c.seq)).where(func.coalesce(_SIZES.c.befor
 _EVENTS_THAT_FIT = _EVENTS.where(events.c.seq <= _LAST_TO_FIT.scalar_subquery())
 _VALUES = select(events.c.seq, events.c.payload).where(*_RANGE)
 _OWN_VALUES = select(events.c.seq, events.c.payload).where(events.c.enactment == rows.KEY_OF_ID, *_RANGE[1:])
+_VALUES_AT = (
+    select(enactments.c.id, events.c.seq, events.c.payload)
+    .join(events, events.c.enactment == enactments.c.key)
+    .where(
+        tuple_(enactments.c.id, events.c.seq).in_(bindparam("pairs", expanding=True)),
+        # These add nothing, but an index serves them.
+        enactments.c.id.in_(bindparam("ids", expanding=True)),
+        events.c.seq.in_(bindparam("seqs", expanding=True)),
+    )
+)
 
 
 def stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch]]:
@@ -42,8 +54,8 @@ def stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch
     return found[::-1]
 
 
-def page(enactment: str, first: int, last: int, connection: Connection) -> list[Event]:
-    """The next events from `first` on, of bounded number and size."""
+def page(enactment: str, first: int, last: int, connection: Connection) -> tuple[list[Event], bool]:
+    """The next events from `first` on, of bounded number and size, and whether there may be more."""
     found, chars = [], 0
     query = _EVENTS if connection.dialect.name == "sqlite" else _EVENTS_THAT_FIT
     for bounds in _ranges(connection, enactment, first, last):
@@ -54,17 +66,24 @@ def page(enactment: str, first: int, last: int, connection: Connection) -> list[
                 if chars > PAGE_CHARS:
                     break
         if found:
-            break
-    return found
+            may_be_cut = len(found) == PAGE_EVENTS or chars * _MOST_BYTES_A_CHAR > PAGE_CHARS  # A server counts bytes.
+            return found, may_be_cut or bounds["last"] < last
+    return [], False
 
 
 def values(enactment: str, first: int, last: int, connection: Connection) -> dict[int, Sequence[str]]:
-    """In one query, unless some are an ancestor's: a page of the inbox asks this for each of its rows."""
+    """In one query, unless some are an ancestor's."""
     found = connection.execute(_OWN_VALUES, {"id": enactment, "first": first, "last": last}).all()
     if all(row.seq != first for row in found):
         ranges = _ranges(connection, enactment, first, last)
         found = [row for bounds in ranges for row in connection.execute(_VALUES, bounds).all()]
     return {seq: rows.values_of(payload) for seq, payload in found}
+
+
+def values_at(wanted: Collection[tuple[str, int]], connection: Connection) -> dict[tuple[str, int], Sequence[str]]:
+    ids, seqs = {id for id, _ in wanted}, {seq for _, seq in wanted}
+    found = connection.execute(_VALUES_AT, {"pairs": list(wanted), "ids": list(ids), "seqs": list(seqs)})
+    return {(id, seq): rows.values_of(payload) for id, seq, payload in found}
 
 
 def _ranges(connection: Connection, enactment: str, first: int, last: int) -> Iterator[dict[str, int]]:

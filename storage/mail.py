@@ -1,15 +1,16 @@
-"""Posting to the mailbox, inside a transaction."""
+"""The mailbox. All that writes to it runs inside a transaction."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, Row, case, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, case, insert, select, update
 
 from enactor.engine.errors import Stale, UnknownId
 from enactor.engine.log.reading import iso, moment
 from enactor.engine.mailbox import admit
-from enactor.engine.store import Command, Status, Verb
+from enactor.engine.store import Command, Mail, Status, Verb
+from enactor.storage import rows
 from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_text, enactment_row, offer_of
 from enactor.storage.schema import commands, enactments, offers
 
@@ -19,6 +20,21 @@ _AWOKEN = case(
     (enactments.c.status.in_((Status.WAITING.value, Status.IDLE.value)), Status.QUEUED.value),
     else_=enactments.c.status,
 )
+_MAIL = (
+    rows.BY_ID.add_columns(commands.c.command)
+    .outerjoin(commands, commands.c.enactment == enactments.c.key)
+    .order_by(commands.c.number)
+)
+_KEEP = insert(commands)
+_OFFER = select(offers).where(offers.c.id == bindparam("id"))
+_OFFERS = select(offers).where(offers.c.enactment == bindparam("key"), offers.c.state == bindparam("state"))
+
+
+def collect(enactment: str, connection: Connection) -> Mail:
+    """One query, so that the count is of just these commands."""
+    found = connection.execute(_MAIL, {"id": enactment}).all()
+    count = rows.existing(found[0] if found else None, enactment).mail_count
+    return Mail([rows.command_of(row.command) for row in found if row.command is not None], count)
 
 
 def post(connection: Connection, command: Command, now_ms: int) -> None:
@@ -74,12 +90,12 @@ def require_open(offer: Row[Any]) -> None:
 
 
 def _claim(connection: Connection, row: Row[Any], command: Command, now_ms: int) -> None:
-    offer = connection.execute(select(offers).where(offers.c.id == command.workitem)).first()
+    offer = connection.execute(_OFFER, {"id": command.workitem}).first()
     if offer is None:
         raise UnknownId(f"There is no workitem {command.workitem!r}.")
     require_open(offer)
     promised = [offer_of(each, row.id) for each in _offers(connection, row, CLAIMED)]
-    admit(offer_of(offer, row.id), promised, _decided(connection, row), now_ms)
+    admit(offer_of(offer, row.id), promised, _decided(connection, row) if promised else (), now_ms)
     _mark_claimed(connection, offers.c.id == offer.id, command.by, now_ms, command.ticket_digest)
 
 
@@ -100,7 +116,7 @@ def _decided(connection: Connection, row: Row[Any]) -> set[str]:
 
 
 def _offers(connection: Connection, row: Row[Any], state: str) -> Sequence[Row[Any]]:
-    return connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state == state)).all()
+    return connection.execute(_OFFERS, {"key": row.key, "state": state}).all()
 
 
 def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: int, digest: str | None = None) -> None:
@@ -111,5 +127,5 @@ def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: in
 def _keep(connection: Connection, row: Row[Any], command: Command, status: Any) -> None:
     number = row.mail_count + 1
     kept = {"enactment": row.key, "number": number, "verb": command.verb.value, "workitem": command.workitem}
-    connection.execute(insert(commands), {**kept, "command": command_text(command)})
+    connection.execute(_KEEP, {**kept, "command": command_text(command)})
     connection.execute(update(enactments).where(enactments.c.key == row.key).values(mail_count=number, status=status))

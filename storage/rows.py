@@ -20,6 +20,7 @@ _DETAIL = ("work", "attempt", "took", "needs", "options", "reason", "started_as"
 
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
 BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
+_LOCKED_BY_ID = BY_ID.with_for_update()
 VISIBLE = enactments.c.deleted_ms.is_(None)
 
 
@@ -56,9 +57,11 @@ def offer_detail(offer: Offer) -> str:
     return to_json({name: getattr(offer, name) for name in _DETAIL}).decode()
 
 
-def offer_of(row: Row[Any], enactment: str) -> Offer:
+def offer_of(row: Row[Any], enactment: str, fingerprint: str = "") -> Offer:
     columns = {name: getattr(row, name) for name in ("kind", "standing", "deadline_ms", "since_ms", "ticket_digest")}
-    return Offer(row.id, enactment, claimed_by=row.decided_by, **columns, **from_json(row.detail))
+    return Offer(
+        row.id, enactment, claimed_by=row.decided_by, fingerprint=fingerprint, **columns, **from_json(row.detail)
+    )
 
 
 def command_text(command: Command) -> str:
@@ -71,7 +74,10 @@ def command_of(text: str) -> Command:
 
 
 def enactment_row(connection: Connection, enactment: str, *, lock: bool = False) -> Row[Any]:
-    row = connection.execute(BY_ID.with_for_update() if lock else BY_ID, {"id": enactment}).first()
+    return existing(connection.execute(_LOCKED_BY_ID if lock else BY_ID, {"id": enactment}).first(), enactment)
+
+
+def existing(row: Row[Any] | None, enactment: str) -> Row[Any]:
     if row is None:
         raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
     if row.deleted_ms is not None:

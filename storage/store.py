@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from weakref import finalize
 
@@ -30,11 +30,12 @@ from enactor.engine.store import (
 )
 from enactor.engine.structure import Json
 from enactor.storage import batches, catalogue, claiming, exchange, families, lineage, mail, rows
-from enactor.storage.database import Durability
+from enactor.storage.database import Durability, T
 from enactor.storage.locations import Url, locate, open_database
-from enactor.storage.schema import commands, enactments, nets, snapshots
+from enactor.storage.schema import enactments, nets, snapshots
 
 _MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
+_SNAPSHOT = select(snapshots).where(snapshots.c.enactment == rows.KEY_OF_ID)
 _HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactments.c.epoch == bindparam("held_epoch"))
 
 
@@ -61,6 +62,9 @@ class SqlStore:
     def close(self) -> None:
         self.database.close()
 
+    def now_ms(self) -> int:
+        return self._clock()
+
     def commit(self, group: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
         def write(connection: Connection) -> list[Receipt]:
             families.lock(connection, map(batches.enactment_of, group))
@@ -70,9 +74,10 @@ class SqlStore:
 
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
         last = 2**62 if until is None else min(until, 2**62)
-        while after < last and (page := self._read(partial(lineage.page, _searchable(enactment), after + 1, last))):
+        while after < last:
+            page, has_more = self._read(partial(lineage.page, _searchable(enactment), after + 1, last))
             yield from page
-            after = page[-1].seq
+            after = page[-1].seq if has_more else last
 
     def lineage(self, enactment: str) -> list[Stretch]:
         found = self._read(lambda connection: lineage.stretches(connection, _searchable(enactment)))
@@ -81,9 +86,11 @@ class SqlStore:
     def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]:
         return self._read(partial(lineage.values, _searchable(enactment), first, last))
 
+    def values_at(self, events: Collection[tuple[str, int]]) -> Mapping[tuple[str, int], Sequence[str]]:
+        return self._read(partial(lineage.values_at, events))
+
     def snapshot(self, enactment: str) -> tuple[str, bytes] | None:
-        query = select(snapshots).where(snapshots.c.enactment == rows.KEY_OF_ID)
-        row = self._read(lambda connection: connection.execute(query, {"id": _searchable(enactment)}).first())
+        row = self._read(lambda connection: connection.execute(_SNAPSHOT, {"id": _searchable(enactment)}).first())
         return (row.state, row.digest) if row and isinstance(row.state, str) else None
 
     def structure(self, fingerprint: str) -> Json:
@@ -182,9 +189,12 @@ class SqlStore:
         self._write(lambda connection: connection.execute(_HELD, {**_held(lease), "owner": None}), ring=True)
 
     def claim_ready(self, demand: Demand) -> list[Claim]:
-        if not self._read(lambda connection: claiming.any_ready(connection, demand, self._clock())):
-            return []
-        return self._write(lambda connection: claiming.claim_ready(connection, demand, self._clock()))
+        def ask(question: Callable[[Connection, Demand, int], T], connection: Connection) -> T:
+            # Nobody could renew a lease while the database was away. The living get a moment to.
+            return question(connection, demand._replace(takes_over=not self.database.is_just_back), self._clock())
+
+        is_worthwhile = self._read(partial(ask, claiming.any_ready))
+        return self._write(partial(ask, claiming.claim_ready)) if is_worthwhile else []
 
     def hand_back(self, lease: Lease, *, program: str | None = None, not_before_ms: int | None = None) -> None:
         self._write(lambda connection: claiming.hand_back(connection, lease, program, not_before_ms))
@@ -203,16 +213,7 @@ class SqlStore:
         self._write(write, ring=True)
 
     def mail(self, enactment: str) -> Mail:
-        def collect(connection: Connection) -> Mail:
-            row = rows.enactment_row(connection, _searchable(enactment))
-            # Only up to the count just read: what is posted between the two queries is for next time.
-            query = select(commands.c.command).where(
-                commands.c.enactment == row.key, commands.c.number <= row.mail_count
-            )
-            texts = connection.scalars(query.order_by(commands.c.number))
-            return Mail([rows.command_of(text) for text in texts], row.mail_count)
-
-        return self._read(collect)
+        return self._read(partial(mail.collect, _searchable(enactment)))
 
     def mail_counts(self, owner: str) -> Mapping[str, int]:
         found = self._read(lambda connection: connection.execute(_MAIL_COUNTS, {"owner": owner}).all())

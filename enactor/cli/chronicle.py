@@ -73,7 +73,7 @@ def gist_of(entry: Entry) -> str:
         case Kind.STARTED:
             return str(details["safety"])
         case Kind.CONFIGURED:
-            return ", ".join(details.get("settings", ()))
+            return ", ".join([*details.get("settings", ()), *(f"no {name}" for name in details.get("unset", ()))])
         case Kind.ENDED:
             return str(details["cause"])
         case Kind.NAMED:

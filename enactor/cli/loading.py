@@ -14,6 +14,8 @@ from enactor.net import Net
 
 def load(spec: str) -> Agent | Net:
     """The object at `module:attribute` or `path/to/file.py:attribute`. Raises BadInput."""
+    if "://" in spec:  # It may hold a password.
+        raise BadInput("--app takes module:attribute, not a URL. The store goes after --db.")
     where, _, attribute = spec.rpartition(":")
     if not (where and attribute):
         raise BadInput(f"--app takes module:attribute or file.py:attribute, such as refunds:agent, not {spec!r}.")

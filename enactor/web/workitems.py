@@ -10,8 +10,8 @@ from enactor.engine.arcs import ANY
 from enactor.engine.errors import UnknownId
 from enactor.engine.log.reading import iso, moment
 from enactor.engine.log.work import is_workitem_id
-from enactor.engine.store import Offer, Store
-from enactor.inbox import Waiting, actor
+from enactor.engine.store import Offer
+from enactor.inbox import Waiting, actor, rows_of
 from enactor.run import Run
 from enactor.web import bodies, shapes
 from enactor.web.problems import blaming
@@ -42,13 +42,13 @@ def inbox(
     store = database._store
     with blaming("after"):
         offers = store.offers(enactment, standing=standing, kind=kind, after=after, limit=limit + 1)
-    return page(offers, limit, lambda offer: _row(store, offer), "workitem")
+    return page(rows_of(store, offers), limit, _row, "workitem")
 
 
 @router.get("/workitems/{workitem}", response_model=shapes.Workitem)
 def workitem(database: Served, offer: Offered) -> Any:
     """One open workitem."""
-    return _row(database._store, offer)
+    return _row(Waiting(database._store, offer))
 
 
 @router.post("/workitems/{workitem}/approve", response_model=shapes.Decision)
@@ -115,8 +115,8 @@ def _redeemed(database: Served, workitem: str, ticket: str) -> Offer:
         return starting.redeem(database._store, workitem, ticket)
 
 
-def _row(store: Store, offer: Offer) -> dict[str, Any]:
-    return {**Waiting(store, offer).json(), "free": mailbox.free_variables(store, offer)}
+def _row(row: Waiting) -> dict[str, Any]:
+    return {**row.json(), "free": mailbox.free_variables(row._store, row._offer)}
 
 
 def _decided(database: Served, offer: Offer, decision: str, by: str | None) -> dict[str, Any]:

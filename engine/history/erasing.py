@@ -25,7 +25,7 @@ from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
 from enactor.engine.log.work import Phase
-from enactor.engine.mailbox import checked_actor, now_ms
+from enactor.engine.mailbox import checked_actor
 from enactor.engine.store import Command, Lease, Store, Verb
 from enactor.engine.structure import Json
 
@@ -223,7 +223,7 @@ class _Plan:
         mail = [_without(secret, command) for command in standing.mail]
         state = log.state(standing.seq)
         journal = Journal(standing.id, state, snapshot_seq=state.seq)
-        journal.now_ms = now_ms()
+        journal.now_ms = self._store.now_ms()
         body: Body = {"values": {ref: _digest(text) for ref, text in tombstones.items()}}
         if changed := _changed(standing.mail, mail):
             body["mail"] = changed

@@ -24,7 +24,7 @@ from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Phase
 from enactor.engine.machine import Machine
-from enactor.engine.mailbox import checked_actor, now_ms
+from enactor.engine.mailbox import checked_actor
 from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Place, Tokens, name_of
@@ -86,7 +86,7 @@ def check(store: Store, enactment: str, migration: Migration) -> Fit:
     """Writes nothing, and takes no lease."""
     log = Log(store, enactment)
     journal = Journal(enactment, log.state(log.point(None)))
-    journal.now_ms = now_ms()
+    journal.now_ms = store.now_ms()
     move = _Move(journal, log, migration)
     move.make("check")
     return move.fit

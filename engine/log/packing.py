@@ -155,6 +155,18 @@ class Unpacker:
             return self.get(ref)
         return {"appended": _parse(self._expand(f"[{link[2]}]", position(ref), {}), position(ref))}
 
+    def lacking(self, refs: Iterable[str]) -> set[int]:
+        """The events that `brief` would have to fetch for these references, as far as can be told without them."""
+        unexplored, seen, lacked = list(refs), set[str](), set[int]()
+        while unexplored:
+            seen.add(ref := unexplored.pop())
+            event_seq, index = position(ref)
+            if (texts := self._cache.get(event_seq)) is None:
+                lacked.add(event_seq)
+            elif index < len(texts):
+                unexplored += {*_REFERENCE.findall(legible(texts[index]))} - seen
+        return lacked
+
     def extends(self, ref: str) -> str | None:
         """The sequence that this one adds its items to, if it is such a sequence."""
         return link[1] if (link := _LINK.fullmatch(self._text(*position(ref)))) else None

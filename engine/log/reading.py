@@ -61,6 +61,8 @@ class Log:
             state.replay(event)
         if summary and state.seq < summary.seq:
             raise damaged(state.seq + 1, "is missing")
+        if at and state.seq < at and not self.store.summary(self.enactment):
+            raise UnknownId(f"There is no enactment {self.enactment!r} any more.")
         return state
 
     def names(self) -> dict[str, int]:

@@ -108,6 +108,8 @@ class State:
                 self.fingerprint = body.get("net", self.fingerprint)
                 self.constants = body.get("constants", self.constants)
                 self.settings |= body.get("settings", {})
+                for name in body.get("unset", ()):
+                    del self.settings[name]
             case Kind.PAUSED | Kind.FAILED:
                 self.stop = Stop(str(kind), body.get("cause"), body["reason"])
             case Kind.RESUMED:

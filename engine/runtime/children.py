@@ -7,6 +7,7 @@ longer waits for is cancelled by the store, with the batch that says so.
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import from_json
 
-from enactor.engine.errors import EnactorError, Owned, describe, locate
+from enactor.engine.errors import ColourMismatch, EnactorError, LeaseLost, Owned, Refused, StoreError, describe, locate
 from enactor.engine.execution import marking_of
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
@@ -24,12 +25,14 @@ from enactor.engine.reports import Failed, Finished, Halted, Report, Suspended, 
 from enactor.engine.runtime.callers import Callers
 from enactor.engine.runtime.subscriptions import Audience
 from enactor.engine.runtime.threads import start_thread
-from enactor.engine.store import Status, Store, Summary
+from enactor.engine.store import DEFER_SECONDS, Status, Store, Summary
 
 if TYPE_CHECKING:
     from enactor.engine.runtime.runtime import Runtime
 
 OWNED_RETRY_MS = 1000
+
+logger = logging.getLogger("enactor")
 
 
 @dataclass
@@ -41,6 +44,9 @@ class _Wait:
     stirred: bool = True
     """Something may have changed since it was last looked at."""
     due_ms: int | None = None
+
+    def park(self, due_ms: int | None) -> None:
+        self.parked, self.due_ms = True, due_ms
 
 
 class Children:
@@ -108,8 +114,8 @@ class Children:
         launch, child_id = wait.suspended.launch, wait.suspended.child_id
         try:
             return await self._run(wait)
-        except Owned:
-            wait.parked, wait.due_ms = True, self._runtime.clock() + OWNED_RETRY_MS
+        except (Owned, LeaseLost):
+            wait.park(self._runtime.clock() + OWNED_RETRY_MS)
             return None
         except EnactorError as error:
             return Halted(launch, f"Child {child_id}: {describe(error)}", None)
@@ -131,13 +137,21 @@ class Children:
         if not (wait.parked and summary and _is_at_rest(summary, runtime.clock())):
             wait.parked, start = False, None if summary else replace(child.start, strict=False)
             revive = self._callers.reviving
-            status = await runtime.run(child_id, child.program, start, subscriptions=self._audience, revive=revive)
+            try:
+                status = await runtime.run(child_id, child.program, start, subscriptions=self._audience, revive=revive)
+            except (ColourMismatch, Refused, StoreError) as error:
+                # A failure would stop every other worker too, and the next may have the code that this child needs.
+                if not (runtime.is_worker and summary) or isinstance(error, Owned | LeaseLost):
+                    raise
+                logger.warning("Cannot run %s, and will try again in %g s. %s", child_id, DEFER_SECONDS, error)
+                wait.park(runtime.clock() + round(DEFER_SECONDS * 1000))
+                return None
             if report := await self._report(wait.suspended, status):
                 return report
             if status is Status.QUEUED:  # It was let go with work left to do.
                 return None
             summary = await start_thread(look)
-        wait.parked, wait.due_ms = True, summary.due_ms if summary else None
+        wait.park(summary.due_ms if summary else None)
         return None
 
     async def _report(self, suspended: Suspended, status: Status) -> Report | None:

@@ -21,7 +21,7 @@ from enactor.engine.quarantine import MAX_CRASHES, set_aside
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread, start_thread
-from enactor.engine.store import LEASE_SECONDS, Claim, Demand, Lease, Status, Store, StoreClosed
+from enactor.engine.store import DEFER_SECONDS, LEASE_SECONDS, Claim, Demand, Lease, Status, Store, StoreClosed
 
 CONCURRENCY = 32
 GRACE_SECONDS = 25.0
@@ -31,8 +31,7 @@ LONGEST_SLEEP_SECONDS = 0.25
 """No bell rings for a timer or for a lease that runs out."""
 ROLL_CALL_SECONDS = 1
 """How often it looks for owners that were processes on this host, and are dead."""
-DEFER_SECONDS = 30
-"""How long all workers leave an enactment that one of them could not run."""
+CLAIMS_AT_ONCE = 1000
 
 logger = logging.getLogger("enactor")
 
@@ -178,7 +177,7 @@ class Worker:
             nets=list(repertoire.nets),
             programs=list(repertoire.programs),
             ready_by_ms=runtime.clock(),
-            most=self._concurrency - len(self._running),
+            most=min(self._concurrency - len(self._running), CLAIMS_AT_ONCE),
             running=list(self._running),
             dead=list(self._dead),
         )

@@ -25,6 +25,20 @@ def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
     assert list(store.events("nobody")) == []
 
 
+def test_a_page_that_is_cut_by_its_bytes_is_not_taken_for_the_last(store, monkeypatch):
+    monkeypatch.setattr(lineage, "PAGE_CHARS", 1000)
+    events = [happening(seq, '"' + "\uffff" * 150 + '"') for seq in range(2, 6)]
+    write(store, bear(store, "one"), *events)
+    assert list(store.events("one", 1)) == events
+
+
+def test_values_are_read_from_just_the_events_that_are_asked_for(store):
+    for name in ("one", "two"):
+        write(store, bear(store, name), happening(2, f'"{name} 2"'), happening(3, f'"{name} 3"'))
+    found = store.values_at([("one", 2), ("two", 3), ("two", 9), ("nobody", 2)])
+    assert found == {("one", 2): ['"one 2"'], ("two", 3): ['"two 3"']}
+
+
 @pytest.mark.parametrize("text", ["a\0b", "\uffff0000", "\uffff\0\uffff", "%s %(id)s :id '; -- \\' \\x00", "é😀"])
 def test_any_text_comes_back_as_it_went_in(store, text):
     event = replace(happening(2, text), actor=text, body=text)

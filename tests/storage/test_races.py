@@ -8,6 +8,7 @@ import pytest
 from enactor import BadInput, Stale
 from enactor.database import Database
 from enactor.engine.errors import Owned
+from enactor.engine.log.reading import Log
 from enactor.engine.store import Batch, Command, Status, Verb, Verdict
 from enactor.storage.custody import SqlCustody
 from tests.support.jobs import jobs
@@ -144,6 +145,15 @@ def test_deleting_keeps_what_a_fork_under_way_needs(dbs, overlap):
     run = jobs(dbs[0], lambda: "done").run(id="run")
     _, deletion = overlap(lambda: run.fork(id="fork"), dbs[1].get("run").delete)
     assert (deletion.kept, dbs[0].get("fork").audit().ok) == (["run"], True)
+
+
+def test_a_point_in_a_log_that_was_deleted_meanwhile_is_not_taken_for_damage(dbs):
+    run = jobs(dbs[0], lambda: "done").run(id="run")
+    log = Log(dbs[1]._store, "run")
+    seq = log.point(None)
+    run.delete()
+    with pytest.raises(BadInput, match="no enactment 'run'"):
+        log.state(seq)
 
 
 def test_nothing_is_forked_from_what_is_being_deleted(dbs, overlap):
