@@ -54,7 +54,7 @@ class Elsewhere:
     def _see_through(self, errand: "_Errand", cancelled: threading.Event) -> Any:
         try:
             outcome = _outcome_of(self._submit(errand), errand.ticket, cancelled)
-        except (Exception, asyncio.CancelledError) as error:
+        except BaseException as error:  # Even a KeyboardInterrupt is another process's: this is no main thread.
             if errand.ticket.punch():
                 raise DriverError(f"It did not run on its executor. {describe(error)}", retryable=True) from error
             raise InDoubt(f"Its executor gave no result, and it may have had its effect. {describe(error)}") from error

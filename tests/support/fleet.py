@@ -21,10 +21,12 @@ def effects(folder):
 
 
 def act(folder: str, how: str) -> str:
-    """Have an effect. Then `die`, `die once`, `wait` for a file named go, or just return."""
+    """Have an effect. Then `die`, `die once`, `interrupt`, `wait` for a file named go, or just return."""
     note(folder, how)
     if how == "die" or (how == "die once" and effects(folder).count(how) == 1):
         os.kill(os.getpid(), signal.SIGKILL)
+    if how == "interrupt":  # As Ctrl-C does to each process of the terminal's.
+        raise KeyboardInterrupt
     while how == "wait" and not (Path(folder) / "go").exists():
         time.sleep(0.01)
     return f"done in {os.getpid()}"

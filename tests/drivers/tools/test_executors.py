@@ -199,3 +199,9 @@ def test_a_call_that_runs_on_in_dask_past_its_timeout_is_in_doubt(client, tmp_pa
     assert is_in_doubt(run)
     eventually(lambda: not run.waiting)
     assert run.wait().answer == "late"
+
+
+def test_ctrl_c_in_a_pools_process_leaves_the_call_in_doubt(pools, tmp_path):
+    run = agent_with(tool(act, executor=pools)).start(f"act|{tmp_path}|interrupt")
+    assert run.join(20)
+    assert ([row.kind for row in run.waiting], effects(tmp_path)) == (["in_doubt"], ["interrupt"])
