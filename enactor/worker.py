@@ -26,6 +26,7 @@ from enactor.net import Net
 from enactor.repertoire import Apps, BuiltIn
 
 WATCH_SECONDS = 1
+MAX_LEASE_SECONDS = 24 * 3600
 
 logger = logging.getLogger("enactor")
 
@@ -62,8 +63,9 @@ class Worker:
             f"the grace time must be 0 or more seconds, not {grace_seconds!r}",
         )
         _require(
-            lease_seconds is None or (isinstance(lease_seconds, int | float) and 0 < lease_seconds < math.inf),
-            f"the lease must last more than 0 seconds, not {lease_seconds!r}",
+            lease_seconds is None
+            or (isinstance(lease_seconds, int | float) and 0 < lease_seconds <= MAX_LEASE_SECONDS),
+            f"the lease must last more than 0 seconds and at most a day, not {lease_seconds!r}",
         )
         known = Apps(apps) if apps else None
         self._role_limits = _checked_limits(role_limits or {}, known or BuiltIn)
@@ -79,8 +81,9 @@ class Worker:
 
     def run(self) -> None:
         """Work until stopped. SIGTERM or Ctrl-C drains, and a second signal stops at once."""
-        with _on_signals(self._interrupt):
-            shift = self._begin(None)
+        begun = concurrent.futures.Future[_Shift]()  # A signal may come before the shift does.
+        with _on_signals(lambda: begun.add_done_callback(lambda _: begun.result().interrupt())):
+            begun.set_result(shift := self._begin(None))
             while not concurrent.futures.wait([shift.done], WATCH_SECONDS).done:
                 if time.monotonic() > shift.deadline:
                     raise Refused("The worker could not let go of its runs: an async driver is blocking its loop.")
@@ -88,11 +91,11 @@ class Worker:
 
     async def run_async(self) -> None:
         """Work on the caller's event loop until stopped. Cancelling it drains, and cancelling again stops at once."""
-        done = asyncio.wrap_future(self._begin(asyncio.get_running_loop()).done)
+        shift = self._begin(asyncio.get_running_loop())
         try:
-            await asyncio.shield(done)
+            await asyncio.shield(asyncio.wrap_future(shift.done))
         except asyncio.CancelledError:
-            await self.stop_async()
+            await shift.drained()
             raise
 
     def start(self) -> Self:
@@ -100,28 +103,16 @@ class Worker:
         self._begin(None).done.add_done_callback(_log_failure)
         return self
 
-    def stop(self, grace_seconds: float | None = None) -> None:
+    def stop(self) -> None:
         """Drain: start nothing more, let work under way finish, and let go. Returns when that is done.
 
         Unsafe work that outlasts the grace time ends in doubt. Raises what stopped the worker, if anything did.
         """
         if shift := self._shift:
-            if shift.loop is background.running_loop():
-                raise BadInput("This call would block the event loop that it has to run on. Await its _async twin.")
-            shift.drain(self._grace_seconds if grace_seconds is None else grace_seconds)
+            if shift.loop is background.running_loop() and not shift.done.done():
+                raise BadInput("This would block the worker's own event loop. Leave its block, or cancel run_async.")
+            shift.drain()
             shift.done.result()
-
-    async def stop_async(self, grace_seconds: float | None = None) -> None:
-        """`stop`, for a caller on an event loop. Cancelling it cuts the grace time short."""
-        if shift := self._shift:
-            shift.drain(self._grace_seconds if grace_seconds is None else grace_seconds)
-            done = asyncio.wrap_future(shift.done)
-            try:
-                await asyncio.shield(done)
-            except asyncio.CancelledError:
-                shift.drain(0)
-                await asyncio.shield(done)
-                raise
 
     def __enter__(self) -> Self:
         return self.start()
@@ -134,13 +125,14 @@ class Worker:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.stop_async()
+        assert self._shift
+        await self._shift.drained()
 
     def _begin(self, loop: asyncio.AbstractEventLoop | None) -> "_Shift":
         with self._lock:
             if self._shift and not self._shift.done.done():
                 raise Refused("This worker is running already. Make another, or raise its concurrency.")
-            self._shift = _Shift(self._make, self._hooks, loop or background.shared_loop())
+            self._shift = _Shift(self._make, self._hooks, loop or background.shared_loop(), self._grace_seconds)
             return self._shift
 
     def _make(self) -> worker.Worker:
@@ -150,13 +142,9 @@ class Worker:
             concurrency=self._concurrency,
             role_limits=self._role_limits,
             lease_seconds=self._lease_seconds,
-            clock=self._database._store.database.now_ms,
+            clock=self._database._store.now_ms,
             onlookers=self._database._onlookers,
         )
-
-    def _interrupt(self) -> None:
-        if shift := self._shift:
-            shift.drain(0 if shift.is_draining else self._grace_seconds)
 
 
 class _Shift:
@@ -167,18 +155,31 @@ class _Shift:
         make: Callable[[], worker.Worker],
         hooks: Iterable[Iterable[Subscription]],
         loop: asyncio.AbstractEventLoop,
+        grace_seconds: float,
     ) -> None:
-        self.loop, self._hooks = loop, hooks
+        self.loop, self._hooks, self._grace_seconds = loop, hooks, grace_seconds
         self.deadline = math.inf
         """By when it should be done, on the monotonic clock."""
         self._worker: concurrent.futures.Future[worker.Worker] = concurrent.futures.Future()
         self.done = asyncio.run_coroutine_threadsafe(self._work(make), loop)
 
-    @property
-    def is_draining(self) -> bool:
-        return self.deadline < math.inf
+    def interrupt(self) -> None:
+        """Drain or, if it is draining already, stop."""
+        self.drain(at_once=self.deadline < math.inf)
 
-    def drain(self, grace_seconds: float) -> None:
+    async def drained(self) -> None:
+        """Cancelling this cuts the grace time short."""
+        self.drain()
+        done = asyncio.wrap_future(self.done)
+        try:
+            await asyncio.shield(done)
+        except asyncio.CancelledError:
+            self.drain(at_once=True)
+            await asyncio.shield(done)
+            raise
+
+    def drain(self, *, at_once: bool = False) -> None:
+        grace_seconds = 0 if at_once else self._grace_seconds
         self.deadline = min(self.deadline, time.monotonic() + grace_seconds + LETTING_GO_SECONDS + 5 * WATCH_SECONDS)
         with contextlib.suppress(RuntimeError):  # The loop has closed, and that stopped the worker.
             self.loop.call_soon_threadsafe(

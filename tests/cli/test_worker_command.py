@@ -77,6 +77,8 @@ def test_the_next_worker_repeats_only_what_is_safe_to_repeat(folder):
         (["--concurrency", "0"], "1 or more"),
         (["--grace-seconds", "nan"], "grace time"),
         (["--app", "missing:agent"], "no module 'missing'"),
+        (["--app", "postgresql://me:secret@host/db"], "not a URL"),
+        (["--lease-seconds", "1e30"], "at most a day"),
     ],
 )
 def test_bad_options_are_refused_before_a_store_is_made(options, problem):

@@ -174,7 +174,7 @@ async def test_unsafe_work_that_outlasts_the_grace_is_in_doubt_and_the_worker_ru
     run = enqueue(net, 1)
     async with Worker(net, grace_seconds=0.05) as worker:
         assert await loops.get() is asyncio.get_running_loop()
-        with pytest.raises(BadInput, match="_async twin"):
+        with pytest.raises(BadInput, match="own event loop"):
             worker.stop()
         with pytest.raises(Refused, match="running already"):
             worker.start()

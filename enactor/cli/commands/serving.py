@@ -66,11 +66,11 @@ def _working(cli: Cli, worker: "Worker | None", on_end: Callable[[object], None]
         yield
         return
     with telling(cli.err, logging.INFO):
-        worker._begin(None).done.add_done_callback(on_end)
+        (shift := worker._begin(None)).done.add_done_callback(on_end)
         try:
             yield
         finally:
-            with signals.handling(lambda _: worker._interrupt()):
+            with signals.handling(lambda _: shift.interrupt()):
                 worker.stop()
 
 
