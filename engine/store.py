@@ -253,7 +253,8 @@ class Store(Protocol):
     def values_at(self, events: Collection[tuple[str, int]]) -> Mapping[tuple[str, int], Sequence[str]]:
         """The values of a few events, each named by enactment and seq. Those that a fork inherits are left out."""
 
-    def snapshot(self, enactment: str) -> tuple[str, bytes] | None: ...
+    def snapshot(self, enactment: str, until: int | None = None) -> tuple[str, bytes] | None:
+        """The latest, or the latest that is no later than an event."""
 
     def structure(self, fingerprint: str) -> Json: ...
 

@@ -20,7 +20,9 @@ _CLOSE = Prepared(_ONE_OFFER.values(state=CLOSED, detail=case((offers.c.ticket_d
 _KEY = Prepared(select(enactments.c.key).where(enactments.c.id == bindparam("id")))
 _STATUS = select(enactments.c.status).where(enactments.c.id == bindparam("id")).with_for_update()
 _HAS_NET = Prepared(select(nets.c.fingerprint).where(nets.c.fingerprint == bindparam("fingerprint")))
-_DROP_SNAPSHOT = Prepared(delete(snapshots).where(snapshots.c.enactment == bindparam("key")))
+_DROP_SNAPSHOT = Prepared(
+    delete(snapshots).where(snapshots.c.enactment == bindparam("key"), snapshots.c.seq >= bindparam("since"))
+)
 _SNAPSHOT = Prepared(insert(snapshots))
 # One statement both checks that this owner still is the owner and that no mail has come, and takes the row's lock.
 _FENCE = Prepared(
@@ -129,7 +131,7 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
         connection.execute(delete(commands).where(commands.c.enactment == key, commands.c.number <= batch.mail_count))
     if batch.snapshot:
         seq, state, digest = batch.snapshot
-        _DROP_SNAPSHOT.run(connection, {"key": key})
+        _DROP_SNAPSHOT.run(connection, {"key": key, "since": seq})  # A damaged one may be in its place.
         _SNAPSHOT.run(connection, {"enactment": key, "seq": seq, "digest": digest, "state": state})
     claiming.credit_root(connection, batch, lease.enactment)
     for command in batch.cancels:

@@ -43,7 +43,7 @@ class SqlCustody:
         text = self._database.read(lambda connection: connection.scalar(query))
         return text if isinstance(text, str) else None
 
-    def replace_snapshot(self, enactment: str, state: State) -> None:
+    def replace_snapshots(self, enactment: str, state: State) -> None:
         text, digest = state.snapshot()
 
         def write(connection: Connection) -> None:
@@ -90,14 +90,14 @@ def _projection(enactment: str, connection: Connection) -> Projection:
         connection.scalar(select(end(events.c.seq)).where(events.c.enactment == row.key))
         for end in (func.min, func.max)
     )
-    snapshot = connection.execute(select(snapshots).where(snapshots.c.enactment == row.key)).first()
+    taken = connection.execute(select(snapshots).where(snapshots.c.enactment == row.key)).all()
     named = connection.execute(select(labels).where(labels.c.enactment == row.key))
     live = connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state != rows.CLOSED)).all()
     return Projection(
         row={name: getattr(row, name) for name in _SUMMARY},
         labels={each.name: each.value for each in named},
         held=None if first is None else (first, last),
-        snapshot=(snapshot.state, snapshot.digest) if snapshot else None,
+        snapshots={each.seq: (each.state, each.digest) for each in taken},
         offers={each.id: _readable(partial(rows.offer_of, each, enactment)) for each in live},
         claimed=frozenset(each.id for each in live if each.state != rows.OPEN),
         mail=[_readable(partial(rows.command_of, each.command)) for each in _mail(connection, row)],

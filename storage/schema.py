@@ -89,8 +89,8 @@ nets = Table(
 snapshots = Table(
     "snapshots",
     metadata,
-    Column("enactment", Key, primary_key=True, autoincrement=False),
-    Column("seq", BigInteger, nullable=False),
+    Column("enactment", BigInteger, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
     Column("digest", LargeBinary, nullable=False),
     Column("state", Text, nullable=False),
 )

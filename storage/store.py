@@ -35,7 +35,12 @@ from enactor.storage.locations import Url, locate, open_database
 from enactor.storage.schema import enactments, nets, snapshots
 
 _MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
-_SNAPSHOT = select(snapshots).where(snapshots.c.enactment == rows.KEY_OF_ID)
+_SNAPSHOT = (
+    select(snapshots)
+    .where(snapshots.c.enactment == rows.KEY_OF_ID, snapshots.c.seq <= bindparam("until"))
+    .order_by(snapshots.c.seq.desc())
+    .limit(1)
+)
 _HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactments.c.epoch == bindparam("held_epoch"))
 
 
@@ -89,8 +94,9 @@ class SqlStore:
     def values_at(self, events: Collection[tuple[str, int]]) -> Mapping[tuple[str, int], Sequence[str]]:
         return self._read(partial(lineage.values_at, events))
 
-    def snapshot(self, enactment: str) -> tuple[str, bytes] | None:
-        row = self._read(lambda connection: connection.execute(_SNAPSHOT, {"id": _searchable(enactment)}).first())
+    def snapshot(self, enactment: str, until: int | None = None) -> tuple[str, bytes] | None:
+        bounds = {"id": _searchable(enactment), "until": 2**62 if until is None else min(until, 2**62)}
+        row = self._read(lambda connection: connection.execute(_SNAPSHOT, bounds).first())
         return (row.state, row.digest) if row and isinstance(row.state, str) else None
 
     def structure(self, fingerprint: str) -> Json:

@@ -99,8 +99,8 @@ class Examination:
 
     def run(self, watchers: Sequence[Watcher], head: bytes | None, progress: Progress | None) -> None:
         enactment, state = self._log.enactment, self._state
-        self.snapshot = "damaged" if self._projection.snapshot else "none"
-        snapshot_seq, last, met_head = _seq_of(self._projection.snapshot), self._last(), head is None
+        self.snapshot = "damaged" if self._projection.snapshots else "none"
+        unproven, last, met_head = dict(self._projection.snapshots), self._last(), head is None
         try:
             holders = {each.first: each.enactment for each in self._log.store.lineage(enactment)}
             for event in self._events(last):
@@ -109,8 +109,9 @@ class Examination:
                 met_head = met_head or head in (self.head, event.hash)
                 if head == event.hash:
                     self._fault_erasures_since(event.seq)
-                if event.seq == snapshot_seq and state.snapshot() == self._projection.snapshot:
-                    self.snapshot = "whole"
+                if event.seq in unproven and state.snapshot() == unproven[event.seq]:
+                    del unproven[event.seq]
+                    self.snapshot = "damaged" if unproven else "whole"
                 if event.seq % PROGRESS_EVERY_EVENTS == 0:
                     state.prune()
                 if progress and (event.seq % PROGRESS_EVERY_EVENTS == 0 or event.seq == last):
@@ -151,7 +152,7 @@ class Examination:
             self._fault(None, problem)
         if self.snapshot == "damaged":
             try:
-                self._custody.replace_snapshot(self._log.enactment, self._state)
+                self._custody.replace_snapshots(self._log.enactment, self._state)
             except (StoreError, Refused):  # As when it is read-only.
                 return
             self.snapshot = "rebuilt"
@@ -278,10 +279,3 @@ def _references_in(body: Body) -> Iterator[str]:
             yield from part.get(name, {}).values()
         yield from (part[name] for name in ("reason", "notes") if name in part)
     yield from (ref for _, ref in body.get("put", ()))
-
-
-def _seq_of(snapshot: tuple[Any, object] | None) -> object:
-    try:
-        return snapshot and from_json(snapshot[0])["seq"]
-    except MALFORMED:
-        return None

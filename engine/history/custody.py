@@ -17,7 +17,7 @@ class Projection:
     labels: Mapping[str, str]
     held: tuple[int, int] | None
     """The lowest and highest numbers of the events that it holds itself."""
-    snapshot: tuple[object, object] | None
+    snapshots: Mapping[int, tuple[object, object]]
     offers: Mapping[str, Offer | None]
     """Those that are not closed, by id. One that cannot be read is None."""
     claimed: frozenset[str]
@@ -66,7 +66,7 @@ class Custody(Protocol):
 
     def structure_text(self, fingerprint: str) -> str | None: ...
 
-    def replace_snapshot(self, enactment: str, state: State) -> None: ...
+    def replace_snapshots(self, enactment: str, state: State) -> None: ...
 
     def kin(self, enactment: str) -> list[Standing]:
         """It, its children, and whatever is linked to those by forking, with their children. Raises UnknownId."""

@@ -137,8 +137,8 @@ class Log:
         return next((event.hash for event in reversed(self._origins) if event.seq <= seq), b"")
 
     def _snapshot(self, at: int | None) -> State | None:
-        """The stored snapshot, if it is whole, belongs to this log, and is no later than `at`."""
-        stored = self.store.snapshot(self.enactment)
+        """The last snapshot up to `at`, if it is whole and belongs to this log."""
+        stored = self.store.snapshot(self.enactment, at)
         state = stored and State.restore(*stored)
         if not state or (at is not None and at < state.seq):
             return None

@@ -202,6 +202,14 @@ def test_a_damaged_or_forged_snapshot_is_rebuilt_and_reported(monkeypatch):
     assert run.log.state() == run.log.state(use_snapshot=False)
 
 
+def test_an_old_snapshot_is_audited_like_the_newest(monkeypatch):
+    monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 2)
+    run = Agent(Scripted([*[call("find_order", order="17")] * 8, "Done."]), tools=Shop().tools).run("Go")
+    assert sql("SELECT count(*) FROM snapshots")[0][0] > 1 and run.audit().snapshot == "whole"
+    sql("UPDATE snapshots SET state = 'junk' WHERE seq = (SELECT min(seq) FROM snapshots)")
+    assert (run.audit().snapshot, run.audit().snapshot) == ("rebuilt", "whole")
+
+
 def test_children_are_audited_with_their_parent(tmp_path):
     run = office.boss(tmp_path).run("Go")
     report = run.audit()

@@ -90,6 +90,7 @@ def test_a_snapshot_replaces_the_one_before(store):
     for seq in (2, 3):
         write(store, lease, happening(seq), snapshot=(seq, f"state {seq}", b"digest"))
     assert store.snapshot("one") == ("state 3", b"digest")
+    assert (store.snapshot("one", 2), store.snapshot("one", 1)) == (("state 2", b"digest"), None)
 
 
 def test_a_lease_is_exclusive_until_it_runs_out_and_renewal_extends_it(store, clock):

@@ -68,8 +68,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "snapshots",
-        Column("enactment", Key, primary_key=True, autoincrement=False),
-        Column("seq", BigInteger, nullable=False),
+        Column("enactment", BigInteger, primary_key=True, autoincrement=False),
+        Column("seq", BigInteger, primary_key=True, autoincrement=False),
         Column("digest", LargeBinary, nullable=False),
         Column("state", Text, nullable=False),
     )

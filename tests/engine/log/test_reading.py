@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from enactor import Net, connect, take
+from enactor import Agent, Net, Scripted, call, connect, take
 from enactor.engine.errors import DamagedLog, NetChanged
 from enactor.engine.log import journal
 from enactor.engine.log.reading import Log
@@ -106,6 +106,18 @@ def test_a_snapshot_gives_the_same_state_as_the_whole_log_and_holds_no_values(db
     assert log.snapshot_seq > 5
     assert log.marking(log.state(at=1)) == {"todo": [f"job {number}" for number in range(7)]}
     assert "job 6" not in sql(db, "SELECT state FROM snapshots")[0][0]
+
+
+def test_any_point_is_folded_from_the_last_snapshot_before_it(db, monkeypatch):
+    monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 4)
+    run = Agent(Scripted([*[call("nothing")] * 6, "Done."]), db=db).run("Go", id="one")
+    log, taken = Log(db._store, "one"), [seq for (seq,) in sql(db, "SELECT seq FROM snapshots")]
+    assert len(taken) > 1
+    for at in range(1, run.summary.seq + 1):
+        assert (log.state(at).snapshot(), log.snapshot_seq) == (
+            Log(db._store, "one").state(at, use_snapshot=False).snapshot(),
+            max((seq for seq in taken if seq <= at), default=0),
+        )
 
 
 @pytest.mark.parametrize(
