@@ -90,7 +90,9 @@ class Soak:
         self._until(fleet, lambda: all(each.done() for each in self._fed) and fleet.awake == fleet.workers)
         for each in self._fed:
             each.result()
-        self._until(fleet, lambda: self._is_over(fleet), every_seconds=0.5)
+        while not self._until(fleet, lambda: self._is_over(fleet), most_seconds=15, every_seconds=1):
+            statuses = Counter(str(summary.status) for summary in self.db.runs())
+            self._say(f"{dict(statuses)}, with {len(self._at_work(fleet))} workers in a tool")
         fleet.drain()
 
     def _victim(self, fleet):
@@ -135,9 +137,12 @@ class Soak:
         self.world.note("enqueued", enactment=id)
 
     def _is_over(self, fleet):
-        if self._reader.busy() & {each.pid for each in fleet.workers}:
-            return False
-        return all(is_at_rest(self.db, summary) for summary in self.db.runs())
+        """A run that has halted is not waited for: the verdict counts against it."""
+        summaries = [each for each in self.db.runs() if each.status not in ("failed", "paused")]
+        return not self._at_work(fleet) and all(is_at_rest(self.db, summary) for summary in summaries)
+
+    def _at_work(self, fleet):
+        return self._reader.busy() & {each.pid for each in fleet.workers}
 
     def _until(self, fleet, condition, *, most_seconds=float("inf"), every_seconds=0.02):
         began = time.monotonic()
