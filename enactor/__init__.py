@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from enactor.database import Database, connect
     from enactor.drivers.models.model import Model as Model
     from enactor.drivers.models.model import ModelError
+    from enactor.drivers.models.model import Request as Request
     from enactor.drivers.models.race import Race as Race
     from enactor.drivers.models.race import fallback, race
     from enactor.drivers.models.registry import model
@@ -60,12 +61,17 @@ if TYPE_CHECKING:
         UnknownId,
     )
     from enactor.engine.history.ancestry import Lineage as Lineage
+    from enactor.engine.history.audit import Fault as Fault
     from enactor.engine.history.custody import Deletion as Deletion
     from enactor.engine.history.diffing import Diff as Diff
+    from enactor.engine.history.diffing import SequenceChange as SequenceChange
     from enactor.engine.history.erasing import Erasure as Erasure
     from enactor.engine.history.family import Branch as Branch
     from enactor.engine.history.importing import Imported as Imported
     from enactor.engine.history.migrating import Fit as Fit
+    from enactor.engine.history.points import LiveWork as LiveWork
+    from enactor.engine.history.points import StoredToken as StoredToken
+    from enactor.engine.history.verdicts import Divergence as Divergence
     from enactor.engine.history.verdicts import Replay as Replay
     from enactor.engine.log.reading import Entry as Entry
     from enactor.engine.marking import Marking as Marking
@@ -78,20 +84,25 @@ if TYPE_CHECKING:
     from enactor.engine.snakes import to_snakes
     from enactor.engine.store import Status as Status
     from enactor.engine.store import Summary as Summary
+    from enactor.following import Follower as Follower
     from enactor.formats import from_pnml, from_snakes
     from enactor.inbox import Started as Started
     from enactor.inbox import Waiting
     from enactor.listing import History as History
     from enactor.net import Net
+    from enactor.nets.approvals import Decision as Decision
+    from enactor.nets.approvals import RiskyCall as RiskyCall
     from enactor.nets.messages import Call, Image, Message, Text
     from enactor.nets.messages import Result as Result
     from enactor.nets.messages import Usage as Usage
     from enactor.nets.todos import Todo as Todo
     from enactor.nets.todos import TodoError
     from enactor.otel import instrument
+    from enactor.otel.tracing import Tracing as Tracing
     from enactor.past import Past as Past
     from enactor.run import Run
     from enactor.turns import Unanswered
+    from enactor.widget import Widget as Widget
     from enactor.worker import Worker
 
 _HOMES = {
@@ -100,7 +111,7 @@ _HOMES = {
     "board": "Board Change",
     "contextual": "Contextual prompt",
     "database": "Database connect",
-    "drivers.models.model": "Model ModelError",
+    "drivers.models.model": "Model ModelError Request",
     "drivers.models.race": "Race fallback race",
     "drivers.models.registry": "model",
     "drivers.models.scripted": "Reply Scripted call",
@@ -117,13 +128,15 @@ _HOMES = {
         "BadInput DriverError EnactorError InDoubt MalformedNet NetChanged Owned Refused Stale StoreError UnknownId"
     ),
     "engine.history.ancestry": "Lineage",
+    "engine.history.audit": "Fault",
     "engine.history.custody": "Deletion",
-    "engine.history.diffing": "Diff",
+    "engine.history.diffing": "Diff SequenceChange",
     "engine.history.erasing": "Erasure",
     "engine.history.family": "Branch",
     "engine.history.importing": "Imported",
     "engine.history.migrating": "Fit",
-    "engine.history.verdicts": "Replay",
+    "engine.history.points": "LiveWork StoredToken",
+    "engine.history.verdicts": "Divergence Replay",
     "engine.log.reading": "Entry",
     "engine.marking": "Marking",
     "engine.net": "Fragment",
@@ -132,16 +145,20 @@ _HOMES = {
     "engine.seq": "Seq",
     "engine.snakes": "to_snakes",
     "engine.store": "Status Summary",
+    "following": "Follower",
     "formats": "from_pnml from_snakes",
     "inbox": "Started Waiting",
     "listing": "History",
     "net": "Net",
+    "nets.approvals": "Decision RiskyCall",
     "nets.messages": "Call Image Message Result Text Usage",
     "nets.todos": "Todo TodoError",
     "otel": "instrument",
+    "otel.tracing": "Tracing",
     "past": "Past",
     "run": "Run",
     "turns": "Unanswered",
+    "widget": "Widget",
     "worker": "Worker",
 }
 

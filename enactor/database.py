@@ -15,8 +15,8 @@ from enactor.engine.history.importing import Imported
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Preview, Subscription
 from enactor.engine.store import LEASE_SECONDS, Status, Summary
-from enactor.inbox import Waiting
-from enactor.listing import Listing
+from enactor.hiding import hiding
+from enactor.inbox import Waiting, rows_of
 from enactor.run import Run
 from enactor.storage.database import Durability
 from enactor.storage.locations import MEMORY, Location, Url, locate
@@ -25,6 +25,7 @@ from enactor.storage.store import SqlStore
 DEFAULT_DB = ".enactor/enactor.db"
 
 
+@hiding("by_prefix", "find")
 class Database:
     """Made by `connect`. Reading and deciding need none of the code that the runs were started with."""
 
@@ -39,7 +40,13 @@ class Database:
         return self._store.database.path
 
     def get(self, id: str) -> Run:
-        """The run with this id, or the only one whose id starts so. Raises UnknownId."""
+        """The run with this id. Raises UnknownId."""
+        if (run := self.by_prefix(id)).id != id:
+            raise UnknownId(f"There is no enactment {id!r}. Did you mean {run.id!r}?")
+        return run
+
+    def by_prefix(self, id: str) -> Run:
+        """Or the only one whose id starts so. This is for people: a program's `ticket-1` is not `ticket-17`."""
         return Run(self, self._store.find_enactment(_text(id)))
 
     def find(self, id: str) -> Run | None:
@@ -56,7 +63,7 @@ class Database:
 
     def inbox(self, *, limit: int | None = None) -> list[Waiting]:
         """What all runs wait for, oldest first."""
-        return Listing(Waiting(self._store, offer) for offer in self._store.offers(limit=limit))
+        return rows_of(self._store, self._store.offers(limit=limit))
 
     def workitem(self, id: str) -> Waiting:
         """An open workitem, by its id or a unique prefix. Raises UnknownId, or Stale if it is closed."""
@@ -69,7 +76,7 @@ class Database:
             raise UnknownId(f"{id!r} is a run, not a workitem. The workitems that it waits for: {waiting}.") from None
 
     def export(
-        self, ids: Iterable[str], to: exchange.File, format: str | None = None, *, progress: Progress | None = None
+        self, ids: Iterable[str], to: exchange.File, *, format: str | None = None, progress: Progress | None = None
     ) -> None:
         """`Run.export`, for several runs in one file."""
         exchange.export(self._store, [ids] if isinstance(ids, str) else ids, to, format, progress)

@@ -26,7 +26,8 @@ from enactor.engine.marking import Marking
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.store import Command
 from enactor.handle import Handle
-from enactor.inbox import Waiting, actor, take_up
+from enactor.hiding import hiding
+from enactor.inbox import Waiting, actor, rows_of, take_up
 from enactor.listing import History, Listing
 from enactor.naming import checked_id, checked_labels
 from enactor.nets.approvals import keep_approved_calls_exact
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 Prompt = str | Sequence[str | Text | Image]
 
 
+@hiding("log", "mail")
 class Run(Handle):
     """Its properties read the store each time, so they show what other processes have done too."""
 
@@ -56,7 +58,7 @@ class Run(Handle):
     @property
     def waiting(self) -> list[Waiting]:
         """What it and its children wait for, oldest first."""
-        return Listing(Waiting(self._store, offer) for offer in self._store.offers(self.id))
+        return rows_of(self._store, self._store.offers(self.id))
 
     @property
     def answer(self) -> Any:
@@ -110,7 +112,7 @@ class Run(Handle):
         read = partial(select, selection=selection, after=after)
         return History(self.id, read(self.log, follow=follow, progress=progress), lambda: read(self.log))
 
-    def at(self, point: int | str | None = None) -> Past:
+    def at(self, point: int | str | None = None, /) -> Past:
         """The run as it was after an event or at a named snapshot, by default the latest."""
         return Past(self.log, point, self._read_answer)
 
@@ -118,7 +120,7 @@ class Run(Handle):
         """From this run to another, each as it is now. For earlier points: `run.at(3).diff(run.at(9))`."""
         return self.at().diff(other.at())
 
-    def lineage(self, token_or_place: str) -> Lineage:
+    def lineage(self, token_or_place: str, /) -> Lineage:
         """The events that led to a token, such as `12.0`, or to the last one that a place was given."""
         return self.at().lineage(token_or_place)
 
@@ -185,7 +187,7 @@ class Run(Handle):
         return self._sibling(id)
 
     def export(
-        self, to: exchange.File, format: str | None = None, *, progress: Callable[[int, int], None] | None = None
+        self, to: exchange.File, *, format: str | None = None, progress: Callable[[int, int], None] | None = None
     ) -> None:
         """Write it and its children to a path or an open file, as `jsonl`, `xes` or `csv`: by default, by the suffix.
 
@@ -193,7 +195,7 @@ class Run(Handle):
         """
         exchange.export(self._store, [self.id], to, format, progress)
 
-    def audit(self, head: str | None = None, progress: Progress | None = None, *, witness: bool = True) -> Audit:
+    def audit(self, head: str | None = None, *, witness: bool = True, progress: Progress | None = None) -> Audit:
         """Check its record and its children's, and say who did what. Others may write meanwhile.
 
         `head` is a hash kept from earlier, which must still be in the log. With `witness`, SNAKES fires the history

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from enactor.database import Database, Db, connect
 from enactor.engine.driver import Program
-from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.errors import BadInput
 from enactor.engine.history import migrating
 from enactor.engine.history.migrating import Fit, Migration, Route
 from enactor.engine.runtime.subscriptions import Subscription
@@ -19,8 +19,11 @@ F = TypeVar("F", bound=Callable[[Any], object])
 
 
 class Runnable(ABC):
+    _db: Db
+    _database: Database | None
+
     def __init__(self, db: Db) -> None:
-        self._db, self._database = db, None if not isinstance(db, Database) else db
+        self._use(db)
         self._hooks: list[Subscription] = []
 
     @property
@@ -79,6 +82,10 @@ class Runnable(ABC):
     @abstractmethod
     def _own_program(self) -> Program: ...
 
+    def _use(self, db: Db) -> None:
+        """Make this its store, as `--db` does."""
+        self._db, self._database = db, db if isinstance(db, Database) else None
+
     def _kin(self) -> Collection[str]:
         """The names of the nets that this could be a new version of."""
         return [self._own_program().net.name]
@@ -97,9 +104,7 @@ class Runnable(ABC):
 
     def _existing(self, id: str, program: Program, db: Db) -> Run:
         database = self.db if db is None else connect(db)
-        if (found := database.get(id).id) != id:  # A prefix is for people. A program's `ticket-1` is not `ticket-17`.
-            raise UnknownId(f"There is no enactment {id!r}. Did you mean {found!r}?")
-        return self._handle(database, id, program)
+        return self._handle(database, database.get(id).id, program)
 
     def _handle(self, database: Database, id: str, program: Program) -> Run:
         return Run(database, id, program, self._hooks)

@@ -13,6 +13,8 @@ from enactor.engine.history.verdicts import Replay
 from enactor.net import Net
 from enactor.storage.locations import MEMORY
 
+__all__ = ["assert_replays"]
+
 Source = Database | str | os.PathLike[str]
 
 

@@ -57,7 +57,7 @@ class Finding:
 
     def json(self) -> dict[str, Any]:
         trace = self.trace and [str(step) for step in self.trace.steps]
-        return {"property": self.claim, "verdict": self.verdict.value, "detail": self.detail, "trace": trace}
+        return {"claim": self.claim, "verdict": self.verdict.value, "detail": self.detail, "trace": trace}
 
 
 class Evidence:

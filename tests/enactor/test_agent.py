@@ -53,7 +53,7 @@ def test_a_run_can_be_read_and_decided_without_its_code_but_not_run():
     db = connect()
 
     assert [summary.id for summary in db.runs(labels={"tenant": "acme"}, status="waiting")] == ["ticket-17"]
-    assert db.get("tick").marking["pending_call"][0]["call"]["name"] == "refund"
+    assert db.get("ticket-17").marking["pending_call"][0]["call"]["name"] == "refund"
     db.inbox()[0].deny()
     assert db.get("tick").status == "queued"
     with pytest.raises(BadInput, match="needs its code"):
@@ -102,6 +102,8 @@ def test_a_programs_id_is_never_taken_for_a_prefix():
     agent.run("Go", id="ticket-17")
     with pytest.raises(BadInput, match="Did you mean 'ticket-17'"):
         agent.resume("ticket-1")
+    with pytest.raises(BadInput, match="Did you mean 'ticket-17'"):
+        agent.db.get("ticket-1")
 
 
 def test_resuming_with_the_wrong_agent_does_not_spend_an_approval():

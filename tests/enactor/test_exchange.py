@@ -39,7 +39,7 @@ def finish(run):
 
 
 def exported(run, format=None):
-    run.export(file := io.StringIO(), format)
+    run.export(file := io.StringIO(), format=format)
     return file.getvalue()
 
 

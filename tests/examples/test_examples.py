@@ -33,4 +33,4 @@ def test_an_example_runs_and_leaves_no_file(name, ending, tmp_path, monkeypatch,
 )
 def test_the_command_line_proves_what_an_example_claims(name, claim, tmp_path):
     report = json.loads(output_of("-m", "enactor", "check", f"{EXAMPLES / name}.py:net", "--json", cwd=tmp_path))
-    assert {each["property"]: each["verdict"] for each in report["findings"]}[claim] == "proved"
+    assert {each["claim"]: each["verdict"] for each in report["findings"]}[claim] == "proved"

@@ -29,7 +29,7 @@ def audit(
 
     run = _run(cli, id, app)
     with progress_on(cli.err, "Auditing") as progress:
-        report = run.audit(head, progress, witness=witness)
+        report = run.audit(head, witness=witness, progress=progress)
     if cli.json:
         cli.emit(report.json())
     else:
@@ -68,7 +68,7 @@ def delete(cli: Cli, id: parsing.RunId) -> None:
     """Remove a run and its children for good. Its forks go on working."""
     from dataclasses import asdict
 
-    deletion = cli.database().get(id).delete()
+    deletion = cli.database().by_prefix(id).delete()
     if cli.json:
         cli.emit(asdict(deletion))
         return
@@ -79,13 +79,13 @@ def delete(cli: Cli, id: parsing.RunId) -> None:
 
 def _run(cli: Cli, id: str, app: str | None) -> "Run":
     if app is None:
-        return cli.database().get(id)
+        return cli.database().by_prefix(id)
     from enactor.cli.loading import load
     from enactor.run import Run
 
     code = load(app)
     cli.app_db = code._db
-    return Run(cli.database(), cli.database().get(id).id, code._own_program())
+    return Run(cli.database(), cli.database().by_prefix(id).id, code._own_program())
 
 
 def _secret() -> str:

@@ -18,7 +18,7 @@ def snapshot(
     by: By = None,
 ) -> None:
     """Name a point in a run, to look at or fork from later."""
-    run = cli.database().get(id)
+    run = cli.database().by_prefix(id)
     seq = run.snapshot(name, at=at, by=by)
     if cli.json:
         cli.emit({"id": run.id, "name": name, "seq": seq})
@@ -45,7 +45,7 @@ def fork(
     from enactor.cli.forks import explain_fork, fork_json
 
     places = None if marking is None else parsing.json_object(marking, "--marking", '{"place": [token]}')
-    branch = cli.database().get(id).fork(at, id=new_id, message=message, marking=places, by=by)
+    branch = cli.database().by_prefix(id).fork(at, id=new_id, message=message, marking=places, by=by)
     if not cli.json:
         cli.out.line(branch.id)
     explain_fork(cli, branch)
@@ -57,7 +57,7 @@ def tree(cli: Cli, id: parsing.RunId) -> None:
     """Show the forks that a run is related to, from their first ancestor down."""
     from enactor.cli.forks import draw_tree, tree_json
 
-    run = cli.reader().get(id)
+    run = cli.reader().by_prefix(id)
     if cli.json:
         cli.emit_each(tree_json(run))
     else:

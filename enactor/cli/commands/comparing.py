@@ -52,7 +52,7 @@ def lineage(
     """Show the firings, approvals and model replies that led to a token."""
     from enactor.cli.findings import draw_lineage
 
-    found = cli.reader().get(id).at(at).lineage(subject)
+    found = cli.reader().by_prefix(id).at(at).lineage(subject)
     if cli.json:
         cli.emit(found.json())
     else:
@@ -80,7 +80,7 @@ def replay(
     code = None if app is None else load(app)
     cli.app_db = None if code is None else code._db
     database = cli.reader()
-    run = Run(database, database.get(id).id, None if code is None else code._own_program())
+    run = Run(database, database.by_prefix(id).id, None if code is None else code._own_program())
     with progress_on(cli.err, "Replaying") as progress:
         found = run.replay(until, progress=progress)
     if cli.json:
@@ -96,7 +96,7 @@ def _run_and_point(database: "Database", text: str, default: "Run | None" = None
         if run := database.find(text[:cut]):
             return run, text[cut + 1 :] if cut < len(text) else None
     prefix, has_point, point = text.partition("@")
-    return default if default and has_point and not prefix else database.get(prefix), point if has_point else None
+    return default if default and has_point and not prefix else database.by_prefix(prefix), point if has_point else None
 
 
 COMMANDS = {"diff": diff, "lineage": lineage, "replay": replay}

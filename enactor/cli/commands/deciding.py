@@ -98,7 +98,7 @@ def steer(
     by: By = None,
 ) -> None:
     """Give an agent a message before its next model step."""
-    run = cli.database().get(id)
+    run = cli.database().by_prefix(id)
     (run.send if follow_up else run.steer)(text, by=by)
     decision, what = ("follow_up", "a follow-up") if follow_up else ("steer", "a message")
     _acknowledge(cli, run, None, decision, f"Queued {what} for run {run.id}.", by)
@@ -111,7 +111,7 @@ def cancel(
     by: By = None,
 ) -> None:
     """End a run and its children for good."""
-    run = cli.database().get(id)
+    run = cli.database().by_prefix(id)
     run.cancel(note, by=by)
     _acknowledge(cli, run, None, "cancel", f"Cancelled run {run.id}.", by)
 

@@ -62,7 +62,7 @@ def _is_stored(cli: Cli, id: str) -> bool:
 
 def _of_run(cli: Cli, id: str, at: str | None) -> tuple["Json", Mapping[str, int]]:
     try:
-        point = cli.reader().get(id).at(at)
+        point = cli.reader().by_prefix(id).at(at)
     except BadInput as error:
         error.add_note(
             "TARGET is a .pnml file, a built-in net, module:attribute, or a run's id. Only a run takes --at."

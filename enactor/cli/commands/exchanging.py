@@ -34,13 +34,13 @@ def export(
     if cli.json and output == STREAM:
         raise BadInput("With --json, stdout is for the report. Name a file for the export with -o.")
     database = cli.database()
-    chosen = [database.get(id).id for id in ids] if ids else [each.id for each in database.runs(labels=wanted)]
+    chosen = [database.by_prefix(id).id for id in ids] if ids else [each.id for each in database.runs(labels=wanted)]
     if wanted and not chosen:
         raise BadInput("No run has those labels. `enactor list` shows what there is.")
     stdout = getattr(cli.out.stream, "buffer", cli.out.stream)
     # Progress would be drawn into the very text that is going to the terminal.
     with progress_on(cli.err, "Exporting", shown=not (output == STREAM and cli.out.is_terminal)) as progress:
-        database.export(chosen, stdout if output == STREAM else output, format, progress=progress)
+        database.export(chosen, stdout if output == STREAM else output, format=format, progress=progress)
     if cli.json:
         cli.emit({"file": output, "format": format, "runs": chosen})
     elif output != STREAM:

@@ -33,9 +33,9 @@ def migrate(
             is_json = mapping.lstrip().startswith("{")
             routes = parsing.json_object(mapping, "--mapping", '{"old": "new"}') if is_json else load_mapping(mapping)
         cli.app_db = code._db
-        database = code._database = cli.database()
+        code._use(database := cli.database())
         rows = []
-        for fit in code.check_migration([database.get(id).id for id in ids] if ids else None, mapping=routes):
+        for fit in code.check_migration([database.by_prefix(id).id for id in ids] if ids else None, mapping=routes):
             if migrated := bool(fit.ok and fit.changes and not check):
                 try:
                     code.migrate(fit.enactment, mapping=routes, by=by)

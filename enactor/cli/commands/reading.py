@@ -21,7 +21,7 @@ def inbox(
     from enactor.cli import advice
 
     if id is not None:
-        run = cli.reader().get(id)
+        run = cli.reader().by_prefix(id)
         rows = run.waiting
         advice.point_to_orphans(cli, run.id)
     elif _is_unused(cli):
@@ -80,7 +80,7 @@ def show(cli: Cli, id: parsing.RunId, at: parsing.At = None) -> None:
     """Show a run: its dialog, to-dos, token use and marking, and what it waits for."""
     from enactor.cli.portrait import Portrait
 
-    portrait = Portrait(cli.reader().get(id), at)
+    portrait = Portrait(cli.reader().by_prefix(id), at)
     if cli.json:
         cli.emit(portrait.json())
     else:
@@ -108,7 +108,7 @@ def history(
     from enactor.cli.progress import progress_on
 
     start, end = parsing.time(since, "--since"), parsing.time(before, "--before")
-    run = cli.reader().get(id)
+    run = cli.reader().by_prefix(id)
     seq = 0 if after in (None, "0") else run.log.point(after)
     # Events that scroll by at a terminal are their own sign of progress.
     with progress_on(cli.err, "Reading", shown=not follow and (cli.json or not cli.out.is_terminal)) as progress:

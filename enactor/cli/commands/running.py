@@ -148,7 +148,7 @@ def resume(
     options = Options(None, models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds)
     # The app is loaded this early only if it may be what says where the store is.
     code = App.named(cli, app, options) if app is not None and cli.named_db is None else None
-    existing = cli.database().get(id)
+    existing = cli.database().by_prefix(id)
     if existing.status.ended:
         return report(cli, existing)
     code = code or (App.built_in(cli, options, existing) if app is None else App.named(cli, app, options))

@@ -39,7 +39,7 @@ def story(run):
 
 
 def copy_of(run):
-    run.export(exported := io.StringIO(), "jsonl")
+    run.export(exported := io.StringIO(), format="jsonl")
     (other := connect(":memory:")).import_(io.StringIO(exported.getvalue()))
     return other
 
@@ -240,7 +240,7 @@ def test_a_ticket_holds_in_a_store_that_imports_the_run_and_is_not_in_the_export
     ticket = starting.start(run._store, bank._offer, "teller", starting.Safety.UNSAFE, 300).ticket
     if is_applied:
         run.wait()
-    run.export(exported := io.StringIO(), "jsonl")
+    run.export(exported := io.StringIO(), format="jsonl")
     assert ticket not in exported.getvalue()
     other = copy_of(run)
     with pytest.raises(Stale, match="started by teller"):
