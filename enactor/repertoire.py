@@ -13,6 +13,7 @@ from typing import Any, get_args
 from pydantic_core import to_jsonable_python
 
 from enactor.agent import Agent
+from enactor.drivers.models.answers import ASKING
 from enactor.engine.errors import BadInput
 from enactor.engine.log.reading import Log
 from enactor.engine.runtime.worker import Code
@@ -73,8 +74,20 @@ def key_of(structure: Json, settings: Mapping[str, Any]) -> str:
     if name := settings["agent"].get("name"):
         return f"agent {name!r} on {net}"
     models = [(each.get("provider"), each.get("name")) for each in settings["models"]]
-    told = [settings.get(each) for each in ("system", "tools", "output", "working folder")]
-    return f"an unnamed agent ({_digest([models, told])}) on {net}"
+    return f"an unnamed agent ({_digest([models, _told(settings)])}) on {net}"
+
+
+def _told(settings: Mapping[str, Any]) -> list[object]:
+    """Of a JSON schema only its fields' names count. The rest is pydantic's to change, and must strand no run."""
+    system, output = settings.get("system"), settings.get("output")
+    if output:
+        system = system.rpartition(ASKING)[0] if system else system
+    tools = [(each["name"], each["description"], _fields(each["parameters"])) for each in settings.get("tools", ())]
+    return [system, tools, output and _fields(output), settings.get("working folder")]
+
+
+def _fields(schema: Json) -> list[str]:
+    return sorted(schema.get("properties", ()))
 
 
 def _on_record(log: Log) -> tuple[str, Mapping[str, Any]]:

@@ -11,6 +11,8 @@ from enactor.engine.errors import BadInput
 MAX_BAD_ANSWERS = 3
 """How many answers to one prompt are sent back. The next one fails the run."""
 
+ASKING = "Give your final answer as JSON alone, matching this schema:\n"
+
 _FENCED = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
 
 
@@ -29,7 +31,7 @@ class AnswerType:
 
     @property
     def instruction(self) -> str:
-        return f"Give your final answer as JSON alone, matching this schema:\n{json.dumps(self.schema)}"
+        return ASKING + json.dumps(self.schema)
 
     def parse(self, text: str) -> Any:
         """Raises ValidationError. A code fence around the JSON is forgiven."""
