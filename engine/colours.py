@@ -11,7 +11,7 @@ from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from enactor.engine import seq
 from enactor.engine.errors import ColourMismatch, describe
@@ -33,10 +33,12 @@ from enactor.engine.seq import Seq
 class Value:
     """A value of a colour, checked and immutable."""
 
-    __slots__ = ("colour", "frozen", "identity", "python", "text")
+    __slots__ = ("colour", "frozen", "has_time", "identity", "python", "text")
 
-    def __init__(self, colour: "Colour", python: Any, text: str, identity: str, frozen: bool) -> None:
-        self.colour, self.python, self.frozen = colour, python, frozen
+    def __init__(
+        self, colour: "Colour", python: Any, text: str, identity: str, frozen: bool, has_time: bool = False
+    ) -> None:
+        self.colour, self.python, self.frozen, self.has_time = colour, python, frozen, has_time
         self.text = text
         """Its JSON. Empty for a Seq, which is never serialised whole."""
         self.identity = identity
@@ -124,8 +126,14 @@ class Colour:
         return self._write(python, known)
 
     def _is_still(self, copy: Any, value: Value) -> bool:
-        """Whether a copy that was lent out is unchanged. Equality alone would take 1 for True."""
-        return copy == value.python and self._dump(copy, strict=False).decode() == value.text
+        """Whether a copy that was lent out is surely unchanged.
+
+        Equality alone would take 1 for True, and neither it nor JSON shows that a time has been given a zone.
+        """
+        try:
+            return not value.has_time and copy == value.python and self._dump(copy).decode() == value.text
+        except PydanticSerializationError:  # `_write` says why.
+            return False
 
     def _load(self, stored: Stored) -> Value:
         text = whole(stored).encode()
@@ -148,7 +156,7 @@ class Colour:
 
     def _value(self, python: Any, json: bytes, survey: Survey) -> Value:
         text = json.decode()
-        return Value(self, python, text, canonical(python) if survey.has_set else text, survey.frozen)
+        return Value(self, python, text, canonical(python) if survey.has_set else text, survey.frozen, survey.has_time)
 
     def _dump(self, python: Any, *, strict: bool = True) -> bytes:
         return self.adapter.serializer.to_json(python, by_alias=True, round_trip=True, warnings=strict and "error")

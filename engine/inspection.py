@@ -51,10 +51,10 @@ class Survey:
     Raises Flaw if the value is past a limit, or holds what JSON would lose without making it unequal.
     """
 
-    __slots__ = ("_seen", "frozen", "has_set")
+    __slots__ = ("_seen", "frozen", "has_set", "has_time")
 
     def __init__(self, value: Any) -> None:
-        self.frozen, self.has_set = True, False
+        self.frozen, self.has_set, self.has_time = True, False, False
         # Parts can be shared, and forty rounds of `x = [x, x]` make a value too large to walk.
         # Each large part is kept beside its size, so that its id is not reused.
         self._seen: dict[tuple[int, int], tuple[int, object]] = {}
@@ -67,7 +67,7 @@ class Survey:
         if not frozen:
             self.frozen = False
         if children is None:
-            return _leaf_bytes(value)
+            return self._leaf_bytes(value)
         if depth >= MAX_DEPTH:
             raise Flaw(f"it is nested more than {MAX_DEPTH} levels deep, or holds itself")
         if isinstance(value, _SETS):
@@ -76,7 +76,7 @@ class Survey:
         for name, child in children:
             try:
                 if type(name) is not str and type(name) is not int:
-                    _check_zone(name)
+                    self._check_zone(name)
                 kind = type(child)
                 size += (
                     2 if kind in _SCALARS else 1 + (len(child) if kind is str else self._least_bytes(child, depth + 1))
@@ -88,6 +88,23 @@ class Survey:
         if size > _REMEMBERED_FROM_BYTES:
             self._seen[id(value), depth] = size, value
         return size
+
+    def _leaf_bytes(self, value: Any) -> int:
+        if not isinstance(value, (str, bytes)):
+            self._check_zone(value)
+            return 1
+        if len(value) > MAX_TOKEN_BYTES:
+            raise Flaw(TOO_LARGE)
+        return len(value)
+
+    def _check_zone(self, value: Any) -> None:
+        if isinstance(value, (datetime, time)):
+            self.has_time = True
+            if value.tzinfo and value.tzinfo.utcoffset(None) is None:  # Only a fixed offset can be told without a date.
+                raise Flaw(
+                    f"JSON keeps an offset but not the zone {value.tzinfo}; "
+                    "convert the time with .astimezone(UTC), and keep the zone in a field of its own"
+                )
 
 
 def is_frozen(value: Any) -> bool:
@@ -183,24 +200,6 @@ _opener: Callable[[type], Callable[[Any], _Opened]] = lru_cache(maxsize=4096)(_o
 def _open_model(frozen: bool, value: BaseModel) -> _Opened:
     extra, fields = value.__pydantic_extra__, value.__dict__
     return frozen and extra is None and not value.__pydantic_private__, (fields | extra if extra else fields).items()
-
-
-def _leaf_bytes(value: Any) -> int:
-    if not isinstance(value, (str, bytes)):
-        _check_zone(value)
-        return 1
-    if len(value) > MAX_TOKEN_BYTES:
-        raise Flaw(TOO_LARGE)
-    return len(value)
-
-
-def _check_zone(value: Any) -> None:
-    # Only a fixed offset can be told without a date.
-    if isinstance(value, (datetime, time)) and value.tzinfo and value.tzinfo.utcoffset(None) is None:
-        raise Flaw(
-            f"JSON keeps an offset but not the zone {value.tzinfo}; "
-            "convert the time with .astimezone(UTC), and keep the zone in a field of its own"
-        )
 
 
 def _first(value: Any, problem_of: Callable[[Any], str | None]) -> Flaw | None:
