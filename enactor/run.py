@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from enactor import exchange
 from enactor.auditing import Audit, Auditor, keep_colours
 from enactor.branching import Places, edit_for, net_on_record
-from enactor.engine import mailbox
+from enactor.engine import tidying
 from enactor.engine.amending import name_point
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput, Refused
@@ -135,7 +135,7 @@ class Run(Handle):
 
     def cancel(self, note: str | None = None, *, by: str | None = None) -> None:
         """End it and its children for good, from any process. Raises Stale if it has ended already."""
-        mailbox.cancel(self._store, self.id, actor(by), note)
+        tidying.cancel(self._store, self.id, actor(by), note)
 
     def send(self, message: Prompt, *, by: str | None = None) -> Self:
         """Give an agent a message for when it would otherwise finish. In an idle conversation, that is at once.

@@ -8,11 +8,12 @@ from enactor.engine.errors import BadInput, Owned, Refused
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.mailbox import TIDY_LEASE_SECONDS, as_json, checked_actor
+from enactor.engine.mailbox import as_json, checked_actor
 from enactor.engine.owners import new_owner
-from enactor.engine.store import Batch, Command, Store, Verb, Verdict
+from enactor.engine.store import Batch, Command, Lease, Mail, Store, Summary, Verb, Verdict
 
 MAX_NAME_CHARS = 200
+BRIEF_LEASE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,17 @@ class Edit:
     took: Sequence[str] = ()
     put: Sequence[tuple[str, Any]] = ()
     """JSON data, each with its place."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An enactment as it was found under a lease, with a journal to append to."""
+
+    lease: Lease
+    summary: Summary
+    mail: Mail
+    log: Log
+    journal: Journal
 
 
 def amend(
@@ -35,20 +47,29 @@ def amend(
     Mail stays in the mailbox. If some comes that the events would undo, `change` is called again, afresh.
     `finish` may add to the batch.
     """
-    lease = store.claim(enactment, new_owner(), TIDY_LEASE_SECONDS)
+
+    def write(draft: Draft) -> Batch:
+        change(draft.journal, draft.log)
+        finish(batch := draft.journal.flush(draft.lease, draft.summary.status, draft.summary.due_ms))
+        return batch
+
+    if commit_draft(store, enactment, write) is Verdict.FENCED:
+        raise Refused(f"Another process took over enactment {enactment!r}, and nothing was changed. Try again.")
+
+
+def commit_draft(store: Store, enactment: str, write: Callable[[Draft], Batch]) -> Verdict | None:
+    """Take the lease, and commit what `write` gives, afresh if mail overrules it. None if the enactment is gone."""
+    lease = store.claim(enactment, new_owner(), BRIEF_LEASE_SECONDS)
     try:
         while summary := store.summary(enactment):
-            log, mail_count = Log(store, enactment), store.mail(enactment).count
+            log, mail = Log(store, enactment), store.mail(enactment)
             journal = Journal(enactment, log.state(), log.snapshot_seq)
             journal.now_ms = store.now_ms()
-            change(journal, log)
-            batch = journal.flush(lease, summary.status, summary.due_ms)
-            batch.mail_count = mail_count
-            finish(batch)
-            if (verdict := store.commit([batch])[0].verdict) is Verdict.FENCED:
-                raise Refused(f"Another process took over enactment {enactment!r}, and nothing was changed. Try again.")
-            if verdict is not Verdict.OVERRULED:
-                return
+            batch = write(Draft(lease, summary, mail, log, journal))
+            batch.mail_count = mail.count
+            if (verdict := store.commit([batch])[0].verdict) is not Verdict.OVERRULED:
+                return verdict
+        return None
     finally:
         store.release(lease)
 

@@ -17,15 +17,11 @@ from uuid import UUID
 from pydantic_core import ValidationError, from_json, to_json
 
 from enactor.engine.colours import MAX_TOKEN_BYTES, colour_of
-from enactor.engine.errors import BadInput, Owned, Refused, Stale, UnknownId
+from enactor.engine.errors import BadInput, Refused, Stale, UnknownId
 from enactor.engine.inspection import Flaw, is_frozen, unstorable
-from enactor.engine.log.journal import Journal
-from enactor.engine.log.reading import Log, iso, moment
-from enactor.engine.owners import new_owner
-from enactor.engine.store import IN_DOUBT, Command, Offer, Status, Store, Verb, Verdict
+from enactor.engine.log.reading import iso, moment
+from enactor.engine.store import IN_DOUBT, Command, Offer, Store, Verb
 from enactor.engine.structure import Json
-
-TIDY_LEASE_SECONDS = 10
 
 _FORMATS = {"date": date, "date-time": datetime, "time": time_of_day, "duration": timedelta, "uuid": UUID}
 
@@ -70,36 +66,6 @@ def resolve(store: Store, offer: Offer, verb: Verb, by: str, note: str | None = 
     if offer.kind != IN_DOUBT:
         raise Refused(f"Workitem {offer.id} is not in doubt: it waits for {' or '.join(offer.options)}.")
     store.post(command_on(offer, verb, by, note=as_json(note)))
-
-
-def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
-    """End an enactment and its descendants by force. Raises Stale if it has ended already."""
-    store.post(Command(Verb.CANCEL, enactment, checked_actor(by), now_ms(), note=as_json(note)))
-    tidy(store, enactment)
-
-
-def tidy(store: Store, enactment: str) -> None:
-    """Apply the mail of an enactment and its descendants, where they are over and no live owner will."""
-    for each in (enactment, *(child.id for child in store.summaries(under=enactment))):
-        _tidy(store, each)
-
-
-def _tidy(store: Store, enactment: str) -> None:
-    while (summary := store.summary(enactment)) and summary.status.ended and store.mail(enactment).commands:
-        try:
-            lease = store.claim(enactment, new_owner(), TIDY_LEASE_SECONDS)
-        except Owned:
-            return
-        log, mail = Log(store, enactment), store.mail(enactment)
-        journal = Journal(enactment, log.state(), log.snapshot_seq)
-        journal.now_ms = store.now_ms()
-        applying = {Verb.START: journal.start, Verb.CANCEL: journal.cancel, Verb.NAME: journal.name}
-        for command in sorted(mail.commands, key=precedence):
-            applying.get(command.verb, journal.shelve)(command)
-        batch = journal.flush(lease, Status(journal.state.stop.status) if journal.state.stop else summary.status)
-        batch.mail_count, batch.applied_mail, batch.release = mail.count, True, True
-        if store.commit([batch])[0].verdict is not Verdict.WRITTEN:
-            store.release(lease)
 
 
 def admit(offer: Offer, claimed: Iterable[Offer], decided: Container[str], at_ms: int) -> None:

@@ -5,7 +5,7 @@ shared a dead worker are counted alike, so a worker takes only one suspect at a 
 progress, and only the culprit's count goes on rising.
 """
 
-from enactor.engine import mailbox
+from enactor.engine import tidying
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
@@ -28,7 +28,7 @@ def set_aside(store: Store, lease: Lease, now_ms: int) -> None:
         if store.commit([batch])[0].verdict is Verdict.WRITTEN:
             return
     store.release(lease)
-    mailbox.tidy(store, lease.enactment)
+    tidying.tidy(store, lease.enactment)
 
 
 def _reason(journal: Journal) -> str:

@@ -16,7 +16,7 @@ from hashlib import sha256
 from hmac import compare_digest
 from typing import Any, NamedTuple
 
-from enactor.engine import mailbox
+from enactor.engine import mailbox, tidying
 from enactor.engine.errors import BadInput, Refused, Stale
 from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Safety, Work, idempotency_key
@@ -76,7 +76,7 @@ def complete(store: Store, started: Offer, transition: str | None, binding: Mapp
                 with suppress(Stale):
                     return store.post(replace(result, workitem=doubt.id, attempt=doubt.attempt))
         store.post(replace(result, verb=Verb.DELIVER, workitem=None))
-        mailbox.tidy(store, started.enactment)
+        tidying.tidy(store, started.enactment)
         raise Stale(f"{stale} This result is recorded as late.") from None
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from pydantic_core import from_json
 
-from enactor.engine import mailbox
+from enactor.engine import mailbox, tidying
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.outcomes import checked
 from enactor.engine.reports import Finished, Report
@@ -59,7 +59,7 @@ class Courier:
     def _post(self, command: Command) -> None:
         try:
             _persist(partial(self._store.post, command), command.enactment)
-            _persist(partial(mailbox.tidy, self._store, command.enactment), command.enactment)
+            _persist(partial(tidying.tidy, self._store, command.enactment), command.enactment)
         except (BadInput, StoreError) as error:
             logger.warning("A late result of %s is not in its log: %s", command.enactment, error)
 

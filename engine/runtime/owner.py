@@ -10,7 +10,7 @@ import contextlib
 from functools import partial
 from typing import TYPE_CHECKING
 
-from enactor.engine import mailbox
+from enactor.engine import tidying
 from enactor.engine.driver import Program, Start
 from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError
 from enactor.engine.execution import Execution, check_same_start
@@ -261,7 +261,7 @@ class Owner:
     async def _tidy(self, batch: Batch) -> None:
         """Close the logs of abandoned children that are parked. Those that run see to their own."""
         for command in batch.cancels:
-            await in_thread(partial(mailbox.tidy, self._store, command.enactment))
+            await in_thread(partial(tidying.tidy, self._store, command.enactment))
         self._children.stir()
         self._woken.set()
 

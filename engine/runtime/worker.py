@@ -16,12 +16,13 @@ from typing import NamedTuple, Protocol
 from enactor.engine.driver import Program
 from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
 from enactor.engine.log.reading import Log
-from enactor.engine.mailbox import now_ms, tidy
+from enactor.engine.mailbox import now_ms
 from enactor.engine.quarantine import MAX_CRASHES, set_aside
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread, start_thread
 from enactor.engine.store import DEFER_SECONDS, LEASE_SECONDS, Claim, Demand, Lease, Status, Store, StoreClosed
+from enactor.engine.tidying import tidy
 
 CONCURRENCY = 32
 GRACE_SECONDS = 25.0
