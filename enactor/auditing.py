@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from enactor.engine.errors import BadInput, UnknownId
-from enactor.engine.history.audit import Actor, Examination, Fault, Progress
+from enactor.engine.history.audit import Actor, Examination, Fault
 from enactor.engine.history.custody import Custody
 from enactor.engine.history.erasing import Prospect
 from enactor.engine.history.witness import Witness, Witnessed
@@ -16,6 +16,7 @@ from enactor.engine.log.events import position
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.net import Net
+from enactor.engine.progress import Progress
 from enactor.engine.store import Store
 from enactor.nets.agents import Shape, agent_net
 from enactor.nets.approvals import Approvals, RiskyCall

@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 
 from enactor import exchange
 from enactor.engine.errors import BadInput, UnknownId
-from enactor.engine.history.exporting import Progress
 from enactor.engine.history.importing import Imported
+from enactor.engine.progress import Progress
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Preview, Subscription
 from enactor.engine.store import LEASE_SECONDS, Status, Summary

@@ -10,10 +10,10 @@ from typing import IO, Any
 
 from enactor.engine.errors import BadInput
 from enactor.engine.history import exporting, tables
-from enactor.engine.history.exporting import Progress
 from enactor.engine.history.importing import Export
 from enactor.engine.history.lines import decoded
 from enactor.engine.history.records import line_of
+from enactor.engine.progress import Progress
 from enactor.engine.store import STORE_FILES, Store
 
 File = str | os.PathLike[str] | IO[str] | IO[bytes]

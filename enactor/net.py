@@ -9,13 +9,13 @@ from enactor.engine.analysis.checking import Mode, Options, check
 from enactor.engine.analysis.domains import Samples
 from enactor.engine.analysis.properties import Property
 from enactor.engine.analysis.report import Report
-from enactor.engine.analysis.search import Progress
 from enactor.engine.driver import Child, Driver, Policy, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.log.work import Safety
 from enactor.engine.marking import Marking
 from enactor.engine.places import Place, Tokens
 from enactor.engine.pnml.writing import write
+from enactor.engine.progress import Progress
 from enactor.engine.runtime.executors import Executors
 from enactor.engine.runtime.functions import FunctionDriver
 from enactor.engine.structure import structure_of

@@ -20,9 +20,10 @@ from enactor.engine.history.diffing import Diff
 from enactor.engine.history.erasing import Erasure, Veto, erase, text_at
 from enactor.engine.history.family import Branch, tree_of
 from enactor.engine.history.replay import replay
-from enactor.engine.history.selecting import Names, Progress, Selection, select
+from enactor.engine.history.selecting import Names, Selection, select
 from enactor.engine.history.verdicts import Replay
 from enactor.engine.marking import Marking
+from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.store import Command
 from enactor.handle import Handle
@@ -186,9 +187,7 @@ class Run(Handle):
         fork(self._store, self.id, at, id, actor(by), labels, edit if marking or steering else None)
         return self._sibling(id)
 
-    def export(
-        self, to: exchange.File, *, format: str | None = None, progress: Callable[[int, int], None] | None = None
-    ) -> None:
+    def export(self, to: exchange.File, *, format: str | None = None, progress: Progress | None = None) -> None:
         """Write it and its children to a path or an open file, as `jsonl`, `xes` or `csv`: by default, by the suffix.
 
         JSON Lines has its ancestors too, and is what `Database.import_` reads. A live run is not held up.

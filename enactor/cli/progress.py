@@ -1,10 +1,11 @@
 """Showing how far a long job has got. A quick one shows nothing."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from enactor.drivers.human.screen import Screen
+from enactor.engine.progress import Progress
 
 QUIET_SECONDS = 0.5
 REDRAW_SECONDS = 0.1
@@ -12,7 +13,7 @@ LOG_SECONDS = 2.0
 
 
 @contextmanager
-def progress_on(screen: Screen, doing: str, *, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
+def progress_on(screen: Screen, doing: str, *, shown: bool = True) -> Iterator[Progress]:
     """Gives a callback for (done, total). A terminal gets one line, wiped at the end, and a log one now and then."""
     due, drawn = time.monotonic() + QUIET_SECONDS, ""
 

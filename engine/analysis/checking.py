@@ -13,7 +13,7 @@ from enactor.engine.analysis.plain import Plain, is_plain
 from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.analysis.report import Report
 from enactor.engine.analysis.rules import Rules
-from enactor.engine.analysis.search import Progress, Space
+from enactor.engine.analysis.search import Space
 from enactor.engine.analysis.structural import Structural
 from enactor.engine.analysis.system import System
 from enactor.engine.colours import Value
@@ -23,6 +23,7 @@ from enactor.engine.firing import bind_constants, initial_marking
 from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Place, Tokens
+from enactor.engine.progress import Progress
 
 Mode = Literal["auto", "exact", "structural"]
 

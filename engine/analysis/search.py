@@ -1,15 +1,13 @@
 """The state space, found breadth first, so that the path to each state is a shortest one."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from enactor.engine.analysis.system import Look, State, Step, System, Unknowable, can_repeat
 from enactor.engine.errors import BadInput, locate
 from enactor.engine.net import Ending
-
-Progress = Callable[[int, int], object]
-"""Is told, now and then, how many states have been found, and how many may be."""
+from enactor.engine.progress import Progress
 
 MAX_BYTES = 1024**3
 MAX_TOKENS = 2**30

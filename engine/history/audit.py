@@ -25,13 +25,11 @@ from enactor.engine.log.packing import references
 from enactor.engine.log.reading import Log, iso, moment
 from enactor.engine.log.state import MALFORMED, BadEvent, Placed, State
 from enactor.engine.log.work import Phase
+from enactor.engine.progress import Progress
 from enactor.engine.store import StoreClosed
 from enactor.engine.structure import Json
 
 PROGRESS_EVERY_EVENTS = 1000
-
-Progress = Callable[[int, int], object]
-"""Is told how many of a log's events are done, and of how many."""
 
 
 @dataclass(frozen=True)

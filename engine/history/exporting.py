@@ -5,7 +5,7 @@ the events up to those heads, which no later commit moves. So a live run gives w
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import sha256
 
@@ -13,10 +13,8 @@ from enactor.engine.errors import DamagedLog, Refused, UnknownId
 from enactor.engine.history.records import EventRecord, Head, Header, NetRecord, Record, Trailer
 from enactor.engine.log.events import GENESIS, Event, Kind, is_tombstone
 from enactor.engine.log.state import damaged
+from enactor.engine.progress import Progress
 from enactor.engine.store import Store
-
-Progress = Callable[[int, int], None]
-"""Is told how many events are done, and of how many."""
 
 
 class Tombstones:

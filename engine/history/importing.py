@@ -13,12 +13,13 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import IO, NamedTuple
 
-from enactor.engine.history.exporting import Progress, Tombstones, net_of
+from enactor.engine.history.exporting import Tombstones, net_of
 from enactor.engine.history.lines import BadExport, Lines
 from enactor.engine.history.rebuilding import Rebuild, Settled
 from enactor.engine.history.records import EventRecord, Head, NetRecord, Trailer
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.state import MALFORMED, BadEvent, State
+from enactor.engine.progress import Progress
 from enactor.engine.store import Offer
 from enactor.engine.structure import Structure
 

@@ -19,7 +19,6 @@ from enactor.engine.colours import Colour, Value
 from enactor.engine.errors import BadInput, FiringError
 from enactor.engine.firing import bind_free, fire
 from enactor.engine.history.comparing import Comparison, rests_on_erasure
-from enactor.engine.history.selecting import Progress
 from enactor.engine.history.shadow import Shadow, ids
 from enactor.engine.history.verdicts import Cause, Divergence, Replay
 from enactor.engine.log.events import Body, Event, Kind
@@ -29,6 +28,7 @@ from enactor.engine.log.state import State, damaged
 from enactor.engine.log.work import Phase
 from enactor.engine.marking import Binding
 from enactor.engine.net import Net
+from enactor.engine.progress import Progress
 from enactor.engine.structure import differences, structure_of
 
 _INTERVENTIONS = (Kind.FORKED, Kind.EDITED, Kind.RESUMED)

@@ -1,7 +1,7 @@
 """Choosing events from a log, as it is or as it grows. They are streamed, so memory stays bounded."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,14 +10,12 @@ from pydantic_core import from_json
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import Entry, Log, moment
+from enactor.engine.progress import Progress
 
 POLL_SECONDS = 0.05
 
 Names = str | Collection[str] | None
 """One name, or any of several. None stands for all."""
-
-Progress = Callable[[int, int], object]
-"""Told the number of each event that is read, whether or not it is wanted, and that of the last."""
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,11 @@ from xml.sax.saxutils import quoteattr
 from pydantic_core import from_json
 
 from enactor.engine.errors import UnknownId
-from enactor.engine.history.exporting import Progress, checked_events, gather
+from enactor.engine.history.exporting import checked_events, gather
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import iso, moment
 from enactor.engine.log.work import workitem_id
+from enactor.engine.progress import Progress
 from enactor.engine.store import Store, Summary
 
 LOOKAHEAD = 10_000
