@@ -16,6 +16,7 @@ from typing import NamedTuple, Protocol
 from enactor.engine.driver import Program
 from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
 from enactor.engine.log.reading import Log
+from enactor.engine.log.state import MALFORMED
 from enactor.engine.mailbox import now_ms
 from enactor.engine.quarantine import MAX_CRASHES, set_aside
 from enactor.engine.runtime.runtime import Runtime
@@ -167,7 +168,7 @@ class Worker:
     def _sweep(self) -> None:
         """Nobody claims what has ended. So its last mail, such as its cancel, stays if the one who had it died."""
         for enactment in self._store.untidy():
-            with contextlib.suppress(DamagedLog, UnknownId):  # An audit shows the one, and the other was deleted.
+            with contextlib.suppress(UnknownId, DamagedLog, *MALFORMED):  # It was deleted, or an audit will show why.
                 tidy(self._store, enactment)
 
     def _demand(self) -> Demand:

@@ -29,3 +29,14 @@ def test_a_cancel_whose_owner_dies_before_applying_it_still_reaches_the_log(db, 
         eventually(lambda: not orphan.mail)
     assert kinds(orphan)[-2:] == (["ended", "late"] if is_child else ["suspended", "ended"])
     assert (db._store.untidy(), top.audit().ok) == ([], True)
+
+
+def test_damaged_mail_on_a_run_that_has_ended_does_not_stop_a_worker(db):
+    net = jobs(db, lambda: "done")
+    ended = net.enqueue()
+    db._store.claim(ended.id, new_owner(), 3600)
+    ended.cancel()
+    db._store.database.write(lambda connection: connection.exec_driver_sql("UPDATE commands SET command = '{'"))
+    run = net.enqueue()
+    with Worker(net):
+        eventually(lambda: run.status == "finished")
