@@ -93,8 +93,7 @@ class App:
     def _pointed_at_store(self) -> Agent | Net:
         """A store that does not exist yet is left for the run to make."""
         cli, code = self._cli, self._code
-        code._db = location = cli.location
-        code._database = cli.database() if location is None or cli.has_store else None
+        code._use(cli.database() if cli.location is None or cli.has_store else cli.location)
         return code
 
 

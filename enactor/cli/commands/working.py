@@ -58,7 +58,7 @@ def make_worker(cli: Cli, specs: Sequence[str], lease_seconds: float | None = No
     apps = [load(spec) for spec in dict.fromkeys(specs)]
     if cli.named_db is not None:
         for app in apps:  # So that a tool which enqueues on its own app writes to this store too.
-            app._db, app._database = cli.named_db, None
+            app._use(cli.named_db)
     made = Worker(*apps, db=cli.named_db, lease_seconds=lease_seconds, **options)
     cli.app_db = made._database
     return made
