@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from datetime import timedelta
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from enactor.database import Database, Db
 from enactor.drivers.models.answers import AnswerType
@@ -16,11 +16,8 @@ from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
 from enactor.engine.amending import MAX_NAME_CHARS
-from enactor.engine.analysis.properties import Property, can_finish
-from enactor.engine.analysis.report import Report
 from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
-from enactor.engine.history.migrating import Migration, Route
 from enactor.engine.marking import Marking
 from enactor.engine.seq import Seq
 from enactor.engine.structure import Json, structure_of
@@ -31,11 +28,14 @@ from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.calls import Risky
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
-from enactor.nets.properties import check_agent, sampling
 from enactor.nets.steering import SLOTS
 from enactor.run import Prompt, Run, answer_in, user_message
 from enactor.runnable import Runnable
 
+if TYPE_CHECKING:
+    from enactor.engine.analysis.properties import Property
+    from enactor.engine.analysis.report import Report
+    from enactor.engine.history.migrating import Migration, Route
 MAX_SLOTS = 100
 
 
@@ -182,8 +182,10 @@ class Agent(Runnable):
 
         return tool(delegate, name=name, description=description, risky=risky, idempotent=True)
 
-    def check(self, *properties: Property) -> Report:
+    def check(self, *properties: "Property") -> "Report":
         """Check this agent's net for what agents promise, and for any more properties, whatever the model replies."""
+        from enactor.nets.properties import check_agent
+
         return check_agent(self._program.net, properties, waived=self._settings["agent"]["allow_risky"])
 
     def mermaid(self) -> str:
@@ -199,7 +201,10 @@ class Agent(Runnable):
     def _own_program(self) -> Program:
         return self._program
 
-    def _migration(self, mapping: Mapping[str, Route] | None, constants: Mapping[str, Any] | None) -> Migration:
+    def _migration(self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None) -> "Migration":
+        from enactor.engine.analysis.properties import can_finish
+        from enactor.nets.properties import sampling
+
         migration = super()._migration(mapping, {**self._constants, **(constants or {})})
         return replace(migration, goal=can_finish("answer"), options=sampling(self._program.net), veto=self._veto)
 

@@ -6,11 +6,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from enactor import exchange
 from enactor.engine.errors import BadInput, UnknownId
-from enactor.engine.history.importing import Imported
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Preview, Subscription
@@ -22,6 +21,9 @@ from enactor.storage.database import Durability
 from enactor.storage.locations import MEMORY, Location, Url, locate
 from enactor.storage.store import SqlStore
 
+if TYPE_CHECKING:
+    from enactor.engine.history.importing import Imported
+    from enactor.exchange import File
 DEFAULT_DB = ".enactor/enactor.db"
 
 
@@ -76,16 +78,20 @@ class Database:
             raise UnknownId(f"{id!r} is a run, not a workitem. The workitems that it waits for: {waiting}.") from None
 
     def export(
-        self, ids: Iterable[str], to: exchange.File, *, format: str | None = None, progress: Progress | None = None
+        self, ids: Iterable[str], to: "File", *, format: str | None = None, progress: Progress | None = None
     ) -> None:
         """`Run.export`, for several runs in one file."""
+        from enactor import exchange
+
         exchange.export(self._store, [ids] if isinstance(ids, str) else ids, to, format, progress)
 
-    def import_(self, source: exchange.File, *, progress: Progress | None = None) -> Imported:
+    def import_(self, source: "File", *, progress: Progress | None = None) -> "Imported":
         """Bring in the runs of a JSON Lines export, with the same ids and hashes: all of them, or none.
 
         Raises BadInput, naming the line, if it is damaged, cut short, or clashes with a run that is here.
         """
+        from enactor import exchange
+
         with exchange.checked(source, progress) as reading:
             return self._store.receive(reading)
 

@@ -1,12 +1,13 @@
-"""One enactment, and all that can be asked of it or done to it."""
+"""One enactment, and all that can be asked of it or done to it.
+
+Replay, export, audit and erasure are imported at first use, so that a program that only runs starts sooner.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from enactor import exchange
-from enactor.auditing import Audit, Auditor, keep_colours
 from enactor.branching import Places, edit_for, net_on_record
 from enactor.engine import tidying
 from enactor.engine.amending import name_point
@@ -15,13 +16,9 @@ from enactor.engine.errors import BadInput, Refused
 from enactor.engine.execution import marking_of
 from enactor.engine.forking import fork
 from enactor.engine.history.ancestry import Lineage
-from enactor.engine.history.custody import Deletion
 from enactor.engine.history.diffing import Diff
-from enactor.engine.history.erasing import Erasure, Veto, erase, text_at
 from enactor.engine.history.family import Branch, tree_of
-from enactor.engine.history.replay import replay
 from enactor.engine.history.selecting import Names, Selection, select
-from enactor.engine.history.verdicts import Replay
 from enactor.engine.marking import Marking
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription
@@ -31,16 +28,19 @@ from enactor.hiding import hiding
 from enactor.inbox import Waiting, actor, rows_of, take_up
 from enactor.listing import History, Listing
 from enactor.naming import checked_id, checked_labels
-from enactor.nets.approvals import keep_approved_calls_exact
 from enactor.nets.memory import todos_of
 from enactor.nets.messages import Image, Message, Text, Usage
 from enactor.nets.todos import Todo
 from enactor.nets.usage import usage_in
 from enactor.past import Past, recorded_net
-from enactor.storage.custody import SqlCustody
 
 if TYPE_CHECKING:
+    from enactor.auditing import Audit
     from enactor.database import Database
+    from enactor.engine.history.custody import Deletion
+    from enactor.engine.history.erasing import Erasure, Veto
+    from enactor.engine.history.verdicts import Replay
+    from enactor.exchange import File
     from enactor.widget import Widget
 
 Prompt = str | Sequence[str | Text | Image]
@@ -129,8 +129,10 @@ class Run(Handle):
         """All the forks that it is related to, from their first ancestor down."""
         return tree_of(self._store, self.summary)
 
-    def replay(self, until: int | str | None = None, *, progress: Progress | None = None) -> Replay:
+    def replay(self, until: int | str | None = None, *, progress: Progress | None = None) -> "Replay":
         """Run today's net code over the recorded history, with no driver, to find the first difference."""
+        from enactor.engine.history.replay import replay
+
         net = self._program.net if self._program else recorded_net(self.at(until))
         return replay(self.log, net, until, progress)
 
@@ -187,28 +189,36 @@ class Run(Handle):
         fork(self._store, self.id, at, id, actor(by), labels, edit if marking or steering else None)
         return self._sibling(id)
 
-    def export(self, to: exchange.File, *, format: str | None = None, progress: Progress | None = None) -> None:
+    def export(self, to: "File", *, format: str | None = None, progress: Progress | None = None) -> None:
         """Write it and its children to a path or an open file, as `jsonl`, `xes` or `csv`: by default, by the suffix.
 
         JSON Lines has its ancestors too, and is what `Database.import_` reads. A live run is not held up.
         """
-        exchange.export(self._store, [self.id], to, format, progress)
+        self._database.export([self.id], to, format=format, progress=progress)
 
-    def audit(self, head: str | None = None, *, witness: bool = True, progress: Progress | None = None) -> Audit:
+    def audit(self, head: str | None = None, *, witness: bool = True, progress: Progress | None = None) -> "Audit":
         """Check its record and its children's, and say who did what. Others may write meanwhile.
 
         `head` is a hash kept from earlier, which must still be in the log. With `witness`, SNAKES fires the history
         again wherever the net is at hand. Nothing is written, unless a damaged snapshot is rebuilt.
         """
+        from enactor.auditing import Auditor
+        from enactor.storage.custody import SqlCustody
+
         net = self._program.net if self._program else None
         return Auditor(self._store, SqlCustody(self._store), net, witness, progress).audit(self.id, head)
 
-    def erase(self, text: str | None = None, *, ref: str | None = None, by: str | None = None) -> Erasure:
+    def erase(self, text: str | None = None, *, ref: str | None = None, by: str | None = None) -> "Erasure":
         """Take a text, or that of the value `ref`, out of the store: from this run, its children, forks and ancestors.
 
         It is on the record, and no hash changes. Raises Refused if one of those runs is running, or if the text is
         in a call that is approved and has not run.
         """
+        from enactor.auditing import keep_colours
+        from enactor.engine.history.erasing import erase, text_at
+        from enactor.nets.approvals import keep_approved_calls_exact
+        from enactor.storage.custody import SqlCustody
+
         if (text is None) == (ref is None):
             raise BadInput("Give either the text to erase, or the reference of a value that is that text.")
         vetoes: list[Veto] = [keep_approved_calls_exact]
@@ -217,8 +227,10 @@ class Run(Handle):
         secret = text_at(self.log, ref or "") if text is None else text
         return erase(self._store, SqlCustody(self._store), self.id, secret, actor(by), vetoes)
 
-    def delete(self) -> Deletion:
+    def delete(self) -> "Deletion":
         """Remove it and its children for good, keeping what forks need. Raises Refused if it is running."""
+        from enactor.storage.custody import SqlCustody
+
         return SqlCustody(self._store).delete(self.id)
 
     def widget(self, *, by: str | None = None) -> "Widget":

@@ -2,19 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from enactor.database import Database, Db, connect
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput
-from enactor.engine.history import migrating
-from enactor.engine.history.migrating import Fit, Migration, Route
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.store import Status
 from enactor.inbox import actor
 from enactor.naming import checked_id
 from enactor.run import Run
 
+if TYPE_CHECKING:
+    from enactor.engine.history.migrating import Fit, Migration, Route
 F = TypeVar("F", bound=Callable[[Any], object])
 
 
@@ -52,10 +52,12 @@ class Runnable(ABC):
         self,
         ids: Iterable[str] | None = None,
         *,
-        mapping: Mapping[str, Route] | None = None,
+        mapping: Mapping[str, "Route"] | None = None,
         constants: Mapping[str, Any] | None = None,
-    ) -> list[Fit]:
+    ) -> list["Fit"]:
         """Say which runs could go on in this net, and why not. By default, all unended runs of nets like it."""
+        from enactor.engine.history import migrating
+
         migration = self._migration(mapping, constants)
         if ids is None:
             names, statuses = self._kin(), [each for each in Status if not each.ended]
@@ -66,7 +68,7 @@ class Runnable(ABC):
         self,
         id: str,
         *,
-        mapping: Mapping[str, Route] | None = None,
+        mapping: Mapping[str, "Route"] | None = None,
         constants: Mapping[str, Any] | None = None,
         by: str | None = None,
     ) -> Run:
@@ -75,6 +77,8 @@ class Runnable(ABC):
         `mapping` sends an old place's tokens to another place, or through a function from each token's JSON data
         to new tokens. Places that it does not name keep theirs. No token may be dropped.
         """
+        from enactor.engine.history import migrating
+
         migration = self._migration(mapping, constants)
         migrating.migrate(self.db._store, id, migration, actor(by))
         return self._handle(self.db, id, migration.program)
@@ -90,7 +94,9 @@ class Runnable(ABC):
         """The names of the nets that this could be a new version of."""
         return [self._own_program().net.name]
 
-    def _migration(self, mapping: Mapping[str, Route] | None, constants: Mapping[str, Any] | None) -> Migration:
+    def _migration(self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None) -> "Migration":
+        from enactor.engine.history.migrating import Migration
+
         for old, route in (mapping or {}).items():
             if not (isinstance(old, str) and (isinstance(route, str) or callable(route))):
                 raise BadInput(

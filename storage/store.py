@@ -5,13 +5,12 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 from weakref import finalize
 
 from sqlalchemy import Connection, bindparam, select, update
 
 from enactor.engine.errors import DamagedLog, Owned, StoreError
-from enactor.engine.history.importing import Export, Imported
-from enactor.engine.history.records import Head
 from enactor.engine.log.events import Event
 from enactor.engine.owners import describe_owner
 from enactor.engine.store import (
@@ -29,11 +28,14 @@ from enactor.engine.store import (
     Summary,
 )
 from enactor.engine.structure import Json
-from enactor.storage import batches, catalogue, claiming, exchange, families, lineage, mail, rows
+from enactor.storage import batches, catalogue, claiming, families, lineage, mail, rows
 from enactor.storage.database import Durability, T
 from enactor.storage.locations import Url, locate, open_database
 from enactor.storage.schema import enactments, nets, snapshots
 
+if TYPE_CHECKING:
+    from enactor.engine.history.importing import Export, Imported
+    from enactor.engine.history.records import Head
 _MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
 _SNAPSHOT = (
     select(snapshots)
@@ -134,13 +136,16 @@ class SqlStore:
     def forks(self, enactment: str) -> list[Summary]:
         return self._read(lambda connection: catalogue.forks(connection, _searchable(enactment), self._clock()))
 
-    def heads(self, enactment: str) -> list[Head]:
+    def heads(self, enactment: str) -> list["Head"]:
+        from enactor.storage import exchange
+
         return self._read(lambda connection: exchange.heads(connection, _searchable(enactment)))
 
-    def receive(self, reading: Callable[[], Export]) -> Imported:
+    def receive(self, reading: Callable[[], "Export"]) -> "Imported":
         """Import an export in one transaction. Raises BadExport or Owned, writing nothing."""
+        from enactor.storage import exchange
 
-        def write(connection: Connection) -> tuple[Imported, set[str]]:
+        def write(connection: Connection) -> tuple["Imported", set[str]]:
             export = reading()
             return exchange.receive(connection, export, self._clock()), export.erased
 

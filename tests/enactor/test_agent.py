@@ -1,4 +1,5 @@
 import asyncio
+import re
 import subprocess
 import sys
 import threading
@@ -55,9 +56,9 @@ def test_a_run_can_be_read_and_decided_without_its_code_but_not_run():
     assert [summary.id for summary in db.runs(labels={"tenant": "acme"}, status="waiting")] == ["ticket-17"]
     assert db.get("ticket-17").marking["pending_call"][0]["call"]["name"] == "refund"
     db.inbox()[0].deny()
-    assert db.get("tick").status == "queued"
+    assert db.get("ticket-17").status == "queued"
     with pytest.raises(BadInput, match="needs its code"):
-        db.get("tick").wait()
+        db.get("ticket-17").wait()
 
 
 def test_a_store_that_was_deleted_is_made_anew_not_written_to_unseen(tmp_path):
@@ -95,6 +96,14 @@ def test_every_public_name_can_be_imported():
 def test_importing_the_package_loads_no_heavy_library():
     probe = "import sys, enactor; print({'sqlalchemy', 'httpx', 'pydantic', 'snakes'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+
+
+def test_running_an_agent_loads_nothing_that_is_only_for_checking_or_keeping_records():
+    probe = "import sys, enactor; enactor.Agent(enactor.Scripted(['Hi']), db=':memory:').run('Go'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    unwanted = re.compile(r"enactor\.engine\.(analysis|snakes|pnml|history\.(audit|eras|export|import|migrat|replay))")
+    assert "enactor.engine.machine" in loaded
+    assert list(filter(unwanted.match, loaded)) == []
 
 
 def test_a_programs_id_is_never_taken_for_a_prefix():
