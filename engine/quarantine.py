@@ -2,7 +2,8 @@
 
 The store counts each takeover from an owner that did not let go, and any progress clears the count. All that
 shared a dead worker are counted alike, so a worker takes only one suspect at a time: the innocent then make
-progress, and only the culprit's count goes on rising.
+progress, and only the culprit's count goes on rising. Workers can die for other reasons too, so one that takes a
+suspect whose count is high claims nothing else until that has made progress.
 """
 
 from enactor.engine import tidying

@@ -202,6 +202,7 @@ class Verdict(Enum):
 
 
 SUSPECT_CRASHES = 2
+ISOLATED_CRASHES = 4
 
 
 class Demand(NamedTuple):

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, Connection, Row, Select, bindparam, case, exists, or_, select, update
+from sqlalchemy import Boolean, Connection, Exists, Row, Select, bindparam, case, exists, or_, select, update
 
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import ENGINE
 from enactor.engine.owners import is_dead
-from enactor.engine.store import SUSPECT_CRASHES, Batch, Claim, Demand, Lease
+from enactor.engine.store import ISOLATED_CRASHES, SUSPECT_CRASHES, Batch, Claim, Demand, Lease
 from enactor.storage.mail import ENDED
 from enactor.storage.rows import VISIBLE
 from enactor.storage.schema import commands, enactments
@@ -16,9 +16,13 @@ _row = enactments.c
 
 _CRASHES = _row.crashes + case((_row.owner.is_(None), 0), else_=1)  # One more, if its last owner did not let go.
 _other = enactments.alias("other").c
-_HAS_SUSPECT = exists().where(
-    _other.owner == bindparam("owner"), _other.crashes >= SUSPECT_CRASHES, _other.lease_until_ms > bindparam("now_ms")
-)
+
+
+def _holds_one_with(crashes: int) -> Exists:
+    is_held = _other.owner == bindparam("owner"), _other.lease_until_ms > bindparam("now_ms")
+    return exists().where(*is_held, _other.crashes >= crashes)
+
+
 _READY = (
     select(_row.key, _row.id, _row.epoch, _CRASHES.label("crashes"))
     .where(
@@ -31,7 +35,8 @@ _READY = (
             _row.owner.in_(bindparam("dead", expanding=True)),
         ),
         _row.id.not_in(bindparam("running", expanding=True)),
-        (_CRASHES < SUSPECT_CRASHES) | ~_HAS_SUSPECT,
+        (_CRASHES < SUSPECT_CRASHES) | ~_holds_one_with(SUSPECT_CRASHES),
+        ~_holds_one_with(ISOLATED_CRASHES),
     )
     .order_by(_row.ready_ms)
     .limit(bindparam("most"))
@@ -56,6 +61,7 @@ def claim_ready(connection: Connection, demand: Demand, now_ms: int) -> list[Cla
     for row in _find(connection, _LOCKED, demand, now_ms):
         if row.crashes < SUSPECT_CRASHES or all(each.crashes < SUSPECT_CRASHES for each in claims):
             claims.append(Claim(Lease(row.id, demand.owner, row.epoch + 1, row.key), row.crashes))
+    claims = [each for each in claims if each.crashes >= ISOLATED_CRASHES] or claims
     held = {"owner": demand.owner, "lease_until_ms": now_ms + round(demand.lease_seconds * 1000), "deferred_ms": None}
     if claims:
         changes = [

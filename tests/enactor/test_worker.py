@@ -14,7 +14,7 @@ from enactor.engine.mailbox import now_ms
 from enactor.engine.owners import new_owner
 from enactor.engine.quarantine import MAX_CRASHES
 from enactor.engine.runtime import worker as working
-from enactor.engine.store import Demand
+from enactor.engine.store import ISOLATED_CRASHES, Demand
 from tests.support import fleet, office
 from tests.support.cli import eventually
 from tests.support.fleet import effects
@@ -385,6 +385,22 @@ def test_a_worker_takes_one_suspect_at_a_time_and_progress_clears_it(db):
         eventually(lambda: len(second.begun) == 4)  # No run has come to rest: their children's progress has told.
         second.go.set()
         reach("finished", *runs)
+
+
+def test_a_worker_claims_nothing_beside_a_prime_suspect(db):
+    hold = Hold()
+    net = jobs(lambda job: hold(job) if job == 1 else job, idempotent=True)
+    suspect = enqueue(net, 1)
+    for _ in range(ISOLATED_CRASHES):
+        claim_as_if_to_die(db, net)
+    bystander = enqueue(net, 2)
+    with Worker(net):
+        eventually(lambda: hold.begun)
+        owner = db._store.database.read(lambda sql: sql.exec_driver_sql("SELECT max(owner) FROM enactments").scalar())
+        assert db._store.claim_ready(Demand(owner, 10, [net.name], [], now_ms(), 10, [suspect.id], [])) == []
+        assert bystander.status == "queued"
+        hold.go.set()
+        reach("finished", suspect, bystander)
 
 
 def test_a_dead_process_on_this_host_is_not_waited_out(db):
