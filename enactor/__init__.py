@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from enactor.drivers.models.race import Race as Race
     from enactor.drivers.models.race import fallback, race
     from enactor.drivers.models.registry import model
+    from enactor.drivers.models.remote import RemoteModel as RemoteModel
     from enactor.drivers.models.scripted import Reply, Scripted, call
     from enactor.drivers.tools.mcp import McpTools as McpTools
     from enactor.drivers.tools.mcp import mcp_tools
@@ -114,6 +115,7 @@ _HOMES = {
     "drivers.models.model": "Model ModelError Request",
     "drivers.models.race": "Race fallback race",
     "drivers.models.registry": "model",
+    "drivers.models.remote": "RemoteModel",
     "drivers.models.scripted": "Reply Scripted call",
     "drivers.tools.mcp": "McpTools mcp_tools",
     "drivers.tools.tool": "Tool ToolContext ToolError tool",
