@@ -138,7 +138,9 @@ class Soak:
 
     def _is_over(self, fleet):
         """A run that has halted is not waited for: the verdict counts against it."""
-        summaries = [each for each in self.db.runs() if each.status not in ("failed", "paused")]
+        summaries = self.db.runs()
+        halted = {each.id for each in summaries if each.status in ("failed", "paused")}
+        summaries = [each for each in summaries if halted.isdisjoint((each.id, each.id.partition("/")[0]))]
         return not self._at_work(fleet) and all(is_at_rest(self.db, summary) for summary in summaries)
 
     def _at_work(self, fleet):
