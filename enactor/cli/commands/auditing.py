@@ -44,7 +44,7 @@ def erase(
         str | None, typer.Argument(metavar="[TEXT]", help="By default from stdin, to keep it out of shell history.")
     ] = None,
     ref: Annotated[str | None, typer.Option(metavar="SEQ.INDEX", help="The text of this value instead.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who does this. By default your login name.")] = None,
+    by: parsing.By = None,
     app: App = None,
 ) -> None:
     """Take a leaked text out of a run, its children and its forks, on the record."""

@@ -7,15 +7,13 @@ import typer
 from enactor.cli import parsing
 from enactor.cli.context import Cli
 
-By = Annotated[str | None, typer.Option(metavar="NAME", help="Who does this, for the log. By default your login name.")]
-
 
 def snapshot(
     cli: Cli,
     id: parsing.RunId,
     name: Annotated[str, typer.Argument(metavar="NAME", help="Any text that is not a number.")],
     at: parsing.At = None,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Name a point in a run, to look at or fork from later."""
     run = cli.database().by_prefix(id)
@@ -36,7 +34,7 @@ def fork(
     marking: Annotated[
         str | None, typer.Option(metavar="JSON", help='Replace the tokens of these places: {"place": [token]}.')
     ] = None,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Make a new run that shares this one's past up to a point, and print its id.
 

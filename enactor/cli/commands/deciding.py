@@ -14,14 +14,13 @@ if TYPE_CHECKING:
     from enactor.run import Run
 
 Workitem = Annotated[str, typer.Argument(metavar="WORKITEM", help="Its id from `enactor inbox`, or a unique prefix.")]
-By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the log. By default your login name.")]
 
 
 def approve(
     cli: Cli,
     workitem: Workitem,
     arguments: Annotated[str | None, typer.Option(metavar="JSON", help="Run it with these arguments instead.")] = None,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Let a risky call run, or a plan go ahead."""
     edit = None if arguments is None else parsing.json_object(arguments, "--arguments", '{"command": "ls"}')
@@ -34,7 +33,7 @@ def deny(
     cli: Cli,
     workitem: Workitem,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Tell the model why, or what to do instead.")] = None,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Refuse a risky call, or a plan."""
     row = cli.database().workitem(workitem)
@@ -46,7 +45,7 @@ def override(
     cli: Cli,
     workitem: Workitem,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What the model should do instead.")],
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Set a plan aside, and say what to do instead."""
     row = cli.database().workitem(workitem)
@@ -60,7 +59,7 @@ def resolve(
     retry: Annotated[bool, typer.Option("--retry", help="Run it again.")] = False,
     result: Annotated[str | None, typer.Option(metavar="TEXT", help="It was done, and this is its result.")] = None,
     fail: Annotated[bool, typer.Option("--fail", help="Count it as failed.")] = False,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Settle work that was cut off, and is in doubt."""
     if [retry, result is not None, fail].count(True) != 1:
@@ -81,7 +80,7 @@ def complete(
     transition: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which one fires, if the binding suits several.")
     ] = None,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Complete a workitem of any net."""
     free = {} if binding is None else parsing.json_object(binding, "--binding", '{"receipt": "R-17"}')
@@ -95,7 +94,7 @@ def steer(
     id: parsing.RunId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The message.")],
     follow_up: Annotated[bool, typer.Option("--follow-up", help="Hold it until the agent would finish.")] = False,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """Give an agent a message before its next model step."""
     run = cli.database().by_prefix(id)
@@ -108,7 +107,7 @@ def cancel(
     cli: Cli,
     id: parsing.RunId,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the log.")] = None,
-    by: By = None,
+    by: parsing.By = None,
 ) -> None:
     """End a run and its children for good."""
     run = cli.database().by_prefix(id)

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from enactor.cli import parsing
-from enactor.cli.commands.deciding import By
 from enactor.cli.context import Cli, Exit
 from enactor.drivers.human.screen import one_line
 from enactor.engine.errors import Refused
@@ -22,7 +21,7 @@ def migrate(
         str | None,
         typer.Option(metavar="JSON|MODULE:ATTRIBUTE", help="Old places' names, each to a new place or a function."),
     ] = None,
-    by: By = None,
+    by: parsing.By = None,
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
     from enactor.cli.loading import load, load_mapping
