@@ -118,9 +118,9 @@ def describe(error: BaseException) -> str:
 
 
 def locate(error: BaseException) -> str:
-    """`describe`, and where it was raised: the log keeps no traceback."""
+    """What follows "raised" in a sentence: its type, its text and, unless it is ours, where. No traceback is kept."""
     if isinstance(error, EnactorError):
-        return describe(error)
+        return f"{type(error).__name__}: {describe(error)}"
     return describe(error) + (users_line(error) or _last_of(_lines(error)))
 
 

@@ -4,13 +4,14 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from pydantic import BaseModel
 
 from enactor.engine.arcs import ANY, Inscription, Output, exactly
 from enactor.engine.colours import Colour, Value, colour_of
-from enactor.engine.errors import ColourMismatch, MalformedNet, describe
+from enactor.engine.errors import BadInput, ColourMismatch, MalformedNet, describe
 from enactor.engine.places import Constant, Place
 from enactor.engine.transitions import Body, Transition, faults_of, is_name, is_plain_function, read_signature
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 B = TypeVar("B", bound=Body)
+M = TypeVar("M", bound=Callable[..., object])
 
 MAX_AUTOMATIC_FIRINGS = 10_000
 
@@ -36,6 +38,18 @@ class Ending:
             if not marking.count(place):
                 return False
         return not any(map(marking.count, self.empty)) and (self.predicate is None or bool(self.predicate(marking)))
+
+
+def _never_bare(method: M) -> M:
+    """Python's own complaint about a bare `@net.transition` counts arguments that nobody wrote."""
+
+    @wraps(method)
+    def checked(self: object, *positional: object, **options: object) -> object:
+        if positional:
+            raise BadInput("A transition needs brackets, and its options by name, as in @net.transition(puts=[done]).")
+        return method(self, **options)
+
+    return cast(M, checked)
 
 
 class Fragment:
@@ -76,6 +90,7 @@ class Fragment:
         self._net.constants.setdefault(name, constant)
         return constant
 
+    @_never_bare
     def transition(
         self,
         *,
@@ -95,10 +110,10 @@ class Fragment:
         token bound. A `standing` offer, such as "send a message", is open without being waited for.
         Work under way is told to stop once the place `stop_when` is marked.
         """
-        frame = inspect.currentframe()
-        scope = frame.f_back.f_locals if frame and frame.f_back else {}  # For postponed annotations.
 
         def define(body: B) -> B:
+            frame = inspect.currentframe()
+            scope = frame.f_back.f_locals if frame and frame.f_back else {}  # For postponed annotations.
             full_name, faults = self._named(name or body.__name__)
             listed = puts if isinstance(puts, Sequence) else [puts]
             transition = Transition(

@@ -32,6 +32,8 @@ def agent(**options):
         (lambda: agent().enqueue("Go").wait(timedelta(seconds=1)), "timeout_seconds is a number"),
         (lambda: call(refund), "the name of a tool"),
         (lambda: Net("n").driver(lambda: None), "needs its role"),
+        (lambda: Net("n").transition(lambda: None), "needs brackets"),
+        (lambda: Net("n").fragment("f").transition("pay"), "options by name"),
     ],
 )
 def test_a_mistake_is_told_with_its_remedy(mistake, advice):
@@ -67,6 +69,11 @@ def test_a_runs_id_in_place_of_a_workitems_gives_the_workitems():
 def test_a_failure_names_the_users_line_and_not_a_librarys(script):
     reason = Agent(Scripted(script)).run("Go").reason
     assert reason.endswith(f"(test_first_mistakes.py, line {script.__code__.co_firstlineno})")
+
+
+def test_a_failure_that_is_one_of_enactors_own_errors_reads_as_a_sentence():
+    reason = Agent(Scripted(lambda dialog: 7)).run("Go").reason
+    assert reason.startswith("The driver of 'model' raised BadInput: A script's step is text")
 
 
 def test_a_check_with_no_tokens_asks_for_them():
