@@ -15,8 +15,8 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from enactor.engine import seq
 from enactor.engine.errors import ColourMismatch, describe
-from enactor.engine.inspection import MAX_TOKEN_BYTES as MAX_TOKEN_BYTES
 from enactor.engine.inspection import (
+    MAX_TOKEN_BYTES,
     TOO_LARGE,
     Flaw,
     Survey,

@@ -107,11 +107,6 @@ class Survey:
                 )
 
 
-def is_frozen(value: Any) -> bool:
-    """Whether nothing in the value can be changed in place. Raises Flaw as a Survey does."""
-    return Survey(value).frozen
-
-
 def canonical(value: Any) -> str:
     """A text that, unlike its JSON, does not depend on the order in which the value's sets happen to be."""
     children = _open(value)[1]

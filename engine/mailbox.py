@@ -16,9 +16,9 @@ from uuid import UUID
 
 from pydantic_core import ValidationError, from_json, to_json
 
-from enactor.engine.colours import MAX_TOKEN_BYTES, colour_of
+from enactor.engine.colours import colour_of
 from enactor.engine.errors import BadInput, Refused, Stale, UnknownId
-from enactor.engine.inspection import Flaw, is_frozen, unstorable
+from enactor.engine.inspection import MAX_TOKEN_BYTES, Flaw, Survey, unstorable
 from enactor.engine.log.reading import iso, moment
 from enactor.engine.store import IN_DOUBT, Command, Offer, Store, Verb
 from enactor.engine.structure import Json
@@ -130,7 +130,7 @@ def _binding_fault(transition: str, free: Json, binding: Any) -> str | None:
 def as_json(python: Any) -> Any:
     """Raises BadInput, naming the field, if it cannot be stored."""
     try:
-        is_frozen(python)
+        Survey(python)
         if flaw := unstorable(python):
             raise flaw
         if len(text := to_json(python)) > MAX_TOKEN_BYTES:
