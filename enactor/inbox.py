@@ -14,6 +14,7 @@ from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
 from enactor.engine.log.reading import Log, iso, moment
 from enactor.engine.log.work import Safety
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
+from enactor.engine.vetting import as_json, schema_fault
 from enactor.hiding import hiding
 from enactor.listing import Listing
 from enactor.nets.messages import Call
@@ -178,7 +179,7 @@ class Waiting:
         schemas = {spec["name"]: spec["parameters"] for spec in self._log.values.get(recorded)}
         if call.name not in schemas:
             raise BadInput(f"There is no tool {call.name!r}, so no arguments will do. Deny the call.")
-        if fault := mailbox.schema_fault(schemas[call.name], mailbox.as_json(dict(arguments))):
+        if fault := schema_fault(schemas[call.name], as_json(dict(arguments))):
             raise BadInput(f"{call.name} cannot take these arguments: {fault}.")
 
     def _as_binding(self, result: Any) -> Any:
@@ -187,7 +188,7 @@ class Waiting:
         if options == [{}]:
             return {}
         only = next(iter(options[0].items())) if len(options) == len(options[0]) == 1 else None
-        if isinstance(result, str) and (only is None or mailbox.schema_fault(only[1]["schema"], result)):
+        if isinstance(result, str) and (only is None or schema_fault(only[1]["schema"], result)):
             with suppress(ValueError, RecursionError):  # Then the schema's own complaint is the better message.
                 result = json.loads(result)
         return {only[0]: result} if only else result

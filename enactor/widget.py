@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from enactor.display import runs
 from enactor.engine.errors import BadInput, EnactorError, Owned, Refused
-from enactor.engine.mailbox import checked_actor
 from enactor.engine.store import Status
 from enactor.engine.structure import Json
+from enactor.engine.vetting import checked_actor
 from enactor.run import Run
 from enactor.view.actions import act
 from enactor.view.assets import assets

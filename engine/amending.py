@@ -8,9 +8,9 @@ from enactor.engine.errors import BadInput, Owned, Refused
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.mailbox import as_json, checked_actor
 from enactor.engine.owners import new_owner
 from enactor.engine.store import Batch, Command, Lease, Mail, Store, Summary, Verb, Verdict
+from enactor.engine.vetting import as_json, checked_actor
 
 MAX_NAME_CHARS = 200
 BRIEF_LEASE_SECONDS = 10

@@ -14,8 +14,8 @@ from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.work import Phase, Safety
-from enactor.engine.mailbox import checked_actor
 from enactor.engine.store import Birth, Status, Store, Verdict
+from enactor.engine.vetting import checked_actor
 
 UNDER_WAY = "This was under way at the point of the fork, and may have had its effect in the original."
 

@@ -21,6 +21,7 @@ from enactor.engine.errors import BadInput, Refused, Stale
 from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Safety, Work, idempotency_key
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
+from enactor.engine.vetting import as_json
 
 TIMEOUT_SECONDS = 300
 MAX_TIMEOUT_SECONDS = 366 * 24 * 3600
@@ -82,7 +83,7 @@ def complete(store: Store, started: Offer, transition: str | None, binding: Mapp
 
 def fail(store: Store, started: Offer, reason: str, by: str, *, retry: bool) -> None:
     """Say that the work has stopped without a result. It is offered again, or else its enactment fails."""
-    command = mailbox.command_on(started, Verb.RETRY if retry else Verb.FAIL, by, note=mailbox.as_json(reason))
+    command = mailbox.command_on(started, Verb.RETRY if retry else Verb.FAIL, by, note=as_json(reason))
     store.post(replace(command, ticket_digest=started.ticket_digest))
 
 

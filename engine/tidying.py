@@ -2,8 +2,9 @@
 
 from enactor.engine.amending import Draft, commit_draft
 from enactor.engine.errors import Owned
-from enactor.engine.mailbox import as_json, checked_actor, now_ms, precedence
+from enactor.engine.mailbox import now_ms, precedence
 from enactor.engine.store import Batch, Command, Status, Store, Verb
+from enactor.engine.vetting import as_json, checked_actor
 
 
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 
 from enactor.engine.errors import BadInput, describe
 from enactor.engine.log.work import Safety
-from enactor.engine.mailbox import as_json, checked_actor
 from enactor.engine.starting import MAX_TIMEOUT_SECONDS, TIMEOUT_SECONDS
+from enactor.engine.vetting import as_json, checked_actor
 from enactor.naming import checked_id
 from enactor.run import user_message
 

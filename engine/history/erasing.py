@@ -25,9 +25,9 @@ from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
 from enactor.engine.log.work import Phase
-from enactor.engine.mailbox import checked_actor
 from enactor.engine.store import Command, Lease, Store, Verb
 from enactor.engine.structure import Json
+from enactor.engine.vetting import checked_actor
 
 MARK = "[erased]"
 MIN_CHARS = 4

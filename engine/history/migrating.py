@@ -24,12 +24,12 @@ from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Phase
 from enactor.engine.machine import Machine
-from enactor.engine.mailbox import checked_actor
 from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Place, Tokens, name_of
 from enactor.engine.store import Batch, Status, Store, Verb
 from enactor.engine.structure import Json, differences, structure_of
+from enactor.engine.vetting import checked_actor
 
 Route = str | Place[Any] | Callable[[Any], Tokens]
 """Where an old place's tokens go: another place, or a function from a token's JSON data to new tokens."""

@@ -13,7 +13,7 @@ from enactor.drivers.tools.mcp.content import output_of
 from enactor.drivers.tools.mcp.server import Server
 from enactor.drivers.tools.tool import Arguments, Tool, ToolContext, ToolError
 from enactor.engine.errors import BadInput, InDoubt, describe
-from enactor.engine.mailbox import schema_fault
+from enactor.engine.vetting import schema_fault
 from enactor.nets.messages import Output
 
 MAX_NAME_CHARS = 64
