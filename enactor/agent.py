@@ -28,7 +28,7 @@ from enactor.nets.agents import NetName, Shape, agent_net
 from enactor.nets.calls import Risky
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
-from enactor.nets.steering import SLOTS
+from enactor.nets.steering import MAX_SLOTS, SLOTS
 from enactor.run import Prompt, Run, answer_in, user_message
 from enactor.runnable import Runnable
 
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from enactor.engine.analysis.properties import Property
     from enactor.engine.analysis.report import Report
     from enactor.engine.history.migrating import Migration, Route
-MAX_SLOTS = 100
 
 
 @hiding("model")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -18,10 +18,8 @@ from enactor.engine.log.state import State
 from enactor.engine.net import Net
 from enactor.engine.progress import Progress
 from enactor.engine.store import Store
-from enactor.nets.agents import Shape, agent_net
+from enactor.nets.agents import net_for_setting
 from enactor.nets.approvals import Approvals, RiskyCall
-
-_MOST_SLOTS = 100
 
 
 @dataclass(frozen=True)
@@ -110,12 +108,8 @@ class Auditor:
         """An agent's net is Enactor's own code, and its log says which, so it is always at hand."""
         if self.net is not None:
             yield self.net
-        if "agent" in state.settings:
-            with suppress(LookupError, TypeError, BadInput):  # Any program may have a setting of that name.
-                settings = log.values.get(state.settings["agent"])
-                shape = Shape(**{each.name: settings[each.name] for each in fields(Shape)})
-                if shape.steering_slots <= _MOST_SLOTS:
-                    yield agent_net(shape)
+        if "agent" in state.settings and (recorded := net_for_setting(log.values.get(state.settings["agent"]))):
+            yield recorded
 
 
 def keep_colours(net: Net, prospect: Prospect) -> None:

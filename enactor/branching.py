@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from enactor.engine.amending import Edit
@@ -12,9 +11,9 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.net import Net
 from enactor.engine.places import Place, name_of
+from enactor.nets.agents import net_for_setting
 from enactor.nets.messages import Message
 from enactor.nets.steering import Queued
-from enactor.past import recorded_net
 
 Places = Mapping[str, Sequence[Any]] | Mapping[Place[Any], Sequence[Any]] | Mapping[str | Place[Any], Sequence[Any]]
 
@@ -43,11 +42,8 @@ def edit_for(log: Log, state: State, net: Net | None, marking: Places, message: 
 
 def net_on_record(point: Point, log: Log) -> Net | None:
     """An agent's net, which needs none of the user's code."""
-    with suppress(BadInput, TypeError):  # Any program may have a setting named `agent`.
-        net = recorded_net(point)
-        if net.name == log.store.structure(point.state.fingerprint)["name"]:
-            return net
-    return None
+    net = net_for_setting(point.settings.get("agent"))
+    return net if net and net.name == log.store.structure(point.state.fingerprint)["name"] else None
 
 
 def _data(net: Net | None, place: str, token: Any) -> Any:

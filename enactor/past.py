@@ -1,7 +1,6 @@
 """A run as it was, with what an agent adds to that: a dialog and an answer."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +15,7 @@ from enactor.engine.net import Net
 from enactor.engine.store import Status
 from enactor.hiding import hiding
 from enactor.listing import Listing
-from enactor.nets.agents import Shape, agent_net
+from enactor.nets.agents import net_for_setting
 from enactor.nets.messages import Message
 
 
@@ -54,13 +53,12 @@ class Past(Point):
 
 def recorded_net(point: Point) -> Net:
     """An agent's net is Enactor's own code, and its shape is on record. Any other net has to be given."""
-    recorded = point.settings.get("agent")
-    if not isinstance(recorded, dict):
+    if (net := net_for_setting(point.settings.get("agent"))) is None:
         raise BadInput(
             f"Replaying {point.enactment!r} needs its net, which is not stored. "
             f"Name it with --app, or call net.get({point.enactment!r}).replay()."
         )
-    return agent_net(Shape(**{each.name: recorded[each.name] for each in fields(Shape) if each.name in recorded}))
+    return net
 
 
 def messages_in(token: Any) -> list[Message]:

@@ -1,16 +1,18 @@
 """The built-in agent nets, put together from fragments."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Literal
 
+from enactor.engine.errors import BadInput
 from enactor.engine.net import Net
 from enactor.nets import loop as fragments
 from enactor.nets.conversation import conversing
 from enactor.nets.gate import Verdict, gate
 from enactor.nets.memory import planning
 from enactor.nets.plan import reviewing
-from enactor.nets.steering import SLOTS, steering
+from enactor.nets.steering import MAX_SLOTS, SLOTS, steering
 
 NetName = Literal["react", "gate", "plan", "plan+gate"]
 
@@ -57,3 +59,12 @@ def agent_net(shape: Shape) -> Net:
         else:
             net.ends_when(loop.answer, empty=queues)
     return net
+
+
+def net_for_setting(setting: object) -> Net | None:
+    """The net that a log's `agent` setting describes, if it does: any program may have a setting of that name."""
+    if isinstance(setting, dict):
+        with suppress(TypeError, BadInput):
+            shape = Shape(**{each.name: setting[each.name] for each in fields(Shape) if each.name in setting})
+            return agent_net(shape) if shape.steering_slots <= MAX_SLOTS else None
+    return None

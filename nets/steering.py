@@ -12,6 +12,7 @@ from enactor.nets.loop import USER, Dialog, Loop
 from enactor.nets.messages import Frozen, Message
 
 SLOTS = 5
+MAX_SLOTS = 100
 
 
 class Queued(Frozen):
