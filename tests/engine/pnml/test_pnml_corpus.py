@@ -7,7 +7,7 @@ import pytest
 
 from enactor import from_pnml
 
-CORPUS = Path(__file__).parents[3] / "shared" / "pnml"
+CORPUS = Path(__file__).parents[4] / "shared" / "pnml"
 if not CORPUS.is_dir():
     pytest.skip("the PNML corpus is not beside the checkout", allow_module_level=True)
 
