@@ -15,6 +15,8 @@ def checked_id(id: str | None) -> str:
             f"{id!r:.80} cannot be an id. Give up to {MAX_NAME_CHARS} printable characters, with no slash "
             "and no space at either end."
         )
+    if id in (".", ".."):
+        raise BadInput(f"{id!r} cannot be an id, since no URL could name it.")
     return id
 
 

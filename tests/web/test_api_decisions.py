@@ -172,3 +172,9 @@ def test_a_bad_query_is_refused_by_its_name(api, bill):
         assert refusal(api.get(f"/enactments{path}")) == (422, path.partition("?")[2].partition("=")[0]), path
     for path in ("/enactments/%00", "/enactments/", "/enactments/%0A/tree", "/workitems/%00", "/nothing"):
         assert refusal(api.get(path)) == (404, None), path
+
+
+@pytest.mark.parametrize("id", [".", ".."])
+def test_an_id_that_no_url_could_name_is_refused(api, id):
+    refunder().run("Refund", id="t")
+    assert refusal(api.post("/enactments/t/fork", json={"id": id})) == (422, "id")
