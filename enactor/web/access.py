@@ -50,7 +50,7 @@ class Access:
         """The header that is not acceptable, and why."""
         host, origin = headers.get("host", ""), headers.get("origin")
         name = _host_name(f"//{host}")
-        if not (name == "localhost" or name in self.hosts or _is_address(name)):
+        if not (is_always_allowed(name) or name in self.hosts):
             return (
                 "Host",
                 f"This server does not answer to {host!r:.200}. Allow that name with --allow-host, or hosts=.",
@@ -121,10 +121,10 @@ def _host_name(url: str) -> str:
         return ""
 
 
-def _is_address(name: str) -> bool:
-    """Nobody can rebind one of these."""
+def is_always_allowed(name: str) -> bool:
+    """As a Host: `localhost` or an address, which nobody can rebind."""
     try:
         ipaddress.ip_address(name)
     except ValueError:
-        return False
+        return name == "localhost"
     return True

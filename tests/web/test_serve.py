@@ -32,6 +32,7 @@ def test_it_prints_its_address_follows_another_process_and_stops_with_a_stream_o
         url, token = re.fullmatch(r"(http://127\.0\.0\.1:\d+/)\?token=(\w{48})\n", server.stdout.readline()).groups()
         with client(url, token) as api, api.stream("GET", "/enactments/ticket/events") as response:
             api.get(f"{url}?token={token}")
+            assert api.get("/server", headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
             run.steer("Be brief.").wait()
             heard = messages(response)
             assert any(each.get("data", {}).get("transition") == "append_steering" for each in heard)

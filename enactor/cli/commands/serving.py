@@ -41,6 +41,7 @@ def serve(
     from enactor.web import _require_extra, asgi_app
 
     _require_extra()
+    from enactor.web.access import is_always_allowed
     from enactor.web.server import Server, listen
 
     with listen(host, port) as listener:  # First, so that a port in use leaves no new store behind.
@@ -49,7 +50,8 @@ def serve(
             cli.app_db = load(apps[0])._db
         database = at_work._database if at_work else cli.reader() if read_only else cli.database(create=True)
         new_token = None if os.environ.get("ENACTOR_TOKEN") else secrets.token_hex(24)
-        hosts = [*(names or ()), *(() if ":" in host else (host,))]
+        # To list 127.0.0.1 would make every other port of this machine an allowed Origin.
+        hosts = [*(names or ()), *(() if is_always_allowed(host) else (host,))]
         server = Server(asgi_app(database, token=new_token, read_only=read_only, hosts=hosts))
         # Closing the store frees any request that is still waiting for a lock, and would keep the process alive.
         with closing(database), _working(cli, at_work, server.stop), signals.handling(server.stop):
