@@ -22,6 +22,8 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # C0 but for tab and newline, DEL, and C1.
     r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # These reorder text.
     r"\u200b\u2028\u2029\u2060-\u2064\ufeff\U000e0000-\U000e007f"  # These hide in it.
+    r"\u00ad\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u206a-\u206f\u3164\uffa0"  # So do these,
+    r"\ufe00-\ufe0d\U000e0100-\U000e01ef"  # and the variation selectors that no emoji needs.
     r"\ud800-\udfff]"
 )
 

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from enactor.display.markup import RED, Piece, abridged, badge, code, element, faint, passage, table
+from enactor.display.markup import RED, Piece, abridged, badge, code, element, faint, passage, table, verbatim
 from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result, Text
 from enactor.nets.todos import Todo
 
 MESSAGES_SHOWN = 20
 PARTS_SHOWN = 20
 ARGUMENT_CHARS = 400
+
+_IN_ORDER = "direction:ltr;unicode-bidi:bidi-override"
 
 
 def dialog(messages: Sequence[Message]) -> Piece:
@@ -27,9 +29,14 @@ def todos(items: Sequence[Todo]) -> Piece:
 
 
 def call_in_full(call: Call) -> Markup:
-    """Nothing is cut from what someone may approve."""
-    arguments = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
-    return element("div", "", element("b", "", call.name), passage("\n".join(arguments), monospace=True, whole=True))
+    """Nothing is cut from what someone may approve, and it is laid out from left to right, in the order it is in."""
+    lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
+    arguments = element("span", _IN_ORDER, "\n".join(map(_spelt_out, lines)))
+    return element("div", "", element("b", _IN_ORDER, _spelt_out(call.name)), verbatim(arguments, monospace=True))
+
+
+def _spelt_out(line: str) -> str:
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in line)
 
 
 def _message(message: Message) -> tuple[Piece, Piece]:

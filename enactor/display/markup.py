@@ -76,14 +76,16 @@ def code(value: str, limit: int = LINE_CHARS) -> Markup:
     return element("span", f"{_MONOSPACE};white-space:pre-wrap;word-wrap:break-word", one_line(value, limit))
 
 
-def passage(text: str, *, monospace: bool = False, whole: bool = False) -> Markup:
-    """Text with its lines as they are. Unless it has to be `whole`, a long one is cut, with a note."""
+def passage(text: str, *, monospace: bool = False) -> Markup:
+    """Text with its lines as they are. A long one is cut, with a note."""
     text = text.replace("\r\n", "\n")
-    kept = text if whole else "\n".join(text[:TEXT_CHARS].split("\n")[:TEXT_LINES])
+    kept = "\n".join(text[:TEXT_CHARS].split("\n")[:TEXT_LINES])
     note = faint(f"\n... {counted(len(text) - len(kept), 'more character')}") if kept != text else None
-    return element(
-        "div", f"{_MONOSPACE + ';' if monospace else ''}white-space:pre-wrap;word-wrap:break-word", kept, note
-    )
+    return verbatim(kept, note, monospace=monospace)
+
+
+def verbatim(*content: Piece, monospace: bool = False) -> Markup:
+    return element("div", f"{_MONOSPACE + ';' if monospace else ''}white-space:pre-wrap;word-wrap:break-word", *content)
 
 
 def aside(tone: str, *content: Piece) -> Markup:

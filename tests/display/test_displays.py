@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 import pytest
 
 from enactor import Agent, BadInput, Board, Net, Reply, Scripted, at_most, call, connect, display, take, tool
+from enactor.display.dialogs import call_in_full
 from enactor.view import diagram
 
 NASTY = '<script>alert(1)</script><img src="http://pictures.invalid/x.png"> $x^2$ \\(y\\) "&amp;'
@@ -69,8 +70,13 @@ def test_text_stays_text_in_every_display_and_all_survives_the_sanitiser(show):
 
 
 def test_a_call_that_waits_is_shown_whole_with_its_hidden_characters_spelled_out(show):
-    run = posting("x" * 9000 + "\u202e; rm -rf").run("Go")
-    assert "x" * 9000 + "\\u202e; rm -rf" in show(run.waiting).text
+    run = posting("x" * 9000 + "\u202e; rm\u00a0-rf\u3164\u200d\U000e0101").run("Go")
+    in_order = show(run.waiting).page.select_one("span[style*=bidi-override]")
+    assert "x" * 9000 + r"\u202e; rm\xa0-rf\u3164\u200d\U000e0101" in in_order.text
+
+
+def test_an_arguments_name_cannot_pass_for_another_argument():
+    assert r"text = 1\nnote = 2" in call_in_full(call("post", **{"text = 1\nnote": 2}))
 
 
 def test_long_things_are_cut_with_a_note(show):
