@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from enactor.engine import mailbox
-from enactor.engine.store import Offer, Store
+from enactor.engine.store import Offer
 from enactor.engine.structure import Json
-from enactor.inbox import Waiting
-from enactor.view.clipping import clipped
+from enactor.inbox import Waiting, rows_of
 from enactor.view.scene import Scene
 
 MAX_WORKITEMS = 30
@@ -20,14 +19,14 @@ def controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) 
     offered = {name for each in own for name in each.options}
     verbs = [verb for name, verb in _AGENT_VERBS.items() if name in offered] if scene.is_agent else []
     offers = [*awaited, *([] if scene.is_agent else own)]
+    rows, optional = rows_of(scene.log.store, offers[:MAX_WORKITEMS]), {each.id for each in own}
     return {
-        "workitems": [workitem(scene.log.store, each) for each in offers[:MAX_WORKITEMS]],
+        "workitems": [{**with_schemas(row), "standing": row.workitem in optional} for row in rows],
         "more": max(0, len(offers) - MAX_WORKITEMS),
         "verbs": verbs if scene.status.ended else [*verbs, "cancel"],
     }
 
 
-def workitem(store: Store, offer: Offer) -> Json:
-    """An inbox row, with the schemas for its forms. Calls are never clipped, since they are what is approved."""
-    row = Waiting(store, offer).json()
-    return {**row, "variables": clipped(row["variables"]), "free": mailbox.free_variables(store, offer)}
+def with_schemas(row: Waiting) -> Json:
+    """An inbox row, with the schemas for its forms. Nothing is clipped, since it is what someone decides on."""
+    return {**row.json(), "free": mailbox.free_variables(row._store, row._offer)}

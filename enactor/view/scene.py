@@ -32,7 +32,7 @@ class Scene:
     """After event `at`, or now. Only the present has mail, and knows whether a process is running it."""
 
     def __init__(self, run: Run, summary: Summary, at: int | None) -> None:
-        self._is_past = at is not None
+        self.is_past = at is not None
         self.mail: Sequence[Command] = run.mail if at is None else ()
         self.point = point = run.at(summary.seq if at is None else at)
         self.log, self.state = point.log, point.state
@@ -106,6 +106,8 @@ class Scene:
             labels.append("thinking")
         elif self.status is Status.RUNNING and "running" in self.marks.values():
             labels.append("tool running" if self.is_agent else "running")
+        elif self.status is Status.RUNNING and self.is_past and not labels:
+            labels.append("between steps")
         return (labels or [self.status]) + (["steering queued"] if self.queued else [])
 
     def _awaiting(self, kind: str) -> str:
@@ -113,7 +115,7 @@ class Scene:
 
     def _fired_next(self) -> list[str]:
         """In the past, the next event can show that a transition was enabled, whatever its code."""
-        following = self.log.history(self.state.seq, self.state.seq + 1) if self._is_past else ()
+        following = self.log.history(self.state.seq, self.state.seq + 1) if self.is_past else ()
         return [each.transition for each in following if each.kind == Kind.FIRED and each.transition]
 
     @cached_property

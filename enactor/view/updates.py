@@ -1,7 +1,7 @@
 """The view itself: what a page is sent, given what it has."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2s
 from typing import Any
 
@@ -9,8 +9,7 @@ from pydantic import BaseModel, ValidationError, validate_call
 
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
-from enactor.engine.log.reading import Log
-from enactor.engine.store import Summary
+from enactor.engine.store import Store, Summary
 from enactor.engine.structure import Json
 from enactor.run import Run
 from enactor.view import diagram, paging
@@ -21,6 +20,7 @@ from enactor.view.scene import Scene
 
 MAX_TOKENS = 50
 MAX_RELATIVES = 500
+MAX_EVENTS_SEARCHED = 2000
 
 
 class Cursor(BaseModel):
@@ -28,8 +28,10 @@ class Cursor(BaseModel):
 
     pulse: str = ""
     origin: str = ""
-    head: int = 0
+    heads: list[int] = []
+    """The last event of each ancestor, and then its own."""
     seq: int | None = None
+    is_past: bool = False
     dialog: str | None = None
     parts: dict[str, str] = {}
     is_thinking: bool = False
@@ -56,9 +58,10 @@ class View:
         had = Cursor.model_validate_json(cursor) if cursor else Cursor()
         summary = self._run.summary
         has, parts = had.model_copy(), dict[str, Any]()
-        if (pulse := self._pulse(summary, at)) != had.pulse:
-            has, parts = self._changes(had, summary, at)
-            has.pulse = pulse
+        heads = self._heads(summary)
+        if (pulse := self._pulse(summary, heads, at)) != had.pulse:
+            has, parts = self._changes(had, summary, heads, at)
+            has.pulse, has.heads = pulse, list(heads.values())
         has.draft, preview = self._preview(had.draft, has.is_thinking and at is None)
         if has.draft != had.draft:
             parts["preview"] = preview
@@ -91,24 +94,37 @@ class View:
         children = self._store.summaries(under=self._run.id, limit=MAX_RELATIVES)
         return {"tree": branches, "children": [_relative(each) for each in reversed(children)]}
 
-    def _pulse(self, summary: Summary, at: int | None) -> str:
+    def _heads(self, summary: Summary) -> dict[str, int]:
+        """A fork shows its ancestors' events, and an erasure from those is recorded only in their own logs."""
+        ancestors = self._store.lineage(summary.id)[:-1] if summary.parent else ()
+        found = (self._store.summary(each.enactment) for each in ancestors)
+        return {each.id: each.seq for each in (*found, summary) if each}
+
+    def _pulse(self, summary: Summary, heads: Mapping[str, int], at: int | None) -> str:
         """Cheap to take, and different whenever anything but a preview is."""
         offers = [each.id for each in self._store.offers(summary.id)]
         mail = self._store.mail(summary.id).count
-        return _digest([summary.id, summary.created_ms, summary.seq, summary.status, at, mail, offers])
+        return _digest([heads, summary.created_ms, summary.status, at, mail, offers])
 
-    def _changes(self, had: Cursor, summary: Summary, at: int | None) -> tuple[Cursor, Json]:
-        scene = Scene(self._run, summary, at)
+    def _changes(self, had: Cursor, summary: Summary, heads: Mapping[str, int], at: int | None) -> tuple[Cursor, Json]:
         origin = _digest([summary.id, summary.created_ms])
         if had.origin != origin:
             had = Cursor()
-        elif _may_be_erased(scene.log, had.head, summary.seq):
+        elif _may_be_erased(self._store, had.heads, heads):
             had = Cursor(parts=had.parts)
-        parts = self._parts(scene, summary, is_now=at is None)
+        if had.is_past and at is not None and at == had.seq and at < had.heads[-1]:
+            # The past stands still while the log grows, and to work it out again means folding all before it.
+            position = _position(at, summary, is_now=False)
+            digests = {**had.parts, "position": _digest(position)}
+            return had.model_copy(update={"parts": digests}), {"position": position}
+        return self._compared(had, Scene(self._run, summary, at), summary, origin)
+
+    def _compared(self, had: Cursor, scene: Scene, summary: Summary, origin: str) -> tuple[Cursor, Json]:
+        parts = self._parts(scene, summary)
         has = Cursor(
             origin=origin,
-            head=summary.seq,
             seq=scene.state.seq,
+            is_past=scene.is_past,
             dialog=scene.dialog_ref,
             parts={name: _digest(part) for name, part in parts.items()},
             is_thinking=scene.is_thinking,
@@ -122,9 +138,9 @@ class View:
             changed["firings"] = paging.firings_page(scene.log, scene.state.seq, had.seq)
         return has, changed
 
-    def _parts(self, scene: Scene, summary: Summary, *, is_now: bool) -> Json:
+    def _parts(self, scene: Scene, summary: Summary) -> Json:
         """Those that are small enough to send whole."""
-        if is_now:
+        if not scene.is_past:
             awaited, standing = (self._store.offers(summary.id, standing=each) for each in (False, True))
             kinds, live = [each.kind for each in awaited], controls(scene, awaited, standing)
         else:
@@ -132,7 +148,7 @@ class View:
         return {
             "about": {name: getattr(summary, name) for name in ("id", "net", "labels", "parent", "parent_seq")},
             "net": {"fingerprint": scene.state.fingerprint, "is_agent": scene.is_agent},
-            "position": {"seq": scene.state.seq, "head": summary.seq, "is_now": is_now},
+            "position": _position(scene.state.seq, summary, is_now=not scene.is_past),
             "standing": scene.standing(kinds),
             "counts": dict(sorted(scene.counts.items())),
             "marks": scene.marks,
@@ -158,11 +174,17 @@ _QUESTIONS: dict[str, Callable[..., Json]] = {
 }
 
 
-def _may_be_erased(log: Log, seen: int, head: int) -> bool:
+def _may_be_erased(store: Store, seen: Sequence[int], heads: Mapping[str, int]) -> bool:
     """An erasure changes pages that were sent already. After a long absence, new pages cost less than looking."""
-    return not 0 <= head - seen <= paging.EVENTS_A_PAGE or any(
-        event.kind == Kind.ERASED for event in log.events(seen, head)
+    return len(seen) != len(heads) or any(
+        not 0 <= head - after <= MAX_EVENTS_SEARCHED
+        or any(event.kind == Kind.ERASED for event in store.events(enactment, after, head))
+        for after, (enactment, head) in zip(seen, heads.items(), strict=True)
     )
+
+
+def _position(seq: int, summary: Summary, *, is_now: bool) -> Json:
+    return {"seq": seq, "head": summary.seq, "is_now": is_now}
 
 
 def _relative(summary: Summary) -> Json:

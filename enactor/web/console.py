@@ -31,13 +31,13 @@ data = data_router("console")
 
 
 @router.get("/")
-def page(database: Served) -> Response:
+async def page(database: Served) -> Response:
     Drafts.of(database)  # From now on, so that a reply is whole when its enactment is opened.
     return _file("console.html")
 
 
 @router.get("/static/{name}")
-def static(name: str) -> Response:
+async def static(name: str) -> Response:
     if name not in assets() or name.endswith(".html"):
         raise HTTPException(404, f"There is no file {name!r:.80}.")
     return _file(name)

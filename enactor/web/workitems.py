@@ -13,6 +13,7 @@ from enactor.engine.log.work import is_workitem_id
 from enactor.engine.store import Offer
 from enactor.inbox import Waiting, actor, rows_of
 from enactor.run import Run
+from enactor.view.controls import with_schemas
 from enactor.web import bodies, shapes
 from enactor.web.problems import blaming
 from enactor.web.routing import PAGE_ITEMS, Limit, Served, data_router, page
@@ -42,13 +43,13 @@ def inbox(
     store = database._store
     with blaming("after"):
         offers = store.offers(enactment, standing=standing, kind=kind, after=after, limit=limit + 1)
-    return page(rows_of(store, offers), limit, _row, "workitem")
+    return page(rows_of(store, offers), limit, with_schemas, "workitem")
 
 
 @router.get("/workitems/{workitem}", response_model=shapes.Workitem)
 def workitem(database: Served, offer: Offered) -> Any:
     """One open workitem."""
-    return _row(Waiting(database._store, offer))
+    return with_schemas(Waiting(database._store, offer))
 
 
 @router.post("/workitems/{workitem}/approve", response_model=shapes.Decision)
@@ -113,10 +114,6 @@ def fail(database: Served, workitem: str, body: bodies.Fail) -> Any:
 def _redeemed(database: Served, workitem: str, ticket: str) -> Offer:
     with blaming("ticket"):
         return starting.redeem(database._store, workitem, ticket)
-
-
-def _row(row: Waiting) -> dict[str, Any]:
-    return {**row.json(), "free": mailbox.free_variables(row._store, row._offer)}
 
 
 def _decided(database: Served, offer: Offer, decision: str, by: str | None) -> dict[str, Any]:

@@ -18,28 +18,12 @@ from enactor import Agent, Image, Reply, call, tool
 from enactor.nets.messages import Output
 from enactor.web import asgi_app
 from tests.support.agents import Gatepost, results, said
+from tests.support.browsing import dialog, label, press, visit
 from tests.support.scenes import REFUND, Dictation, Payment, claim, clerk, in_doubt, long_run
 
 pytestmark = pytest.mark.browser
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-
-
-def visit(page, address, id):
-    page.goto(f"{address}#/enactments/{id}")
-    expect(page.get_by_role("heading", name=id)).to_be_visible()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def label(page):
-    return page.locator(".state")
-
-
-def dialog(page):
-    return page.get_by_role("log", name="Dialog")
 
 
 def test_approving_lets_another_process_go_on_and_the_page_follows(page, console, db, shop):

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from enactor import Agent, BadInput, call, connect, tool
+from enactor import Agent, BadInput, Net, call, connect, take, tool
 from enactor.view import paging
 from enactor.view.updates import View
 from tests.support.agents import Gatepost, Shop
@@ -111,7 +111,7 @@ def test_the_state_is_put_in_plain_words_now_and_in_the_past(db):
     assert page.labels(started.seq) == ["tool running", "steering queued"]
     assert (page.state["marks"]["run_risky"], page.state["controls"]) == ("running", None)
     page.refresh(next(run.history(transition="merge_result")).seq - 1)
-    assert page.state["marks"]["merge_result"] == "enabled"
+    assert (page.state["marks"]["merge_result"], page.state["standing"]["labels"][0]) == ("enabled", "between steps")
     assert Page(db, in_doubt(db).id).labels() == ["in doubt"]
 
 
@@ -192,3 +192,35 @@ def test_a_long_result_is_clipped_but_a_call_to_approve_never_is(db):
 def test_a_bad_question_is_refused(db, question, arguments, complaint):
     with pytest.raises(BadInput, match=complaint):
         View(claim(db)).ask(question, arguments)
+
+
+def test_a_page_held_in_the_past_costs_only_the_events_that_are_new(db, monkeypatch):
+    run, read, events = long_run(db, Shop(), 30), set(), db._store.events
+    (page := Page(db, run.id)).refresh(100)
+    head = run.summary.seq
+    run.waiting[0].approve()
+    run.wait()
+    with monkeypatch.context() as patch:
+        patch.setattr(db._store, "events", lambda *span: (read.add(each.seq) or each for each in events(*span)))
+        page.refresh(100)
+    (fresh := Page(db, run.id)).refresh(100)
+    assert min(read) > head and page.state == fresh.state
+
+
+def test_a_text_erased_from_a_parent_leaves_the_page_of_its_fork(db):
+    run = clerk(db, Shop(), call("find_order", order="17")).run("The key is sesame-1234", id="t")
+    (page := Page(db, run.fork(id="fork").id)).refresh()
+    assert "sesame" in json.dumps(page.state)
+    run.erase("sesame-1234")
+    page.refresh()
+    assert "sesame" not in json.dumps(page.state)
+
+
+def test_the_tokens_that_are_decided_on_are_never_clipped_and_a_standing_offer_says_so(db):
+    net = Net("batches")
+    batch, remarks = net.place("batch", list[int]), net.place("remarks", None, initial=[None])
+    net.transition(name="release", role="manager")(lambda batch=take(batch): None)
+    net.transition(name="remark", role="anyone", standing=True)(lambda slot=take(remarks): None)
+    rows = View(net.run(batch(list(range(500))), db=db)).update()["controls"]["workitems"]
+    assert [(row["kind"], row["standing"]) for row in rows] == [("manager", False), ("anyone", True)]
+    assert rows[0]["variables"]["batch"] == list(range(500))

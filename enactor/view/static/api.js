@@ -56,7 +56,7 @@ async function request(path, options) {
   if (response.status === 401) session.onUnauthorised();
   const isJson = response.headers.get("content-type")?.includes("json");
   const message = (isJson && parse(text).error) || `The server answered ${response.status} ${response.statusText}.`;
-  throw Object.assign(new Error(message), { isRefusal: response.status === 409 });
+  throw Object.assign(new Error(message), { isRefusal: response.status === 409, isGone: response.status === 404 });
 }
 
 // No token has other characters, and `fetch` would refuse to send them.

@@ -25,13 +25,16 @@ function enactment(id) {
     open,
     readOnly: server.read_only,
   });
-  return { node, title: id, refresh, pollMs: () => (state.standing?.status === "running" ? 150 : 500) };
+  return { node, title: id, refresh, pollMs: () => (state.controls && state.standing.status === "running" ? 150 : 500) };
 }
+
+/** Unlike `decodeURIComponent`, it lets a stray % stand, as in an address that was typed. */
+const decoded = (text) => new URLSearchParams(`id=${text.replace(/[&+]/g, encodeURIComponent)}`).get("id");
 
 function screen() {
   const [, section, ...id] = location.hash.split("/");
   if (section !== "enactments") return inbox({ open, readOnly: server.read_only });
-  return id[0] ? enactment(new URLSearchParams(`id=${id.join("/")}`).get("id")) : (list ??= enactments({ linkTo }));
+  return id[0] ? enactment(decoded(id.join("/"))) : (list ??= enactments({ linkTo }));
 }
 
 function show(node, title) {

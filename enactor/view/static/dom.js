@@ -14,7 +14,9 @@ export function el(selector, ...rest) {
 }
 
 export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((child) => isPresent(child) && child !== ""));
+  node.replaceChildren();
+  // One by one, since there can be more than a call takes arguments.
+  for (const child of children.flat(Infinity)) if (isPresent(child) && child !== "") node.append(child);
   return node;
 }
 
@@ -28,14 +30,11 @@ export function reconcile(parent, items, keyOf, make) {
   const gone = [...parent.children].filter((node) => !wanted.has(node.dataset.key));
   gone.forEach((node) => node.remove());
   const kept = new Map([...parent.children].map((node) => [node.dataset.key, node]));
-  const added = [];
   items.forEach((item, index) => {
     const node = kept.get(keyOf(item)) ?? make(item);
-    if (!kept.has(keyOf(item))) added.push(node);
     node.dataset.key = keyOf(item);
     if (parent.children[index] !== node) parent.insertBefore(node, parent.children[index] ?? null);
   });
-  return { added, gone };
 }
 
 /** A function that runs `work`, never twice at once: calls made meanwhile come to one more run. */

@@ -13,10 +13,11 @@ export function actions(list, { complain }) {
   );
   const row = el(".buttons", openers);
   const error = el("p.error", { role: "alert" });
+  node.addEventListener("click", ignoreSecondClick, { capture: true });
   const isLone = list.length === 1 && list[0].inputs && !list[0].hint;
 
   async function attempt({ run, inputs = [] }) {
-    if (node.ariaBusy === "true" || node.closest("[aria-disabled=true]")) return;
+    if (node.ariaBusy === "true") return;
     node.ariaBusy = "true";
     fill(error);
     try {
@@ -63,6 +64,13 @@ export function actions(list, { complain }) {
   }
 
   return isLone ? fill(node, form(list[0])) : fill(node, row, error);
+}
+
+/** The first click of a double one may have opened a form, and put its confirmation under the pointer. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 export const labelled = (label, control, note) =>

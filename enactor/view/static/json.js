@@ -1,12 +1,26 @@
-// JSON that keeps large integers exact. An order number must not be rounded on its way to whoever approves it.
+// JSON that is written back as it was read, since a call is shown and edited through it. JavaScript alone would
+// round a large integer, turn 1.0 into 1, and move the keys that are numbers to the front.
 
 const SHORT_CHARS = 40;
+const BEFORE_A_NUMERIC_KEY = /[{,]\s*"(?=~*\d+"\s*:)/g;
+const DISGUISE = /^~(?=~*\d+$)/;
 
 export function parse(text) {
-  return JSON.parse(text, (_, value, context) => {
-    const isInexact = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
-    return isInexact ? JSON.rawJSON(context.source) : value;
-  });
+  return JSON.parse(text.replace(BEFORE_A_NUMERIC_KEY, "$&~"), (_, value, context) =>
+    typeof value === "number" ? asWritten(value, context?.source) : isRecord(value) ? inOrder(value) : value,
+  );
+}
+
+function asWritten(number, source) {
+  if (source) return JSON.stringify(number) === source ? number : JSON.rawJSON(source);
+  if (Math.abs(number) > Number.MAX_SAFE_INTEGER) throw new Error("This browser would round a number. Update it.");
+  return number;
+}
+
+function inOrder(record) {
+  if (!Object.keys(record).some((key) => DISGUISE.test(key))) return record;
+  const entries = new Map(Object.entries(record).map(([key, each]) => [key.replace(DISGUISE, ""), each]));
+  return new Proxy(Object.fromEntries(entries), { ownKeys: () => [...entries.keys()] });
 }
 
 /** `parse`, for what a person has typed. */
@@ -15,6 +29,14 @@ export function parseField(name, text) {
     return parse(text);
   } catch (error) {
     throw new Error(`${name} is not JSON: ${error.message}`);
+  }
+}
+
+export function isJson(text) {
+  try {
+    return JSON.parse(text) !== undefined;
+  } catch {
+    return false;
   }
 }
 

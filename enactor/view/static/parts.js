@@ -1,7 +1,8 @@
 // Small pieces that every screen uses.
 
 import { button, el, fill } from "./dom.js";
-import { isRecord, pretty } from "./json.js";
+import { exact } from "./exact.js";
+import { isJson, isRecord, pretty } from "./json.js";
 
 const TONES = {
   busy: ["running", "thinking", "tool running"],
@@ -19,24 +20,21 @@ export const tags = (labels) => Object.entries(labels).map(([name, value]) => el
 
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
+const [CLOCK, DAY, IN_FULL] = [
+  { timeStyle: "medium" },
+  { dateStyle: "medium", timeStyle: "short" },
+  { dateStyle: "full", timeStyle: "long" },
+].map((style) => new Intl.DateTimeFormat([], style));
+
 export function time(iso) {
   const at = new Date(iso);
   const isToday = at.toDateString() === new Date().toDateString();
-  const text = at.toLocaleString([], isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
-  return el("time", { datetime: iso, title: at.toLocaleString([], { dateStyle: "full", timeStyle: "long" }) }, text);
+  return el("time", { datetime: iso, title: IN_FULL.format(at) }, (isToday ? CLOCK : DAY).format(at));
 }
 
-/** Text with nothing hidden: a character that is invisible, or would reorder its neighbours, is spelt out. */
-export function exact(text) {
-  const spelt = (hidden) => el("mark", `U+${hidden.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
-  return text
-    .split(/((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u)
-    .map((piece, index) => (index % 2 ? spelt(piece) : piece));
-}
-
-/** Text is shown bare, unless it is blank or could be taken for a number or another literal. */
+/** Text is shown bare, unless it is blank, or is one line that could be taken for a number or other data. */
 export function value(data) {
-  const isBare = typeof data === "string" && !/^\s*(-?[\d.]+|true|false|null|".*")?\s*$/.test(data);
+  const isBare = typeof data === "string" && data.trim() && (data.includes("\n") || !isJson(data));
   return el("pre.value", exact(isBare ? data : pretty(data)));
 }
 

@@ -71,8 +71,9 @@ function scalar(name, schema, required) {
   }
   if (schema.type === "integer" || schema.type === "number") {
     const step = schema.type === "integer" ? 1 : "any";
-    const control = el("input", { type: "number", step, min: schema.minimum, max: schema.maximum });
-    return { control, read: (text) => (/^-?[1-9]\d*$/.test(text) ? parseField(name, text) : Number(text)) };
+    const [min, max] = [schema.minimum, schema.maximum].map((bound) => JSON.stringify(bound));
+    const control = el("input", { type: "number", step, min, max });
+    return { control, read: (text) => (/^-?\d+$/.test(text) ? parseField(name, `${BigInt(text)}`) : Number(text)) };
   }
   if (schema.type === "string") {
     const read = schema.format === "date-time" ? (text) => new Date(text).toISOString() : (text) => text;

@@ -5,7 +5,8 @@
 //   open(id)                     show another enactment
 //   readOnly
 //
-// A promise of the first two fails with an Error, whose `isRefusal` says that the request came too late.
+// A promise of the first two fails with an Error, whose `isRefusal` says that the request came too late, and
+// whose `isGone` that there is no such enactment.
 // The host calls `refresh`, or `receive` with an update that it was sent.
 
 import { composer } from "./composer.js";
@@ -69,13 +70,22 @@ export function view(host) {
     try {
       const changes = await host.ask("update", { cursor, at });
       fill(trouble);
-      if (cursor !== state.cursor)
-        refresh(); // An update was received meanwhile, which this does not follow from.
+      // An update may have been received meanwhile, which this does not follow from.
+      if (cursor !== state.cursor) refresh();
       else if (changes.cursor) apply(changes);
     } catch (error) {
       fill(trouble, error.message);
+      if (error.isGone && !body.hidden) forget();
     }
   });
+
+  /** It was deleted. Nothing that was begun here may reach another enactment that takes its id. */
+  function forget() {
+    body.hidden = true;
+    state.cursor = null;
+    fill(heading.sheet);
+    slider.go(Infinity);
+  }
 
   function receive(since, changes) {
     if (at === null && since === (state.cursor ?? null)) apply(changes);

@@ -1,34 +1,41 @@
 // A card for each open workitem, with the decisions that it takes. The inbox and the view both show these.
 
 import { button, el, reconcile } from "./dom.js";
+import { legible } from "./exact.js";
 import { actions, words } from "./forms.js";
-import { parseField } from "./json.js";
+import { isRecord, parseField } from "./json.js";
 import { call, chip, fields, time } from "./parts.js";
 import { bindingInput } from "./schema.js";
 
-const SETTLING_MS = 400;
-const LABELS = { approval: "awaiting approval", plan: "awaiting plan review", in_doubt: "in doubt" };
+const SETTLING_MS = 700;
+const LABELS = new Map(Object.entries({ plan: "awaiting plan review", in_doubt: "in doubt" }));
 
 /** `context` has `act`, `open`, `complain`, `readOnly`, and `state.about` if it is about one enactment. */
 export function workitems(context) {
   const node = el(".workitems", { tabindex: -1 });
-  let settling;
+  const timers = new WeakMap();
+  const places = () => new Map([...node.children].map((each) => [each, each.getBoundingClientRect().bottom]));
+
+  /** A card that has just come or moved takes no click, which was aimed at whatever was there before. */
+  function settle(card) {
+    card.classList.add("settling");
+    clearTimeout(timers.get(card));
+    timers.set(
+      card,
+      setTimeout(() => card.classList.remove("settling"), SETTLING_MS),
+    );
+  }
 
   function show(rows) {
-    const hadFocus = node.matches(":focus-within");
-    const hadCards = node.children.length > 0;
-    const { gone } = reconcile(
+    const [hadFocus, before] = [node.matches(":focus-within"), places()];
+    reconcile(
       node,
       rows,
       (row) => row.workitem,
       (row) => card(row, context),
     );
     if (hadFocus && !node.matches(":focus-within")) node.focus({ preventScroll: true });
-    // A click that was meant for a card that has just gone must not approve the one that slid into its place.
-    if (!hadCards || !gone.length) return;
-    node.ariaDisabled = "true";
-    clearTimeout(settling);
-    settling = setTimeout(() => (node.ariaDisabled = null), SETTLING_MS);
+    places().forEach((place, each) => place === before.get(each) || settle(each));
   }
 
   return { node, show };
@@ -39,13 +46,7 @@ function card(row, context) {
   const isElsewhere = row.enactment !== context.state?.about.id;
   const heading = el(
     "header",
-    chip(
-      row.standing
-        ? `open to ${row.kind}`
-        : Object.hasOwn(LABELS, row.kind)
-          ? LABELS[row.kind]
-          : `awaiting ${row.kind}`,
-    ),
+    chip(row.standing ? `open to ${row.kind}` : (LABELS.get(row.kind) ?? `awaiting ${row.kind}`)),
     isElsewhere && button(row.enactment, () => context.open(row.enactment), ".link"),
     el("span.when", row.deadline ? ["until ", time(row.deadline)] : ["since ", time(row.since)]),
   );
@@ -75,11 +76,16 @@ function decisions(row, decide) {
 function approvals({ calls }, decide) {
   const approve = { label: "Approve", style: ".primary", run: () => decide("approve") };
   if (calls.length > 1) return [approve];
-  const text = JSON.stringify(calls[0].arguments, null, 2);
+  const text = legible(JSON.stringify(calls[0].arguments, null, 2));
   const inputs = [
     words("Arguments", { required: true, text, rows: Math.min(10, text.split("\n").length + 1), style: ".code" }),
   ];
-  const run = (edited) => decide("approve", { arguments: parseField("Arguments", edited) });
+  const run = (typed) => {
+    const edited = parseField("Arguments", typed);
+    // The API would take null for no edit, and run the call as it was.
+    if (!isRecord(edited)) throw new Error("Arguments must be a JSON object.");
+    return decide("approve", { arguments: edited });
+  };
   return [approve, { label: "Edit…", confirm: "Approve as edited", inputs, run }];
 }
 
