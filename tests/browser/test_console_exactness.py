@@ -70,6 +70,12 @@ def test_no_character_of_a_call_is_invisible(page, ask):
     expect(page.locator(".workitem mark")).to_have_text([f"U+{each}" for each in spelt])
 
 
+def test_a_call_with_very_many_hidden_characters_is_laid_out_in_blocks_and_still_whole(page, ask):
+    ask("\u05d0\u200b" * 3000 + "; rm -rf")
+    blocks = page.locator(".workitem .stretch").all_text_contents()
+    assert len(blocks) > 1 and "".join(blocks) == "\u05d0U+200B" * 3000 + "; rm -rf"
+
+
 @pytest.mark.parametrize("text", ["[1, 2]", "1e5"])
 def test_text_is_not_taken_for_other_data(page, ask, text):
     ask(text)
