@@ -65,4 +65,6 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Enactor needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@# JupyterLab brings this and does not need it. Where it is installed, importing jsonschema takes over a second.
+	$(BIN)/pip uninstall --quiet --yes rfc3987-syntax
 	touch $@
