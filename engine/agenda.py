@@ -161,6 +161,7 @@ class Agenda:
                 if matcher.add(index, token):
                     stirred[matcher] = None
             del self._unindexed[token.id]
+        self._unindexed.clear()  # An emptied dict still walks over all that it once held.
 
     def _list(self) -> None:
         if self._unindexed:
