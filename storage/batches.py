@@ -25,26 +25,30 @@ _DROP_SNAPSHOT = Prepared(
 )
 _SNAPSHOT = Prepared(insert(snapshots))
 # One statement both checks that this owner still is the owner and that no mail has come, and takes the row's lock.
-_FENCE = Prepared(
-    update(enactments).where(
-        enactments.c.key == bindparam("handle"),
-        enactments.c.epoch == bindparam("held_epoch"),
-        enactments.c.mail_count == bindparam("seen"),
-        enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
+_STILL_HELD = update(enactments).where(
+    enactments.c.key == bindparam("handle"),
+    enactments.c.epoch == bindparam("held_epoch"),
+    enactments.c.mail_count == bindparam("seen"),
+    enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
+)
+_FENCE = Prepared(_STILL_HELD)
+# Most batches only carry a run on. SQLite rewrites each index on a column that is set, even to the value that it has.
+_CARRY_ON = Prepared(
+    _STILL_HELD.where(
+        enactments.c.status == Status.RUNNING.value,
+        enactments.c.due_ms.is_(None),
+        enactments.c.crashes == 0,
+        enactments.c.deferred_ms.is_(None),
+        enactments.c.program.is_(None),
     )
 )
 
 
 def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
-    head: dict[str, Any] = {"status": batch.status.value, "due_ms": batch.due_ms, **claiming.cleared_by(batch)}
-    if batch.events:
-        head |= {"seq": batch.events[-1].seq, "updated_ms": batch.events[-1].at_ms}
-    if batch.structure:
-        head |= {"fingerprint": batch.structure.fingerprint, "net": batch.structure.name}
     if isinstance(batch.lease, Birth):
-        verdict, lease = _bear(connection, batch, batch.lease, head, now_ms)
+        verdict, lease = _bear(connection, batch, batch.lease, now_ms)
     else:
-        verdict, lease = _fence(connection, batch, batch.lease, head), batch.lease
+        verdict, lease = _fence(connection, batch, batch.lease, now_ms), batch.lease
     if isinstance(lease, Lease) and verdict in (Verdict.WRITTEN, Verdict.MORE_MAIL):
         _APPEND.run_many(connection, [event_row(lease.handle, event) for event in batch.events])
         _project(connection, batch, lease, now_ms)
@@ -62,7 +66,19 @@ def leaves_work(batch: Batch) -> bool:
     return batch.release and (batch.status is Status.QUEUED or batch.due_ms is not None)
 
 
-def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, Any], now_ms: int) -> Receipt:
+def _head(batch: Batch, now_ms: int) -> dict[str, Any]:
+    """What the batch changes in its enactment's row."""
+    head = {"status": batch.status.value, "due_ms": batch.due_ms, **_advance(batch), **claiming.cleared_by(batch)}
+    if batch.structure:
+        head |= {"fingerprint": batch.structure.fingerprint, "net": batch.structure.name}
+    return head | {"released_ms": now_ms} if batch.release else head
+
+
+def _advance(batch: Batch) -> dict[str, Any]:
+    return {"seq": batch.events[-1].seq, "updated_ms": batch.events[-1].at_ms} if batch.events else {}
+
+
+def _bear(connection: Connection, batch: Batch, birth: Birth, now_ms: int) -> Receipt:
     if _KEY.run(connection, {"id": birth.id}).fetchall():
         return Receipt(Verdict.EXISTS, birth)
     # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
@@ -72,7 +88,7 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, An
         return Receipt(Verdict.FENCED, birth)
     row = {
         "fingerprint": birth.fingerprint,
-        **head,
+        **_head(batch, now_ms),
         "parent": birth.parent,
         "parent_seq": birth.parent_seq,
         "id": birth.id,
@@ -89,9 +105,13 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, head: dict[str, An
     return Receipt(Verdict.WRITTEN, Lease(birth.id, birth.owner, 1, key))
 
 
-def _fence(connection: Connection, batch: Batch, lease: Lease, head: dict[str, Any]) -> Verdict:
+def _fence(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> Verdict:
     follows = batch.events[0].seq - 1 if batch.events else 0
     fence = {"handle": lease.handle, "held_epoch": lease.epoch, "seen": batch.mail_count, "follows": follows}
+    is_steady = batch.status is Status.RUNNING and batch.due_ms is None and not (batch.release or batch.structure)
+    if is_steady and batch.events and _CARRY_ON.run(connection, _advance(batch) | fence).rowcount:
+        return Verdict.WRITTEN
+    head = _head(batch, now_ms)
     if _FENCE.run(connection, head | fence | ({"owner": None} if batch.release else {})).rowcount:
         return Verdict.WRITTEN
     row = connection.execute(select(enactments).where(enactments.c.key == lease.handle).with_for_update()).first()

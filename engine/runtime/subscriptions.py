@@ -13,6 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar
 
 from enactor.engine.errors import BadInput
@@ -151,7 +152,7 @@ class Audience:
             self._groups.append(subscriptions)
 
     def __iter__(self) -> Iterator[Subscription]:
-        return iter({each: None for group in self._groups for each in group})
+        return iter(dict.fromkeys(chain.from_iterable(self._groups)))
 
     def publish(self, events: Sequence[Event]) -> None:
         for subscription in self:

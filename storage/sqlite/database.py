@@ -129,7 +129,8 @@ class Sqlite(Database):
         if version == 0 and self.path:
             with suppress(OSError):  # An empty file that we were handed, as by `touch`. It may not be ours to change.
                 self.path.chmod(0o600)
-        pragmas = ("journal_mode=WAL", f"synchronous={self._durability}", "secure_delete=ON")
+        # A commit changes a row or two on each of a few pages, so small ones are quicker. Only a new file heeds this.
+        pragmas = ("page_size=2048", "journal_mode=WAL", f"synchronous={self._durability}", "secure_delete=ON")
         self.read(lambda _: [self._raw.execute(f"PRAGMA {each}").fetchall() for each in pragmas])
         if version < migrations.FORMAT:
             self.write(migrations.upgrade)

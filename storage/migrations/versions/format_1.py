@@ -14,7 +14,7 @@ READY_MS = """CASE
     WHEN status NOT IN ('queued', 'running', 'waiting', 'idle') THEN NULL
     WHEN deferred_ms IS NOT NULL THEN deferred_ms
     WHEN owner IS NOT NULL THEN 0
-    WHEN status IN ('queued', 'running') THEN updated_ms - 60000
+    WHEN status IN ('queued', 'running') THEN coalesce(released_ms, created_ms) - 60000
     ELSE due_ms
 END"""
 IS_READY = text("ready_ms IS NOT NULL")
@@ -42,6 +42,7 @@ def upgrade() -> None:
         Column("program", Text),
         Column("crashes", Integer, nullable=False, server_default="0"),
         Column("deferred_ms", BigInteger),
+        Column("released_ms", BigInteger),
         Column("ready_ms", BigInteger, Computed(READY_MS, persisted=True)),
         Index("enactments_by_readiness", "ready_ms", sqlite_where=IS_READY, postgresql_where=IS_READY),
         Index("enactments_by_parent", "parent"),
