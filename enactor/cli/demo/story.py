@@ -123,9 +123,7 @@ CHAPTERS: dict[str, Callable[[Stage], None]] = {
 def perform(cli: Cli) -> bool:
     """Play the chapters, and say whether every claim held."""
     if cli.named_db is not None and cli.location is None:
-        raise BadInput(
-            "The demo's two processes share a store, so it must be a file or a server, not memory."
-        )
+        raise BadInput("The demo's two processes share a store, so it must be a file or a server, not memory.")
     with (
         TemporaryDirectory(prefix="enactor-demo-") as scratch,
         closing(connect(cli.named_db or Path(scratch, ".enactor", "demo.db"))) as database,
