@@ -54,7 +54,9 @@ class Workitem:
     @cached_property
     def cancelled(self) -> threading.Event:
         """Set when the result is no longer wanted. A function that runs in a thread should watch it."""
-        return threading.Event()
+        # From Python 3.12 two threads can be here at once, and they must get the same one.
+        event: threading.Event = vars(self).setdefault("cancelled", threading.Event())
+        return event
 
     def raise_if_cancelled(self) -> None:
         """The way to stop early. Returning would count as having finished."""
