@@ -47,7 +47,7 @@ class Value:
     @property
     def json(self) -> str:
         """Its JSON, whole."""
-        return self.text or f"[{','.join(cell.json for cell in seq.cells_of(self.python))}]"
+        return self.text or whole([cell.json for cell in seq.cells_of(self.python)])
 
     def get(self) -> Any:
         """The Python value: shared if it is frozen all the way down, and otherwise a fresh copy."""

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, case, delete, insert, select, upda
 from enactor.engine.store import IN_DOUBT, Batch, Birth, Lease, Receipt, Status, Verb, Verdict
 from enactor.storage import claiming, mail
 from enactor.storage.prepared import Prepared
-from enactor.storage.rows import CLOSED, OPEN, VISIBLE, event_row, offer_detail
+from enactor.storage.rows import CLOSED, HELD, OPEN, VISIBLE, event_row, held, offer_detail
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 
 _APPEND = Prepared(insert(events))
@@ -25,9 +25,7 @@ _DROP_SNAPSHOT = Prepared(
 )
 _SNAPSHOT = Prepared(insert(snapshots))
 # One statement both checks that this owner still is the owner and that no mail has come, and takes the row's lock.
-_STILL_HELD = update(enactments).where(
-    enactments.c.key == bindparam("handle"),
-    enactments.c.epoch == bindparam("held_epoch"),
+_STILL_HELD = HELD.where(
     enactments.c.mail_count == bindparam("seen"),
     enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
 )
@@ -107,7 +105,7 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, now_ms: int) -> Re
 
 def _fence(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> Verdict:
     follows = batch.events[0].seq - 1 if batch.events else 0
-    fence = {"handle": lease.handle, "held_epoch": lease.epoch, "seen": batch.mail_count, "follows": follows}
+    fence = held(lease) | {"seen": batch.mail_count, "follows": follows}
     is_steady = batch.status is Status.RUNNING and batch.due_ms is None and not (batch.release or batch.structure)
     if is_steady and batch.events and _CARRY_ON.run(connection, _advance(batch) | fence).rowcount:
         return Verdict.WRITTEN

@@ -9,7 +9,7 @@ from enactor.engine.log.journal import ENGINE
 from enactor.engine.owners import is_dead
 from enactor.engine.store import ISOLATED_CRASHES, SUSPECT_CRASHES, Batch, Claim, Demand, Lease
 from enactor.storage.mail import ENDED
-from enactor.storage.rows import VISIBLE
+from enactor.storage.rows import HELD, VISIBLE, held
 from enactor.storage.schema import commands, enactments
 
 _row = enactments.c
@@ -47,7 +47,6 @@ _OWNERS = select(_row.owner).where(_row.owner.is_not(None)).distinct()
 # A subquery, so that the planner starts from the little mail that there is, and not from all that has ever ended.
 _ENDED = select(_row.id).where(_row.key == commands.c.enactment, _row.status.in_(ENDED), VISIBLE).scalar_subquery()
 _UNTIDY = select(_ENDED).select_from(commands).distinct()
-_HELD = update(enactments).where(_row.key == bindparam("handle"), _row.epoch == bindparam("held_epoch"))
 _ACQUIT = update(enactments).where(_row.id == bindparam("root"), _row.crashes > 0).values(crashes=0)
 
 
@@ -62,19 +61,19 @@ def claim_ready(connection: Connection, demand: Demand, now_ms: int) -> list[Cla
         if row.crashes < SUSPECT_CRASHES or all(each.crashes < SUSPECT_CRASHES for each in claims):
             claims.append(Claim(Lease(row.id, demand.owner, row.epoch + 1, row.key), row.crashes))
     claims = [each for each in claims if each.crashes >= ISOLATED_CRASHES] or claims
-    held = {"owner": demand.owner, "lease_until_ms": now_ms + round(demand.lease_seconds * 1000), "deferred_ms": None}
+    taken = {"owner": demand.owner, "lease_until_ms": now_ms + round(demand.lease_seconds * 1000), "deferred_ms": None}
     if claims:
         changes = [
-            {"handle": lease.handle, "held_epoch": lease.epoch - 1, "epoch": lease.epoch, "crashes": crashes, **held}
+            {"handle": lease.handle, "held_epoch": lease.epoch - 1, "epoch": lease.epoch, "crashes": crashes, **taken}
             for lease, crashes in claims
         ]
-        connection.execute(_HELD, changes)
+        connection.execute(HELD, changes)
     return claims
 
 
 def hand_back(connection: Connection, lease: Lease, program: str | None, not_before_ms: int | None) -> None:
     changes = {"owner": None, "program": program, "deferred_ms": not_before_ms}
-    connection.execute(_HELD, {"handle": lease.handle, "held_epoch": lease.epoch, **changes})
+    connection.execute(HELD, held(lease) | changes)
 
 
 def dead_owners(connection: Connection) -> list[str]:

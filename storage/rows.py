@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, select, update
 
 from enactor.engine.errors import UnknownId
 from enactor.engine.log.events import Event
-from enactor.engine.store import Command, Offer, Verb
+from enactor.engine.store import Command, Lease, Offer, Verb
 from enactor.storage.schema import enactments
 
 OPEN, CLAIMED, CLOSED = "open", "claimed", "closed"
@@ -21,7 +21,13 @@ _DETAIL = ("work", "attempt", "took", "needs", "options", "reason", "started_as"
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
 BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
 _LOCKED_BY_ID = BY_ID.with_for_update()
+HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactments.c.epoch == bindparam("held_epoch"))
+"""Changes the row only while a lease, given by `held`, is still the newest."""
 VISIBLE = enactments.c.deleted_ms.is_(None)
+
+
+def held(lease: Lease) -> dict[str, int]:
+    return {"handle": lease.handle, "held_epoch": lease.epoch}
 
 
 def event_row(key: int, event: Event) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 from weakref import finalize
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, select
 
 from enactor.engine.errors import DamagedLog, Owned, StoreError
 from enactor.engine.log.events import Event
@@ -43,7 +43,6 @@ _SNAPSHOT = (
     .order_by(snapshots.c.seq.desc())
     .limit(1)
 )
-_HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactments.c.epoch == bindparam("held_epoch"))
 
 
 class SqlStore:
@@ -80,7 +79,7 @@ class SqlStore:
         return self._write(write, wait=wait, ring=any(map(batches.leaves_work, group)))
 
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
-        last = 2**62 if until is None else min(until, 2**62)
+        last = _last(until)
         while after < last:
             page, has_more = self._read(partial(lineage.page, _searchable(enactment), after + 1, last))
             yield from page
@@ -97,7 +96,7 @@ class SqlStore:
         return self._read(partial(lineage.values_at, events))
 
     def snapshot(self, enactment: str, until: int | None = None) -> tuple[str, bytes] | None:
-        bounds = {"id": _searchable(enactment), "until": 2**62 if until is None else min(until, 2**62)}
+        bounds = {"id": _searchable(enactment), "until": _last(until)}
         row = self._read(lambda connection: connection.execute(_SNAPSHOT, bounds).first())
         return (row.state, row.digest) if row and isinstance(row.state, str) else None
 
@@ -184,7 +183,7 @@ class SqlStore:
             if row.owner != owner and catalogue.is_owned(row, at_ms):
                 raise Owned(enactment, describe_owner(row.owner))
             held = {"owner": owner, "epoch": row.epoch + 1, "lease_until_ms": at_ms + round(lease_seconds * 1000)}
-            connection.execute(_HELD, {"handle": row.key, "held_epoch": row.epoch, **held})
+            connection.execute(rows.HELD, {"handle": row.key, "held_epoch": row.epoch, **held})
             return Lease(enactment, owner, row.epoch + 1, row.key)
 
         return self._write(take_over)
@@ -192,12 +191,12 @@ class SqlStore:
     def renew(self, leases: Sequence[Lease], lease_seconds: float) -> None:
         def extend(connection: Connection) -> None:
             until = {"lease_until_ms": self._clock() + round(lease_seconds * 1000)}
-            connection.execute(_HELD, [_held(lease) | until for lease in sorted(leases)])  # The order of locks.
+            connection.execute(rows.HELD, [rows.held(lease) | until for lease in sorted(leases)])  # The order of locks.
 
         self._write(extend)
 
     def release(self, lease: Lease) -> None:
-        self._write(lambda connection: connection.execute(_HELD, {**_held(lease), "owner": None}), ring=True)
+        self._write(lambda connection: connection.execute(rows.HELD, {**rows.held(lease), "owner": None}), ring=True)
 
     def claim_ready(self, demand: Demand) -> list[Claim]:
         def ask(question: Callable[[Connection, Demand, int], T], connection: Connection) -> T:
@@ -235,8 +234,9 @@ class SqlStore:
         return self.database.poll_seconds
 
 
-def _held(lease: Lease) -> dict[str, int]:
-    return {"handle": lease.handle, "held_epoch": lease.epoch}
+def _last(until: int | None) -> int:
+    """A bound on seq that the database can hold."""
+    return 2**62 if until is None else min(until, 2**62)
 
 
 def _searchable(text: str) -> str:
