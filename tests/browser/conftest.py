@@ -8,18 +8,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from benchmarks.console import QUIET_FLAGS
 from enactor import connect
 from tests.support.agents import Shop
 
 ELSEWHERE = re.compile(r"^https?://(?!127\.0\.0\.1:)")
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
 
 
 @pytest.fixture(scope="package")
@@ -30,7 +23,7 @@ def browser():
     assert found, "These tests need Chromium on PATH."
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=FLAGS)
+        yield playwright.chromium.launch(executable_path=found, args=QUIET_FLAGS)
 
 
 @pytest.fixture
