@@ -6,13 +6,16 @@ READY := .venv/.ready
 # Tests and benchmarks start many processes. Without bytecode, each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-notebooks test-cluster test-postgres test-browser test-live soak lint bench constraints clean
+.PHONY: demo test test-thorough test-notebooks test-cluster test-postgres test-browser test-live soak lint bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+test-thorough: $(READY)
+	$(BIN)/pytest -q -n auto -m 'thorough and not postgres'
 
 test-notebooks: $(READY)
 	$(BIN)/pytest -q -n auto -m notebook tests/notebooks
