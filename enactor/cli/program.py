@@ -58,7 +58,8 @@ def invoke(arguments: Sequence[str]) -> int:
     cli = Cli(json="--json" in arguments)
     try:
         with signals.raising(), logging_to(cli.err):
-            code = _program(cli)(list(arguments) or ["--help"], prog_name="enactor", standalone_mode=False)
+            program = _program(cli, arguments[0] if arguments else None)
+            code = program(list(arguments) or ["--help"], prog_name="enactor", standalone_mode=False)
             return int(code or Exit.DONE)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "enactor")
@@ -94,7 +95,8 @@ def _fail(cli: Cli, error: BaseException, message: str, code: int) -> int:
     return code
 
 
-def _program(cli: Cli) -> typer.Typer:
+def _program(cli: Cli, first_word: str | None = None) -> typer.Typer:
+    """Typer takes a millisecond over each command, so a line that begins with one is given only that."""
     program = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
@@ -110,9 +112,9 @@ def _program(cli: Cli) -> typer.Typer:
         """
         cli.db = db
 
-    for group in GROUPS:
-        for name, command in group.COMMANDS.items():
-            program.command(name)(_with_shared_options(command, cli))
+    commands = {name: command for group in GROUPS for name, command in group.COMMANDS.items()}
+    for name in [first_word] if first_word in commands else commands:
+        program.command(name)(_with_shared_options(commands[name], cli))
     return program
 
 
