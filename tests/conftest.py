@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import launching
 from tests.support.postgres import Server
 
 
@@ -15,6 +16,12 @@ def own_default_store(request, tmp_path, monkeypatch):
     is_on_server = getattr(request, "param", None) == "postgres"
     db = request.getfixturevalue("postgres_url") if is_on_server else tmp_path / "default.db"
     monkeypatch.setenv("ENACTOR_DB", str(db))
+
+
+@pytest.fixture(params=["forked", pytest.param("fresh", marks=pytest.mark.thorough)])
+def launcher(request, monkeypatch):
+    """For a test that starts a `Process` or a `Terminal`. Without it they start a fresh interpreter."""
+    monkeypatch.setattr("tests.support.cli.Process.launch", staticmethod(getattr(launching, request.param)))
 
 
 @pytest.fixture(scope="session")

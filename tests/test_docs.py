@@ -1,13 +1,11 @@
 """Each page's Python blocks run from top to bottom, in a process and folder of their own."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.cli import spawned
 from tests.support.openai_server import OpenAIServer, tool_call
 
 ROOT = Path(__file__).parents[1]
@@ -23,17 +21,16 @@ def refunding(body):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(launcher, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text(code_of(page))
     with OpenAIServer(refunding) as server:
-        environment = {**os.environ, "OLLAMA_URL": server.base_url}
-        done = subprocess.run(
-            [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
+        monkeypatch.setenv("OLLAMA_URL", server.base_url)
+        done = spawned(program=["page.py"])
 
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.code, done.err) == (0, "")
     if page.name == "README.md":
-        assert done.stdout == "It is refunded.\n"
+        assert done.out == "It is refunded.\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

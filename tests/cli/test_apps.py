@@ -45,7 +45,7 @@ def test_a_named_store_beats_the_apps_own():
     assert Path("named.db").exists() and not Path("bank.db").exists()
 
 
-def test_what_an_app_and_its_subprocesses_print_stays_out_of_the_document():
+def test_what_an_app_and_its_subprocesses_print_stays_out_of_the_document(launcher):
     stopped = enactor("run", "Refund 17", "--app", "bank:agent")
     enactor(*stopped.advised("approve"))
     result = spawned(*stopped.advised("resume"), "--json")

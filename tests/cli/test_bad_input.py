@@ -57,7 +57,7 @@ def test_a_file_that_is_not_a_store_is_left_untouched(serve):
     assert Path("notes.txt").read_text() == "These are my notes. " * 50
 
 
-def test_a_store_from_a_newer_version_is_refused_and_loses_nothing(gated):
+def test_a_store_from_a_newer_version_is_refused_and_loses_nothing(launcher, gated):
     enactor("approve", gated.workitem)
     ((version,),) = execute(".enactor/enactor.db", f"SELECT version_num FROM {VERSION_TABLE}")
     execute(".enactor/enactor.db", f"UPDATE {VERSION_TABLE} SET version_num = '999'")
@@ -66,10 +66,8 @@ def test_a_store_from_a_newer_version_is_refused_and_loses_nothing(gated):
     assert enactor("resume", "job").out == "Done.\n"
 
 
-def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(serve):
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
-
+def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(launcher, serve):
+    fill_disk = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
     server = serve(Answer("x" * 2_000_000, stream=False), "Short.")
     stopped = spawned("run", "Hello", *server.options, prepare=fill_disk)
     assert_one_message(stopped, 1, "Carry on with")

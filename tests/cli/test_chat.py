@@ -6,6 +6,8 @@ import pytest
 from tests.support.cli import Terminal, enactor, eventually, spawned
 from tests.support.openai_server import Answer, failure, tool_call
 
+pytestmark = pytest.mark.usefixtures("launcher")
+
 ASKS = "[y]es, [n]o, [e]dit: "
 APPEND = tool_call("run_bash", command="echo once >> effects")
 SLOW = tool_call(
@@ -17,7 +19,7 @@ CTRL_C, CTRL_D, UP = "\x03", "\x04", "\x1b[A"
 def piped(lines, *arguments):
     Path("input.txt").write_text(lines)
     with Path("input.txt").open() as stdin:
-        return spawned("chat", *arguments, stdin=stdin)
+        return spawned("chat", *arguments, stdin=stdin.fileno())
 
 
 def chatting(server, *options):

@@ -1,8 +1,6 @@
-import json
-import subprocess
-import sys
-
 import pytest
+
+from tests.support.cli import enactor
 
 APP = """
 from enactor import Net, at_most, free, take
@@ -21,27 +19,22 @@ net.claims.append(at_most(1, paid))
 def check(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     (tmp_path / "notes.pnml").write_text("not XML")
-
-    def run(*arguments):
-        command = [sys.executable, "-m", "enactor", "check", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-
-    return run
+    return lambda *arguments: enactor("check", *arguments)
 
 
 def test_the_gate_is_reported_in_plain_words_and_no_store_is_made(check, tmp_path):
     done = check("gate")
-    assert (done.returncode, list(tmp_path.glob("*.db"))) == (0, [])
-    assert "proved: no risky call runs without its own approval" in done.stdout
+    assert (done.code, list(tmp_path.rglob("*.db"))) == (0, [])
+    assert "proved: no risky call runs without its own approval" in done.out
 
 
 def test_a_nets_own_claims_are_checked_and_a_violation_exits_1_with_its_trace(check):
-    assert check("app:net", "--tokens", '{"asked": [1]}').returncode == 0
+    assert check("app:net", "--tokens", '{"asked": [1]}').code == 0
 
     done = check("app:net", "--tokens", '{"asked": [1, 2]}', "--samples", '{"receipt": ["R"]}', "--json")
-    report = json.loads(done.stdout)
+    report = done.json
     figures = ("places", "transitions", "states", "edges", "max_tokens_in_place", "bounded", "deadlock", "sound")
-    assert (done.returncode, [report[each] for each in figures]) == (1, [2, 1, 4, 4, 2, True, True, None])
+    assert (done.code, [report[each] for each in figures]) == (1, [2, 1, 4, 4, 2, True, True, None])
     assert report["findings"][0]["trace"] == ["pay(cents=1, receipt='R')", "pay(cents=2, receipt='R')"]
 
 
@@ -50,4 +43,4 @@ def test_a_nets_own_claims_are_checked_and_a_violation_exits_1_with_its_trace(ch
 )
 def test_a_bad_target_is_refused_with_its_cause(check, target, cause):
     done = check(target)
-    assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+    assert (done.code, cause in done.err) == (2, True)

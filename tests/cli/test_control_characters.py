@@ -51,7 +51,7 @@ def test_no_command_prints_a_control_character_or_reads_markup(server):
     assert enactor("resume", "job", "--json").json["answer"] == NASTY
 
 
-def test_none_reaches_a_terminal_while_a_run_is_told(server):
+def test_none_reaches_a_terminal_while_a_run_is_told(launcher, server):
     with Terminal("run", "Go", *server.options) as terminal:
         terminal.expect(f"| # {SPELLED_OUT}\n")
         terminal.answer("[e]dit: ", "y")
@@ -59,7 +59,7 @@ def test_none_reaches_a_terminal_while_a_run_is_told(server):
     assert result.code == 1 and not CONTROL.search(result.out)
 
 
-def test_none_reaches_it_from_what_is_pasted(serve):
+def test_none_reaches_it_from_what_is_pasted(launcher, serve):
     server = serve("Hi.")
     with Terminal("chat", *server.options) as terminal:
         terminal.shows("you> ")
@@ -71,14 +71,14 @@ def test_none_reaches_it_from_what_is_pasted(serve):
     assert not any(each.encode() in terminal.raw for each in ("\x1b[2J", "\x9b", "\u202e"))
 
 
-def test_none_reaches_it_through_a_log_record_or_a_warning():
+def test_none_reaches_it_through_a_log_record_or_a_warning(launcher):
     Path("noisy.py").write_text(NOISY)
     result = spawned("run", NASTY, "--app", "noisy:agent")
     assert result.code == 0 and result.err.count(SPELLED_OUT) == 3 and not CONTROL.search(result.err)
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "latin-1"])
-def test_a_terminal_that_is_not_utf_8_gets_escapes(serve, monkeypatch, encoding):
+def test_a_terminal_that_is_not_utf_8_gets_escapes(launcher, serve, monkeypatch, encoding):
     monkeypatch.setenv("PYTHONIOENCODING", encoding)
     with Terminal("run", "Go", *serve(tool_call("run_bash", command="echo 日"), "Done ✓").options) as terminal:
         terminal.expect(r"| echo \u65e5")

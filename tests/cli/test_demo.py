@@ -2,7 +2,7 @@ from enactor.cli.demo import shop
 from tests.support.cli import enactor, spawned
 
 
-def test_the_demo_says_that_its_model_is_a_script_and_leaves_nothing_behind(folder, monkeypatch):
+def test_the_demo_says_that_its_model_is_a_script_and_leaves_nothing_behind(launcher, folder, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(folder))
     result = spawned("demo")
     assert (result.code, result.err) == (0, "")

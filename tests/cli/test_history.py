@@ -29,7 +29,7 @@ def test_history_filters_and_show_goes_to_a_named_point(done):
     assert enactor("show", "job", "--at", "asked", "--json").json["status"] == "waiting"
 
 
-def test_following_gives_json_lines_as_they_come_and_ends_with_the_run(gated):
+def test_following_gives_json_lines_as_they_come_and_ends_with_the_run(launcher, gated):
     with Process("history", "job", "--follow", "--json", "--kind", "fired") as follower:
         assert json.loads(follower.stdout.readline())["transition"] == "think_tool"
         enactor("approve", gated.workitem)
@@ -121,7 +121,7 @@ def test_no_control_character_gets_through(serve):
     assert [each for each in results if each.code or CONTROL.search(each.out + each.err)] == []
 
 
-def test_the_inbox_points_to_resume_when_a_dead_process_has_left_work(serve, folder):
+def test_the_inbox_points_to_resume_when_a_dead_process_has_left_work(launcher, serve, folder):
     (folder / "hold").touch()
     with Process("run", "Go", "--id", "job", "--net", "react", "--allow-risky", *serve(SLOW).options):
         eventually(Path("effects").exists)
@@ -132,7 +132,7 @@ def test_the_inbox_points_to_resume_when_a_dead_process_has_left_work(serve, fol
     assert (after.json[0]["kind"], after.err) == ("in_doubt", "")
 
 
-def test_a_chat_goes_back_to_before_any_message_and_leaves_the_original_as_it_was(serve):
+def test_a_chat_goes_back_to_before_any_message_and_leaves_the_original_as_it_was(launcher, serve):
     server = serve("A.", "B.", "C.", "D.", "E.")
     lines = "one\ntwo\n/fork\n/fork 9\n/fork 2\nthree\n/clone\nfour\n/fork 1\nfive\n/tree\n"
     result = piped(lines, "--id", "talk", *server.options)

@@ -9,6 +9,8 @@ import pytest
 from tests.support.cli import Process, enactor, eventually
 from tests.support.openai_server import Answer, tool_call
 
+pytestmark = pytest.mark.usefixtures("launcher")
+
 SLOW = "echo once >> effects; while [ -e hold ] && [ $SECONDS -lt 60 ]; do sleep 0.05; done"
 
 

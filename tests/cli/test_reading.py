@@ -87,7 +87,7 @@ def test_reading_or_deciding_makes_no_store(folder, command):
     assert not list(folder.iterdir())
 
 
-def test_a_closed_pipe_is_quiet(gated):
+def test_a_closed_pipe_is_quiet(launcher, gated):
     reader, writer = os.pipe()
     os.close(reader)
     results = [spawned("history", "job", *options, stdout=writer) for options in ([], ["--json"])]

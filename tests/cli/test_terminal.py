@@ -8,6 +8,8 @@ import pytest
 from tests.support.cli import Process, Terminal, enactor, eventually
 from tests.support.openai_server import Answer, failure, tool_call
 
+pytestmark = pytest.mark.usefixtures("launcher")
+
 ASKS = "[y]es, [n]o, [e]dit: "
 DOUBTS = "[r]etry, [g]ive the result, [f]ail: "
 REVIEWS = "[y]es, [n]o, [s]ay what to do instead: "

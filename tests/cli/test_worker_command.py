@@ -15,8 +15,7 @@ DB = "store.db"
 
 
 @pytest.fixture(autouse=True)
-def importable(folder, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+def named_store(folder, monkeypatch):
     monkeypatch.setenv("ENACTOR_DB", DB)
 
 
@@ -24,7 +23,7 @@ def until_it_says(process, words):
     assert any(words in line for line in process.stderr)
 
 
-def test_without_an_app_it_runs_the_built_in_agent_from_its_record_and_no_other(serve, folder):
+def test_without_an_app_it_runs_the_built_in_agent_from_its_record_and_no_other(launcher, serve, folder):
     server = serve(tool_call("run_bash", command="echo ran >> effects"), "All done.")
     (workspace := folder / "workspace").mkdir()
     foreign = fleet.make_agent().enqueue(f"unsafe|{folder}|foreign")
@@ -41,7 +40,7 @@ def test_without_an_app_it_runs_the_built_in_agent_from_its_record_and_no_other(
 
 
 @pytest.mark.parametrize("signals", [1, 2])
-def test_one_signal_lets_the_tool_finish_and_a_second_does_not(folder, signals):
+def test_one_signal_lets_the_tool_finish_and_a_second_does_not(launcher, folder, signals):
     agent = fleet.make_agent()
     run = agent.enqueue(f"unsafe|{folder}|wait")
     with Process("worker", "--app", APP, "--grace-seconds", "600") as worker:
@@ -58,7 +57,7 @@ def test_one_signal_lets_the_tool_finish_and_a_second_does_not(folder, signals):
         assert (run.status, run.dialog[-1].results[0].is_error) == ("queued", False)
 
 
-def test_the_next_worker_repeats_only_what_is_safe_to_repeat(folder):
+def test_the_next_worker_repeats_only_what_is_safe_to_repeat(launcher, folder):
     agent = fleet.make_agent()
     unsafe, safe = agent.enqueue(f"unsafe|{folder}|wait"), agent.enqueue(f"safe|{folder}|wait")
     with Process("worker", "--app", APP, "--lease-seconds", "3600"):

@@ -9,23 +9,25 @@ import re
 import select
 import shlex
 import signal
-import subprocess
-import sys
 import termios
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from enactor.cli.program import invoke
+from tests.support import launching
 
 T = TypeVar("T")
 
-PROGRAM = (sys.executable, "-m", "enactor")
 PATIENCE_SECONDS = 60
 """Only so that a hang fails. Nothing asserts on time."""
 
+_TAKE_TERMINAL = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
+"""Makes stdin the controlling terminal, so that a typed Ctrl-C is a signal."""
 _UNSEEN = re.compile(r"\x1b\[([0-9;]*m|\?\d+[hl]|\d q)")
 """Colours, modes and the cursor's shape."""
 _MOVE = re.compile(r"(\x1b\[\d*[ABCD]|\x1b\[[JK]|[\r\n\x08])")
@@ -69,24 +71,55 @@ def eventually(probe: Callable[[], T]) -> T:
     return found
 
 
-class Process(subprocess.Popen[str]):
-    """The command as a real process. Leaving its `with` block kills it, if it is still there."""
+class Process:
+    """The command as a real process, or else the Python `program` given. Leaving its `with` block kills it.
 
-    def __init__(self, *arguments: str, prepare: Callable[[], object] = lambda: None, **streams: Any) -> None:
-        def in_child() -> None:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # A test runner in the background has it ignored.
-            prepare()
+    A stream that is not given, as a descriptor, is a pipe. Stdin is then empty.
+    """
 
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
-        super().__init__([*PROGRAM, *arguments], text=True, start_new_session=True, preexec_fn=in_child, **streams)
+    launch = staticmethod(launching.fresh)
+
+    def __init__(
+        self,
+        *arguments: str,
+        program: Sequence[str] = ("-m", "enactor"),
+        prepare: launching.Prepare = None,
+        **given: int,
+    ) -> None:
+        (stdin, nothing), (out, stdout), (err, stderr) = os.pipe(), os.pipe(), os.pipe()
+        self.stdout, self.stderr = os.fdopen(out), os.fdopen(err)
+        os.close(nothing)
+        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        self._child = self.launch([*program, *arguments], [*(streams | given).values()], prepare)
+        self.pid, self.send_signal = self._child.pid, self._child.send_signal
+        for each in streams.values():
+            os.close(each)
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.stdout, self.stderr:
+            self.kill()
+            self.wait()
+
+    def terminate(self) -> None:
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
+
+    def wait(self) -> int:
+        return self._child.wait(PATIENCE_SECONDS)
 
     def result(self) -> Result:
-        out, err = self.communicate(timeout=PATIENCE_SECONDS)
-        return Result(self.returncode, out or "", err or "")
-
-    def __exit__(self, *exception: Any) -> None:
-        self.kill()
-        super().__exit__(*exception)
+        with ThreadPoolExecutor() as pool:
+            out, err = pool.submit(self.stdout.read), pool.submit(self.stderr.read)
+            try:
+                code = self.wait()
+            finally:
+                self.kill()
+        return Result(code, out.result(), err.result())
 
 
 def spawned(*arguments: str, **options: Any) -> Result:
@@ -105,7 +138,7 @@ class Terminal:
         self._stack.callback(os.close, self._master)
         try:
             self.process = self._stack.enter_context(
-                Process(*arguments, prepare=_take_terminal, stdin=slave, stdout=slave, stderr=slave)
+                Process(*arguments, prepare=_TAKE_TERMINAL, stdin=slave, stdout=slave, stderr=slave)
             )
         finally:
             os.close(slave)
@@ -151,8 +184,7 @@ class Terminal:
     def result(self) -> Result:
         while self._read():
             pass
-
-        return Result(self.process.wait(PATIENCE_SECONDS), self.text, "")
+        return Result(self.process.wait(), self.text, "")
 
     def _read(self) -> bool:
         data = b""
@@ -180,8 +212,3 @@ def _rendered(output: str) -> str:
     while len(rows) > row + 1 and not rows[-1].strip():
         rows.pop()
     return "\n".join(rows)
-
-
-def _take_terminal() -> None:
-    """Make stdin the controlling terminal, so that a typed Ctrl-C is a signal."""
-    fcntl.ioctl(0, termios.TIOCSCTTY, 0)

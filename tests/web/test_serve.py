@@ -25,7 +25,7 @@ def client(url, token):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_it_prints_its_address_follows_another_process_and_stops_with_a_stream_open(db, monkeypatch, stop):
+def test_it_prints_its_address_follows_another_process_and_stops_with_a_stream_open(launcher, db, monkeypatch, stop):
     monkeypatch.delenv("ENACTOR_TOKEN", raising=False)
     run = refunder().run("Refund", id="ticket")
     with Process("serve", "--port", "0") as server:
@@ -44,7 +44,7 @@ def test_it_prints_its_address_follows_another_process_and_stops_with_a_stream_o
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="The driver needs curl.")
-def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(db, monkeypatch):
+def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(launcher, db, monkeypatch):
     monkeypatch.setenv("ENACTOR_TOKEN", TOKEN)
     run = payments.net.enqueue(due(500), db=db, id="bill")
     with Process("serve", "--port", "0", "--json", "--worker", "--app", "tests.support.payments:net") as server:
@@ -62,7 +62,7 @@ def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(db, monkeypa
     assert (result.code, result.out) == (0, "") and TOKEN not in result.err
 
 
-def test_it_stops_while_a_request_waits_for_a_locked_store(monkeypatch):
+def test_it_stops_while_a_request_waits_for_a_locked_store(launcher, monkeypatch):
     monkeypatch.setenv("ENACTOR_TOKEN", TOKEN)
     agent = refunder()
     run = agent.run("Refund", id="ticket")
@@ -77,7 +77,7 @@ def test_it_stops_while_a_request_waits_for_a_locked_store(monkeypatch):
         assert any("is locked" in line for line in server.stderr)
         ok(api.get("/enactments"))
         server.terminate()
-        assert server.wait(60) == 0
+        assert server.wait() == 0
     assert run.status == "waiting"
 
 
