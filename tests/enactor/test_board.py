@@ -1,9 +1,5 @@
-import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +7,9 @@ from enactor import Agent, BadInput, Refused, Scripted, ToolContext, call, conne
 from enactor.board import Board
 from enactor.nets.board import SLOTS
 from enactor.nets.todos import Todo, TodoError
+from enactor.storage.store import SqlStore
 from tests.support.agents import results
+from tests.support.staging import die
 
 
 @pytest.fixture
@@ -33,9 +31,15 @@ def heard(board):
     follower.close()
 
 
-def writer(db, *arguments):
-    command = [sys.executable, "-m", "tests.support.board_writer", db, *arguments]
-    return subprocess.Popen(command, cwd=Path(__file__).parents[2])
+def write(db, name, updates, die_after=None):
+    """Append an item and reword it so many times. `die_after` names a method of the store, in the first update."""
+    board = Board("team", db)
+    board.append(name, "0", key=name, by=name)
+    if die_after:
+        method = getattr(SqlStore, die_after)
+        setattr(SqlStore, die_after, lambda *args, **options: (method(*args, **options), die()))
+    for number in range(1, updates + 1):
+        assert board.update(name, str(number), key=f"{name}-{number}", by=name).content == str(number)
 
 
 def test_four_agents_that_each_finish_three_items_leave_12_done_and_36_notifications(board, heard):
@@ -178,9 +182,9 @@ def test_the_id_of_another_kind_of_run_is_refused(db):
         Board("chat", db)
 
 
-@pytest.mark.parametrize("point", ["posted", "owning", "committed"])
-def test_a_killed_writer_blocks_nobody_and_its_update_counts_once(board, db, heard, point):
-    assert writer(db, "victim", "1", point).wait() == -signal.SIGKILL
+@pytest.mark.parametrize("point", ["post", "claim", "commit"])
+def test_a_killed_writer_blocks_nobody_and_its_update_counts_once(board, db, heard, processes, point):
+    processes.run_to_death(write, db, "victim", 1, point)
 
     board.append("survivor", "Work")
     board.update("victim", "1", key="victim-1")
@@ -189,15 +193,15 @@ def test_a_killed_writer_blocks_nobody_and_its_update_counts_once(board, db, hea
     assert [(todo.id, todo.content) for todo in board.list()] == [("victim", "1"), ("survivor", "Work")]
 
 
-@pytest.mark.timeout(600)
-def test_eight_processes_making_200_updates_each_lose_none(board, db, heard):
+@pytest.mark.parametrize("updates", [8, pytest.param(200, marks=[pytest.mark.thorough, pytest.mark.timeout(600)])])
+def test_eight_processes_that_update_at_once_lose_nothing(board, db, heard, processes, updates):
     names = [f"writer-{number}" for number in range(8)]
-    assert [process.wait() for process in [writer(db, name, "200") for name in names]] == [0] * 8
+    assert processes.finish(*[processes.start(write, db, name, updates) for name in names]) == [0] * 8
 
     changes = heard()
     for name in names:
-        assert [change.todo.content for change in changes if change.by == name] == [str(n) for n in range(201)]
-    assert [todo.content for todo in board.list()] == ["200"] * 8
+        assert [change.todo.content for change in changes if change.by == name] == [*map(str, range(updates + 1))]
+    assert [todo.content for todo in board.list()] == [str(updates)] * 8
 
 
 def test_the_board_calls_of_one_reply_take_effect_in_call_order():

@@ -1,10 +1,5 @@
 import asyncio
-import os
-import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -14,6 +9,7 @@ from enactor.contextual import Contextual, prompt
 from enactor.drivers.models.model import ModelError
 from enactor.turns import Unanswered
 from tests.support.agents import Shop, results
+from tests.support.staging import die
 
 
 class Place(BaseModel):
@@ -241,32 +237,31 @@ def paying(dialog):
     return call("pay") if dialog[-1].text == "Pay" else "Done."
 
 
-def crash(*, idempotent):
+def crash(idempotent):
     """Run in a process of its own, which dies inside the tool."""
-    pay = tool(lambda: os.kill(os.getpid(), signal.SIGKILL), name="pay", description="Pay.", idempotent=idempotent)
+    pay = tool(die, name="pay", description="Pay.", idempotent=idempotent)
     Guide(Scripted(paying), id="ann", tools=[pay]).tell("Pay")
 
 
-def after_a_crash(*, idempotent):
-    code = f"from tests.enactor.test_contextual import crash; crash(idempotent={idempotent})"
-    assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == -signal.SIGKILL
+def after_a_crash(processes, *, idempotent):
+    processes.run_to_death(crash, idempotent)
     pay = tool(lambda: "Paid.", name="pay", description="Pay.", idempotent=idempotent)
     return Guide(Scripted(paying), id="ann", tools=[pay])
 
 
-def test_a_call_repeated_after_a_crash_carries_its_turn_on():
-    guide = after_a_crash(idempotent=True)
+def test_a_call_repeated_after_a_crash_carries_its_turn_on(processes):
+    guide = after_a_crash(processes, idempotent=True)
     assert (guide.tell("Pay"), said(guide.dialog), results(guide)[0].text) == ("Done.", ["Pay", "Done."], "Paid.")
 
 
-def test_a_different_call_after_a_crash_winds_the_old_turn_up():
-    guide = after_a_crash(idempotent=True)
+def test_a_different_call_after_a_crash_winds_the_old_turn_up(processes):
+    guide = after_a_crash(processes, idempotent=True)
     assert (guide.tell("Other"), said(guide.dialog)) == ("Done.", ["Pay", "Other", "Done."])
     assert len(results(guide)) == 1
 
 
-def test_a_different_call_does_not_bury_work_in_doubt():
-    guide = after_a_crash(idempotent=False)
+def test_a_different_call_does_not_bury_work_in_doubt(processes):
+    guide = after_a_crash(processes, idempotent=False)
     with pytest.raises(Unanswered, match="in_doubt") as raised:
         guide.tell("Other")
 

@@ -2,33 +2,97 @@
 
 import itertools
 import signal
-import subprocess
-import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from tests.support import doomed
+from enactor import Agent, Scripted, ToolContext, call, tool
+from enactor.storage.database import Database
+from tests.support.staging import die
 
+STEPS = [
+    call("look"),
+    [call("upsert"), call("note")],
+    call("pay"),
+]
+ANSWER = "looked, upserted, noted, paid"
 RESULTS = {"note": "noted", "pay": "paid"}
 
 
+def agent(folder, reach=lambda point: None):
+    def effect(name, context):
+        with (folder / "effects").open("a") as effects:
+            effects.write(f"{name} {context.key}\n")
+        reach(f"in-{name}")
+
+    @tool(read_only=True)
+    def look(context: ToolContext) -> str:
+        effect("look", context)
+        return "looked"
+
+    @tool(idempotent=True)
+    async def upsert(context: ToolContext) -> str:
+        effect("upsert", context)
+        return "upserted"
+
+    @tool
+    def note(context: ToolContext) -> str:
+        effect("note", context)
+        return "noted"
+
+    @tool(risky=True)
+    def pay(context: ToolContext) -> str:
+        effect("pay", context)
+        return "paid"
+
+    def script(dialog):
+        if (turn := len(dialog) // 2) < len(STEPS):
+            return STEPS[turn]
+        return ", ".join(result.text for message in dialog for result in message.results)
+
+    return Agent(Scripted(script), tools=[look, upsert, note, pay], db=folder / "store.db")
+
+
+def live(folder, fatal):
+    """Run the agent to its end, unless it comes to the `fatal` point."""
+
+    def reach(point):
+        if point == fatal:
+            die()
+
+    commits, write = itertools.count(1), Database.write
+
+    def watched_write(self, action, **options):
+        number = None
+
+        def then_reach(connection):
+            nonlocal number
+            result, number = action(connection), next(commits)
+            reach(f"before-{number}")  # Everything is written, and nothing is committed.
+            return result
+
+        result = write(self, then_reach, **options)
+        reach(f"after-{number}")
+        return result
+
+    Database.write = watched_write
+    run = agent(folder, reach).run("Go", id="run")
+    run.waiting[0].approve(by="ops")
+    (folder / "approved").touch()
+    assert run.wait().answer == ANSWER
+
+
 @pytest.fixture
-def kill_at(tmp_path):
+def kill_at(tmp_path, processes):
     """Runs the agent to that point in a fresh folder. Gives the folder, or None if it was never reached."""
-    command = [sys.executable, "-m", "tests.support.doomed"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as forker:
 
-        def kill(point):
-            (folder := tmp_path / point).mkdir()
-            print(folder, point, file=forker.stdin, flush=True)
-            code = int(forker.stdout.readline())
-            assert code in (0, -signal.SIGKILL)
-            return folder if code else None
+    def kill(point):
+        (folder := tmp_path / point).mkdir()
+        (code,) = processes.finish(processes.start(live, folder, point))
+        assert code in (0, -signal.SIGKILL)
+        return folder if code else None
 
-        yield kill
+    return kill
 
 
 def effects(folder):
@@ -38,7 +102,7 @@ def effects(folder):
 
 def recover(folder):
     """Carry on as an operator would, settling each doubt by looking at the world. Gives what was in doubt."""
-    run, doubts = doomed.agent(folder).run("Go", id="run"), []
+    run, doubts = agent(folder).run("Go", id="run"), []
     while run.status == "waiting":
         for waiting in run.waiting:
             name = waiting.call.name
@@ -53,7 +117,7 @@ def recover(folder):
                 waiting.resolve(result=RESULTS[name]) if happened else waiting.resolve(retry=True)
         run.wait()
 
-    assert (run.status, run.answer) == ("finished", doomed.ANSWER), folder.name
+    assert (run.status, run.answer) == ("finished", ANSWER), folder.name
     times = Counter(name for name, _ in effects(folder))
     assert (times["note"], times["pay"]) == (1, 1), folder.name
     assert len(set(effects(folder))) == 4, "a tool that ran again had another key"

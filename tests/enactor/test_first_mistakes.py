@@ -67,12 +67,12 @@ def test_a_runs_id_in_place_of_a_workitems_gives_the_workitems():
 
 @pytest.mark.parametrize("script", [lambda dialog: dialog[5], lambda dialog: json.loads("{")])
 def test_a_failure_names_the_users_line_and_not_a_librarys(script):
-    reason = Agent(Scripted(script)).run("Go").reason
+    reason = Agent(Scripted(script), retries=0).run("Go").reason
     assert reason.endswith(f"(test_first_mistakes.py, line {script.__code__.co_firstlineno})")
 
 
 def test_a_failure_that_is_one_of_enactors_own_errors_reads_as_a_sentence():
-    reason = Agent(Scripted(lambda dialog: 7)).run("Go").reason
+    reason = Agent(Scripted(lambda dialog: 7), retries=0).run("Go").reason
     assert reason.startswith("The driver of 'model' raised BadInput: A script's step is text")
 
 

@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import Counter
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -11,7 +11,7 @@ from enactor import Agent, Refused, ToolContext, connect, model, race, tool
 from enactor.storage.store import SqlStore
 from tests.support import SERVERS, Answer, Failure, ToolCall, tool_call
 from tests.support.agents import firings, results, said
-from tests.support.staging import Processes, Tally, die
+from tests.support.staging import Tally, die
 
 ACTIONS = 30
 
@@ -75,11 +75,10 @@ def decide(rng, waiting, accepted, note):
         accepted.append(note)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_every_request_is_valid_and_no_accepted_message_is_lost_or_doubled(seed, tmp_path):
+@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(each, marks=pytest.mark.thorough) for each in range(3, 8))])
+def test_every_request_is_valid_and_no_accepted_message_is_lost_or_doubled(seed, tmp_path, processes):
     rng, net = random.Random(seed), ["gate", "plan", "plan+gate"][seed % 3]
     with ExitStack() as stack:
-        processes = stack.enter_context(closing(Processes()))
         servers = {name: stack.enter_context(kind(replies(f"{seed}{name}"))) for name, kind in SERVERS.items()}
         urls = [(name, server.base_url) for name, server in servers.items()]
         accepted = ["Begin"]

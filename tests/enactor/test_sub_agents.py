@@ -1,6 +1,4 @@
-import subprocess
-import sys
-from pathlib import Path
+import threading
 
 import pytest
 from pydantic import BaseModel
@@ -8,6 +6,7 @@ from pydantic import BaseModel
 from enactor import Agent, BadInput, InDoubt, ModelError, Net, Scripted, call, connect, take, tool
 from tests.support import office
 from tests.support.agents import Shop, results, said
+from tests.support.staging import die
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")
 
@@ -16,9 +15,16 @@ def delegating(*calls):
     return Scripted(lambda dialog: " ".join(each.text for each in dialog[-1].results) or list(calls))
 
 
-def test_children_of_one_name_stay_apart_and_go_on_after_a_kill_without_repeating_their_mail(tmp_path):
-    command = [sys.executable, "-m", "tests.support.office", tmp_path]
-    assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == -9
+def die_once_both_clerks_ask(folder):
+    agent, asked = office.boss(folder), threading.Semaphore(0)
+    agent.on("offered")(lambda entry: entry.details["role"] == "approval" and asked.release())
+    agent.start("Go", id="run", stay=True)
+    if asked.acquire(timeout=60) and asked.acquire(timeout=60):
+        die()
+
+
+def test_children_of_one_name_stay_apart_and_go_on_after_a_kill_without_repeating_their_mail(tmp_path, processes):
+    processes.run_to_death(die_once_both_clerks_ask, tmp_path)
 
     run = office.boss(tmp_path).resume("run")
     assert {(each.kind, each.call.arguments["name"]) for each in run.waiting} == {

@@ -4,21 +4,12 @@ import json
 
 import pytest
 
-from enactor.engine.driver import Completion, Policy, Program, Start
 from enactor.engine.execution import Execution
 from enactor.engine.log import journal
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
-from enactor.engine.log.work import Safety
-from enactor.engine.machine import Machine
-from enactor.engine.owners import new_owner
-from enactor.engine.reports import Failed, Finished, Resume
-from enactor.engine.store import IN_DOUBT, Birth, Command, Verb, Verdict
 from enactor.storage.store import SqlStore
-from tests.support.random_nets import random_net, seeded
-
-SEEDS = range(30)
-STEPS = 14
+from tests.support.walks import walk
 
 
 @pytest.fixture
@@ -29,18 +20,9 @@ def store(monkeypatch):
     store.close()
 
 
-class Robot:
-    """Its work is never run: the walk reports on it, sooner or later."""
-
-    def __init__(self, safety):
-        self._policy = Policy(safety, reserves=safety is not Safety.READ_ONLY, retries=99, backoff_seconds=0.1)
-
-    def policy(self, workitem):
-        return self._policy
-
-
-def test_folding_the_log_gives_the_live_marking_and_choices_with_and_without_snapshots(store):
-    from_snapshot = sum(walk(store, seed) for seed in SEEDS)
+@pytest.mark.parametrize("seeds", [12, pytest.param(30, marks=pytest.mark.thorough)])
+def test_folding_the_log_gives_the_live_marking_and_choices_with_and_without_snapshots(store, seeds):
+    from_snapshot = sum(walk_and_fold(store, seed) for seed in range(seeds))
 
     assert from_snapshot > 100, "many folds should have started from a snapshot"
 
@@ -50,35 +32,24 @@ def test_the_walk_notices_a_broken_fold(store, monkeypatch):
     monkeypatch.setattr(Unpacker, "_items", lambda *arguments: whole(*arguments)[1:])
 
     with pytest.raises(AssertionError, match="The seed was"):
-        for seed in SEEDS:
-            walk(store, seed)
+        for seed in range(30):
+            walk_and_fold(store, seed)
 
 
-def walk(store, seed):
+def walk_and_fold(store, seed):
     """Gives the number of folds that started from a snapshot."""
-    with seeded(seed) as random:
-        sample, name = random_net(random, delays=True), f"walk-{seed}"
-        program = Program(sample.net, {"robot": Robot(random.choice(list(Safety)))})
-        live = Execution.create(name, program, Start(), 0)
-        machine, lease = Machine(live, program.drivers), Birth(name, new_owner(), 60, sample.net.name, {})
-        inputs, flying, now_ms, from_snapshot = [Resume()], [], 0, 0
-        for _ in range(STEPS):
-            flying += machine.step(now_ms, inputs)[0]
-            ((verdict, lease),) = store.commit([live.journal.flush(lease, machine.status)])
-            assert verdict is Verdict.WRITTEN
-            assert machine.status != "failed"
+    from_snapshot = []
 
-            assert_folds_to(live, Log(store, name), use_snapshot=False)
-            from_snapshot += assert_folds_to(live, Log(store, name), use_snapshot=True) > 0
-            if live.state.stop:
-                break
+    def fold(name, live, program, now_ms):
+        assert_folds_to(live, Log(store, name), use_snapshot=False)
+        from_snapshot.append(assert_folds_to(live, Log(store, name), use_snapshot=True) > 0)
+        if not live.state.stop:
             reloaded = Execution.load(Log(store, name), program, now_ms)
             assert choices_of(reloaded, now_ms) == choices_of(live, now_ms)
             assert reloaded.agenda.due_ms() == live.agenda.due_ms()
 
-            inputs = [next_input(random, sample.samples, flying, store.offers(name), now_ms)]
-            now_ms += random.choice([0, 0, 700])
-        return from_snapshot
+    walk(store, seed, fold)
+    return sum(from_snapshot)
 
 
 def assert_folds_to(live, log, *, use_snapshot):
@@ -105,17 +76,3 @@ def choices_of(execution, now_ms):
         key: (agenda.deadline_ms(choice), {name: [token.id for token in each.read] for name, each in choice.items()})
         for key, choice in choices.items()
     }
-
-
-def next_input(random, samples, flying, offers, now_ms):
-    if flying and random.random() < 0.5:
-        launch = flying.pop(random.randrange(len(flying)))
-        if random.random() < 0.2:
-            return Failed(launch, "It broke.", retryable=True)
-        transition = random.choice(launch.workitem.transitions)
-        return Finished(launch, Completion(transition, random.choice(samples[transition])))
-    offer = random.choice(offers)
-    transition = random.choice(list(offer.options))
-    verb = Verb.RETRY if offer.kind == IN_DOUBT else Verb.COMPLETE
-    binding = random.choice(samples[transition])
-    return Command(verb, offer.enactment, "tester", now_ms, offer.id, offer.work, offer.attempt, transition, binding)

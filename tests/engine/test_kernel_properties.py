@@ -15,26 +15,27 @@ from tests.support.random_nets import random_net, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")
 
-SEEDS = range(200)
+SEEDS = 200
 STEPS = 14
 CROWDED = 5
 """Both oracles try every combination, so a walk ends when a place holds more tokens than this."""
 
 
-def test_enabling_and_firing_agree_with_snakes():
-    fired = [transition for seed in SEEDS for transition in walk_beside_snakes(seed)]
+@pytest.mark.parametrize(("seeds", "unmet"), [(60, 1), pytest.param(SEEDS, 0, marks=pytest.mark.thorough)])
+def test_enabling_and_firing_agree_with_snakes(seeds, unmet):
+    fired = [transition for seed in range(seeds) for transition in walk_beside_snakes(seed)]
 
     arcs = [(transition, arc) for transition in fired for arc in transition.inputs.values()]
-    assert {(transition.urgent, arc.kind, arc.key is None) for transition, arc in arcs} == set(
-        product([True, False], ArcKind, [True, False])
-    )
+    met = {(transition.urgent, arc.kind, arc.key is None) for transition, arc in arcs}
+    assert len(set(product([True, False], ArcKind, [True, False])) - met) <= unmet
     assert {type(arc.count) for _, arc in arcs} == {type(None), int, Inscription}
     assert any(len({arc.place for arc in each.inputs.values()}) < len(each.inputs) for each in fired)
     assert any(each.guard and each.free and each.constants for each in fired)
 
 
-def test_enabling_under_reservations_agrees_with_brute_force():
-    hidden = sum(walk_with_reservations(seed) for seed in SEEDS)
+@pytest.mark.parametrize("seeds", [60, pytest.param(SEEDS, marks=pytest.mark.thorough)])
+def test_enabling_under_reservations_agrees_with_brute_force(seeds):
+    hidden = sum(walk_with_reservations(seed) for seed in range(seeds))
 
     assert hidden > 100, "reservations should often have made a difference"
 
@@ -52,7 +53,7 @@ def test_the_walks_notice_a_broken_kernel(monkeypatch, walk, broken, method, rep
     monkeypatch.setattr(broken, method, replacement)
 
     with pytest.raises(AssertionError, match="The seed was"):
-        for seed in SEEDS:
+        for seed in range(SEEDS):
             globals()[walk](seed)
 
 

@@ -65,12 +65,25 @@ def muddle(
 net.place("counts", int, initial=[1])(Refund(order=1))  # wrong
 """
 
+# No net's types come from these libraries, and reading them would be most of mypy's work.
+UNREAD = "alembic anyio anywidget fastapi httpx httpx2 IPython mcp opentelemetry pandas rich sqlalchemy"
+CONFIG = f"""
+[mypy]
+strict = true
+follow_imports = silent
+cache_dir = .mypy_cache/users_net
+
+[mypy-{",".join(f"{each}.*" for each in UNREAD.split())}]
+follow_imports = skip
+follow_imports_for_stubs = true
+"""
+
 
 def test_mypy_accepts_a_sound_net_and_catches_each_wrong_colour(tmp_path, request):
     (source := tmp_path / "users_net.py").write_text(USERS_NET)
+    (config := tmp_path / "mypy.ini").write_text(CONFIG)
 
-    # From the project's root, so that it reuses the cache of the project's own type check.
-    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", str(source)]
+    command = [sys.executable, "-m", "mypy", "--config-file", str(config), str(source)]
     report = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True, check=False).stdout
 
     wrong = {number for number, line in enumerate(USERS_NET.splitlines(), 1) if line.endswith("# wrong")}

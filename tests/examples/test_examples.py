@@ -1,18 +1,12 @@
-import json
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.cli import enactor
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def output_of(*arguments, cwd):
-    done = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -31,6 +25,8 @@ def test_an_example_runs_and_leaves_no_file(name, ending, tmp_path, monkeypatch,
     ("name", "claim"),
     [("traffic_light", "the two roads never go at once"), ("lossy_protocol", "the text is never garbled")],
 )
-def test_the_command_line_proves_what_an_example_claims(name, claim, tmp_path):
-    report = json.loads(output_of("-m", "enactor", "check", f"{EXAMPLES / name}.py:net", "--json", cwd=tmp_path))
-    assert {each["claim"]: each["verdict"] for each in report["findings"]}[claim] == "proved"
+def test_the_command_line_proves_what_an_example_claims(name, claim, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])  # Loading the file adds to it.
+    done = enactor("check", f"{EXAMPLES / name}.py:net", "--json")
+    assert done.code == 0
+    assert {each["claim"]: each["verdict"] for each in done.json["findings"]}[claim] == "proved"

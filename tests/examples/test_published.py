@@ -59,10 +59,10 @@ def database(n):
     [
         (philosophers, 5, 11, 30),
         (philosophers, 10, 123, 680),
-        (philosophers, 15, 1_364, 11_310),
+        pytest.param(philosophers, 15, 1_364, 11_310, marks=pytest.mark.thorough),
         (database, 3, 28, 42),
         (database, 5, 406, 1_090),
-        (database, 8, 17_497, 81_664),
+        pytest.param(database, 8, 17_497, 81_664, marks=pytest.mark.thorough),
     ],
 )
 def test_a_net_that_never_stops_has_its_published_state_space(build, n, states, edges):
@@ -70,7 +70,10 @@ def test_a_net_that_never_stops_has_its_published_state_space(build, n, states, 
     assert (report.states, report.edges, report.deadlock) == (states, edges, False)
 
 
-@pytest.mark.parametrize(("packets", "limit", "states", "edges"), [(4, 2, 428, 1_130), (6, 3, 13_215, 52_784)])
+@pytest.mark.parametrize(
+    ("packets", "limit", "states", "edges"),
+    [(4, 2, 428, 1_130), pytest.param(6, 3, 13_215, 52_784, marks=pytest.mark.thorough)],
+)
 def test_the_protocol_has_its_published_state_space_and_one_dead_marking(packets, limit, states, edges):
     net, ends = protocol("abcdef"[:packets], limit), set()
     (ending,) = net.endings

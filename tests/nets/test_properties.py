@@ -1,5 +1,6 @@
 """The built-in agents keep their promises, and nets that are broken on purpose are caught."""
 
+from dataclasses import astuple
 from itertools import product
 from typing import get_args
 
@@ -25,16 +26,19 @@ SHAPES = [
 ]
 
 
-@pytest.mark.parametrize("net", get_args(NetName))
-def test_every_combination_of_fragments_keeps_the_promises(net):
-    for shape in (shape for shape in SHAPES if shape.net == net):
-        report = check_agent(agent_net(shape)).require()
-        proved = [each.claim for each in report.findings if each.verdict == "proved"]
-        assert "there is exactly one dialog" in proved
-        assert sum("risky" in claim for claim in proved) == 2 * shape.gated
-        assert sum("review" in claim for claim in proved) == shape.reviewed
-        # No sample calls for the scratchpad, and only a fork of a one-shot run can find its turn over.
-        assert set(report.dead_transitions) <= {"use_scratchpad", *(() if shape.conversation else ["reopen"])}, shape
+@pytest.mark.parametrize(
+    "shape",
+    [pytest.param(shape, marks=[] if number % 7 == 0 else pytest.mark.thorough) for number, shape in enumerate(SHAPES)],
+    ids=lambda shape: "-".join(map(str, astuple(shape))),
+)
+def test_every_combination_of_fragments_keeps_the_promises(shape):
+    report = check_agent(agent_net(shape)).require()
+    proved = [each.claim for each in report.findings if each.verdict == "proved"]
+    assert "there is exactly one dialog" in proved
+    assert sum("risky" in claim for claim in proved) == 2 * shape.gated
+    assert sum("review" in claim for claim in proved) == shape.reviewed
+    # No sample calls for the scratchpad, and only a fork of a one-shot run can find its turn over.
+    assert set(report.dead_transitions) <= {"use_scratchpad", *(() if shape.conversation else ["reopen"])}
 
 
 def test_a_waived_gate_is_reported_as_such():

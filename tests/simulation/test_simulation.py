@@ -18,7 +18,7 @@ from enactor.engine.store import Lease, Receipt, Verdict
 from enactor.storage import batches
 from enactor.storage.schema import enactments
 from tests.simulation.simulation import simulate
-from tests.simulation.world import CHANCES
+from tests.simulation.world import CHANCES, STORM_SECONDS
 
 LEAST_SEEDS, MOST_SEEDS = 15, 200
 
@@ -59,12 +59,15 @@ def take_out_the_fence(monkeypatch):
 
 
 def start_tools_before_their_commit(monkeypatch):
+    """Only during the storm: a run that goes on like this can take all the time that a seed allows."""
     commit = Committer.commit
 
     def hasty(self, batch, **options):
-        if not (isinstance(batch.lease, Lease) and any(event.kind == "started" for event in batch.events)):
+        loop = asyncio.get_running_loop()
+        starts = isinstance(batch.lease, Lease) and any(event.kind == "started" for event in batch.events)
+        if not starts or loop.time() > STORM_SECONDS:
             return commit(self, batch, **options)
-        asyncio.get_running_loop().call_later(0.001, lambda: commit(self, batch, **options))
+        loop.call_later(0.001, lambda: commit(self, batch, **options))
         (receipt := asyncio.Future()).set_result(Receipt(Verdict.WRITTEN, batch.lease))
         return receipt
 

@@ -1,19 +1,12 @@
 import pytest
 
 from enactor.storage.store import SqlStore
-from tests.support.staging import Processes
+from tests.support.staging import processes  # noqa: F401
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "store.db"
-
-
-@pytest.fixture
-def processes():
-    processes = Processes()
-    yield processes
-    processes.close()
 
 
 class Clock:

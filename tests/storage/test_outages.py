@@ -1,5 +1,6 @@
 """Waiting out a database, with faults injected at the commit. `test_restarts.py` has real ones."""
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,6 +86,7 @@ def test_an_outage_is_logged_once_however_many_wait_and_closing_ends_the_wait(st
 
     for outage, end in enumerate([lambda: setattr(store.database, "_attempt", attempt), store.close], 1):
         store.database._attempt = unreachable
+        store.database._missed_at = -math.inf  # The last outage was long ago.
         waiting.clear()
         with ThreadPoolExecutor(3) as pool:
             calls = [pool.submit(store.commit, [Batch(lease, [], Status.WAITING)]) for _ in range(3)]

@@ -4,6 +4,7 @@ The folder is how a test watches and disturbs it. The server adds a line to `jou
 refuses to start while `broken` exists, and over HTTP answers calls with the status in `status`, if any.
 """
 
+import gc
 import json
 import os
 import socket
@@ -106,6 +107,7 @@ if __name__ == "__main__":
     if (folder / "broken").exists():
         sys.exit(1)
     note(folder, f"pid={os.getpid()}")
+    gc.disable()  # The SDK is imported much sooner so.
     import asyncio
 
     asyncio.run(serve_http(build(folder), folder) if "http" in sys.argv[2:] else serve_stdio(build(folder)))

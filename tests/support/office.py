@@ -1,10 +1,4 @@
-"""A boss with two clerks of one name. Run as a program, it is killed once both wait for approval."""
-
-import os
-import signal
-import sys
-import threading
-from pathlib import Path
+"""A boss with two clerks of one name."""
 
 from enactor import Agent, Scripted, call, tool
 
@@ -33,11 +27,3 @@ def boss(folder):
 
     clerk = Agent(Scripted(clerking), tools=[mail, pay]).as_tool("clerk", "Mails and pays someone.")
     return Agent(Scripted(bossing), tools=[clerk])
-
-
-if __name__ == "__main__":
-    agent, asked = boss(Path(sys.argv[1])), threading.Semaphore(0)
-    agent.on("offered")(lambda entry: entry.details["role"] == "approval" and asked.release())
-    agent.start("Go", id="run", stay=True)
-    if asked.acquire(timeout=60) and asked.acquire(timeout=60):
-        os.kill(os.getpid(), signal.SIGKILL)

@@ -1,11 +1,15 @@
 """Holding threads and processes at chosen points, so that a race runs the same way every time."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 from enactor.engine.errors import StoreBusy
 
@@ -78,17 +82,39 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+_IMPORTS = [
+    "anyio._backends._asyncio",
+    "docstring_parser",
+    "enactor.agent",
+    "enactor.board",
+    "enactor.drivers.models.transport",
+    "enactor.net",
+    "httpcore",
+    "jsonschema",
+    "psutil",
+    "pytest",
+    "sqlalchemy.dialects.sqlite",
+]
+
+
+def _enter(environment, function, args):
+    gc.freeze()  # A collection would copy every page that is shared with the server.
+    os.environ.clear()
+    os.environ.update(environment)
+    function(*args)
+
+
 class Processes:
     """Real processes, forked from a server that has done the imports. Each runs a module's function."""
 
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["enactor.net", "enactor.agent", "alembic.command", "jsonschema", "pytest"])
+    context.set_forkserver_preload(_IMPORTS)
 
     def __init__(self):
         self._started = []
 
     def start(self, function, *args):
-        self._started.append(process := self.context.Process(target=function, args=args))
+        self._started.append(process := self.context.Process(target=_enter, args=(dict(os.environ), function, args)))
         process.start()
         return process
 
@@ -111,3 +137,9 @@ class Processes:
             process.kill()
             process.join()
             process.close()
+
+
+@pytest.fixture
+def processes():
+    with closing(Processes()) as processes:
+        yield processes

@@ -1,7 +1,7 @@
+import asyncio
 import json
 import sqlite3
-import subprocess
-import sys
+import threading
 from contextlib import closing
 
 import pytest
@@ -10,6 +10,7 @@ from enactor import Agent, ModelError, Reply, Scripted, call, connect, tool
 from enactor.drivers.models.compaction import SUMMARISER
 from enactor.nets.messages import Usage
 from tests.support.agents import firings, results, said
+from tests.support.staging import die
 
 
 class Windowed(Scripted):
@@ -89,30 +90,26 @@ def test_a_huge_dialog_takes_a_hundred_more_calls_and_the_store_grows_by_what_wa
     assert stored_chars() - before < 100 * 1500
 
 
-DOOMED = """
-import asyncio, os, signal, threading
-from enactor import Agent, ModelError, Scripted, call
-
-async def script(dialog):
-    if "write the summary" in dialog[-1].text:
-        await asyncio.to_thread(agent.get("run").steer, "Steered")
-        if {applied}:
-            threading.Thread(target=lambda: injected.wait() and os.kill(os.getpid(), signal.SIGKILL)).start()
+def steer_and_die_while_compacting(applied):
+    async def script(dialog):
+        if "write the summary" in dialog[-1].text:
+            await asyncio.to_thread(agent.get("run").steer, "Steered")
+            if applied:
+                threading.Thread(target=lambda: injected.wait() and die()).start()
+                await asyncio.Event().wait()
+            die()
+        if dialog[-1].text == "Steered":
             await asyncio.Event().wait()
-        os.kill(os.getpid(), signal.SIGKILL)
-    if dialog[-1].text == "Steered":
-        await asyncio.Event().wait()
-    return call("nothing") if len(dialog) == 1 else ModelError("overflow", "Too long.")
+        return call("nothing") if len(dialog) == 1 else ModelError("overflow", "Too long.")
 
-agent, injected = Agent(Scripted(script)), threading.Event()
-agent.on("fired")(lambda entry: entry.transition == "inject_steering" and injected.set())
-agent.run("Go", id="run")
-"""
+    agent, injected = Agent(Scripted(script)), threading.Event()
+    agent.on("fired")(lambda entry: entry.transition == "inject_steering" and injected.set())
+    agent.run("Go", id="run")
 
 
 @pytest.mark.parametrize("applied", [False, True])
-def test_steering_that_arrives_during_compaction_is_delivered_once_after_a_kill(applied):
-    assert subprocess.run([sys.executable, "-c", DOOMED.format(applied=applied)]).returncode == -9
+def test_steering_that_arrives_during_compaction_is_delivered_once_after_a_kill(processes, applied):
+    processes.run_to_death(steer_and_die_while_compacting, applied)
 
     script = Scripted([ModelError("overflow", "Too long."), "Summary.", "Done."])
     run = Agent(script).resume("run")

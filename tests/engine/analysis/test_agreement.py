@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import combinations, permutations
 
+import pytest
 from snakes.nets import StateGraph
 
 from enactor import always, at_most, ends_empty, never, never_fires, only_after
@@ -77,9 +78,10 @@ def claims(random, net):
     ]
 
 
-def test_nothing_that_structure_settles_is_contradicted_and_every_trace_replays():
+@pytest.mark.parametrize(("seeds", "proofs"), [(30, 10), pytest.param(80, 20, marks=pytest.mark.thorough)])
+def test_nothing_that_structure_settles_is_contradicted_and_every_trace_replays(seeds, proofs):
     seen = Counter()
-    for seed in range(80):
+    for seed in range(seeds):
         with seeded(seed) as random:
             net, samples = finite(random)
             claimed = claims(random, net)
@@ -90,4 +92,4 @@ def test_nothing_that_structure_settles_is_contradicted_and_every_trace_replays(
                 assert {structural.verdict, precise.verdict} != {"proved", "violated"}, precise.claim
                 if precise.verdict == "violated" and precise.trace:
                     precise.trace.replay()
-    assert seen["proved", "proved"] > 20 and seen["possibly violated", "violated"] > 100
+    assert seen["proved", "proved"] > proofs and seen["possibly violated", "violated"] > 100

@@ -6,11 +6,11 @@ from enactor import Agent, BadInput, Net, Run, Scripted, call, connect, free, ta
 from enactor.engine.driver import Program
 from enactor.engine.log import journal
 from enactor.engine.log.packing import Unpacker
-from tests.engine.test_fold_properties import walk
 from tests.support import office
 from tests.support.agents import Shop
-from tests.support.random_nets import random_net, seeded
+from tests.support.random_nets import seeded
 from tests.support.tampering import dump, forge, seq_of, sql
+from tests.support.walks import walk
 
 pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")
 
@@ -306,13 +306,14 @@ def test_the_witness_reads_no_more_for_each_turn_as_the_dialog_grows(monkeypatch
     assert reads(60) < 3.2 * reads(20)
 
 
-def test_every_history_of_a_random_net_passes(monkeypatch):
+@pytest.mark.parametrize("seeds", [10, pytest.param(25, marks=pytest.mark.thorough)])
+def test_every_history_of_a_random_net_passes(monkeypatch, seeds):
     monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 8)
     database, firings = connect(":memory:"), 0
-    for seed in range(25):
-        walk(database._store, seed)
-        with seeded(seed) as random:
-            report = Run(database, f"walk-{seed}", Program(random_net(random, delays=True).net, {})).audit()
+    for seed in range(seeds):
+        name, net = walk(database._store, seed)
+        with seeded(seed):
+            report = Run(database, name, Program(net, {})).audit()
             assert report.faults == [] and report.snapshot in ("none", "whole")
             firings += sum(each.firings for each in report.witnessed)
     assert firings > 100

@@ -1,5 +1,3 @@
-import json
-import subprocess
 import sys
 from datetime import timedelta
 
@@ -8,6 +6,7 @@ from pydantic import BaseModel
 
 from enactor import Agent, InDoubt, Net, Refused, Scripted, Stale, call, connect, const, free, read, take
 from tests.support.agents import Shop, firings
+from tests.support.cli import enactor
 
 
 class Refund(BaseModel):
@@ -173,18 +172,19 @@ mapping = {"asked": lambda cents: requested(2 * cents)}
 """
 
 
-def test_the_command_checks_and_then_migrates(tmp_path):
-    (tmp_path / "new.py").write_text(APP)
+def test_the_command_checks_and_then_migrates(tmp_path, monkeypatch):
+    (tmp_path / "refunds_2.py").write_text(APP)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # --app adds to it.
     run = begin(refunds(), "run")
 
     def migrate(*options):
-        command = [sys.executable, "-m", "enactor", "migrate", "--app", "new:net", "--json", *options]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True)
-        return done.returncode, [(row["id"], row["ok"], row["migrated"]) for row in json.loads(done.stdout)]
+        done = enactor("migrate", "--app", "refunds_2:net", "--json", *options)
+        return done.code, [(row["id"], row["ok"], row["migrated"]) for row in done.json]
 
     assert migrate() == (1, [("run", False, False)])
     assert migrate("--check", "--mapping", '{"asked": "requested"}') == (0, [("run", True, False)])
-    assert migrate("ru", "--mapping", "new:mapping") == (0, [("run", True, True)])
+    assert migrate("ru", "--mapping", "refunds_2:mapping") == (0, [("run", True, True)])
     assert run.waiting[0].variables == {"it": 1000}
 
 

@@ -9,10 +9,10 @@ from enactor.engine.log.reading import Log
 from enactor.storage.store import SqlStore
 from enactor.testing import assert_replays
 from tests.enactor.test_forks import Office
-from tests.engine.test_fold_properties import walk
 from tests.support.jobs import jobs, request
-from tests.support.random_nets import random_net, seeded
+from tests.support.random_nets import seeded
 from tests.support.staging import until
+from tests.support.walks import walk
 
 
 def orders(*, price=lambda cents: cents, guard=None, ends="paid", version="1", extra=lambda net: None):
@@ -121,9 +121,9 @@ def test_an_agent_and_its_forks_replay_from_the_store_alone_and_call_nothing(net
 def test_unchanged_code_never_differs_on_random_nets_with_timers_crashes_and_held_results():
     store, firings = SqlStore(":memory:", clock=lambda: 0), 0
     for seed in range(20):
-        walk(store, seed)
-        with seeded(seed) as random:
-            found = replay(Log(store, f"walk-{seed}"), random_net(random, delays=True).net)
+        name, net = walk(store, seed)
+        with seeded(seed):
+            found = replay(Log(store, name), net)
             assert found.ok, str(found)
         firings += found.firings
     store.close()

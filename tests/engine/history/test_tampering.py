@@ -61,10 +61,11 @@ def swap_two_events(rows, random):
     one[:KIND], other[:KIND] = other[:KIND], one[:KIND]
 
 
+@pytest.mark.parametrize("seeds", [15, pytest.param(60, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize(
     "tamper", [change_a_field, change_the_values, remove_an_event, insert_an_event, swap_two_events]
 )
-def test_tampering_is_caught_at_the_first_event_that_it_touches(tamper):
+def test_tampering_is_caught_at_the_first_event_that_it_touches(tamper, seeds):
     script = Scripted([call("find_order", order="17"), call("refund", order="17", cents=500), "Done."])
     parent = Agent(script, tools=Shop().tools).run("Go")
     fork = parent.fork().wait()
@@ -78,7 +79,7 @@ def test_tampering_is_caught_at_the_first_event_that_it_touches(tamper):
     with closing(sqlite3.connect(connect().path)) as connection:
         connection.execute("PRAGMA synchronous=OFF")
         stored = connection.execute("SELECT * FROM events").fetchall()
-        for seed in range(60):
+        for seed in range(seeds):
             with seeded(seed) as random:
                 tamper(rows := [list(row) for row in stored], random)
                 with connection:

@@ -13,9 +13,12 @@ if not CORPUS.is_dir():
 
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 PROVENANCE = {"source", "figure_origin", "checked_by", "saved_by"}
+LARGE = {file for file, figures in EXPECTED.items() if (figures.get("edges") or 0) > 50_000}
 
 
-@pytest.mark.parametrize("file", EXPECTED)
+@pytest.mark.parametrize(
+    "file", [pytest.param(each, marks=[pytest.mark.thorough] * (each in LARGE)) for each in EXPECTED]
+)
 def test_a_file_gives_its_known_figures(file):
     expected = {name: value for name, value in EXPECTED[file].items() if name not in PROVENANCE}
     found = from_pnml(CORPUS / file).check().json()

@@ -7,7 +7,7 @@ import pytest
 from enactor import connect
 from enactor.engine import mailbox
 from enactor.engine.runtime import flight, owner
-from tests.support.staging import PATIENCE_SECONDS, Latch, Processes, Tally
+from tests.support.staging import PATIENCE_SECONDS, Latch, Tally, processes  # noqa: F401
 
 
 @pytest.fixture
@@ -32,13 +32,6 @@ def latch():
 @pytest.fixture
 def tally(tmp_path):
     return Tally(tmp_path / "tally")
-
-
-@pytest.fixture
-def processes():
-    processes = Processes()
-    yield processes
-    processes.close()
 
 
 @pytest.fixture
