@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from enactor.engine import seq
@@ -33,16 +33,21 @@ from enactor.engine.seq import Seq
 class Value:
     """A value of a colour, checked and immutable."""
 
-    __slots__ = ("colour", "frozen", "has_time", "identity", "python", "text")
+    __slots__ = ("canonical", "colour", "frozen", "has_time", "python", "text")
 
     def __init__(
-        self, colour: "Colour", python: Any, text: str, identity: str, frozen: bool, has_time: bool = False
+        self, colour: "Colour", python: Any, text: str, frozen: bool, has_time: bool = False, canonical: str = ""
     ) -> None:
         self.colour, self.python, self.frozen, self.has_time = colour, python, frozen, has_time
         self.text = text
         """Its JSON. Empty for a Seq, which is never serialised whole."""
-        self.identity = identity
+        self.canonical = canonical
+        """Stands in for JSON that depends on the order in which a set happens to be."""
+
+    @property
+    def identity(self) -> str:
         """Equal for the tokens of a colour that are interchangeable, in any process."""
+        return self.canonical or self.text or seq.digest(self.python)
 
     @property
     def json(self) -> str:
@@ -61,7 +66,7 @@ Known = Mapping[int, Value]
 """Values at hand, by the id() of the object that each was lent as. Passing one on as it was needs no second check."""
 
 _PLAIN = (str, int, bool, type(None))
-"""The colours whose values come back from JSON as they went, if they are small and can go at all."""
+"""The types whose values come back from JSON as they went, if they are small and can go at all."""
 
 
 class Colour:
@@ -74,7 +79,7 @@ class Colour:
         self.name = _name(annotation)
         self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         self.adapter.rebuild()  # Raises now, and not at the first token, if the type names one that is undefined.
-        self._plain = next((each for each in _PLAIN if each is (annotation or type(None))), None)
+        self._plain = _plain_member(annotation)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -145,7 +150,7 @@ class Colour:
 
     def _write(self, python: Any, known: Known | None, survey: Survey | None = None) -> Value:
         if type(python) is self._plain and (literal := _literal(python)):
-            return Value(self, python, literal, literal, frozen=True)
+            return Value(self, python, literal, frozen=True)
         survey = survey or Survey(python)
         try:
             text, back = self._round_trip(python, strict=True)
@@ -155,8 +160,8 @@ class Colour:
         return self._value(back, text, Survey(back) if survey.has_set else survey)
 
     def _value(self, python: Any, json: bytes, survey: Survey) -> Value:
-        text = json.decode()
-        return Value(self, python, text, canonical(python) if survey.has_set else text, survey.frozen, survey.has_time)
+        stand_in = canonical(python) if survey.has_set else ""
+        return Value(self, python, json.decode(), survey.frozen, survey.has_time, stand_in)
 
     def _dump(self, python: Any, *, strict: bool = True) -> bytes:
         return self.adapter.serializer.to_json(python, by_alias=True, round_trip=True, warnings=strict and "error")
@@ -229,7 +234,7 @@ class SeqColour(Colour):
         return self._sequence(seq.extended(python, cells))
 
     def _sequence(self, written: Seq[Any]) -> Value:
-        return Value(self, written, "", seq.digest(written), frozen=True)
+        return Value(self, written, "", frozen=True)
 
 
 def whole(stored: Stored) -> str:
@@ -271,6 +276,15 @@ def overlap(one: Any, other: Any) -> bool:
         return any(issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right)
     except TypeError:  # Protocols and typed dicts cannot be asked.
         return True
+
+
+def _plain_member(annotation: Any) -> type | None:
+    """The colour itself if it is plain, or `str` in a union of it with models, as which no text is taken."""
+    if get_origin(annotation) in (Union, UnionType):
+        others = [each for each in get_args(annotation) if each is not str]
+        is_simple = all(isinstance(each, type) and issubclass(each, BaseModel) for each in others)
+        return str if is_simple and len(others) < len(get_args(annotation)) else None
+    return next((each for each in _PLAIN if each is (annotation or type(None))), None)
 
 
 def _literal(plain: Any) -> str | None:

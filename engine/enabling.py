@@ -189,7 +189,7 @@ class Matcher:
         used = {token.id for tokens in bound.values() for token in tokens}
         open_tokens = (token for token in pool if token.id not in reserved and token.id not in used)
         if arc.single:
-            return _distinct(islice(open_tokens, 1) if index.by_value else open_tokens)
+            return zip(islice(open_tokens, 1)) if index.by_value or len(pool) == 1 else _distinct(open_tokens)
         wanted = self._ask("a count", arc.count, bound) if isinstance(arc.count, Inscription) else arc.count
         if not isinstance(wanted, int) or wanted < 0:
             raise FiringError(self.transition.name, f"computed {brief(wanted)} as the count of {index.name!r}")

@@ -207,7 +207,7 @@ def marking_of(log: Log, net: Net | None) -> Marking:
     marking = Marking(log.store.structure(state.fingerprint)["places"])
     for token_id, (place, ref, at_ms) in state.tokens.items():
         text = to_json(data := log.values.get(ref)).decode()
-        value = Value(colour_of(Any), data, text, text, frozen=True)  # Nobody else has this copy.
+        value = Value(colour_of(Any), data, text, frozen=True)  # Nobody else has this copy.
         marking.add(Token(*position(token_id), place, value, at_ms))
     return marking
 

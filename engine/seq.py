@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
 from typing import Any, Generic, Protocol, TypeVar, get_args, overload
@@ -18,9 +19,23 @@ _growing = threading.Lock()
 class Cell(Protocol):
     """An item that has been checked against its colour."""
 
-    identity: str
+    @property
+    def identity(self) -> str: ...
 
     def get(self) -> Any: ...
+
+
+@dataclass(slots=True, eq=False)
+class _Version:
+    """The first `count` cells of a list that it shares with the versions before and after it."""
+
+    count: int
+    cells: list[Cell]
+    digests: list[str]
+    """Of each beginning of the cells, chained, for as far as they have been asked for."""
+
+
+_EMPTY = _Version(0, [], [])
 
 
 class Seq(Sequence[T], Generic[T]):
@@ -29,24 +44,20 @@ class Seq(Sequence[T], Generic[T]):
     In a place of colour `Seq[T]`, `seq + items` is stored as "that token plus these items", and its
     past is neither checked nor written again. Nested in another colour, it is a plain JSON array.
 
-    Versions share one list of cells and differ in how many of them they see. `+` only notes the new
-    items; they become cells when the engine writes the token.
+    `+` only notes the new items; they become cells when the engine writes the token.
     """
 
-    __slots__ = ("_cells", "_count", "_digest", "_parent", "_tail")
+    __slots__ = ("_parent", "_tail", "_written")
 
     def __init__(self, items: Iterable[T] = ()) -> None:
-        self._cells: list[Cell] = []
-        self._count = 0
-        self._tail: tuple[T, ...] = tuple(items)
-        self._digest = ""  # Of the cells, chained, so that equal sequences are known without comparing them.
-        self._parent: str | None = None  # The digest of the version that this one was written from.
+        self._written, self._tail = _EMPTY, tuple(items)
+        self._parent: _Version | None = None  # What it was written from.
 
     def __add__(self, items: Iterable[T]) -> "Seq[T]":
-        if isinstance(items, str | bytes):
+        if isinstance(items, (str, bytes)):
             raise TypeError("`+` would add this text a character at a time; use .append(text)")
         longer = Seq((*self._tail, *items))
-        longer._cells, longer._count, longer._digest = self._cells, self._count, self._digest
+        longer._written = self._written
         return longer
 
     def append(self, *items: T) -> "Seq[T]":
@@ -54,21 +65,22 @@ class Seq(Sequence[T], Generic[T]):
         return self + items
 
     def __len__(self) -> int:
-        return self._count + len(self._tail)
+        return self._written.count + len(self._tail)
 
     @overload
     def __getitem__(self, index: int) -> T: ...
     @overload
     def __getitem__(self, index: slice) -> tuple[T, ...]: ...
     def __getitem__(self, index: int | slice) -> T | tuple[T, ...]:
-        position = range(self._count + len(self._tail))[index]
+        count = self._written.count
+        position = range(count + len(self._tail))[index]
         if isinstance(position, range):
             return tuple(self[each] for each in position)
-        item: T = self._cells[position].get() if position < self._count else self._tail[position - self._count]
+        item: T = self._written.cells[position].get() if position < count else self._tail[position - count]
         return item
 
     def __iter__(self) -> Iterator[T]:
-        for cell in islice(self._cells, self._count):
+        for cell in islice(self._written.cells, self._written.count):
             yield cell.get()
         yield from self._tail
 
@@ -91,14 +103,16 @@ class Seq(Sequence[T], Generic[T]):
 def extended(seq: Seq[T], added: Sequence[Cell]) -> Seq[T]:
     """The cells of a sequence, and then these."""
     longer: Seq[T] = Seq()
-    longer._count, longer._digest, longer._parent = seq._count + len(added), seq._digest, seq._digest
-    for cell in added:
-        longer._digest = sha256((longer._digest + cell.identity).encode()).hexdigest()
-    with _growing:
-        # The first extension of a version takes over its list. A second, a branch, needs its own.
-        # So does the extension of an empty one, or a net's initial token would keep a run's items alive.
-        longer._cells = seq._cells if 0 < seq._count == len(seq._cells) else seq._cells[: seq._count]
-        longer._cells += added
+    longer._written = longer._parent = base = seq._written
+    if added:
+        with _growing:
+            # The first extension of a version takes over its lists. A second, a branch, needs its own.
+            # So does the extension of the empty one, which would keep a run's items alive.
+            cells, digests = base.cells, base.digests
+            if not 0 < base.count == len(cells):
+                cells, digests = cells[: base.count], digests[: base.count]
+            cells += added
+        longer._written = _Version(base.count + len(added), cells, digests)
     return longer
 
 
@@ -109,17 +123,22 @@ def tail_of(seq: Seq[T]) -> tuple[T, ...]:
 
 def digest(seq: Seq[Any]) -> str:
     """Equal for written sequences whose items are."""
-    return seq._digest
+    count, cells, digests = seq._written.count, seq._written.cells, seq._written.digests
+    while (known := len(digests)) < count:
+        chained = sha256(((digests[known - 1] if known else "") + cells[known].identity).encode()).hexdigest()
+        digests[known : known + 1] = [chained]  # Another thread may have got there first.
+    return digests[count - 1] if count else ""
 
 
 def lineage(seq: Seq[Any]) -> int:
     """Of two living, written sequences for which this is equal, the longer begins with the shorter."""
-    return id(seq._cells)
+    return id(seq._written.cells)
 
 
 def grew_from(seq: Seq[Any], parent: Seq[Any]) -> bool:
-    return seq._parent == parent._digest
+    return seq._parent is parent._written
 
 
 def cells_of(seq: Seq[Any], start: int = 0, stop: int | None = None) -> list[Any]:
-    return seq._cells[start : seq._count if stop is None else min(stop, seq._count)]
+    count = seq._written.count
+    return seq._written.cells[start : count if stop is None else min(stop, count)]

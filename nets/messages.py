@@ -6,7 +6,7 @@ These classes are part of the stored format. A new field needs a default, and no
 import operator
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, SerializeAsAny
 
 
 def sparse(default: Any) -> Any:
@@ -42,7 +42,7 @@ class Call(Frozen):
     type: Literal["call"] = "call"
     id: str
     name: str
-    arguments: dict[str, JsonValue]
+    arguments: SerializeAsAny[dict[str, JsonValue]]  # Or each value is asked for its type in Python.
     problem: str | None = sparse(None)
     """Why the call cannot run, such as arguments cut off in mid-stream. `arguments` is then empty."""
     opaque: str | None = sparse(None)
