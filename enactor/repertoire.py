@@ -13,6 +13,8 @@ from typing import Any, get_args
 from pydantic_core import to_jsonable_python
 
 from enactor.agent import Agent
+from enactor.builtin.agent import BuiltInAgent
+from enactor.builtin.options import WORKSPACE, Options
 from enactor.drivers.models.answers import ASKING
 from enactor.engine.errors import BadInput
 from enactor.engine.log.reading import Log
@@ -60,13 +62,11 @@ class BuiltIn:
         key, settings = _on_record(log)
         if key != BUILT_IN:
             return key, None
-        from enactor.cli import builtin
-
-        return key, Code(builtin.make(builtin.Options(), settings, self._store_path)._own_program())
+        return key, Code(BuiltInAgent(Options(), settings, self._store_path)._own_program())
 
 
 def key_of(structure: Json, settings: Mapping[str, Any]) -> str:
-    if "workspace" in settings:
+    if WORKSPACE in settings:
         return BUILT_IN
     net = f"net {structure['name']!r} version {structure['version']!r} ({_digest(outline(structure))})"
     if "agent" not in settings:

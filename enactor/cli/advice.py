@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 
+from enactor.builtin.options import LIMITS, WORKSPACE, flag
 from enactor.cli.context import Cli
 from enactor.drivers.human.questions import Previewer, has_lapsed, is_approval, is_review, no_preview, present
 from enactor.drivers.human.screen import Screen
@@ -15,11 +16,6 @@ from enactor.engine.store import IN_DOUBT, Status
 from enactor.inbox import Waiting
 from enactor.nets.calls import Ready
 from enactor.run import Run
-
-WORKSPACE = "workspace"
-"""The setting that marks a run as the built-in agent's. Any other needs --app."""
-
-LIMITS = ("max_steps", "max_tokens", "max_seconds")
 
 QUEUED_RUNS_EXAMINED = 200
 """The inbox loads a log for each, and a backlog can be long."""
@@ -41,10 +37,6 @@ def how_to_resume(cli: Cli, run: Run) -> str:
     if state.stop and state.stop.status == Status.PAUSED and (limit := state.stop.cause) in LIMITS:
         return resume_line(cli, run.id, flag(limit), str(_raised(log, state, limit)))
     return resume_line(cli, run.id)
-
-
-def flag(setting: str) -> str:
-    return f"--{setting.replace('_', '-')}"
 
 
 def show_waiting(cli: Cli, screen: Screen, rows: Iterable[Waiting], preview: Previewer = no_preview) -> None:

@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from enactor.agent import Agent
-from enactor.cli import advice, builtin, parsing
+from enactor.builtin.agent import BuiltInAgent
+from enactor.builtin.options import WORKSPACE, Options
+from enactor.cli import advice, parsing
 from enactor.cli.context import Cli
 from enactor.cli.loading import load
 from enactor.drivers.tools.tool import ToolError
@@ -27,7 +29,7 @@ class App:
         self._cli, self._code = cli, code
 
     @classmethod
-    def named(cls, cli: Cli, spec: str, options: builtin.Options) -> "App":
+    def named(cls, cli: Cli, spec: str, options: Options) -> "App":
         if options.flags:
             raise BadInput(f"{options.flags[0]} sets up the built-in agent. With --app, set that in the app's code.")
         code = load(spec)
@@ -35,16 +37,20 @@ class App:
         return cls(cli, code)
 
     @classmethod
-    def built_in(cls, cli: Cli, options: builtin.Options, existing: Run | None, *, conversation: bool = False) -> "App":
+    def built_in(cls, cli: Cli, options: Options, existing: Run | None, *, conversation: bool = False) -> "App":
         recorded = existing.settings if existing else {}
-        if existing and advice.WORKSPACE not in recorded:
+        if existing and WORKSPACE not in recorded:
             command = advice.how_to_resume(cli, existing)
             raise BadInput(f"Run {existing.id!r} was started from code, which is not stored. Name it: {command}")
-        return cls(cli, builtin.build(cli, options, recorded, conversation=conversation))
+        agent = BuiltInAgent(options, recorded, cli.store_path, conversation=conversation)
+        if agent.withheld and not recorded:
+            names = ", ".join(agent.withheld)
+            cli.err.line((f"The react net has no gate, so without --allow-risky it is not offered {names}.", "dim"))
+        return cls(cli, agent)
 
     @classmethod
     def for_id(
-        cls, cli: Cli, spec: str | None, options: builtin.Options, id: str | None, *, conversation: bool = False
+        cls, cli: Cli, spec: str | None, options: Options, id: str | None, *, conversation: bool = False
     ) -> tuple["App", Run | None]:
         """The code for a run that may be new, and that run if it is not."""
         checked_id(id)  # Now, and not when a chat's first message has been typed.

@@ -3,21 +3,12 @@
 import json
 
 from enactor.auditing import Audit
-from enactor.cli.wording import counted, local_time
 from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.log.reading import moment
-from enactor.nets.approvals import RiskyCall
+from enactor.reporting.sentences import story
+from enactor.reporting.wording import counted, local_time
 
 FAULTS_SHOWN = 20
-
-_GROUNDS = {
-    "approval": "approved by {by}",
-    "plan": "its plan was approved by {by}",
-    "deadline": "approved by its deadline passing",
-    "waiver": "approval was waived",
-    "retry": "let run by {by}",
-    None: "denied by {by}",
-}
 
 
 def show_audit(screen: Screen, report: Audit) -> None:
@@ -67,15 +58,3 @@ def _show_run(screen: Screen, report: Audit) -> None:
     screen.line()
     for each in report.children:
         _show_run(screen, each)
-
-
-def story(call: RiskyCall) -> str:
-    parts = [f"asked for at event {call.seq}"]
-    if decision := call.decision:
-        edited = ", with edits," if call.arguments != call.asked else ""
-        how = _GROUNDS[call.ground].format(by=one_line(decision.by))
-        parts.append(f"{how}{edited} on {local_time(moment(decision.at_ms))} (event {decision.seq})")
-    elif call.started:
-        parts.append("NOT APPROVED")
-    parts += [f"retried by {one_line(each.by)} (event {each.seq})" for each in call.retries]
-    return "; ".join(parts if call.outcome in ("denied", "approved") else [*parts, call.outcome.replace("_", " ")])

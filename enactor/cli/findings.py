@@ -6,13 +6,15 @@ from itertools import islice
 from typing import Any
 
 from enactor.cli.chronicle import draw_events
+from enactor.cli.spans import status_span
 from enactor.cli.transcript import draw_message
-from enactor.cli.wording import as_text, counted, status_span
 from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.history.ancestry import Lineage
 from enactor.engine.history.diffing import Diff, SequenceChange
 from enactor.engine.history.verdicts import Cause, Divergence, Replay
 from enactor.past import messages_in
+from enactor.reporting.sentences import parting
+from enactor.reporting.wording import as_text, counted
 
 DIFFERING_LINES_SHOWN = 60
 VALUE_CHARS = 400
@@ -60,16 +62,6 @@ def draw_replay(screen: Screen, replay: Replay) -> None:
         screen.quote(map(one_line, replay.changes))
     for note in replay.notes:
         screen.line(one_line(note))
-
-
-def parting(diff: Diff) -> str:
-    if not diff.parted_at:
-        return "They have no event in common."
-    if diff.parted_at < min(diff.a.seq, diff.b.seq):
-        return f"They part after event {diff.parted_at}."
-    if diff.a.seq == diff.b.seq:
-        return "They are the same point."
-    return f"One leads to the other, in {counted(abs(diff.a.seq - diff.b.seq), 'event')}."
 
 
 def _draw_sequence(screen: Screen, change: SequenceChange) -> None:

@@ -1,27 +1,18 @@
 """Telling people about forks."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from enactor.builtin.options import WORKSPACE
 from enactor.cli import advice
 from enactor.cli.context import Cli
-from enactor.cli.wording import local_time, status_span, summary_json
+from enactor.cli.spans import status_span
 from enactor.drivers.human.screen import Screen
 from enactor.engine.history.family import Branch
 from enactor.engine.log.reading import moment
+from enactor.reporting.wording import local_time
 from enactor.run import Run
 
 NO_REWIND = "A fork does not rewind the outside world: files, payments and all else that tools did stay as they are."
-
-
-def fork_json(fork: Run) -> dict[str, Any]:
-    summary, waiting = fork.summary, [each.json() for each in fork.waiting]
-    parentage = {"parent": summary.parent, "parent_seq": summary.parent_seq}
-    return {"id": fork.id, **parentage, "status": summary.status, "waiting": waiting}
-
-
-def tree_json(run: Run) -> Iterator[dict[str, Any]]:
-    return ({**summary_json(branch.summary), "depth": depth} for depth, branch in run.tree().walk())
 
 
 def explain_fork(cli: Cli, fork: Run) -> None:
@@ -31,7 +22,7 @@ def explain_fork(cli: Cli, fork: Run) -> None:
     screen.line("Work with effects that was under way or about to start there will wait for a new decision.")
     advice.show_waiting(cli, screen, waiting := fork.waiting)
     screen.line("Then carry on with: " if waiting else "Carry on with: ", (advice.how_to_resume(cli, fork), "cyan"))
-    if advice.WORKSPACE in fork.settings:
+    if WORKSPACE in fork.settings:
         screen.line("Or with another model: ", (advice.resume_line(cli, fork.id, "--model", "PROVIDER:NAME"), "cyan"))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from enactor.cli.spans import result_lines
 from enactor.cli.speech import Speech
-from enactor.cli.wording import call_line, counted, result_lines
 from enactor.database import Database
 from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.engine.log.events import Kind, position
@@ -13,6 +13,7 @@ from enactor.engine.log.reading import Entry
 from enactor.engine.runtime.subscriptions import Notice, Preview
 from enactor.inbox import call_in
 from enactor.nets.messages import Call, Message, Result
+from enactor.reporting.wording import call_line, counted
 from enactor.run import Run
 
 _DECISIONS = {

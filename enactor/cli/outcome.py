@@ -4,11 +4,11 @@ from pydantic_core import to_jsonable_python
 
 from enactor.cli import advice
 from enactor.cli.context import Cli, Exit
-from enactor.cli.wording import as_text, local_time
 from enactor.drivers.human.questions import Previewer, no_preview
 from enactor.engine.log.reading import moment
 from enactor.engine.store import Status
 from enactor.inbox import Waiting
+from enactor.reporting.wording import as_text, local_time
 from enactor.run import Run
 
 _EXIT_CODES = {

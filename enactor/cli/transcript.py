@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from enactor.cli.wording import call_line, counted, result_lines
+from enactor.cli.spans import result_lines
 from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.nets.messages import Image, Message
 from enactor.nets.todos import Todo
+from enactor.reporting.wording import call_line, counted
 
 RECAP_MESSAGES = 6
 

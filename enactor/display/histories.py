@@ -6,9 +6,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from enactor.cli.chronicle import gist_of, subject_of, without_standing_offers
-from enactor.cli.findings import parting
-from enactor.cli.wording import as_text, counted
 from enactor.display import dialogs
 from enactor.display.markup import (
     AMBER,
@@ -34,6 +31,9 @@ from enactor.engine.history.family import Branch
 from enactor.engine.log.reading import Entry
 from enactor.listing import History
 from enactor.past import messages_in
+from enactor.reporting.events import gist_of, subject_of, without_standing_offers
+from enactor.reporting.sentences import parting
+from enactor.reporting.wording import as_text, counted
 from enactor.run import answer_in
 
 ACTOR_CHARS = 32

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from enactor.cli.wording import counted
 from enactor.drivers.human.screen import one_line, printable
+from enactor.reporting.wording import counted
 
 T = TypeVar("T")
 

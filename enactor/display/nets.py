@@ -7,7 +7,6 @@ from typing import Any
 from markupsafe import Markup
 
 from enactor.agent import Agent
-from enactor.cli.wording import counted
 from enactor.display.markup import LINE_CHARS, Piece, abridged, card, code, faint, stacked, table
 from enactor.engine.errors import BadInput
 from enactor.engine.inspection import brief
@@ -15,6 +14,7 @@ from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.seq import Seq
 from enactor.engine.structure import Json, describe
+from enactor.reporting.wording import counted
 from enactor.view.diagram import svg
 
 TOKENS_SHOWN = 6

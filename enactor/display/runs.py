@@ -7,7 +7,6 @@ from typing import Any
 from markupsafe import Markup
 
 from enactor.board import Board
-from enactor.cli.wording import as_text, counted, local_time
 from enactor.display import dialogs, nets
 from enactor.display.markup import (
     AMBER,
@@ -32,6 +31,7 @@ from enactor.nets.memory import todos_of
 from enactor.nets.messages import Message
 from enactor.nets.todos import Todo
 from enactor.past import Past
+from enactor.reporting.wording import as_text, counted, local_time
 from enactor.run import Run
 
 WORKITEMS_SHOWN = 10

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from enactor.auditing import Audit
-from enactor.cli.audit_report import story
-from enactor.cli.wording import as_text, counted
 from enactor.display.markup import (
     AMBER,
     GREY,
@@ -30,6 +28,8 @@ from enactor.engine.analysis.report import Report
 from enactor.engine.analysis.traces import Trace
 from enactor.engine.history.verdicts import Replay
 from enactor.nets.approvals import RiskyCall
+from enactor.reporting.sentences import story
+from enactor.reporting.wording import as_text, counted
 
 CHILDREN_SHOWN = 10
 

@@ -4,12 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
 
-from enactor.cli.forks import fork_json, tree_json
-from enactor.cli.portrait import Portrait
-from enactor.cli.wording import decision_json, summary_json
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
 from enactor.engine.store import Status
+from enactor.reporting.documents import decision_json, fork_json, summary_json, tree_json
+from enactor.reporting.portrait import Portrait
 from enactor.run import Run
 from enactor.web import bodies, shapes
 from enactor.web.problems import BadField, blaming

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Query
 
-from enactor.cli.wording import decision_json
 from enactor.engine import mailbox, starting
 from enactor.engine.arcs import ANY
 from enactor.engine.errors import UnknownId
@@ -12,6 +11,7 @@ from enactor.engine.log.reading import iso, moment
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.store import Offer
 from enactor.inbox import Waiting, actor, rows_of
+from enactor.reporting.documents import decision_json
 from enactor.run import Run
 from enactor.view.controls import with_schemas
 from enactor.web import bodies, shapes

@@ -48,7 +48,7 @@ def erase(
     app: App = None,
 ) -> None:
     """Take a leaked text out of a run, its children and its forks, on the record."""
-    from enactor.cli.wording import counted
+    from enactor.reporting.wording import counted
 
     run = _run(cli, id, app)
     erasure = run.erase(_secret() if text in (None, "-") and ref is None else text, ref=ref, by=by)

@@ -25,8 +25,8 @@ def export(
 ) -> None:
     """Write runs out: as JSON Lines to import elsewhere, or as XES or CSV for process mining."""
     from enactor.cli.progress import progress_on
-    from enactor.cli.wording import counted
     from enactor.exchange import format_for
+    from enactor.reporting.wording import counted
 
     format, wanted = format_for(output, format), parsing.labels(labels)
     if bool(ids) == bool(everything or wanted):

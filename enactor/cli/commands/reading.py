@@ -46,9 +46,11 @@ def list_runs(
     limit: Annotated[int | None, typer.Option(metavar="N", help="At most this many.")] = None,
 ) -> None:
     """List runs, newest first."""
-    from enactor.cli.wording import local_time, status_span, summary_json
+    from enactor.cli.spans import status_span
     from enactor.engine.log.reading import moment
     from enactor.engine.store import Status
+    from enactor.reporting.documents import summary_json
+    from enactor.reporting.wording import local_time
 
     if status not in (None, *Status):
         raise BadInput(f"There is no status {status!r}. Choose from {', '.join(Status)}.")
@@ -78,13 +80,14 @@ def list_runs(
 
 def show(cli: Cli, id: parsing.RunId, at: parsing.At = None) -> None:
     """Show a run: its dialog, to-dos, token use and marking, and what it waits for."""
-    from enactor.cli.portrait import Portrait
+    from enactor.cli.portrait import draw_portrait
+    from enactor.reporting.portrait import Portrait
 
     portrait = Portrait(cli.reader().by_prefix(id), at)
     if cli.json:
         cli.emit(portrait.json())
     else:
-        portrait.draw(cli)
+        draw_portrait(cli, portrait)
 
 
 def history(
@@ -104,8 +107,9 @@ def history(
     everything: Annotated[bool, typer.Option("--all", help="Standing offers too, as --json always has.")] = False,
 ) -> None:
     """List a run's events, oldest first."""
-    from enactor.cli.chronicle import draw_events, without_standing_offers
+    from enactor.cli.chronicle import draw_events
     from enactor.cli.progress import progress_on
+    from enactor.reporting.events import without_standing_offers
 
     start, end = parsing.time(since, "--since"), parsing.time(before, "--before")
     run = cli.reader().by_prefix(id)

@@ -68,9 +68,9 @@ def run(
     At a terminal it asks when a person is needed, and typing steers it. Otherwise it stops there, and says how
     to go on.
     """
+    from enactor.builtin.options import Options
     from enactor.cli.apps import App
     from enactor.cli.attending import Attendant
-    from enactor.cli.builtin import Options
     from enactor.cli.outcome import report_enqueued
 
     changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds
@@ -104,9 +104,9 @@ def chat(
 
     The conversation is one durable run. With piped input, each line is a turn.
     """
+    from enactor.builtin.options import Options
     from enactor.cli import advice, chatting
     from enactor.cli.apps import App
-    from enactor.cli.builtin import Options
     from enactor.cli.outcome import report
 
     changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds
@@ -139,10 +139,10 @@ def resume(
     A setting given here replaces the recorded one from now on. A run that has ended is only reported. At a
     terminal, a conversation goes on as a chat.
     """
+    from enactor.builtin.options import Options
     from enactor.cli import chatting
     from enactor.cli.apps import App
     from enactor.cli.attending import Attendant
-    from enactor.cli.builtin import Options
     from enactor.cli.outcome import report
 
     options = Options(None, models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds)

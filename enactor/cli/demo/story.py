@@ -11,7 +11,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from enactor.cli.chronicle import without_standing_offers
 from enactor.cli.context import Cli
 from enactor.cli.demo import shop
 from enactor.cli.demo.stage import Disproved, Stage
@@ -22,6 +21,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
 from enactor.engine.store import IN_DOUBT, Status
 from enactor.nets.gate import APPROVAL
+from enactor.reporting.events import without_standing_offers
 from enactor.storage.locations import reveal
 
 DECIDER = "demo"

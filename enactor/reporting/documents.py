@@ -1,0 +1,38 @@
+"""The JSON that a command's --json and the API's route both give. `web/shapes.py` has the schemas."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from enactor.engine.log.reading import iso, moment
+from enactor.engine.store import Summary
+from enactor.inbox import actor
+from enactor.run import Run
+
+
+def summary_json(summary: Summary) -> dict[str, Any]:
+    return {
+        "id": summary.id,
+        "status": summary.status,
+        "net": summary.net,
+        "seq": summary.seq,
+        "created": iso(moment(summary.created_ms)),
+        "updated": iso(moment(summary.updated_ms)),
+        "due": None if summary.due_ms is None else iso(moment(summary.due_ms)),
+        "labels": summary.labels,
+        "parent": summary.parent,
+        "parent_seq": summary.parent_seq,
+    }
+
+
+def decision_json(run: Run, workitem: str | None, decision: str, by: str | None) -> dict[str, Any]:
+    return {"workitem": workitem, "enactment": run.id, "decision": decision, "by": actor(by), "status": run.status}
+
+
+def fork_json(fork: Run) -> dict[str, Any]:
+    summary, waiting = fork.summary, [each.json() for each in fork.waiting]
+    parentage = {"parent": summary.parent, "parent_seq": summary.parent_seq}
+    return {"id": fork.id, **parentage, "status": summary.status, "waiting": waiting}
+
+
+def tree_json(run: Run) -> Iterator[dict[str, Any]]:
+    return ({**summary_json(branch.summary), "depth": depth} for depth, branch in run.tree().walk())
