@@ -1,7 +1,16 @@
+import gc
+from contextlib import closing
+
 import pytest
 
 from tests.support import launching
 from tests.support.postgres import Server
+from tests.support.staging import Processes
+
+
+def pytest_collection_finish():
+    """The modules and the tests stay to the end. Looking through them for garbage would take a tenth of the time."""
+    gc.freeze()
 
 
 def pytest_generate_tests(metafunc):
@@ -22,6 +31,12 @@ def own_default_store(request, tmp_path, monkeypatch):
 def launcher(request, monkeypatch):
     """For a test that starts a `Process` or a `Terminal`. Without it they start a fresh interpreter."""
     monkeypatch.setattr("tests.support.cli.Process.launch", staticmethod(getattr(launching, request.param)))
+
+
+@pytest.fixture
+def processes():
+    with closing(Processes()) as processes:
+        yield processes
 
 
 @pytest.fixture(scope="session")

@@ -9,15 +9,22 @@ from benchmarks.peers.table import MEASURES, table
 from benchmarks.peers.trial import Trial
 from benchmarks.rounds import rounds
 from enactor import connect
+from tests.support.sizes import thorough
 
 OURS = [case.scaled(0.004) for case in CASES if case.peer == "enactor" and case.variant not in ("long", "agent")]
+SLOW = [case for case in OURS if case.workload in ("resume", "fork", "import")]
+"""These start interpreters."""
 
 
 def rows(text):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()[2:]]
 
 
-@pytest.mark.parametrize("case", OURS, ids=lambda case: f"{case.workload}-{case.variant}")
+@pytest.mark.parametrize(
+    "case",
+    [*(case for case in OURS if case not in SLOW), *thorough(*SLOW)],
+    ids=lambda case: f"{case.workload}-{case.variant}",
+)
 def test_enactor_does_each_workload_and_gives_the_figures_that_the_table_shows(case, tmp_path, monkeypatch):
     monkeypatch.setattr(workloads, "JOIN_FIRINGS", 20)
     ((_, figures),) = rounds([case], 1, tmp_path, here=True)

@@ -9,6 +9,7 @@ from enactor.nets.board import SLOTS
 from enactor.nets.todos import Todo, TodoError
 from enactor.storage.store import SqlStore
 from tests.support.agents import results
+from tests.support.sizes import thorough
 from tests.support.staging import die
 
 
@@ -193,15 +194,16 @@ def test_a_killed_writer_blocks_nobody_and_its_update_counts_once(board, db, hea
     assert [(todo.id, todo.content) for todo in board.list()] == [("victim", "1"), ("survivor", "Work")]
 
 
-@pytest.mark.parametrize("updates", [8, pytest.param(200, marks=[pytest.mark.thorough, pytest.mark.timeout(600)])])
-def test_eight_processes_that_update_at_once_lose_nothing(board, db, heard, processes, updates):
-    names = [f"writer-{number}" for number in range(8)]
-    assert processes.finish(*[processes.start(write, db, name, updates) for name in names]) == [0] * 8
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("writers", "updates"), [(3, 5), *thorough((8, 200))])
+def test_processes_that_update_at_once_lose_nothing(board, db, heard, processes, writers, updates):
+    names = [f"writer-{number}" for number in range(writers)]
+    assert processes.finish(*[processes.start(write, db, name, updates) for name in names]) == [0] * writers
 
     changes = heard()
     for name in names:
         assert [change.todo.content for change in changes if change.by == name] == [*map(str, range(updates + 1))]
-    assert [todo.content for todo in board.list()] == [str(updates)] * 8
+    assert [todo.content for todo in board.list()] == [str(updates)] * writers
 
 
 def test_the_board_calls_of_one_reply_take_effect_in_call_order():

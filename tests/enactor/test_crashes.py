@@ -8,6 +8,7 @@ import pytest
 
 from enactor import Agent, Scripted, ToolContext, call, tool
 from enactor.storage.database import Database
+from tests.support.sizes import thorough
 from tests.support.staging import die
 
 STEPS = [
@@ -124,7 +125,7 @@ def recover(folder):
     return doubts
 
 
-@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("side", ["after", *thorough("before")])
 def test_a_kill_at_any_commit_repeats_no_effect_and_loses_no_answer(kill_at, side):
     doubts = Counter()
     for number in itertools.count(1):

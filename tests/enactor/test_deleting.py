@@ -6,6 +6,7 @@ from enactor import Agent, BadInput, Refused, Scripted, call, connect
 from enactor.engine.store import Batch, Status, Verdict
 from tests.support import office
 from tests.support.agents import Gatepost, Shop
+from tests.support.sizes import sampled
 from tests.support.tampering import dump, sql
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")
@@ -78,7 +79,7 @@ def test_the_file_shrinks_and_its_neighbours_are_unharmed():
     assert finished(small).audit(witness=False).ok
 
 
-@pytest.mark.parametrize("order", list(permutations(range(3))))
+@pytest.mark.parametrize("order", sampled(map(list, permutations(range(3))), every=4))
 def test_forks_outlive_their_ancestors_in_any_order_and_nothing_outlives_the_last(order):
     root = finished(agent().run("Go", id="root"))
     middle = finished(root.fork(10, id="middle"))

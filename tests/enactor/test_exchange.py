@@ -15,6 +15,7 @@ from enactor.engine.history.tables import Activity, activities, as_xes
 from enactor.engine.log.events import Event
 from enactor.engine.owners import new_owner
 from tests.support.agents import Gatepost, Shop, firings
+from tests.support.sizes import thorough
 
 REFUND = call("refund", order="17", cents=500)
 XES = "{http://www.xes-standard.org/}"
@@ -132,8 +133,9 @@ def test_a_fork_brings_its_ancestors_and_their_children_but_not_its_siblings(the
     assert boss(db=there).resume("parent").answer == "Delegated."
 
 
-def test_a_fork_at_every_event_arrives_the_same(waiting, there):
-    forks = [waiting.fork(entry.seq).wait() for entry in list(finish(waiting).history())]
+@pytest.mark.parametrize("stride", [4, *thorough(1)])
+def test_a_fork_at_any_event_arrives_the_same(waiting, there, stride):
+    forks = [waiting.fork(entry.seq).wait() for entry in list(finish(waiting).history())[::stride]]
     connect().export([each.id for each in forks], "forks.jsonl")
     there.import_("forks.jsonl")
     assert seen(there) == seen(connect())

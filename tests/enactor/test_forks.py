@@ -8,6 +8,7 @@ from benchmarks.history import fetch
 from benchmarks.payload import store_bytes
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, take, tool
 from tests.support.agents import Gatepost, Shop, firings, results, said
+from tests.support.sizes import thorough
 from tests.support.staging import until
 
 REFUND = call("refund", order="17", cents=500)
@@ -37,7 +38,7 @@ class Office(Shop):
         return run
 
 
-@pytest.mark.parametrize("net", ["gate", "plan+gate"])
+@pytest.mark.parametrize("net", ["gate", *thorough("plan+gate")])
 def test_a_fork_at_any_event_equals_its_parent_there_and_repeats_no_risky_call_unasked(net):
     office = Office()
     parent = office.finished(net=net)
@@ -222,8 +223,9 @@ def test_a_bad_fork_is_refused_with_its_cause_and_stores_nothing(options, cause)
     assert len(connect().runs()) == 1
 
 
-def test_a_fork_copies_nothing():
-    script = Scripted(lambda dialog: call("fetch", query="q") if len(dialog) < 400 else "Done.")
+@pytest.mark.parametrize("turns", [60, *thorough(200)])
+def test_a_fork_copies_nothing(turns):
+    script = Scripted(lambda dialog: call("fetch", query="q") if len(dialog) < 2 * turns else "Done.")
     parent = Agent(script, tools=[fetch], max_steps=999).run("Go")
     before = store_bytes(connect().path)
     fork = parent.fork(parent.summary.seq // 2)
@@ -231,7 +233,7 @@ def test_a_fork_copies_nothing():
     assert store_bytes(connect().path) - before < 16_000
     with closing(sqlite3.connect(connect().path)) as store:
         assert store.execute("SELECT count(*) FROM events").fetchone()[0] <= parent.summary.seq + 2
-    assert fork.dialog == parent.dialog[: len(fork.dialog)] and len(fork.dialog) > 190
+    assert fork.dialog == parent.dialog[: len(fork.dialog)] and len(fork.dialog) > turns - 10
 
 
 def test_a_lock_or_a_lookup_on_the_way_does_not_clear_an_inherited_approval():

@@ -11,6 +11,7 @@ from enactor import Agent, Refused, ToolContext, connect, model, race, tool
 from enactor.storage.store import SqlStore
 from tests.support import SERVERS, Answer, Failure, ToolCall, tool_call
 from tests.support.agents import firings, results, said
+from tests.support.sizes import thorough
 from tests.support.staging import Tally, die
 
 ACTIONS = 30
@@ -75,7 +76,7 @@ def decide(rng, waiting, accepted, note):
         accepted.append(note)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(each, marks=pytest.mark.thorough) for each in range(3, 8))])
+@pytest.mark.parametrize("seed", [2, *thorough(0, 1, *range(3, 8))])
 def test_every_request_is_valid_and_no_accepted_message_is_lost_or_doubled(seed, tmp_path, processes):
     rng, net = random.Random(seed), ["gate", "plan", "plan+gate"][seed % 3]
     with ExitStack() as stack:

@@ -19,10 +19,18 @@ from enactor.storage import batches
 from enactor.storage.schema import enactments
 from tests.simulation.simulation import simulate
 from tests.simulation.world import CHANCES, STORM_SECONDS
+from tests.support.sizes import thorough
 
 LEAST_SEEDS, MOST_SEEDS = 15, 200
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_guarantees_hold(seed):
+    outcome = simulate(seed)
+    assert not outcome.violations, str(outcome)
+
+
+@pytest.mark.thorough
 def test_the_guarantees_hold_under_every_kind_of_fault():
     kinds, injected = {*CHANCES, "stall past the lease", "takeover", "query turned away"}, Counter()
     for seed in range(MOST_SEEDS):
@@ -34,6 +42,7 @@ def test_the_guarantees_hold_under_every_kind_of_fault():
     assert injected.keys() == kinds
 
 
+@pytest.mark.thorough
 def test_a_seed_gives_the_same_trace_again_even_in_a_process_that_hashes_differently():
     seeds = (1, 2, 3)
     program = f"from tests.simulation.simulation import simulate; print(*(simulate(each).digest for each in {seeds}))"
@@ -86,10 +95,12 @@ def take_no_call_for_risky(monkeypatch):
 @pytest.mark.parametrize(
     ("mutate", "charge"),
     [
-        (take_out_the_fence, "wrote after the lease had passed"),
         (start_tools_before_their_commit, "with no start committed"),
-        (repeat_what_was_cut_off, "again, which nobody had asked for"),
         (take_no_call_for_risky, "with no approval"),
+        *thorough(
+            (take_out_the_fence, "wrote after the lease had passed"),
+            (repeat_what_was_cut_off, "again, which nobody had asked for"),
+        ),
     ],
 )
 def test_it_finds_the_bug_and_says_how_to_replay_it(monkeypatch, mutate, charge):

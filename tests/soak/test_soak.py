@@ -85,10 +85,14 @@ def _accepted(record):
     return {"enactment": "run", "by": next(note.by for note in record if note.what == "accepted")}
 
 
-@pytest.mark.parametrize("charge", FORGERIES)
-def test_the_judge_passes_an_honest_record_and_fails_a_bad_one(honest, charge):
+def test_the_judge_passes_an_honest_record(honest):
     agent, record = honest
     assert verdict(record, agent, "")[1] == []
+
+
+@pytest.mark.parametrize("charge", FORGERIES)
+def test_the_judge_fails_a_forged_record(honest, charge):
+    agent, record = honest
     FORGERIES[charge](record, agent)
     assert charge in "\n".join(map(str, verdict(record, agent, "")[1]))
 

@@ -1,7 +1,6 @@
 import pytest
 
 from enactor.storage.store import SqlStore
-from tests.support.staging import processes  # noqa: F401
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from enactor import BadInput, StoreError, connect
 from enactor.storage.locations import locate
 from enactor.storage.sqlite.database import Sqlite
 from tests.support.jobs import jobs
+from tests.support.sizes import thorough
 
 
 def sql(path, statement):
@@ -45,10 +46,11 @@ def _create_and_run(number, barrier, path):
     assert jobs(path, lambda job: job).run(id=str(number)).status == "finished"
 
 
-def test_many_processes_can_create_one_store_at_once(tmp_path, processes):
+@pytest.mark.parametrize("count", [3, *thorough(6)])
+def test_many_processes_can_create_one_store_at_once(tmp_path, processes, count):
     path = tmp_path / "new" / "store.db"
-    processes.together(6, _create_and_run, path)
-    assert sql(path, "SELECT id FROM enactments ORDER BY id") == [(each,) for each in "012345"]
+    processes.together(count, _create_and_run, path)
+    assert sql(path, "SELECT id FROM enactments ORDER BY id") == [(str(each),) for each in range(count)]
     assert sql(path, "SELECT * FROM enactor_version") == [("1",)]
 
 

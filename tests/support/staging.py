@@ -6,10 +6,7 @@ import os
 import signal
 import threading
 import time
-from contextlib import closing
 from pathlib import Path
-
-import pytest
 
 from enactor.engine.errors import StoreBusy
 
@@ -87,6 +84,7 @@ _IMPORTS = [
     "docstring_parser",
     "enactor.agent",
     "enactor.board",
+    "enactor.drivers.models.scripted",
     "enactor.drivers.models.transport",
     "enactor.net",
     "httpcore",
@@ -137,9 +135,3 @@ class Processes:
             process.kill()
             process.join()
             process.close()
-
-
-@pytest.fixture
-def processes():
-    with closing(Processes()) as processes:
-        yield processes

@@ -5,7 +5,6 @@ import pytest
 
 from enactor.drivers.models.registry import PROVIDERS, model
 from tests.support import SERVERS
-from tests.support.staging import processes  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from enactor.nets.messages import Call, Image, Message, Reasoning, Result, Text,
 from tests.support import SERVERS, Answer, Failure, ToolCall, tool_call
 from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from
 from tests.support.model_server import WINDOW_TOKENS
+from tests.support.sizes import sampled
 
 SPECS = ["openai:m", "openai-responses:gpt-5", "anthropic:claude", "google:gemini-3-pro", "google:gemini-2.5-pro"]
 SIGNING = ["openai-responses:gpt-5", "anthropic:claude", "google:gemini-3-pro"]
@@ -73,7 +74,7 @@ async def test_text_is_previewed_early_and_cancelling_closes_the_connection(host
     assert await asyncio.to_thread(server.hung_up.wait, 30)
 
 
-@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(SPECS, 2)))
+@pytest.mark.parametrize(("first", "second"), sampled(itertools.permutations(SPECS, 2), every=3))
 async def test_a_dialog_moves_to_another_vendor_and_back_in_the_middle_of_a_turn(hosted, first, second):
     one, one_server = hosted(first, LOOKING, LOOKING, "Bye.")
     other, other_server = hosted(second, LOOKING, Answer("Sunny.", reasoning="Clear."))

@@ -1,6 +1,7 @@
 """Tools from a real MCP server, over both transports, through a real agent.
 
-A server takes a second or so to start, so the tests that leave it alive share one.
+A server takes a second or so to start, so the tests that leave it alive share one, and of those that
+do not, `make test` runs only a few.
 """
 
 import asyncio
@@ -8,7 +9,6 @@ import gc
 import json
 import subprocess
 import sys
-import time
 import traceback
 
 import psutil
@@ -20,6 +20,8 @@ from enactor.drivers.tools.mcp.tool import vendor_name
 from tests.support import mcp_server
 from tests.support.agents import results
 from tests.support.mcp_server import PIXEL, SCHEMAS, TOKEN
+from tests.support.sizes import thorough
+from tests.support.staging import until
 
 URL_KEY = "query-secret-0123"
 SAFE = [name for name in SCHEMAS if name != "files.read"]
@@ -44,7 +46,7 @@ class Stdio:
     def take_down(self):
         (self.folder / "broken").touch()
         psutil.Process(self.pids[-1]).kill()
-        eventually(lambda: not psutil.pid_exists(self.pids[-1]))
+        until(lambda: not psutil.pid_exists(self.pids[-1]))
 
     def bring_up(self):
         (self.folder / "broken").unlink(missing_ok=True)
@@ -100,11 +102,6 @@ def serving(server):
 
 def agent(tools, *calls, **options):
     return Agent(Scripted(lambda dialog: "Done." if dialog[-1].results else calls), tools=[*tools], **options)
-
-
-def eventually(holds):
-    while not holds():  # The suite's own timeout bounds this.
-        time.sleep(0.01)
 
 
 def stored(run):
@@ -183,9 +180,9 @@ def test_tools_made_inside_one_loop_work_on_it_and_on_any_other(http):
 
 def test_stopping_a_run_cancels_the_request_and_leaves_an_unsafe_call_in_doubt(server):
     run = agent(server.tools, call("hang")).start("Go")
-    eventually(lambda: server.journal[-1] == "hang")
+    until(lambda: server.journal[-1] == "hang")
     run.stop()
-    eventually(lambda: server.journal[-1] == "stopped")
+    until(lambda: server.journal[-1] == "stopped")
     assert [each.kind for each in run.waiting] == ["in_doubt"]
 
 
@@ -196,6 +193,7 @@ def test_a_timeout_is_doubt_for_an_unsafe_call_and_an_error_for_a_read_only_one(
         assert "timed out" in results(agent(tools, call("hang")).run("Go"))[0].text
 
 
+@pytest.mark.parametrize("server", ["stdio", *thorough("http")], indirect=True)
 def test_a_dead_server_pauses_the_run_and_a_resume_needs_no_new_approval(server):
     run = agent(server.tools, call(vendor_name("files.read"))).run("Go")
     run.waiting[0].approve()
@@ -209,16 +207,17 @@ def test_a_dead_server_pauses_the_run_and_a_resume_needs_no_new_approval(server)
     assert URL_KEY not in stored(run) and "letmein" not in stored(run)
 
 
+def test_a_server_that_dies_in_mid_call_is_started_again_for_retry_safe_work(stdio):
+    assert results(agent(stdio.tools, call("die_once")).run("Go"))[0].text == "die_once ran"
+    assert stdio.journal.count("die_once") == 2
+
+
+@pytest.mark.parametrize("server", ["stdio", *thorough("http")], indirect=True)
 def test_a_server_that_dies_in_mid_call_leaves_unsafe_work_in_doubt(server):
     run = agent(server.tools, call("die")).run("Go")
     server.bring_up()
     assert [each.kind for each in run.waiting] == ["in_doubt"]
     assert server.journal.count("die") == 1
-
-
-def test_a_server_that_dies_in_mid_call_is_started_again_for_retry_safe_work(stdio):
-    assert results(agent(stdio.tools, call("die_once")).run("Go"))[0].text == "die_once ran"
-    assert stdio.journal.count("die_once") == 2
 
 
 @pytest.mark.parametrize(("status", "outcome"), [(401, ("paused", [])), (504, ("waiting", ["in_doubt"]))])
@@ -247,6 +246,7 @@ def test_closed_tools_pause_a_run_instead_of_connecting_again(http):
     assert run.status == "paused" and "were closed" in run.reason
 
 
+@pytest.mark.thorough
 def test_a_server_lives_as_long_as_any_of_its_tools(tmp_path):
     server = Stdio(tmp_path)
     tools = [*server.connect()]
@@ -254,9 +254,10 @@ def test_a_server_lives_as_long_as_any_of_its_tools(tmp_path):
     assert psutil.pid_exists(*server.pids)
     del tools
     gc.collect()
-    eventually(lambda: not psutil.pid_exists(*server.pids))
+    until(lambda: not psutil.pid_exists(*server.pids))
 
 
+@pytest.mark.thorough
 def test_no_server_outlives_the_program(tmp_path):
     server = Stdio(tmp_path)
     program = "import sys; from enactor.drivers.tools.mcp import mcp_tools; tools = [*mcp_tools(sys.argv[1:])]"

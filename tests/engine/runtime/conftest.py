@@ -7,7 +7,7 @@ import pytest
 from enactor import connect
 from enactor.engine import mailbox
 from enactor.engine.runtime import flight, owner
-from tests.support.staging import PATIENCE_SECONDS, Latch, Tally, processes  # noqa: F401
+from tests.support.staging import PATIENCE_SECONDS, Latch, Tally
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ import pytest
 from enactor import connect
 from enactor.engine.errors import LeaseLost, Owned
 from tests.support.jobs import done, jobs, kinds, offer
+from tests.support.sizes import thorough
 from tests.support.staging import die, until
 
 
@@ -64,7 +65,7 @@ def _contend(number, barrier, path, tally):
             tally.add("go")
 
 
-@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("exists", [False, *thorough(True)])
 def test_of_processes_that_start_or_resume_one_id_together_one_runs_and_the_rest_are_told_which(
     db, path, tally, processes, exists
 ):

@@ -10,6 +10,7 @@ import pytest
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, free, read, take, tool
 from enactor.engine import mailbox
 from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, request
+from tests.support.sizes import thorough
 from tests.support.staging import before_commit, has, until
 
 HOUR = timedelta(hours=1)
@@ -40,7 +41,7 @@ def test_of_rival_threads_one_wins_and_the_rest_are_told_who(db, path, tally, li
     assert_one_winner(run, tally, 8)
 
 
-@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("live", [True, *thorough(False)])
 def test_of_rival_processes_one_wins_and_the_rest_are_told_who(db, path, tally, processes, live):
     run = jobs(db).start(stay=live).wait()
     processes.together(4, _decide, path, run.waiting[0].workitem, tally)

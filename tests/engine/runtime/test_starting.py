@@ -13,6 +13,7 @@ from enactor.engine import starting
 from tests.support.agents import Shop
 from tests.support.cli import enactor, eventually
 from tests.support.payments import due, net, suspicions, unchecked
+from tests.support.sizes import sampled
 
 DAY_SECONDS = 24 * 3600
 PAST_THE_LIMIT = timedelta(seconds=starting.TIMEOUT_SECONDS + 1)
@@ -292,7 +293,7 @@ def test_bad_terms_start_nothing(run, wrong):
     assert not run.mail
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", sampled(range(6), every=3))
 def test_in_any_order_a_result_fires_if_it_was_accepted_and_is_late_if_not(seed, skip):
     draw = random.Random(seed)
     run = net.run(due(1, 2, 3, 4), db=connect(":memory:"))

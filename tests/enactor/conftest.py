@@ -1,1 +1,0 @@
-from tests.support.staging import processes  # noqa: F401
