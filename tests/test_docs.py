@@ -10,6 +10,8 @@ from tests.support.openai_server import OpenAIServer, tool_call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW_TO_IMPORT = ("api.md", "console.md", "integrations.md", "notebooks.md")
+"""These pages use extras, which each new process has to import."""
 
 
 def code_of(page):
@@ -20,7 +22,14 @@ def refunding(body):
     return "It is refunded." if body["messages"][-1]["role"] == "tool" else tool_call("refund", order="17", cents=500)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=pytest.mark.thorough if page.name in SLOW_TO_IMPORT else [])
+        for page in PAGES
+        if code_of(page)
+    ],
+)
 def test_the_examples_run(launcher, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text(code_of(page))

@@ -32,7 +32,7 @@ def imported(name):
     return runpy.run_path(str(EXAMPLES / f"{name}.py"))
 
 
-def test_a_refund_approved_from_another_process_is_paid_once(python):
+def test_a_refund_approved_from_another_process_is_paid_once(launcher, python):
     asking = python("support_agent")
     assert PAID not in asking and python("support_agent") == asking
     assert spawned(*asking[0].partition("enactor ")[2].split()).code == 0

@@ -28,7 +28,7 @@ SHAPES = [
 
 @pytest.mark.parametrize(
     "shape",
-    [pytest.param(shape, marks=[] if number % 7 == 0 else pytest.mark.thorough) for number, shape in enumerate(SHAPES)],
+    [pytest.param(shape, marks=pytest.mark.thorough if number % 17 else []) for number, shape in enumerate(SHAPES)],
     ids=lambda shape: "-".join(map(str, astuple(shape))),
 )
 def test_every_combination_of_fragments_keeps_the_promises(shape):

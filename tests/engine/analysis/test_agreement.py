@@ -30,9 +30,10 @@ def finite(random, *, all_driven=False):
     return net, {f"{name}.given": [0, 1] for name, each in net.transitions.items() if each.free}
 
 
-def test_the_exact_state_space_is_that_of_snakes():
+@pytest.mark.parametrize(("seeds", "least"), [(48, 7), pytest.param(120, 20, marks=pytest.mark.thorough)])
+def test_the_exact_state_space_is_that_of_snakes(seeds, least):
     compared = 0
-    for seed in range(120):
+    for seed in range(seeds):
         with seeded(seed) as random:
             net, samples = finite(random, all_driven=True)
             system = Exact(net, initial_marking(net, Tokens()), bind_constants(net, {}), Domains(net, samples), {}, ())
@@ -63,7 +64,7 @@ def test_the_exact_state_space_is_that_of_snakes():
                 for to, transition, _ in graph.successors(state)
             }
             compared += len(space.states) > 3
-    assert compared >= 20
+    assert compared >= least
 
 
 def claims(random, net):

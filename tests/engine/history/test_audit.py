@@ -102,9 +102,10 @@ def test_a_call_that_ran_with_no_waiver_on_record_is_a_fault():
     assert "runs the risky call 'refund', which nobody approved" in problems(run.audit())
 
 
-def test_a_fork_at_any_event_passes_before_and_after_it_goes_on():
+@pytest.mark.parametrize("stride", [4, pytest.param(1, marks=pytest.mark.thorough)])
+def test_a_fork_at_any_event_passes_before_and_after_it_goes_on(stride):
     run, retried = approved(), []
-    for seq in range(1, run.summary.seq + 1):
+    for seq in range(1, run.summary.seq + 1, stride):
         fork = run.fork(seq)
         assert fork.audit(witness=False).faults == []
         while fork.wait().waiting:
@@ -294,7 +295,8 @@ def test_a_migrated_run_passes_and_each_net_witnesses_its_own_stretch():
     assert before.witnessed[0].last + 1 == after.witnessed[0].first
 
 
-def test_the_witness_reads_no_more_for_each_turn_as_the_dialog_grows(monkeypatch):
+@pytest.mark.parametrize("few", [8, pytest.param(20, marks=pytest.mark.thorough)])
+def test_the_witness_reads_no_more_for_each_turn_as_the_dialog_grows(monkeypatch, few):
     def reads(turns):
         script = Scripted(lambda dialog: call("find_order", order=str(len(dialog))) if len(dialog) < 2 * turns else "")
         run, refs = Agent(script, tools=Shop().tools, max_steps=turns).run("Go"), []
@@ -303,7 +305,7 @@ def test_the_witness_reads_no_more_for_each_turn_as_the_dialog_grows(monkeypatch
             assert run.audit().witnessed[0].firings >= 3 * turns
         return len(refs)
 
-    assert reads(60) < 3.2 * reads(20)
+    assert reads(3 * few) < 3.2 * reads(few)
 
 
 @pytest.mark.parametrize("seeds", [10, pytest.param(25, marks=pytest.mark.thorough)])

@@ -37,7 +37,14 @@ def leaking(secret=SECRET, order="17", shop=None, **options):
     return Agent(script, tools=[read_env, *(shop or Shop()).tools], **options)
 
 
-@pytest.mark.parametrize("secret", [SECRET, f"pä\"ss\\{CORE}'密🔑", f"-----KEY\n{CORE}\n-----"])
+@pytest.mark.parametrize(
+    "secret",
+    [
+        f"pä\"ss\\{CORE}'密🔑",
+        pytest.param(SECRET, marks=pytest.mark.thorough),
+        pytest.param(f"-----KEY\n{CORE}\n-----", marks=pytest.mark.thorough),
+    ],
+)
 def test_no_trace_is_left_and_the_run_and_its_forks_keep_their_hashes_and_go_on(secret):
     run = leaking(secret).run(f"Use {secret}", id="run")
     forks = [run.fork(), run.fork(3, message=f"Try {secret}").wait()]

@@ -104,7 +104,7 @@ def test_a_colour_may_gain_a_field_but_not_lose_one():
     assert counting(Wider).get("job").replay() and not counting(Bare).get("job").replay()
 
 
-@pytest.mark.parametrize("net", ["gate", "plan+gate"])
+@pytest.mark.parametrize("net", [pytest.param("gate", marks=pytest.mark.thorough), "plan+gate"])
 def test_an_agent_and_its_forks_replay_from_the_store_alone_and_call_nothing(net):
     office = Office()
     parent = office.finished(net=net)

@@ -61,7 +61,7 @@ def swap_two_events(rows, random):
     one[:KIND], other[:KIND] = other[:KIND], one[:KIND]
 
 
-@pytest.mark.parametrize("seeds", [15, pytest.param(60, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [6, pytest.param(60, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize(
     "tamper", [change_a_field, change_the_values, remove_an_event, insert_an_event, swap_two_events]
 )
