@@ -1,5 +1,6 @@
 """Checking a net: choosing how to explore it, and taking for each property the best verdict that can be had."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
@@ -71,8 +72,12 @@ class _Check:
     def __init__(self, net: Net, properties: Sequence[Property], options: Options) -> None:
         if options.mode not in get_args(Mode):
             raise BadInput(f"The mode is one of {', '.join(get_args(Mode))}, not {options.mode!r}.")
-        if options.max_states is not None and options.max_states < 1:
-            raise BadInput("max_states must be 1 or more.")
+        if options.max_states is not None and not (
+            isinstance(options.max_states, int | float) and options.max_states >= 1
+        ):
+            raise BadInput(f"max_states must be 1 or more, not {options.max_states!r}.")
+        if not isinstance(options.reduce, Mapping):
+            raise BadInput("Reductions are given by place, as in reduce={counter: lambda n: min(n, 3)}.")
         for each in properties:
             if not isinstance(each, Property):
                 raise BadInput(f"{each!r:.80} is not a property, such as at_most(1, place). Give tokens as tokens=.")
@@ -157,9 +162,9 @@ class _Check:
         )
 
     def _structural_system(self) -> System:
-        caps: dict[str, int] = {}
-        for place, cap in (item for each in self._properties for item in each.caps.items()):
-            caps[place] = max(cap, caps.get(place, 0))
+        caps = Counter[str]()
+        for wanted in (*self._ends.caps, *(each.caps for each in self._properties)):
+            caps |= Counter(wanted)
         return Structural(self._rules, self._reserving, caps)
 
     def _explore(self, system: System, max_states: int) -> Evidence:

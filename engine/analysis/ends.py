@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from enactor.engine.arcs import ArcKind
+from enactor.engine.errors import BadInput
 from enactor.engine.firing import Produced
 from enactor.engine.net import Net
 
@@ -17,6 +18,8 @@ class Ends:
     """
 
     def __init__(self, net: Net, marking: Produced) -> None:
+        if unknown := {place for counts in net.final_markings for place in counts} - net.places.keys():
+            raise BadInput(f"A final marking names {min(unknown)!r}, which is no place of net {net.name!r}.")
         self._net, self._initial = net, Counter(place for place, _ in marking)
         arcs = [(each.name, arc) for each in net.transitions.values() for arc in each.inputs.values()]
         self._taken = {arc.place.name for _, arc in arcs if arc.consumes}
@@ -37,6 +40,11 @@ class Ends:
     def exist(self) -> bool:
         """Whether it is meant to stop at all."""
         return bool(self._net.endings or self._finals or self._filled - self._taken)
+
+    @property
+    def caps(self) -> list[Mapping[str, int]]:
+        """The counts that a proper end must have exactly, and so that must not be taken for "that many or more"."""
+        return [*self._net.final_markings, {place: self._initial[place] for place in self._resources}]
 
     def vector(self, counts: Mapping[str, int]) -> list[int]:
         return [counts.get(place, 0) for place in self._net.places]

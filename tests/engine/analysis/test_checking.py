@@ -263,6 +263,32 @@ def test_any_number_of_tokens_is_still_a_finite_structural_check():
     assert (report.mode, report.bounded) == ("structural", None)
 
 
+def overfilling(final):
+    """It stops with two tokens in `done`, or with more."""
+    net = Net("overfilling")
+    turn, then, done = net.place("turn", initial=[None]), net.place("then"), net.place("done")
+
+    @net.transition(puts=[then, many(done, at_least=1)], role="model")
+    def fill(it: None = take(turn), count: int = free()):
+        return then(None) + done(*[None] * count)
+
+    net.transition(puts=[done], name="top_up")(lambda it=take(then): done(None))
+    net.final_markings.append(final)
+    return net
+
+
+def test_two_tokens_or_more_do_not_pass_for_a_final_marking_of_two():
+    net = overfilling({"done": 2})
+    assert finding(net.check(samples={"count": [2]}), "deadlock").verdict == "violated"
+    assert finding(net.check(), "deadlock").verdict == "possibly violated"
+    assert finding(net.check(samples={"count": [1]}), "deadlock").verdict == "holds within bounds"
+
+
+def test_a_final_marking_that_names_no_place_is_refused():
+    with pytest.raises(BadInput, match="final marking names 'dome'"):
+        overfilling({"dome": 2}).check()
+
+
 def test_a_finding_that_depends_on_which_delay_runs_out_first_says_so():
     timers = {"soon": {"after": timedelta(days=1)}, "late": {"after": timedelta(days=3)}}
     found = only(plain("i", "soon: i > a", "late: i > b", **timers), never("b"))
@@ -280,6 +306,8 @@ def test_a_finding_that_depends_on_which_delay_runs_out_first_says_so():
         ([], {"samples": {"value": ["one"]}}, "A sample of answer.value"),
         ([], {"samples": {"value": []}}, "one or more"),
         ([], {"reduce": {"nowhere": int}}, "to reduce"),
+        ([], {"reduce": int}, "given by place"),
+        ([], {"max_states": "many"}, "1 or more, not 'many'"),
         ([never(lambda marking: 1 / 0)], {"samples": {"value": [1]}}, "ZeroDivisionError"),
     ],
 )
