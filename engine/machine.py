@@ -38,7 +38,7 @@ class Machine:
         self.journal, self.state = execution.journal, execution.state
         self._execution, self._agenda = execution, execution.agenda
         self._dispatcher = Dispatcher(execution, drivers, in_flight)
-        self._outcomes = Outcomes(execution, self._dispatcher, self._halt)
+        self._outcomes = Outcomes(execution, self._dispatcher)
         self._allowance = 0
         self._stop_places = {each.stop_when for each in execution.net.transitions.values() if each.stop_when}
         self.timer_ms: int | None = None
@@ -99,7 +99,7 @@ class Machine:
         try:
             action(argument)
         except FiringError as error:
-            self._halt(Kind.FAILED, error.transition, str(error))
+            self.journal.halt(Kind.FAILED, error.transition, str(error))
 
     def _take(self, given: Input) -> None:
         if isinstance(given, Resume):
@@ -161,12 +161,7 @@ class Machine:
             f"Automatic transitions kept firing, {binding.transition.name!r} among them, with no driver or delay in "
             "between. Mend the loop, or raise the net's max_automatic_firings, and resume."
         )
-        self._halt(Kind.PAUSED, "max_automatic_firings", reason)
-
-    def _halt(self, kind: Kind, cause: str | None, reason: str) -> None:
-        stop = self.state.stop
-        if stop is None or (stop.status == Status.PAUSED and kind is Kind.FAILED):
-            self.journal.append(kind, {"cause": cause}, reason=reason)
+        self.journal.halt(Kind.PAUSED, "max_automatic_firings", reason)
 
     def _wind_down(self) -> None:
         """Tidy up after a stop, without asking the agenda: the net's code may be what is broken."""

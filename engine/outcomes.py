@@ -4,7 +4,7 @@ Two rules shape all of this. A result is always recorded: it fires, is held unti
 late. And unsafe work never returns to `enabled` unless it is known to have failed, or a person says so.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -23,12 +23,10 @@ from enactor.engine.marking import Binding
 from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended, Unsettled
 from enactor.engine.store import Command, Verb
 
-Halt = Callable[[Kind, str | None, str], None]
-
 
 class Outcomes:
-    def __init__(self, execution: Execution, dispatcher: Dispatcher, halt: Halt) -> None:
-        self._execution, self._dispatcher, self._halt = execution, dispatcher, halt
+    def __init__(self, execution: Execution, dispatcher: Dispatcher) -> None:
+        self._execution, self._dispatcher = execution, dispatcher
         self._journal, self._state = execution.journal, execution.state
         self._cancelled: set[str] = set()
 
@@ -60,7 +58,7 @@ class Outcomes:
             case Halted(_, reason, limit):
                 if work.phase is Phase.STARTED:
                     self._release(key, launch.actor, reason)
-                self._halt(Kind.PAUSED if limit else Kind.FAILED, limit, reason)
+                self._journal.halt(Kind.PAUSED if limit else Kind.FAILED, limit, reason)
 
     def command(self, command: Command) -> None:
         key, work = command.work, self._journal.work(command.work)
@@ -242,7 +240,7 @@ class Outcomes:
             self._dispatcher.review(key)
             return
         self._release(key, actor, reason)
-        self._halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
+        self._journal.halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
 
     def _release(self, key: str, actor: str, reason: str, backoff: Body | None = None) -> None:
         self._execution.move(Kind.RELEASED, key, backoff or {}, actor, reason=reason)

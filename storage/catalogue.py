@@ -10,7 +10,7 @@ from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.owners import is_dead
 from enactor.engine.store import Offer, Status, Summary
 from enactor.storage.mail import require_open
-from enactor.storage.rows import BY_ID, OPEN, VISIBLE, below, enactment_row, offer_of, starts_with
+from enactor.storage.rows import BY_ID, OPEN, VISIBLE, below, existing, offer_of, starts_with
 from enactor.storage.schema import enactments, labels, offers
 
 _OFFERS = select(offers, enactments.c.id.label("enactment_id"), enactments.c.fingerprint).join(
@@ -80,10 +80,10 @@ def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
 
 
 def find_enactment(connection: Connection, prefix: str) -> str:
-    ids = select(enactments.c.id).order_by(enactments.c.id)
-    if connection.execute(ids.where(enactments.c.id == prefix)).first():
-        enactment_row(connection, prefix)  # A deleted one's id must not be taken for a prefix of its fork's.
+    if row := connection.execute(BY_ID, {"id": prefix}).first():
+        existing(row, prefix)  # A deleted one's id must not be taken for a prefix of its fork's.
         return prefix
+    ids = select(enactments.c.id).order_by(enactments.c.id)
     # A prefix of a parent's id is one of its children's too, and means the parent.
     siblings = ids.where(VISIBLE).where(
         starts_with(enactments.c.id, prefix), enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")

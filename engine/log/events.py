@@ -19,7 +19,8 @@ from typing import Any
 GENESIS = bytes(32)
 
 # No value can pass for one: packing gives a user's "@" key a second "@".
-_TOMBSTONE = re.compile(r'\{"@":null,"erased":"([0-9a-f]{64})","as":(.+)\}')
+_ERASED = '{"@":null,"erased":'
+_TOMBSTONE = re.compile(re.escape(_ERASED) + r'"([0-9a-f]{64})","as":(.+)\}')
 
 
 class Kind(StrEnum):
@@ -77,7 +78,7 @@ def position(name: str) -> tuple[int, int]:
 
 def tombstone(stored: str, instead: str) -> str:
     """The text to keep in place of a stored one, which may be a tombstone itself."""
-    return f'{{"@":null,"erased":"{_digest(stored).hex()}","as":{instead}}}'
+    return f'{_ERASED}"{_digest(stored).hex()}","as":{instead}}}'
 
 
 def is_tombstone(stored: str) -> bool:
@@ -86,8 +87,9 @@ def is_tombstone(stored: str) -> bool:
 
 def legible(stored: str) -> str:
     """The JSON that a stored text is read as."""
-    return found[2] if (found := _TOMBSTONE.fullmatch(stored)) else stored
+    return found[2] if stored.startswith(_ERASED) and (found := _TOMBSTONE.fullmatch(stored)) else stored
 
 
 def _digest(stored: str) -> bytes:
-    return bytes.fromhex(found[1]) if (found := _TOMBSTONE.fullmatch(stored)) else sha256(stored.encode()).digest()
+    found = stored.startswith(_ERASED) and _TOMBSTONE.fullmatch(stored)
+    return bytes.fromhex(found[1]) if found else sha256(stored.encode()).digest()

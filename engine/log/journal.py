@@ -88,6 +88,12 @@ class Journal:
             if work.phase is Phase.OFFERED and not work.token_ids <= left:
                 self.move(Kind.WITHDRAWN, key, {})
 
+    def halt(self, kind: Kind, cause: str | None, reason: str) -> None:
+        """Pause or fail, unless it has stopped already. Only a failure outranks a pause."""
+        stop = self.state.stop
+        if stop is None or (stop.status == Status.PAUSED and kind is Kind.FAILED):
+            self.append(kind, {"cause": cause}, reason=reason)
+
     def end(self, cause: str, actor: str = ENGINE, reason: str | None = None) -> None:
         body: Body = {"cause": cause}
         if in_doubt := [

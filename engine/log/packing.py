@@ -37,6 +37,8 @@ _STRAY = re.compile(r'[{,]"@":')
 _ESCAPED_KEY = re.compile(r'([{,]")@(@+":)')
 
 _Position = tuple[int, int]
+_END: _Position = (10**18, 0)
+"""After all that a reference can name."""
 
 
 @dataclass(slots=True)
@@ -147,11 +149,11 @@ class Unpacker:
 
     def json(self, ref: str, pieces: dict[str, str] | None = None) -> Stored:
         """Like `get`, but as text. That needs no parsing: each reference is replaced with what it refers to."""
-        return self._json(ref, position(ref), {} if pieces is None else pieces)
+        return self._json(ref, _END, {} if pieces is None else pieces)
 
     def brief(self, ref: str) -> Any:
         """Like `get`, but a sequence is given as `{"appended": items}`, without its past."""
-        if not (link := _LINK.fullmatch(self._text(*position(ref)))):
+        if not (link := _LINK.fullmatch(self._text(position(ref)))):
             return self.get(ref)
         return {"appended": _parse(self._expand(f"[{link[2]}]", position(ref), {}), position(ref))}
 
@@ -169,14 +171,14 @@ class Unpacker:
 
     def extends(self, ref: str) -> str | None:
         """The sequence that this one adds its items to, if it is such a sequence."""
-        return link[1] if (link := _LINK.fullmatch(self._text(*position(ref)))) else None
+        return link[1] if (link := _LINK.fullmatch(self._text(position(ref)))) else None
 
-    def _json(self, ref: str, at: _Position, pieces: dict[str, str]) -> Stored:
-        text = self._text(*at)
-        if text[:1] != '"' and (link := _LINK.fullmatch(text)):
+    def _json(self, ref: str, before: _Position, pieces: dict[str, str]) -> Stored:
+        text = self._text(at := _earlier(ref, before))
+        if text.startswith('{"@":') and (link := _LINK.fullmatch(text)):
             return self._items(link, at, pieces)
         pieces[text] = ref
-        return text if text[:1] == '"' else self._expand(text, at, pieces)
+        return text if text.startswith('"') else self._expand(text, at, pieces)
 
     def _items(self, last: re.Match[str], at: _Position, pieces: dict[str, str]) -> list[str]:
         link: re.Match[str] | None = last
@@ -186,7 +188,7 @@ class Unpacker:
             if link[1] is None:
                 break
             at = _earlier(link[1], at)
-            if not (link := _LINK.fullmatch(text := self._text(*at))):
+            if not (link := _LINK.fullmatch(text := self._text(at))):
                 if text[:1] != "[":  # A list is a sequence that an edit put there.
                     raise _damaged(at, "is not the sequence that it should be")
                 stretches.append(self._split(text[1:-1], at, pieces))
@@ -194,23 +196,21 @@ class Unpacker:
 
     def _split(self, items: str, at: _Position, pieces: dict[str, str]) -> list[str]:
         if only := _REFERENCE.fullmatch(items):
-            return [whole(self._json(only[1], _earlier(only[1], at), pieces))]
+            return [whole(self._json(only[1], at, pieces))]
         return [self._expand(to_json(item).decode(), at, pieces) for item in _parse(f"[{items}]", at)]
 
     def _expand(self, text: str, at: _Position, pieces: dict[str, str]) -> str:
-        if '"@' not in text:
-            return text
         parts = _REFERENCE.split(text)
-        for index in range(0, len(parts), 2):
-            if '"@' in parts[index]:
-                if _STRAY.search(parts[index]):
-                    raise _damaged(at, "holds a bad reference")
-                parts[index] = _ESCAPED_KEY.sub(r"\1\2", parts[index])
+        if text.count('"@') > len(parts) // 2:  # Not every one begins a reference.
+            if any(map(_STRAY.search, parts[::2])):
+                raise _damaged(at, "holds a bad reference")
+            parts[::2] = [_ESCAPED_KEY.sub(r"\1\2", part) for part in parts[::2]]
         for index in range(1, len(parts), 2):
-            parts[index] = whole(self._json(parts[index], _earlier(parts[index], at), pieces))
+            parts[index] = whole(self._json(parts[index], at, pieces))
         return "".join(parts)
 
-    def _text(self, event_seq: int, index: int) -> str:
+    def _text(self, at: _Position) -> str:
+        event_seq, index = at
         if (texts := self._cache.get(event_seq)) is None:
             # One lookup, as for an inbox row, reads one event. A long walk, as down a dialog, reads blocks.
             self._misses += 1
@@ -221,7 +221,7 @@ class Unpacker:
                 self.remember(*each)
             texts = fetched.get(event_seq, ())
         if index >= len(texts):
-            raise _damaged((event_seq, index), "is missing from the log")
+            raise _damaged(at, "is missing from the log")
         return legible(texts[index])
 
 

@@ -284,4 +284,5 @@ class Owner:
 
     def _close(self, task: asyncio.Task[None]) -> None:
         self._runtime.forget(self._enactment)
+        self._machine = None  # An owner is in a cycle with its crew, and would keep the marking until a collection.
         self._callers.closed(asyncio.CancelledError() if task.cancelled() else task.exception() or self._status)
