@@ -39,8 +39,7 @@ class Workitem:
         work, self._origin = journal.work(work_key), journal.state.origin
         self.attempt, self._round = work.attempt, work.round
         self.role = next(iter(choice.values())).transition.role or ""
-        self.preview: Callable[[str, str], None] = _unheard
-        """`preview(channel, text)` shows subscribers work in progress. It is not recorded."""
+        self.on_preview: Callable[[Workitem, str, str], None] | None = None
 
     @cached_property
     def id(self) -> str:
@@ -57,6 +56,11 @@ class Workitem:
         # From Python 3.12 two threads can be here at once, and they must get the same one.
         event: threading.Event = vars(self).setdefault("cancelled", threading.Event())
         return event
+
+    def preview(self, channel: str, text: str) -> None:
+        """Show subscribers work in progress. It is not recorded."""
+        if self.on_preview:
+            self.on_preview(self, channel, text)
 
     def raise_if_cancelled(self) -> None:
         """The way to stop early. Returning would count as having finished."""
@@ -97,10 +101,6 @@ class Workitem:
 
     def __repr__(self) -> str:
         return f"<Workitem {self.id} of {self.enactment!r}: {' or '.join(self.choice)}>"
-
-
-def _unheard(channel: str, text: str) -> None:
-    pass
 
 
 @dataclass(frozen=True)

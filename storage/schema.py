@@ -6,6 +6,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Computed,
+    Connection,
     Index,
     Integer,
     LargeBinary,
@@ -33,6 +34,15 @@ READY_MS = """CASE
 END"""
 IS_READY = text("ready_ms IS NOT NULL")
 
+_BY_READINESS = Index("enactments_by_readiness", "ready_ms")
+
+
+@event.listens_for(_BY_READINESS, "before_create")
+def _only_the_ready(index: Index, connection: Connection, **_: object) -> None:
+    """Given as `postgresql_where`, this would import that dialect at every start."""
+    index.dialect_options[connection.dialect.name]["where"] = IS_READY
+
+
 metadata = MetaData()
 
 enactments = Table(
@@ -59,7 +69,7 @@ enactments = Table(
     Column("deferred_ms", BigInteger),  # Workers leave it until then, because one could not run it.
     Column("released_ms", BigInteger),  # When a batch last let go of it.
     Column("ready_ms", BigInteger, Computed(READY_MS, persisted=True)),
-    Index("enactments_by_readiness", "ready_ms", sqlite_where=IS_READY, postgresql_where=IS_READY),
+    _BY_READINESS,
     Index("enactments_by_parent", "parent"),
     Index("enactments_by_id", "id", unique=True),
     Index("enactments_by_owner", "owner"),

@@ -1,9 +1,8 @@
 """An owner's flights, and their reports on the way to the log."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
-from enactor.engine.driver import Driver
+from enactor.engine.driver import Driver, Workitem
 from enactor.engine.reports import Launch, Report
 from enactor.engine.runtime.flight import Flight, Why
 from enactor.engine.runtime.slots import Slots
@@ -76,12 +75,11 @@ class Crew:
 
     def _launch(self, launch: Launch) -> None:
         workitem, role = launch.workitem, launch.workitem.role
-        # Given the workitem itself, this would be a cycle, which keeps its tokens until the collector comes.
-        workitem.preview = partial(self._show, workitem.enactment, workitem.id)
+        workitem.on_preview = self._show
         self.wanted[launch] = None
         flight = self._awaited[launch] = Flight(launch, self._drivers[role], self.hear, self._slots.door(role))
         if self._slots.limits(role):
             flight.task.add_done_callback(lambda _: self._slots.give_back([role]))  # Overdue work keeps its slot.
 
-    def _show(self, enactment: str, workitem: str, channel: str, text: str) -> None:
-        self._audience.show(Preview(enactment, workitem, channel, text))
+    def _show(self, workitem: Workitem, channel: str, text: str) -> None:
+        self._audience.show(Preview(workitem.enactment, workitem.id, channel, text))
