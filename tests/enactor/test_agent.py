@@ -104,6 +104,7 @@ def test_running_an_agent_loads_nothing_that_is_only_for_checking_or_keeping_rec
     unwanted = re.compile(r"enactor\.engine\.(analysis|snakes|pnml|history\.(audit|eras|export|import|migrat|replay))")
     assert "enactor.engine.machine" in loaded
     assert list(filter(unwanted.match, loaded)) == []
+    assert "sqlalchemy.dialects.postgresql" not in loaded
 
 
 def test_a_programs_id_is_never_taken_for_a_prefix():

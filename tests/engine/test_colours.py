@@ -1,13 +1,13 @@
 """A value comes back from the store exactly as it went in, or is refused by name. Nobody can change it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import BaseModel, ConfigDict, create_model, field_validator
+from pydantic import BaseModel, ConfigDict, RootModel, create_model, field_validator
 
 from enactor import Net, Seq, connect, const, free, read, take
 from enactor.engine.colours import Colour, colour_of
@@ -251,3 +251,15 @@ def doubled(times):
 def test_values_past_the_limits_are_refused(convert, make, problem):
     with pytest.raises(ColourMismatch, match=problem):
         convert(colour_of(Any), make(), "here")
+
+
+@pytest.mark.parametrize("annotation", [str | RootModel[str], RootModel[str] | str, date | str])
+def test_text_in_a_union_is_written_only_if_it_is_read_back_as_text(annotation):
+    colour = colour_of(annotation)
+    for text in ("plain", "2026-01-01"):
+        try:
+            value = colour.write(text, "here")
+        except ColourMismatch:
+            assert colour.adapter.validate_json(f'"{text}"') != text
+        else:
+            assert colour.load(value.text, "here").get() == value.get() == text

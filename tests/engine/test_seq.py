@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel
 from enactor import Net, Seq, read, take
 from enactor.engine.colours import colour_of
 from enactor.engine.errors import ColourMismatch
+from enactor.engine.seq import digest
 
 
 def written(sequence, item=int):
@@ -42,6 +43,17 @@ def test_branches_do_not_see_each_other():
         [1, 3, 5],
         [1, 6],
     ]
+
+
+def test_equal_sequences_have_one_digest_however_they_grew_and_whichever_is_asked_first():
+    trunk = written(Seq([1]))
+    left, right = written(trunk.append(2)), written(trunk.append(3))
+    versions = [written(left.append(4)), right, trunk, left]
+
+    digests = list(map(digest, versions))
+
+    assert digests == [digest(written(Seq(list(each)))) for each in versions]
+    assert len(set(digests)) == 4
 
 
 def test_each_item_is_checked_once_however_long_the_sequence_grows():

@@ -40,3 +40,4 @@ def test_the_schema_compiles_for_postgresql_with_one_generated_key():
     metadata.create_all(engine, checkfirst=False)
     assert sum("CREATE TABLE" in each for each in statements) == len(metadata.tables)
     assert [each.split()[2] for each in statements if "BIGSERIAL" in each] == ["enactments"]
+    assert sum("(ready_ms) WHERE ready_ms IS NOT NULL" in each for each in statements) == 1

@@ -1,7 +1,9 @@
 """From enabled to fired: drivers, deferred choice, limits and endings."""
 
 import asyncio
+import gc
 import threading
+import weakref
 from datetime import timedelta
 
 import pytest
@@ -9,10 +11,28 @@ import pytest
 from enactor import BadInput, Completion, Net, Stale, free, take
 from enactor.engine.driver import Policy
 from enactor.engine.log.work import Safety
+from enactor.engine.marking import Marking
 from tests.support.jobs import done, entries, jobs, kinds, offer, request
 from tests.support.staging import until
 
 HOUR = timedelta(hours=1)
+
+
+async def test_a_finished_run_frees_its_work_and_its_marking_without_the_collector(db):
+    kept = []
+
+    async def work(workitem):
+        kept.append(weakref.ref(workitem))
+        kept.extend(weakref.ref(each) for each in gc.get_objects() if type(each) is Marking and "keepsake" in each)
+        return "done"
+
+    (net := jobs(db, work)).place("keepsake")
+    gc.disable()
+    try:
+        await net.run_async()
+        assert [each() for each in kept] == [None, None]
+    finally:
+        gc.enable()
 
 
 def test_a_sync_driver_runs_off_the_loop(db):
