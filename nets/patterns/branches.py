@@ -98,6 +98,11 @@ def choose_many(
 ) -> Flow[tuple[B, ...]]:
     """Multiple choice: each step whose condition holds, at once. Gives their results in order; there may be none."""
     require_some(ways, "pair of a condition and a step")
+    for name, way in ways.items():
+        if not (isinstance(way, Sequence) and len(way) == 2):
+            raise BadInput(
+                f"{name!r} must be a pair of a condition and a step, as in {name}=(is_large, step(task, ...))."
+            )
     entries = [flow(net, f"to_{name}", colour_in(source)) for name in ways]
     expected = flow(net, "expected", int)
 

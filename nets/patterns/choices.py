@@ -7,10 +7,11 @@ from operator import or_
 from typing import Any
 
 from enactor.engine.arcs import one_of, read, take
+from enactor.engine.errors import BadInput
 from enactor.engine.net import Fragment
 from enactor.engine.places import Tokens
 from enactor.nets.patterns.steps import A, Case, Flow, colour_in, flow
-from enactor.nets.patterns.wiring import require_some
+from enactor.nets.patterns.wiring import require_role, require_some
 
 
 def choose(net: Fragment, source: Flow[A], /, **conditions: Callable[[A], object]) -> tuple[Flow[A], ...]:
@@ -34,6 +35,8 @@ def deferred_choice(net: Fragment, source: Flow[A], /, **options: str | timedelt
     require_some(options, "option")
     ways = {name: flow(net, f"after_{name}", colour_in(source)) for name in options}
     for name, option in options.items():
+        if not isinstance(option, str | timedelta):
+            raise BadInput(f"Option {name!r} is a role's name or a timedelta, not {option!r}.")
         role, delay = (None, option) if isinstance(option, timedelta) else (option, None)
         net.transition(puts=[ways[name]], role=role, after=delay, name=name)(moving(source, ways[name]))
     return tuple(ways.values())
@@ -53,6 +56,7 @@ def milestone(net: Fragment, source: Flow[A], role: str, *, at: Flow[Any], past:
 
     It is missed once that branch is in `past`, where it must wait, as it does for a `join` with this one.
     """
+    require_role(role)
     done, missed = flow(net, "done", colour_in(source)), flow(net, "missed", colour_in(source))
 
     @net.transition(puts=[done], role=role)

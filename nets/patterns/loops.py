@@ -8,7 +8,7 @@ from enactor.engine.net import Fragment
 from enactor.engine.places import Tokens
 from enactor.nets.patterns.choices import moving
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
-from enactor.nets.patterns.wiring import require_count
+from enactor.nets.patterns.wiring import require_count, require_delay
 
 
 def repeat(net: Fragment, source: Flow[A], body: Step[A, A], *, until: Callable[[A], object]) -> Flow[A]:
@@ -40,6 +40,8 @@ def retry(
     This is for a result that is not good enough; a driver that raises has its own `retries`.
     """
     require_count(attempts, "attempts")
+    if wait is not None:
+        require_delay(wait, "wait")
     given = colour_in(source)
     entry = flow(net, "entry", given)
     trying, resting = (flow(net, name, tuple[int, given]) for name in ("trying", "resting"))  # type: ignore[valid-type]

@@ -23,7 +23,7 @@ from enactor.engine.places import Place, Tokens
 from enactor.nets.patterns.choices import moving
 from enactor.nets.patterns.lanes import Contents, Lane, enclosing, sheltered
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
-from enactor.nets.patterns.wiring import require_count, together, with_arcs
+from enactor.nets.patterns.wiring import require_count, require_delay, require_role, together, with_arcs
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ def deadline(
 
     At most `lanes` cases are in the body at once. The rest queue, with their clocks running.
     """
+    require_delay(after, "after")
     region = _Region(net, source, body, lanes)
     region.own.transition(puts=[region.called_off], after=after, name="expire")(moving(region.armed, region.called_off))
     return region.finished, region.stopped
@@ -61,6 +62,7 @@ def cancel_region(
 
     At most `lanes` cases are in the body at once. One that is cancelled while it queues starts no work.
     """
+    require_role(role)
     region = _Region(net, source, body, lanes)
     region.own.transition(puts=[region.called_off], role=role, name="cancel")(moving(region.armed, region.called_off))
     return region.finished, region.stopped

@@ -13,6 +13,7 @@ from enactor.engine.arcs import ANY, free, take
 from enactor.engine.errors import BadInput
 from enactor.engine.net import Fragment
 from enactor.engine.places import Place, Tokens
+from enactor.nets.patterns.wiring import require_role
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -94,6 +95,7 @@ def task(net: Fragment, source: Flow[A], role: str) -> Flow[A]: ...
 def task(net: Fragment, source: Flow[A], role: str, *, gives: Any) -> Flow[Any]: ...
 def task(net: Fragment, source: Flow[Any], role: str, *, gives: Any = ANY) -> Flow[Any]:
     """Work for a driver or a person, who sees `case`. With `gives`, their `result` becomes the case's value."""
+    require_role(role)
     given = colour_in(source)
     out = flow(net, "out", given if gives is ANY else gives)
 

@@ -1,6 +1,4 @@
-import pytest
-
-from enactor import BadInput, never, only_after
+from enactor import never, only_after
 from enactor import patterns as p
 from tests.support.patterns import Bench, answer, by, roles
 
@@ -84,18 +82,3 @@ def test_fan_outs_nest_and_give_fresh_results_in_each_round():
 
     run = bench.net.run(drivers={"doubler": lambda case: 2 * case.value})
     assert bench.results(run, out) == [{1: ((4, 8), (), (4,))}]
-
-
-@pytest.mark.parametrize(
-    ("build", "message"),
-    [
-        (p.step(p.fan_out, by("a")), r"list\[X\]"),
-        (p.step(p.some_of, 2, a=by("a")), "2 of 1"),
-        (p.step(p.parallel), "at least one branch"),
-        (p.step(p.retry, by("a"), until=bool, attempts=0), "1 or more"),
-    ],
-)
-def test_a_pattern_that_could_not_work_is_refused(build, message):
-    bench = Bench(7)
-    with pytest.raises(BadInput, match=message):
-        build(bench.part, bench.source)

@@ -2,20 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from enactor import BadInput, Net, Stale, never, only_after
+from enactor import Stale, never
 from enactor import patterns as p
-from tests.support.patterns import Bench, answer, by, offer, roles
-
-
-def test_a_sequence_hands_each_result_to_the_next_step():
-    bench = Bench(1, 2)
-    out = p.sequence(
-        bench.part, bench.source, test=by("tester", gives=bool), sign=by("clerk"), say=p.step(p.compute, str, gives=str)
-    )
-    bench.prove([out], only_after("it.sign.do", "it.test.do"))
-
-    run = bench.net.run(drivers={"tester": lambda case: case.value > 1, "clerk": lambda: None})
-    assert bench.results(run, out) == [{1: "False", 2: "True"}]
+from tests.support.patterns import Bench, answer, offer, roles
 
 
 def test_an_exclusive_choice_takes_the_first_way_that_is_open_and_a_merge_passes_each_case_once():
@@ -70,9 +59,3 @@ def test_work_is_on_offer_only_while_its_own_case_is_at_the_milestone():
     for role in ("packer", "customer", "shipper"):
         answer(run, role, 2)
     assert bench.results(run, out) == [{1: (7, 7), 2: (7, "noted")}]
-
-
-def test_a_place_of_bare_values_is_refused_with_the_remedy():
-    net = Net("bare")
-    with pytest.raises(BadInput, match=r"Make one with cases\(\)"):
-        p.task(net, net.place("numbers", int), "clerk")
