@@ -126,4 +126,4 @@ def _hash(head: str | None) -> bytes | None:
         return None
     if not (isinstance(head, str) and re.fullmatch("[0-9a-fA-F]{64}", head.strip())):
         raise BadInput(f"A head is an event's hash, of 64 hexadecimal digits, not {head!r:.80}.")
-    return bytes.fromhex(head)
+    return bytes.fromhex(head.strip())

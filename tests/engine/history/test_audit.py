@@ -144,6 +144,7 @@ def test_a_kept_head_catches_a_rewritten_log_and_a_cut_one():
     run = approved()
     hashes, approval = [each.hash for each in run.history()], seq_of(run, "approve")
     assert all(run.audit(each.upper(), witness=False).ok for each in hashes)
+    assert run.audit(f" {hashes[-1]}\N{NO-BREAK SPACE}", witness=False).ok
 
     forge(approval, "actor", "approval", "someone else")
     assert run.audit().ok and run.audit(hashes[approval - 2]).ok
