@@ -111,7 +111,7 @@ def refuse_store(path: Path, writing: str) -> None:
 def _path(given: str | os.PathLike[str]) -> Path:
     if not (text := os.fspath(given)) or "\0" in text:
         raise BadInput(f"{text!r} cannot be the path of an export.")
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises for a name such as ~old.jsonl.)
 
 
 def _refuse_open_store(path: Path, problem: str) -> None:

@@ -1,6 +1,7 @@
 """The front door for nets that were made elsewhere."""
 
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 
 from enactor.database import Db
@@ -27,9 +28,11 @@ def from_pnml(
     try:
         if isinstance(source, bytes) or (isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")):
             model = read(source, net)
-        else:
+        elif isinstance(source, str | PathLike):
             what = str(source)
             model = read(_contents(Path(source)), net)
+        else:
+            raise BadInput(f"from_pnml takes a path, or a document as bytes or text, not {source!r:.80}.")
     except Unreadable as cause:
         raise BadInput(f"Cannot import {what}: {cause}.") from None
     imported = Net(model.name, db=db)
@@ -58,6 +61,6 @@ def from_snakes(petri: PetriNet, *, role: str | None = None, version: str = "1",
 
 def _contents(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return Path(expanduser(path)).read_bytes()  # noqa: PTH111 (Path's own raises for a name such as ~old.pnml.)
     except (OSError, ValueError) as error:
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from None

@@ -340,6 +340,11 @@ def test_the_file_is_private_and_a_failed_export_leaves_the_last_one(waiting):
     assert path.read_bytes() == whole and list(path.parent.iterdir()) == [path]
 
 
+def test_a_name_that_begins_with_a_tilde_need_not_be_a_users(waiting):
+    waiting.export("~old.jsonl")
+    assert Path("~old.jsonl").is_file()
+
+
 def test_an_export_is_never_written_over_a_store(waiting):
     store = connect().path
     Path("link.jsonl").symlink_to(store)

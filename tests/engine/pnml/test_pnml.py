@@ -1,3 +1,5 @@
+import io
+
 import pytest
 
 from enactor import BadInput, Net, exactly, from_pnml, inhibit, optional, read, take, take_all
@@ -141,6 +143,19 @@ def test_the_first_of_several_nets_is_taken_unless_another_is_named():
 def test_thousands_of_pages_and_references_need_no_recursion():
     pages = "".join(f'<page><referencePlace id="r{n}" ref="r{n + 1}"/>' for n in range(5000)) + "</page>" * 5000
     assert size(from_pnml(document(pages, place("r5000", 1), transition("t"), arc("r0", "t")))) == (2, 1)
+
+
+@pytest.mark.parametrize("path", ["~/~old.pnml", "~old.pnml"])
+def test_a_path_may_begin_with_a_tilde(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~old.pnml").write_text(document(PAIRING))
+    assert from_pnml(path).pnml() == from_pnml(document(PAIRING)).pnml()
+
+
+def test_an_open_file_is_refused_with_what_to_give():
+    with pytest.raises(BadInput, match="a path, or a document"):
+        from_pnml(io.StringIO(document(PAIRING)))
 
 
 def test_an_imported_net_runs_by_itself(tmp_path):
