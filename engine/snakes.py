@@ -75,20 +75,14 @@ def to_snakes(
     A transition needs `samples` unless all its free variables have defaults. A mode whose body raises, or
     breaks its colours or counts, cannot occur, and so is not enabled. Raises BadInput.
     """
-    from snakes import nets
-
     samples = samples or {}
     if unknown := samples.keys() - net.seal().transitions.keys():
         raise BadInput(f"Net {net.name!r} has no transition {min(unknown)!r} to take samples for.")
-    petri, values = nets.PetriNet(net.name), bind_constants(net, constants or {})
-    for name in net.places:
-        petri.add_place(nets.Place(name))
-    for name, value in initial_marking(net, tokens or Tokens()):
-        petri.place(name).add([Datum.of(value)])
-    for number, transition in enumerate(net.transitions.values()):
-        petri.globals[f"rule{number}"] = rule = _Rule(transition, values)
-        _add_transition(petri, f"rule{number}", rule, samples.get(transition.name, [{}]))
-    return petri
+    values = bind_constants(net, constants or {})
+    marking = [(name, Datum.of(value)) for name, value in initial_marking(net, tokens or Tokens())]
+    return _build(
+        net, marking, {_Rule(each, values): samples.get(name, [{}]) for name, each in net.transitions.items()}
+    )
 
 
 def binding_of(petri: PetriNet, transition: str, mode: Any) -> tuple[Bound, dict[str, Datum]]:
@@ -102,17 +96,8 @@ class Referee:
     """A net in SNAKES that is told each firing, and so searches for no modes."""
 
     def __init__(self, net: Net, constants: Mapping[str, Value], marking: Iterable[tuple[str, Datum]]) -> None:
-        from snakes import nets
-
-        self._petri = petri = nets.PetriNet(net.name)
         self._rules = {name: _Rule(each, constants) for name, each in net.seal().transitions.items()}
-        for name in net.places:
-            petri.add_place(nets.Place(name))
-        for name, datum in marking:
-            petri.place(name).add([datum])
-        for number, rule in enumerate(self._rules.values()):
-            petri.globals[f"rule{number}"] = rule
-            _add_transition(petri, f"rule{number}", rule, ())
+        self._petri = _build(net, marking, dict.fromkeys(self._rules.values(), ()))
 
     def outcome(self, transition: str, bound: Bound, free: Mapping[str, Datum]) -> dict[str, list[Datum]] | None:
         """The new tokens that this firing would put in each place, or None if SNAKES does not allow it."""
@@ -139,6 +124,23 @@ class Referee:
             drawn["free"] = sample = Sample(tuple(free.items()))
             self._petri.place(_samples_place(rule.transition)).reset([sample])
         return nets.Substitution(drawn)
+
+
+def _build(
+    net: Net, marking: Iterable[tuple[str, Datum]], rules: Mapping["_Rule", Iterable[Mapping[str, Any]]]
+) -> PetriNet:
+    """`rules` has each transition's rule, with its samples."""
+    from snakes import nets
+
+    petri = nets.PetriNet(net.name)
+    for name in net.places:
+        petri.add_place(nets.Place(name))
+    for name, datum in marking:
+        petri.place(name).add([datum])
+    for number, (rule, samples) in enumerate(rules.items()):
+        petri.globals[called := f"rule{number}"] = rule
+        _add_transition(petri, called, rule, samples)
+    return petri
 
 
 def _samples_place(transition: Transition) -> str:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 from enactor.engine.analysis import health
 from enactor.engine.analysis.domains import Domains, Samples
 from enactor.engine.analysis.ends import Ends
-from enactor.engine.analysis.exact import Exact
+from enactor.engine.analysis.exact import Exact, has_reservations, marking_of
 from enactor.engine.analysis.findings import IF_ANY_RIVAL_MAY_WIN, Evidence, Finding, Verdict
 from enactor.engine.analysis.plain import Plain, is_plain
 from enactor.engine.analysis.properties import Property, can_finish
@@ -63,9 +64,8 @@ def outlook(
     start = Start(tokens, {name: value.get() for name, value in constants.items()})
     if not (goal.places or Ends(net, []).exist):
         return None
-    return check(
-        net, [goal], replace(options, start=start, defaults=False, under_way=True, max_states=OUTLOOK_STATES)
-    ).findings[0]
+    options = replace(options, start=start, defaults=False, under_way=True, max_states=OUTLOOK_STATES)
+    return check(net, [goal], options).findings[0]
 
 
 class _Check:
@@ -92,18 +92,11 @@ class _Check:
             system.bounds = [options.bounds]
         most = MAX_PLAIN_STATES if isinstance(system, Plain) else MAX_COLOURED_STATES
         self._evidence = self._explore(system, options.max_states or most)
-        self._second_opinion: Evidence | None = None
 
     def report(self) -> Report:
         evidence, net, options = self._evidence, self._net, self._options
-        report = Report(
-            net.name,
-            "structural" if evidence.is_structural else "exact",
-            len(net.places),
-            len(net.transitions),
-            [],
-            self._rules,
-        )
+        mode = "structural" if evidence.is_structural else "exact"
+        report = Report(net.name, mode, len(net.places), len(net.transitions), [], self._rules)
         stuck, bounded, live = map(self._judge, (health.NoDeadlock(), health.Bounded(), health.NoDeadTransition()))
         general = [stuck, bounded, live]
         if isinstance(evidence.system, Exact):
@@ -128,13 +121,13 @@ class _Check:
             return finding
         if proof := claim.proof(self._rules):
             return Finding(claim.claim, Verdict.PROVED, proof)
-        if not self._evidence.is_structural and not isinstance(self._evidence.system, Plain):
-            self._second_opinion = self._second_opinion or self._explore(
-                self._structural_system(), SECOND_OPINION_STATES
-            )
-            if (second := claim.examine(self._second_opinion)).is_settled:
-                return second
+        if isinstance(self._evidence.system, Exact) and (second := claim.examine(self._second_opinion)).is_settled:
+            return second
         return finding
+
+    @cached_property
+    def _second_opinion(self) -> Evidence:
+        return self._explore(self._structural_system(), SECOND_OPINION_STATES)
 
     def _exact_system(self) -> System | None:
         net, options = self._net, self._options
@@ -194,9 +187,9 @@ def _add_figures(report: Report, evidence: Evidence, *, counted: bool) -> None:
         return
     report.states, report.edges = len(space.states), len(space.targets)
     report.dead_transitions = health.dead_transitions(evidence)
-    if isinstance(evidence.system, Exact) and any(state[-1] for state in space.states):
+    if isinstance(evidence.system, Exact) and any(map(has_reservations, space.states)):
         # Reservations are the search's own business: the figures are of markings and firings.
-        markings = [state[:-1] for state in space.states]
+        markings = list(map(marking_of, space.states))
         edges = ((state, *edge) for state in space.explored for edge in space.edges(state))
         report.states = len(set(markings))
         report.edges = len({(markings[state], step) for state, step, _ in edges if step.action == "fire"})

@@ -34,6 +34,14 @@ class Move(NamedTuple):
     put: Numbers
 
 
+def marking_of(state: State) -> State:
+    return state[:-1]
+
+
+def has_reservations(state: State) -> bool:
+    return bool(state[-1])
+
+
 class Exact(System):
     def __init__(
         self,
@@ -58,7 +66,7 @@ class Exact(System):
         self._levels: list[list[tuple[Transition, Callable[[State], object], dict[object, list[Move]]]]] = [
             [(each, self._inputs_of(each), {}) for each in same] for _, same in groupby(ranked, level)
         ]
-        self.initial = self._after((((),) * (len(net.places) + 1)), (), self._number(marking))
+        self.initial = self._after(((),) * (len(net.places) + 1), (), self._number(marking))
 
     def successors(self, state: State) -> list[tuple[Step, State]]:
         moves: list[Move] | None
@@ -184,7 +192,8 @@ class Exact(System):
             else:
                 orders.append([tokens, tokens[::-1]])
                 bound = f"{binding.transition.name} was given its tokens in only two of their orders"
-                self.bounds += [bound] * (bound not in self.bounds)
+                if bound not in self.bounds:
+                    self.bounds.append(bound)
         for chosen in product(*orders):
             yield Binding.of(binding.transition, dict(zip(binding.tokens, chosen, strict=True)), self._constants)
 

@@ -11,6 +11,7 @@ from typing import Any
 from enactor.engine.analysis.ends import Ends
 from enactor.engine.analysis.exact import Exact, bindings
 from enactor.engine.analysis.search import Space
+from enactor.engine.analysis.structural import Structural
 from enactor.engine.analysis.system import Step
 from enactor.engine.analysis.traces import Trace
 from enactor.engine.driver import Start
@@ -65,7 +66,7 @@ class Evidence:
 
     def __init__(self, space: Space, ends: Ends, start: Start) -> None:
         self.space, self.system, self.net, self.ends, self._start = space, space.system, space.system.net, ends, start
-        self.is_structural = self.system.is_abstract and not isinstance(self.system, Exact)
+        self.is_structural = isinstance(self.system, Structural)
 
     @cached_property
     def has_rival_delays(self) -> bool:
@@ -140,11 +141,12 @@ class Evidence:
         trace, doubts = Trace(steps, self.net, self._start), []
         if isinstance(self.system, Exact) and self.system.is_abstract:
             trace = Trace(steps, self.net, self._start, self.system.reduced)
-            doubts += ["with the reduced tokens"] * (not _replays(trace, real))
-        doubts += [
-            "if guards, bodies and drivers allow these steps (give samples for an exact check)"
-        ] * self.is_structural
-        doubts += ["unless a value that was not tried leads on"] * (needs_all and bool(self.system.bounds))
+            if not _replays(trace, real):
+                doubts.append("with the reduced tokens")
+        if self.is_structural:
+            doubts.append("if guards, bodies and drivers allow these steps (give samples for an exact check)")
+        if needs_all and self.system.bounds:
+            doubts.append("unless a value that was not tried leads on")
         if self.has_rival_delays and any(step.transition.after is not None for step in steps):
             doubts.append("if its delays can run out in this order")
         return Finding(claim, Verdict.POSSIBLE if doubts else Verdict.VIOLATED, ", ".join([what, *doubts]), trace)

@@ -42,13 +42,14 @@ class Bounded(Property):
                 space.path(state),
                 real=lambda marking: False,
             )
-        places_of = range(len(system.numbers)) if evidence.is_structural else ()
+        if not evidence.is_structural:
+            return evidence.nothing_found(self.claim)
         vague = (
             number
             for number, state in enumerate(space.states)
-            if any(system.is_vague(state, each) for each in places_of)
+            if any(system.is_vague(state, place) for place in system.numbers.values())
         )
-        return evidence.first(self.claim, vague if places_of else (), "it can reach")
+        return evidence.first(self.claim, vague, "it can reach")
 
 
 class NoDeadTransition(Property):
@@ -89,10 +90,7 @@ class CompletesProperly(Property):
     claim = "nothing is left behind when the sink is marked"
 
     def examine(self, evidence: Evidence) -> Finding:
-        sink, rows = (
-            evidence.system.numbers[evidence.ends.sink or ""],
-            map(evidence.system.counts, evidence.space.states),
-        )
-        return evidence.first(
-            self.claim, (state for state, counts in enumerate(rows) if counts[sink] and sum(counts) > 1), "it can reach"
-        )
+        sink = evidence.system.numbers[evidence.ends.sink or ""]
+        rows = enumerate(map(evidence.system.counts, evidence.space.states))
+        untidy = (state for state, counts in rows if counts[sink] and sum(counts) > 1)
+        return evidence.first(self.claim, untidy, "it can reach")
