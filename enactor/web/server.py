@@ -14,10 +14,14 @@ def listen(host: str, port: int) -> socket.socket:
     """From here on connections wait their turn, so the address can be given out."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[0]
-        return socket.create_server(address, family=family)
+        listener = socket.create_server(address, family=family)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise Refused(f"Cannot listen on {host!r}, port {port}: {cause}. Choose another --host or --port.") from None
+    # Connections inherit this. asyncio sets it only on sockets of its own making, and without it each response's
+    # body waits some 40 ms for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 class Server(uvicorn.Server):

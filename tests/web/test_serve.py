@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,15 @@ def test_it_stops_while_a_request_waits_for_a_locked_store(launcher, monkeypatch
         server.terminate()
         assert server.wait() == 0
     assert run.status == "waiting"
+
+
+def test_a_connection_sends_what_it_has_without_waiting_for_an_acknowledgement():
+    with (
+        listen("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as connection,
+    ):
+        assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_a_port_in_use_is_refused_and_no_store_is_made(tmp_path):
