@@ -62,8 +62,10 @@ class Widget(AnyWidget):
 
     def close(self) -> None:
         """Take it off the page. The run goes on."""
-        with _lock, suppress(ValueError):
-            _open.remove(self)
+        # The collector closes it again, in any thread. That one may hold a store which the pusher is waiting for.
+        if self in _open:
+            with _lock, suppress(ValueError):
+                _open.remove(self)
         super().close()
 
     def __repr__(self) -> str:

@@ -103,3 +103,11 @@ def test_a_saved_notebook_has_the_run_as_escaped_html(agent, monkeypatch):
     live, still = outputs
     assert "application/vnd.jupyter.widget-view+json" in live
     assert "&lt;script&gt;" in still["text/html"] and "<script>" not in still["text/html"]
+
+
+def test_collecting_a_closed_widget_does_not_wait_for_the_pusher(agent):
+    (widget := agent.run("Go").widget()).close()
+    with widgets._lock:
+        (collector := threading.Thread(target=widget.__del__)).start()
+        collector.join(20)
+        assert not collector.is_alive()
