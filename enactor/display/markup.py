@@ -39,9 +39,15 @@ Piece = str | None
 """Text, `Markup`, or nothing."""
 
 
-def element(name: str, style: str, *content: Piece) -> Markup:
+def element(name: str, style: str, *content: Piece, direction: str | None = None) -> Markup:
+    """An inline element is always given a direction, so that text in it that reads from the right moves no neighbour.
+
+    That is an attribute because Jupyter takes `unicode-bidi:isolate` out of a style.
+    """
     inner = Markup().join(each if isinstance(each, Markup) else printable(each) for each in content if each)
-    return Markup('<{0} style="{1}">{2}</{0}>').format(name, style, inner)
+    direction = direction or ("ltr" if name in ("span", "b") else None)
+    isolation = Markup(' dir="{}"').format(direction) if direction else ""
+    return Markup('<{0} style="{1}"{2}>{3}</{0}>').format(name, style, isolation, inner)
 
 
 def card(title: str, *body: Piece, state: str | None = None, facts: str = "") -> Markup:
@@ -85,7 +91,9 @@ def passage(text: str, *, monospace: bool = False) -> Markup:
 
 
 def verbatim(*content: Piece, monospace: bool = False) -> Markup:
-    return element("div", f"{_MONOSPACE + ';' if monospace else ''}white-space:pre-wrap;word-wrap:break-word", *content)
+    """Prose runs in the direction of its own script."""
+    style = f"{_MONOSPACE + ';' if monospace else ''}white-space:pre-wrap;word-wrap:break-word"
+    return element("div", style, *content, direction="ltr" if monospace else "auto")
 
 
 def aside(tone: str, *content: Piece) -> Markup:

@@ -89,6 +89,16 @@ def test_words_that_read_from_the_right_stay_in_the_order_of_the_call(page, ask)
     assert edges == sorted(edges)
 
 
+def test_a_message_runs_in_its_own_direction_and_an_id_moves_nothing_beside_it(page, console, db, shop):
+    word = "\u05d0\u05d1"
+    clerk(db, shop, REFUND).run(f"{word}!", id=word).fork(id="t")
+    visit(page, console, "t")
+    mark, text = page.locator(".message.user .text").evaluate(LEFT_EDGES, ["!", word])
+    assert mark < text
+    edges = page.locator(".facts").evaluate(LEFT_EDGES, ["fork of", word, "at event"])
+    assert edges == sorted(edges)
+
+
 def test_a_form_stays_within_its_card_and_sends_a_number_as_it_was_typed(page, console, db):
     net = Net("quotes")
     asked, quoted = net.place("asked", None), net.place("quoted", tuple[int, float])

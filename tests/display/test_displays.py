@@ -63,10 +63,16 @@ def test_text_stays_text_in_every_display_and_all_survives_the_sanitiser(show):
     for shown in [*waiting, *map(show, subjects)]:
         assert "<script>" in shown.text
         assert {tag.name for tag in shown.page.find_all()} <= KEPT_BY_JUPYTER
-        assert {name for tag in shown.page.find_all() for name in tag.attrs} <= {"class", "style", "src", "alt"}
+        assert {name for tag in shown.page.find_all() for name in tag.attrs} <= {"class", "style", "dir", "src", "alt"}
         assert all(image["src"].startswith("data:") for image in shown.page.find_all("img"))
         (root,) = shown.page.children
         assert root["class"] == ["tex2jax_ignore", "mathjax_ignore"]
+
+
+def test_text_that_reads_from_the_right_is_isolated(show):
+    word = "\u05d0\u05d1"
+    page = show(Agent(Scripted(["Done."])).run(f"{word}!", id=word)).page
+    assert [each.parent.get("dir") for each in page.find_all(string=lambda text: word in text)] == ["ltr", "auto"]
 
 
 def test_a_call_that_waits_is_shown_whole_with_its_hidden_characters_spelled_out(show):
