@@ -20,7 +20,8 @@ def draw_portrait(cli: Cli, portrait: Portrait) -> None:
     screen.line((f"Run {portrait.run.id}", "bold"), "  ", status_span(portrait.status))
     started = local_time(moment(summary.created_ms))
     labels = "".join(f", {name}={value}" for name, value in summary.labels.items())
-    facts = f"Net {summary.net}, started {started}, at event {portrait.past.seq} of {summary.seq}{labels}"
+    net = f"Agent {portrait.agent_name} on net {summary.net}" if portrait.agent_name else f"Net {summary.net}"
+    facts = f"{net}, started {started}, at event {portrait.past.seq} of {summary.seq}{labels}"
     screen.line((facts, "dim"))
     if summary.parent:
         screen.line((f"A fork of {summary.parent} at event {summary.parent_seq}", "dim"))

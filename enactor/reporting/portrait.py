@@ -34,6 +34,7 @@ class Portrait:
         self.waited = [] if self.at is None else [each for each in live if each.is_waited_for]
         self.mail = self.run.mail if self.at is None else []
         agent = past.settings.get("agent", {}) if self.dialog else {}
+        self.agent_name: str | None = agent.get("name")
         self.usage = usage_in(past.log.history(0, past.seq))
         self.todos = todos_of(self.marking) if agent.get("planning") else []
         self.queued = _queued(self.marking, self.mail) if agent else []
@@ -42,6 +43,7 @@ class Portrait:
         return {
             "id": self.run.id,
             "net": self.summary.net,
+            "agent": self.agent_name,
             "status": self.status,
             "seq": self.past.seq,
             "parent": self.summary.parent,

@@ -132,6 +132,8 @@ class Fork(Heading):
 
 class Enactment(Heading):
     net: str
+    agent: str | None
+    """Its agent's name, if that has one."""
     seq: int
     snapshots: dict[str, int]
     labels: dict[str, str]

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from enactor import Agent, Scripted
 from tests.support.cli import enactor, spawned
 
 
@@ -101,3 +102,9 @@ def test_help_loads_no_heavy_library():
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "resume" in done.stdout and "typer" in loaded
     assert not loaded & {"sqlalchemy", "pydantic", "httpx", "prompt_toolkit"}
+
+
+def test_show_names_the_agent():
+    Agent(Scripted(["Hi."]), name="greeter").run("Hello", id="job")
+    assert enactor("show", "job", "--json").json["agent"] == "greeter"
+    assert "Agent greeter on net gate" in enactor("show", "job").out
