@@ -5,11 +5,9 @@ import concurrent.futures
 import contextlib
 import logging
 import math
-import os
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Self
 
@@ -24,6 +22,7 @@ from enactor.engine.store import LEASE_SECONDS
 from enactor.handle import catch_up
 from enactor.net import Net
 from enactor.repertoire import Apps, BuiltIn
+from enactor.stopping import on_stop
 
 WATCH_SECONDS = 1
 MAX_LEASE_SECONDS = 24 * 3600
@@ -68,7 +67,7 @@ class Worker:
             f"the lease must last more than 0 seconds and at most a day, not {lease_seconds!r}",
         )
         known = Apps(apps) if apps else None
-        self._role_limits = _checked_limits(role_limits or {}, known or BuiltIn)
+        self._role_limits = _checked_limits(role_limits or {}, known)
         self._database = connect(
             _store_of(apps) if apps and db is None else db, lease_seconds=lease_seconds or LEASE_SECONDS
         )
@@ -82,7 +81,7 @@ class Worker:
     def run(self) -> None:
         """Work until stopped. SIGTERM or Ctrl-C drains, and a second signal stops at once."""
         begun = concurrent.futures.Future[_Shift]()  # A signal may come before the shift does.
-        with _on_signals(lambda: begun.add_done_callback(lambda _: begun.result().interrupt())):
+        with on_stop(lambda _: begun.add_done_callback(lambda _: begun.result().interrupt())):
             begun.set_result(shift := self._begin(None))
             while not concurrent.futures.wait([shift.done], WATCH_SECONDS).done:
                 if time.monotonic() > shift.deadline:
@@ -192,30 +191,6 @@ class _Shift:
         await catch_up(chain.from_iterable(self._hooks))  # The process may be about to exit.
 
 
-@contextlib.contextmanager
-def _on_signals(interrupt: Callable[[], None]) -> Iterator[None]:
-    """Only the main thread can handle signals. One that is ignored, as by nohup, stays so."""
-    stops = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    )
-    heeded = [each for each in stops if signal.getsignal(each) is not signal.SIG_IGN]
-    pid = os.getpid()
-
-    def handle(number: int, _: object) -> None:
-        if os.getpid() == pid:
-            interrupt()
-        else:  # A forked child, such as a process pool's, which its pool must be able to end.
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-    before = {each: signal.signal(each, handle) for each in heeded}
-    try:
-        yield
-    finally:
-        for each, previous in before.items():
-            signal.signal(each, previous)
-
-
 def _store_of(apps: Sequence[Agent | Net]) -> Database:
     first, *others = stores = [app.db for app in apps if app._db is not None] or [apps[0].db]
     for other in others:
@@ -223,11 +198,15 @@ def _store_of(apps: Sequence[Agent | Net]) -> Database:
     return first
 
 
-def _checked_limits(limits: Mapping[str, int], repertoire: Apps | type[BuiltIn]) -> dict[str, int]:
-    roles = ", ".join(sorted(repertoire.roles)) or "none"
+def _checked_limits(limits: Mapping[str, int], apps: Apps | None) -> dict[str, int]:
+    """An app's children are known only once it runs, and may have any role. The built-in agent has none."""
+    known = (apps or BuiltIn).roles
     for role, limit in limits.items():
-        _require(role in repertoire.roles, f"no driver here has the role {role!r}. The roles: {roles}")
         _require(_is_count(limit), f"the limit of {role!r} must be 1 or more, not {limit!r}")
+        if role not in known:
+            problem = f"no driver here has the role {role!r}. The roles: {', '.join(sorted(known)) or 'none'}"
+            _require(apps is not None, problem)
+            logger.warning("Worker: %s. That limit will hold only for children that have it.", problem)
     return dict(limits)
 
 

@@ -9,7 +9,7 @@ from enactor.builtin.agent import BuiltInAgent
 from enactor.builtin.options import WORKSPACE, Options
 from enactor.cli import advice, parsing
 from enactor.cli.context import Cli
-from enactor.cli.loading import load
+from enactor.cli.loading import load_app
 from enactor.drivers.tools.tool import ToolError
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
@@ -32,8 +32,8 @@ class App:
     def named(cls, cli: Cli, spec: str, options: Options) -> "App":
         if options.flags:
             raise BadInput(f"{options.flags[0]} sets up the built-in agent. With --app, set that in the app's code.")
-        code = load(spec)
-        cli.app, cli.app_db = spec, code._db
+        code = load_app(cli, spec)
+        cli.app = spec
         return cls(cli, code)
 
     @classmethod
@@ -64,7 +64,7 @@ class App:
 
     @property
     def is_conversation(self) -> bool:
-        return isinstance(self._code, Agent) and self._code._shape.conversation
+        return isinstance(self._code, Agent) and self._code._own_program().settings["agent"]["conversation"]
 
     def enqueue(self, prompt: str, id: str | None, labels: Mapping[str, str]) -> Run:
         code = self._pointed_at_store()

@@ -8,8 +8,10 @@ from types import ModuleType
 from typing import Any
 
 from enactor.agent import Agent
+from enactor.cli.context import Cli
 from enactor.engine.errors import BadInput, describe, users_line
 from enactor.net import Net
+from enactor.run import Run
 
 
 def load(spec: str) -> Agent | Net:
@@ -27,6 +29,20 @@ def load(spec: str) -> Agent | Net:
     others = [f"{where}:{name}" for name, each in vars(module).items() if isinstance(each, Agent | Net)]
     advice = f"Try {' or '.join(others)}." if others else "Define an Agent or a Net at the top level of the module."
     raise BadInput(f"--app {spec} {problem}. {advice}")
+
+
+def load_app(cli: Cli, spec: str) -> Agent | Net:
+    """`load`, and let the app's own store be the command's, unless --db or ENACTOR_DB names one."""
+    code = load(spec)
+    cli.app_db = code._db
+    return code
+
+
+def stored_run(cli: Cli, id: str, spec: str | None, *, read_only: bool = False) -> Run:
+    """The run with this id or prefix, and with the app's code at hand if one is named."""
+    program = None if spec is None else load_app(cli, spec)._own_program()
+    database = cli.reader() if read_only else cli.database()
+    return Run(database, database.by_prefix(id).id, program)
 
 
 def load_mapping(spec: str) -> dict[str, Any]:

@@ -10,6 +10,9 @@ import typer
 
 from enactor.engine.errors import BadInput
 
+STREAM = "-"
+"""In place of a file: stdin or stdout."""
+
 RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or a unique prefix of it.")]
 At = Annotated[
     str | None, typer.Option("--at", metavar="SEQ|NAME", help="After this event, or at this snapshot. By default now.")

@@ -1,10 +1,10 @@
-"""Ctrl-C, SIGTERM and a hang-up all mean the same: stop, and lose nothing."""
+"""A signal to stop, as an exception: raised at once, or held back until a safe moment."""
 
 import signal
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+from enactor.stopping import on_stop
 
 
 class Interrupted(BaseException):
@@ -20,7 +20,7 @@ def raising() -> AbstractContextManager[None]:
     def interrupt(number: int) -> None:
         raise Interrupted(number)
 
-    return handling(interrupt)
+    return on_stop(interrupt)
 
 
 class Deferred:
@@ -34,7 +34,7 @@ class Deferred:
         self._received: list[int] = []
 
     def holding(self) -> AbstractContextManager[None]:
-        return handling(self._note)
+        return on_stop(self._note)
 
     def check(self) -> None:
         if self._received:
@@ -50,14 +50,3 @@ class Deferred:
         self._received.append(number)
         if number == signal.SIGINT and (self._give_up() or len(self._received) > 1):
             raise Interrupted(number)
-
-
-@contextmanager
-def handling(handler: Callable[[int], None]) -> Iterator[None]:
-    heeded = [each for each in _STOPS if signal.getsignal(each) is not signal.SIG_IGN]  # As nohup asks.
-    before = {each: signal.signal(each, lambda number, _: handler(number)) for each in heeded}
-    try:
-        yield
-    finally:
-        for each, previous in before.items():
-            signal.signal(each, previous)

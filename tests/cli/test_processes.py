@@ -6,12 +6,29 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import Process, enactor, eventually
+from tests.support.cli import Process, enactor, eventually, spawned
 from tests.support.openai_server import Answer, tool_call
 
 pytestmark = pytest.mark.usefixtures("launcher")
 
 SLOW = "echo once >> effects; while [ -e hold ] && [ $SECONDS -lt 60 ]; do sleep 0.05; done"
+
+FORKING = """
+import multiprocessing, time
+from enactor import Agent, Scripted, call
+
+def fork() -> str:
+    "Fork a process, and end it."
+    context = multiprocessing.get_context("fork")
+    begun = context.Event()
+    (child := context.Process(target=lambda: (begun.set(), [time.sleep(0.01) for _ in range(1000)]))).start()
+    begun.wait()
+    child.terminate()
+    child.join()
+    return str(child.exitcode)
+
+agent = Agent(Scripted(lambda dialog: dialog[-1].results[0].text if dialog[-1].results else call("fork")), tools=[fork])
+"""
 
 
 @pytest.fixture
@@ -83,3 +100,8 @@ def test_ctrl_c_prints_the_exact_command_that_resumes(serve):
     assert result.code == 130
     assert "enactor resume 'a b' --app 'my app.py:agent' --db 'my store.db'\n" in result.err
     assert enactor(*result.advised("resume")).out == "Hi.\n"
+
+
+def test_a_tool_can_end_a_process_that_it_has_forked():
+    Path("forking.py").write_text(FORKING)
+    assert spawned("run", "Go", "--app", "forking:agent").out == f"{-signal.SIGTERM}\n"

@@ -39,6 +39,12 @@ def test_without_an_app_it_runs_the_built_in_agent_from_its_record_and_no_other(
     assert (effects(workspace), effects(folder), foreign.status) == (["ran"], [], "queued")
 
 
+def test_it_says_which_store_is_empty_since_the_path_may_be_a_slip(launcher):
+    with Process("worker", "--db", "slip.db") as worker:
+        line = worker.stderr.readline()
+    assert "no runs yet" in line and "slip.db" in line
+
+
 @pytest.mark.parametrize("signals", [1, 2])
 def test_one_signal_lets_the_tool_finish_and_a_second_does_not(launcher, folder, signals):
     agent = fleet.make_agent()

@@ -142,6 +142,24 @@ def test_a_role_limit_holds_over_all_runs_and_what_waits_for_it_has_not_started(
     assert (hold.most, len(hold.begun)) == (2, 9)
 
 
+def test_a_role_that_only_a_child_has_can_be_limited(db, caplog):
+    hold = Hold()
+    child = jobs(lambda job: hold(job))
+
+    @tool(idempotent=True)
+    def delegate():
+        """Have three jobs done."""
+        return child.child(child.places["todo"](1, 2, 3))
+
+    run = (boss := Agent(Scripted([call("delegate"), "Done."]), tools=[delegate])).enqueue("Go")
+    with Worker(boss, role_limits={"clerk": 1}):
+        eventually(lambda: hold.begun)
+        assert [kinds(db.get(each.id)).count("started") for each in db.runs() if each.id != run.id] == [1]
+        hold.go.set()
+        reach("finished", run)
+    assert (hold.most, len(hold.begun)) == (1, 3) and "only for children" in caplog.text
+
+
 def test_a_run_with_much_to_do_does_not_keep_a_limited_role_to_itself(db):
     net = jobs(lambda job: done.append(job) or job)
     done, greedy, modest = [], enqueue(net, *range(100)), enqueue(net, -1)

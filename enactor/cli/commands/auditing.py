@@ -2,16 +2,14 @@
 
 import getpass
 import sys
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
 from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
 from enactor.engine.errors import BadInput
-
-if TYPE_CHECKING:
-    from enactor.run import Run
 
 App = Annotated[str | None, typer.Option(metavar="MODULE:ATTRIBUTE", help="The run's Net. An agent's is at hand.")]
 
@@ -25,9 +23,10 @@ def audit(
 ) -> int:
     """Check a run's record, and show who did what and who approved each risky call."""
     from enactor.cli.audit_report import show_audit
+    from enactor.cli.loading import stored_run
     from enactor.cli.progress import progress_on
 
-    run = _run(cli, id, app)
+    run = stored_run(cli, id, app)
     with progress_on(cli.err, "Auditing") as progress:
         report = run.audit(head, witness=witness, progress=progress)
     if cli.json:
@@ -48,10 +47,11 @@ def erase(
     app: App = None,
 ) -> None:
     """Take a leaked text out of a run, its children and its forks, on the record."""
+    from enactor.cli.loading import stored_run
     from enactor.reporting.wording import counted
 
-    run = _run(cli, id, app)
-    erasure = run.erase(_secret() if text in (None, "-") and ref is None else text, ref=ref, by=by)
+    run = stored_run(cli, id, app)
+    erasure = run.erase(_secret() if text in (None, parsing.STREAM) and ref is None else text, ref=ref, by=by)
     if cli.json:
         cli.emit(erasure.json())
         return
@@ -66,8 +66,6 @@ def erase(
 
 def delete(cli: Cli, id: parsing.RunId) -> None:
     """Remove a run and its children for good. Its forks go on working."""
-    from dataclasses import asdict
-
     deletion = cli.database().by_prefix(id).delete()
     if cli.json:
         cli.emit(asdict(deletion))
@@ -75,17 +73,6 @@ def delete(cli: Cli, id: parsing.RunId) -> None:
     for each in deletion.deleted:
         kept = " What its forks need is kept until the last of them is deleted." if each in deletion.kept else ""
         cli.out.line(f"Deleted {each}.{kept}")
-
-
-def _run(cli: Cli, id: str, app: str | None) -> "Run":
-    if app is None:
-        return cli.database().by_prefix(id)
-    from enactor.cli.loading import load
-    from enactor.run import Run
-
-    code = load(app)
-    cli.app_db = code._db
-    return Run(cli.database(), cli.database().by_prefix(id).id, code._own_program())
 
 
 def _secret() -> str:

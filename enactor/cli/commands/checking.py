@@ -34,25 +34,22 @@ def check(
 ) -> Exit:
     """Check a net for deadlocks, dead transitions, unbounded places, soundness and its own claims."""
     from enactor.agent import Agent
+    from enactor.builtin.options import flag
     from enactor.cli.apps import input_of
 
-    with cli.stdout_reserved(), progress_on(cli.err, "Exploring, against the limit") as progress:
-        code, options = (
-            load_target(target),
-            dict[str, Any](mode=mode, max_states=max_states, samples=samples, tokens=tokens),
-        )
-        options = {name: given for name, given in options.items() if given is not None}
-        if isinstance(code, Agent):
-            if options:
-                raise BadInput(
-                    f"An agent is checked for every reply, so it takes no --{min(options).replace('_', '-')}."
-                )
-            report = code.check()
-        else:
-            if samples is not None:
-                options["samples"] = parsing.json_object(samples, "--samples", '{"receipt": ["R-1"]}')
-            if tokens is not None:
-                options["tokens"], options["constants"] = input_of(code, tokens, "--tokens")
+    code = load_target(target)
+    given = {"mode": mode, "max_states": max_states, "samples": samples, "tokens": tokens}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if isinstance(code, Agent):
+        if options:
+            raise BadInput(f"An agent is checked for every reply, so it takes no {flag(min(options))}.")
+        report = code.check()
+    else:
+        if samples is not None:
+            options["samples"] = parsing.json_object(samples, "--samples", '{"receipt": ["R-1"]}')
+        if tokens is not None:
+            options["tokens"], options["constants"] = input_of(code, tokens, "--tokens")
+        with progress_on(cli.err, "Exploring, against the limit") as progress:
             report = code.check(progress=progress, **options)
     if cli.json:
         cli.emit(report.json())

@@ -73,14 +73,10 @@ def replay(
     No model or tool is called, and nothing is written.
     """
     from enactor.cli.findings import draw_replay
-    from enactor.cli.loading import load
+    from enactor.cli.loading import stored_run
     from enactor.cli.progress import progress_on
-    from enactor.run import Run
 
-    code = None if app is None else load(app)
-    cli.app_db = None if code is None else code._db
-    database = cli.reader()
-    run = Run(database, database.by_prefix(id).id, None if code is None else code._own_program())
+    run = stored_run(cli, id, app, read_only=True)
     with progress_on(cli.err, "Replaying") as progress:
         found = run.replay(until, progress=progress)
     if cli.json:

@@ -9,12 +9,12 @@ import typer
 
 from enactor.cli.commands.checking import load_target, names_code
 from enactor.cli.context import Cli
+from enactor.cli.parsing import STREAM
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
     from enactor.engine.structure import Json
 
-STREAM = "-"
 
 _FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
 

@@ -8,9 +8,8 @@ import typer
 
 from enactor.cli import parsing
 from enactor.cli.context import Cli
+from enactor.cli.parsing import STREAM
 from enactor.engine.errors import BadInput
-
-STREAM = "-"
 
 
 def export(

@@ -24,29 +24,27 @@ def migrate(
     by: parsing.By = None,
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
-    from enactor.cli.loading import load, load_mapping
+    from enactor.cli.loading import load_app, load_mapping
 
-    with cli.stdout_reserved():
-        code, routes = load(app), {}
-        if mapping is not None:
-            is_json = mapping.lstrip().startswith("{")
-            routes = parsing.json_object(mapping, "--mapping", '{"old": "new"}') if is_json else load_mapping(mapping)
-        cli.app_db = code._db
-        code._use(database := cli.database())
-        rows = []
-        for fit in code.check_migration([database.by_prefix(id).id for id in ids] if ids else None, mapping=routes):
-            if migrated := bool(fit.ok and fit.changes and not check):
-                try:
-                    code.migrate(fit.enactment, mapping=routes, by=by)
-                except Refused as error:  # It is running, or has moved on since the check.
-                    fit.problems, migrated = [str(error)], False
-            rows.append({**fit.json(), "migrated": migrated})
-            verdict = "migrated" if migrated else "fits" if fit.changes else "is on this net already"
-            cli.out.line(f"{fit.enactment}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
-            if fit.outlook:
-                cli.out.line(f"  {fit.outlook.claim}: {fit.outlook.verdict}")
-            for problem in fit.problems:
-                cli.out.line(f"  - {one_line(problem)}")
+    code, routes = load_app(cli, app), {}
+    if mapping is not None:
+        is_json = mapping.lstrip().startswith("{")
+        routes = parsing.json_object(mapping, "--mapping", '{"old": "new"}') if is_json else load_mapping(mapping)
+    code._use(database := cli.database())
+    rows = []
+    for fit in code.check_migration([database.by_prefix(id).id for id in ids] if ids else None, mapping=routes):
+        if migrated := bool(fit.ok and fit.changes and not check):
+            try:
+                code.migrate(fit.enactment, mapping=routes, by=by)
+            except Refused as error:  # It is running, or has moved on since the check.
+                fit.problems, migrated = [str(error)], False
+        rows.append({**fit.json(), "migrated": migrated})
+        verdict = "migrated" if migrated else "fits" if fit.changes else "is on this net already"
+        cli.out.line(f"{fit.enactment}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
+        if fit.outlook:
+            cli.out.line(f"  {fit.outlook.claim}: {fit.outlook.verdict}")
+        for problem in fit.problems:
+            cli.out.line(f"  - {one_line(problem)}")
     if cli.json:
         cli.emit(rows)
     elif not rows:

@@ -1,6 +1,7 @@
 """The commands that only look. They need none of the user's code, and open the store read-only."""
 
 import sys
+from itertools import groupby
 from typing import Annotated
 
 import typer
@@ -16,8 +17,6 @@ def inbox(
     cli: Cli, id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this run and its children.")] = None
 ) -> None:
     """Show what runs are waiting for a person to decide."""
-    from itertools import groupby
-
     from enactor.cli import advice
 
     if id is not None:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from enactor.cli import signals
 from enactor.cli.commands.working import make_worker
 from enactor.cli.context import Cli
+from enactor.cli.diagnostics import telling
+from enactor.stopping import on_stop
 
 if TYPE_CHECKING:
     from enactor.worker import Worker
@@ -37,7 +38,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the console and the JSON API. The token is ENACTOR_TOKEN, or else a new one, which is printed."""
-    from enactor.cli.loading import load
+    from enactor.cli.loading import load_app
     from enactor.web import _require_extra, asgi_app
 
     _require_extra()
@@ -47,14 +48,14 @@ def serve(
     with listen(host, port) as listener:  # First, so that a port in use leaves no new store behind.
         at_work = make_worker(cli, apps or ()) if worker else None
         if apps and not at_work:
-            cli.app_db = load(apps[0])._db
+            load_app(cli, apps[0])
         database = at_work._database if at_work else cli.reader() if read_only else cli.database(create=True)
         new_token = None if os.environ.get("ENACTOR_TOKEN") else secrets.token_hex(24)
         # To list 127.0.0.1 would make every other port of this machine an allowed Origin.
         hosts = [*(names or ()), *(() if is_always_allowed(host) else (host,))]
         server = Server(asgi_app(database, token=new_token, read_only=read_only, hosts=hosts))
         # Closing the store frees any request that is still waiting for a lock, and would keep the process alive.
-        with closing(database), _working(cli, at_work, server.stop), signals.handling(server.stop):
+        with closing(database), _working(cli, at_work, server.stop), on_stop(server.stop):
             _announce(cli, listener, new_token)
             server.run([listener])
 
@@ -62,8 +63,6 @@ def serve(
 @contextmanager
 def _working(cli: Cli, worker: "Worker | None", on_end: Callable[[object], None]) -> Iterator[None]:
     """On a loop of its own, so that a driver which blocks does not hold up a request. A signal cuts its drain short."""
-    from enactor.cli.diagnostics import telling
-
     if worker is None:
         yield
         return
@@ -72,7 +71,7 @@ def _working(cli: Cli, worker: "Worker | None", on_end: Callable[[object], None]
         try:
             yield
         finally:
-            with signals.handling(lambda _: shift.interrupt()):
+            with on_stop(lambda _: shift.interrupt()):
                 worker.stop()
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from enactor.cli.context import Cli, Exit
+from enactor.cli.diagnostics import telling
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
@@ -38,8 +39,6 @@ def worker(
     Without --app it takes the built-in agent's runs. SIGTERM or Ctrl-C lets the work under way finish, and a
     second one stops it at once.
     """
-    from enactor.cli.diagnostics import telling
-
     given = {"concurrency": concurrency, "grace_seconds": grace_seconds}
     options = {name: value for name, value in given.items() if value is not None}
     made = make_worker(cli, apps or (), lease_seconds, role_limits=_limits(role_limits or ()), **options)
@@ -61,6 +60,8 @@ def make_worker(cli: Cli, specs: Sequence[str], lease_seconds: float | None = No
             app._use(cli.named_db)
     made = Worker(*apps, db=cli.named_db, lease_seconds=lease_seconds, **options)
     cli.app_db = made._database
+    if not cli.database().runs(limit=1):  # It may start before its first client, but a mistyped --db looks the same.
+        cli.err.line((f"There are no runs yet in {cli.location or 'memory'}.", "yellow"))
     return made
 
 
