@@ -7,11 +7,10 @@ import threading
 from collections.abc import Callable
 
 from enactor.engine.errors import StoreError, UnknownId
+from enactor.engine.history.selecting import POLL_SECONDS
 from enactor.engine.log.reading import Entry
 from enactor.engine.store import StoreClosed
 from enactor.run import Run
-
-POLL_SECONDS = 0.05
 
 logger = logging.getLogger("enactor")
 

@@ -5,8 +5,8 @@ another process, a deadline or a cancel can close it first, and then they are to
 """
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from pydantic import JsonValue
 
@@ -66,7 +66,7 @@ class _Interview:
     def approval(self, question: Question, call: Call, preview: Previewer) -> None:
         shown = call
         while True:
-            try:
+            with self._showing_refusal():
                 match self._choose("Run it?", "yes", "no", "edit"):
                     case "yes":
                         return question.approve(arguments=None if shown is call else shown.arguments)
@@ -76,12 +76,10 @@ class _Interview:
                         shown = self._edit(shown)
                         self._screen.line((f"Edited: {one_line(shown.name)}", "bold yellow"))
                         present_call(self._screen, shown, preview)
-            except BadInput as error:
-                self._screen.line((str(error), "red"))
 
     def review(self, question: Question) -> None:
         while True:
-            try:
+            with self._showing_refusal():
                 match self._choose("Go ahead?", "yes", "no", "say what to do instead"):
                     case "yes":
                         return question.approve()
@@ -89,12 +87,10 @@ class _Interview:
                         return question.deny(self._note())
                     case _:
                         return question.override(self._read("Instead: "))
-            except BadInput as error:
-                self._screen.line((str(error), "red"))
 
     def doubt(self, question: Question) -> None:
         while True:
-            try:
+            with self._showing_refusal():
                 match self._choose("It may have had its effect.", "retry", "give the result", "fail"):
                     case "retry":
                         return question.resolve(retry=True)
@@ -102,8 +98,13 @@ class _Interview:
                         return question.resolve(fail=self._read("Why (Enter for no reason): ").strip() or True)
                     case _:
                         return question.resolve(result=self._read("The result: "))
-            except BadInput as error:
-                self._screen.line((str(error), "red"))
+
+    @contextmanager
+    def _showing_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            self._screen.line((str(error), "red"))
 
     def _note(self) -> str:
         return self._read("A note for the model (Enter for none): ").strip()

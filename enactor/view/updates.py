@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError, validate_call
 
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
-from enactor.engine.store import Store, Summary
+from enactor.engine.store import Offer, Store, Summary
 from enactor.engine.structure import Json
 from enactor.run import Run
 from enactor.view import diagram, paging
@@ -58,9 +58,9 @@ class View:
         had = Cursor.model_validate_json(cursor) if cursor else Cursor()
         summary = self._run.summary
         has, parts = had.model_copy(), dict[str, Any]()
-        heads = self._heads(summary)
-        if (pulse := self._pulse(summary, heads, at)) != had.pulse:
-            has, parts = self._changes(had, summary, heads, at)
+        heads, awaited = self._heads(summary), self._store.offers(summary.id)
+        if (pulse := self._pulse(summary, heads, awaited, at)) != had.pulse:
+            has, parts = self._changes(had, summary, heads, awaited, at)
             has.pulse, has.heads = pulse, list(heads.values())
         has.draft, preview = self._preview(had.draft, has.is_thinking and at is None)
         if has.draft != had.draft:
@@ -100,13 +100,15 @@ class View:
         found = (self._store.summary(each.enactment) for each in ancestors)
         return {each.id: each.seq for each in (*found, summary) if each}
 
-    def _pulse(self, summary: Summary, heads: Mapping[str, int], at: int | None) -> str:
+    def _pulse(self, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None) -> str:
         """Cheap to take, and different whenever anything but a preview is."""
-        offers = [each.id for each in self._store.offers(summary.id)]
+        offers = [each.id for each in awaited]
         mail = self._store.mail(summary.id).count
         return _digest([heads, summary.created_ms, summary.status, at, mail, offers])
 
-    def _changes(self, had: Cursor, summary: Summary, heads: Mapping[str, int], at: int | None) -> tuple[Cursor, Json]:
+    def _changes(
+        self, had: Cursor, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None
+    ) -> tuple[Cursor, Json]:
         origin = _digest([summary.id, summary.created_ms])
         if had.origin != origin:
             had = Cursor()
@@ -117,10 +119,12 @@ class View:
             position = _position(at, summary, is_now=False)
             digests = {**had.parts, "position": _digest(position)}
             return had.model_copy(update={"parts": digests}), {"position": position}
-        return self._compared(had, Scene(self._run, summary, at), summary, origin)
+        return self._compared(had, Scene(self._run, summary, at), summary, awaited, origin)
 
-    def _compared(self, had: Cursor, scene: Scene, summary: Summary, origin: str) -> tuple[Cursor, Json]:
-        parts = self._parts(scene, summary)
+    def _compared(
+        self, had: Cursor, scene: Scene, summary: Summary, awaited: Sequence[Offer], origin: str
+    ) -> tuple[Cursor, Json]:
+        parts = self._parts(scene, summary, awaited)
         has = Cursor(
             origin=origin,
             seq=scene.state.seq,
@@ -138,10 +142,10 @@ class View:
             changed["firings"] = paging.firings_page(scene.log, scene.state.seq, had.seq)
         return has, changed
 
-    def _parts(self, scene: Scene, summary: Summary) -> Json:
+    def _parts(self, scene: Scene, summary: Summary, awaited: Sequence[Offer]) -> Json:
         """Those that are small enough to send whole."""
         if not scene.is_past:
-            awaited, standing = (self._store.offers(summary.id, standing=each) for each in (False, True))
+            standing = self._store.offers(summary.id, standing=True)
             kinds, live = [each.kind for each in awaited], controls(scene, awaited, standing)
         else:
             kinds, live = [each.kind for each in scene.point.workitems if each.is_waited_for], None

@@ -5,11 +5,10 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from enactor.engine.errors import UnknownId
 from enactor.view.assets import assets
 from enactor.view.previews import Drafts
 from enactor.view.updates import View
-from enactor.web.routing import Served, data_router
+from enactor.web.routing import Served, data_router, run_named
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
@@ -45,10 +44,8 @@ async def static(name: str) -> Response:
 
 @data.get("/view/{question}", include_in_schema=False)
 def view(database: Served, request: Request, question: str, id: str) -> Response:
-    if (run := database.find(id)) is None:
-        raise UnknownId(f"There is no enactment {id!r:.250}.")
     arguments = {name: value for name, value in request.query_params.items() if name != "id"}
-    answer = View(run).ask(question, arguments)
+    answer = View(run_named(database, id)).ask(question, arguments)
     return Response(json.dumps(answer, separators=(",", ":")), media_type="application/json")
 
 

@@ -48,13 +48,13 @@ async def _database(request: Request) -> Database:
 Served = Annotated[Database, Depends(_database)]
 
 
-def _run(database: Served, id: Annotated[str, Path(description="The whole id. A child's has slashes.")]) -> Run:
+def run_named(database: Served, id: Annotated[str, Path(description="The whole id. A child's has slashes.")]) -> Run:
     if (run := database.find(id)) is None:
         raise UnknownId(f"There is no enactment {id!r:.250}.")
     return run
 
 
-Named = Annotated[Run, Depends(_run)]
+Named = Annotated[Run, Depends(run_named)]
 """The run that `{id:path}` names."""
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give.")]
