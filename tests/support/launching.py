@@ -25,11 +25,16 @@ Prepare = Callable[[], object] | None
 """Called in the new process before the program. It has to survive pickling."""
 
 _IMPORTS = (
+    "anyio._backends._asyncio",
+    "docstring_parser",
     "enactor.cli.chatting",
     "enactor.cli.program",
     "enactor.drivers.human.editor",
-    "enactor.worker",
     "enactor.drivers.models.registry",
+    "enactor.drivers.models.transport",
+    "enactor.web.app",
+    "enactor.web.server",
+    "enactor.worker",
     "httpcore",
     "jsonschema",
     "psutil",
