@@ -7,29 +7,26 @@ import pytest
 
 from tests.support.cli import spawned
 from tests.support.openai_server import OpenAIServer, tool_call
+from tests.support.sizes import thorough
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW_TO_IMPORT = ("api.md", "console.md", "integrations.md", "notebooks.md")
-"""These pages use extras, which each new process has to import."""
 
 
 def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
 
 
+SLOW = [ROOT / "docs" / f"{name}.md" for name in ("api", "console", "integrations", "notebooks")]
+"""They use extras, which each new process has to import."""
+QUICK = [page for page in PAGES if code_of(page) and page not in SLOW]
+
+
 def refunding(body):
     return "It is refunded." if body["messages"][-1]["role"] == "tool" else tool_call("refund", order="17", cents=500)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=pytest.mark.thorough if page.name in SLOW_TO_IMPORT else [])
-        for page in PAGES
-        if code_of(page)
-    ],
-)
+@pytest.mark.parametrize("page", [*QUICK, *thorough(*SLOW)], ids=lambda page: page.name)
 def test_the_examples_run(launcher, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text(code_of(page))

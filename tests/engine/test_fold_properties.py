@@ -9,6 +9,7 @@ from enactor.engine.log import journal
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
 from enactor.storage.store import SqlStore
+from tests.support.sizes import thorough
 from tests.support.walks import walk
 
 
@@ -20,7 +21,7 @@ def store(monkeypatch):
     store.close()
 
 
-@pytest.mark.parametrize("seeds", [12, pytest.param(30, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [12, *thorough(30)])
 def test_folding_the_log_gives_the_live_marking_and_choices_with_and_without_snapshots(store, seeds):
     from_snapshot = sum(walk_and_fold(store, seed) for seed in range(seeds))
 

@@ -12,6 +12,7 @@ from enactor.engine.marking import Binding, Variables
 from enactor.engine.snakes import binding_of, to_snakes
 from tests.support.kernel import Game
 from tests.support.random_nets import random_net, seeded
+from tests.support.sizes import thorough
 
 pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")
 
@@ -21,7 +22,7 @@ CROWDED = 5
 """Both oracles try every combination, so a walk ends when a place holds more tokens than this."""
 
 
-@pytest.mark.parametrize(("seeds", "unmet"), [(60, 1), pytest.param(SEEDS, 0, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(("seeds", "unmet"), [(60, 1), *thorough((SEEDS, 0))])
 def test_enabling_and_firing_agree_with_snakes(seeds, unmet):
     fired = [transition for seed in range(seeds) for transition in walk_beside_snakes(seed)]
 
@@ -33,7 +34,7 @@ def test_enabling_and_firing_agree_with_snakes(seeds, unmet):
     assert any(each.guard and each.free and each.constants for each in fired)
 
 
-@pytest.mark.parametrize("seeds", [60, pytest.param(SEEDS, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [60, *thorough(SEEDS)])
 def test_enabling_under_reservations_agrees_with_brute_force(seeds):
     hidden = sum(walk_with_reservations(seed) for seed in range(seeds))
 

@@ -4,6 +4,7 @@ import pytest
 
 from enactor import Net, at_most, exactly, never, take
 from examples.lossy_protocol import protocol
+from tests.support.sizes import thorough
 
 
 def philosophers(n):
@@ -59,10 +60,10 @@ def database(n):
     [
         (philosophers, 5, 11, 30),
         (philosophers, 10, 123, 680),
-        pytest.param(philosophers, 15, 1_364, 11_310, marks=pytest.mark.thorough),
+        *thorough((philosophers, 15, 1_364, 11_310)),
         (database, 3, 28, 42),
         (database, 5, 406, 1_090),
-        pytest.param(database, 8, 17_497, 81_664, marks=pytest.mark.thorough),
+        *thorough((database, 8, 17_497, 81_664)),
     ],
 )
 def test_a_net_that_never_stops_has_its_published_state_space(build, n, states, edges):
@@ -72,7 +73,7 @@ def test_a_net_that_never_stops_has_its_published_state_space(build, n, states, 
 
 @pytest.mark.parametrize(
     ("packets", "limit", "states", "edges"),
-    [(4, 2, 428, 1_130), pytest.param(6, 3, 13_215, 52_784, marks=pytest.mark.thorough)],
+    [(4, 2, 428, 1_130), *thorough((6, 3, 13_215, 52_784))],
 )
 def test_the_protocol_has_its_published_state_space_and_one_dead_marking(packets, limit, states, edges):
     net, ends = protocol("abcdef"[:packets], limit), set()

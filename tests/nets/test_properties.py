@@ -13,6 +13,7 @@ from enactor.nets.calls import Approved, Risky, settle
 from enactor.nets.gate import gate
 from enactor.nets.properties import check_agent
 from enactor.nets.steering import steering
+from tests.support.sizes import sampled
 
 SHAPES = [
     shape
@@ -28,7 +29,7 @@ SHAPES = [
 
 @pytest.mark.parametrize(
     "shape",
-    [pytest.param(shape, marks=pytest.mark.thorough if number % 17 else []) for number, shape in enumerate(SHAPES)],
+    sampled(SHAPES, every=17),
     ids=lambda shape: "-".join(map(str, astuple(shape))),
 )
 def test_every_combination_of_fragments_keeps_the_promises(shape):

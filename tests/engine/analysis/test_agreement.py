@@ -16,6 +16,7 @@ from enactor.engine.firing import bind_constants, initial_marking
 from enactor.engine.places import Tokens
 from enactor.engine.snakes import to_snakes
 from tests.support.random_nets import Red, random_net, seeded
+from tests.support.sizes import thorough
 
 MAX_STATES = 150
 
@@ -30,7 +31,7 @@ def finite(random, *, all_driven=False):
     return net, {f"{name}.given": [0, 1] for name, each in net.transitions.items() if each.free}
 
 
-@pytest.mark.parametrize(("seeds", "least"), [(48, 7), pytest.param(120, 20, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(("seeds", "least"), [(48, 7), *thorough((120, 20))])
 def test_the_exact_state_space_is_that_of_snakes(seeds, least):
     compared = 0
     for seed in range(seeds):
@@ -79,7 +80,7 @@ def claims(random, net):
     ]
 
 
-@pytest.mark.parametrize(("seeds", "proofs"), [(30, 10), pytest.param(80, 20, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(("seeds", "proofs"), [(30, 10), *thorough((80, 20))])
 def test_nothing_that_structure_settles_is_contradicted_and_every_trace_replays(seeds, proofs):
     seen = Counter()
     for seed in range(seeds):

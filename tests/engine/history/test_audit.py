@@ -9,6 +9,7 @@ from enactor.engine.log.packing import Unpacker
 from tests.support import office
 from tests.support.agents import Shop
 from tests.support.random_nets import seeded
+from tests.support.sizes import thorough
 from tests.support.tampering import dump, forge, seq_of, sql
 from tests.support.walks import walk
 
@@ -102,7 +103,7 @@ def test_a_call_that_ran_with_no_waiver_on_record_is_a_fault():
     assert "runs the risky call 'refund', which nobody approved" in problems(run.audit())
 
 
-@pytest.mark.parametrize("stride", [4, pytest.param(1, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("stride", [4, *thorough(1)])
 def test_a_fork_at_any_event_passes_before_and_after_it_goes_on(stride):
     run, retried = approved(), []
     for seq in range(1, run.summary.seq + 1, stride):
@@ -296,7 +297,7 @@ def test_a_migrated_run_passes_and_each_net_witnesses_its_own_stretch():
     assert before.witnessed[0].last + 1 == after.witnessed[0].first
 
 
-@pytest.mark.parametrize("few", [8, pytest.param(20, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("few", [8, *thorough(20)])
 def test_the_witness_reads_no_more_for_each_turn_as_the_dialog_grows(monkeypatch, few):
     def reads(turns):
         script = Scripted(lambda dialog: call("find_order", order=str(len(dialog))) if len(dialog) < 2 * turns else "")
@@ -309,7 +310,7 @@ def test_the_witness_reads_no_more_for_each_turn_as_the_dialog_grows(monkeypatch
     assert reads(3 * few) < 3.2 * reads(few)
 
 
-@pytest.mark.parametrize("seeds", [10, pytest.param(25, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [10, *thorough(25)])
 def test_every_history_of_a_random_net_passes(monkeypatch, seeds):
     monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 8)
     database, firings = connect(":memory:"), 0

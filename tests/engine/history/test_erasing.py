@@ -9,6 +9,7 @@ from pydantic import StringConstraints
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, StoreError, call, connect, take, tool
 from enactor.storage.sqlite import files
 from tests.support.agents import Gatepost, Shop, said
+from tests.support.sizes import thorough
 from tests.support.tampering import dump, sql, store_files
 
 pytestmark = [
@@ -37,14 +38,7 @@ def leaking(secret=SECRET, order="17", shop=None, **options):
     return Agent(script, tools=[read_env, *(shop or Shop()).tools], **options)
 
 
-@pytest.mark.parametrize(
-    "secret",
-    [
-        f"pä\"ss\\{CORE}'密🔑",
-        pytest.param(SECRET, marks=pytest.mark.thorough),
-        pytest.param(f"-----KEY\n{CORE}\n-----", marks=pytest.mark.thorough),
-    ],
-)
+@pytest.mark.parametrize("secret", [f"pä\"ss\\{CORE}'密🔑", *thorough(SECRET, f"-----KEY\n{CORE}\n-----")])
 def test_no_trace_is_left_and_the_run_and_its_forks_keep_their_hashes_and_go_on(secret):
     run = leaking(secret).run(f"Use {secret}", id="run")
     forks = [run.fork(), run.fork(3, message=f"Try {secret}").wait()]

@@ -11,6 +11,7 @@ from enactor.testing import assert_replays
 from tests.enactor.test_forks import Office
 from tests.support.jobs import jobs, request
 from tests.support.random_nets import seeded
+from tests.support.sizes import thorough
 from tests.support.staging import until
 from tests.support.walks import walk
 
@@ -104,7 +105,7 @@ def test_a_colour_may_gain_a_field_but_not_lose_one():
     assert counting(Wider).get("job").replay() and not counting(Bare).get("job").replay()
 
 
-@pytest.mark.parametrize("net", [pytest.param("gate", marks=pytest.mark.thorough), "plan+gate"])
+@pytest.mark.parametrize("net", [*thorough("gate"), "plan+gate"])
 def test_an_agent_and_its_forks_replay_from_the_store_alone_and_call_nothing(net):
     office = Office()
     parent = office.finished(net=net)

@@ -10,6 +10,7 @@ from enactor.engine.log.events import tombstone
 from enactor.storage.rows import payload_of, values_of
 from tests.support.agents import Shop
 from tests.support.random_nets import seeded
+from tests.support.sizes import thorough
 
 KEY, SEQ, KIND, AT_MS, ACTOR, BODY, HASH, PAYLOAD = range(8)
 
@@ -61,7 +62,7 @@ def swap_two_events(rows, random):
     one[:KIND], other[:KIND] = other[:KIND], one[:KIND]
 
 
-@pytest.mark.parametrize("seeds", [6, pytest.param(60, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("seeds", [6, *thorough(60)])
 @pytest.mark.parametrize(
     "tamper", [change_a_field, change_the_values, remove_an_event, insert_an_event, swap_two_events]
 )

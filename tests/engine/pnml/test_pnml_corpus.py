@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from enactor import from_pnml
+from tests.support.sizes import thorough
 
 CORPUS = Path(__file__).parents[4] / "shared" / "pnml"
 if not CORPUS.is_dir():
@@ -16,9 +17,7 @@ PROVENANCE = {"source", "figure_origin", "checked_by", "saved_by"}
 LARGE = {file for file, figures in EXPECTED.items() if (figures.get("edges") or 0) > 50_000}
 
 
-@pytest.mark.parametrize(
-    "file", [pytest.param(each, marks=[pytest.mark.thorough] * (each in LARGE)) for each in EXPECTED]
-)
+@pytest.mark.parametrize("file", [*sorted(EXPECTED.keys() - LARGE), *thorough(*sorted(LARGE))])
 def test_a_file_gives_its_known_figures(file):
     expected = {name: value for name, value in EXPECTED[file].items() if name not in PROVENANCE}
     found = from_pnml(CORPUS / file).check().json()
