@@ -8,10 +8,7 @@ generators while it can still await. So a generator, parked at its `yield`, owns
 """
 
 import asyncio
-import functools
 import ipaddress
-import os
-import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -19,6 +16,7 @@ from typing import NamedTuple
 
 import httpx
 
+from enactor.drivers import tls
 from enactor.drivers.models.model import ModelError
 from enactor.engine.errors import describe
 
@@ -87,28 +85,15 @@ def _forget_closed_loops() -> None:
 
 
 def _new_client(url: httpx.URL) -> httpx.AsyncClient:
-    encrypted = url.scheme == "https"
     try:
-        if encrypted:
-            context = _ssl_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-        else:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Never used, so it loads no certificates.
         return httpx.AsyncClient(
-            verify=context,
+            verify=tls.context_for(url.scheme),
             trust_env=not is_loopback(url.host),  # A proxy's loopback is not ours.
             # Only a TLS handshake is worth saving. llama.cpp drops some connections reused after a stream.
-            limits=httpx.Limits(max_keepalive_connections=1 if encrypted else 0, keepalive_expiry=30),
+            limits=httpx.Limits(max_keepalive_connections=1 if url.scheme == "https" else 0, keepalive_expiry=30),
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # The next user may have another key.
         )
     except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
         problem = f"a proxy or certificate variable is unusable ({describe(error)})"
         raise ModelError("rejected", problem) from None
-
-
-@functools.cache
-def _ssl_context(file: str | None, folder: str | None) -> ssl.SSLContext:
-    """Loading certificates blocks the loop for tens of milliseconds, so it is done once."""
-    if file or folder:
-        return ssl.create_default_context(cafile=file or None, capath=folder or None)
-    return httpx.create_ssl_context()

@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from enactor.drivers.credentials import basic_token
+from enactor.drivers.http_syntax import is_header_value
 from enactor.drivers.models.faults import NotFound, Overflow, SchemaRefused, SignatureRefused
 from enactor.drivers.models.history import without_opaque_data
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.replies import storable
-from enactor.drivers.models.settings import Settings, fits_header
+from enactor.drivers.models.settings import Settings
 from enactor.drivers.models.window import Probe, Window
 from enactor.drivers.models.wire import Wire
 from enactor.nets.messages import Message
@@ -99,9 +101,9 @@ class RemoteModel:
         settings, variable = self._settings, self._key_variable()
         from_environment = os.environ[variable] if variable else ""
         key = (from_environment if settings.api_key is None else settings.api_key).strip()
-        if not fits_header(key):
+        if not is_header_value(key):
             raise ModelError("auth", f"{self.name}: the key is not one line of ASCII text. {self._key_advice()}")
-        has_login = settings.basic_token or not _KEY_HEADERS.isdisjoint(map(str.lower, settings.headers))
+        has_login = basic_token(settings.base_url) or not _KEY_HEADERS.isdisjoint(map(str.lower, settings.headers))
         if settings.at_vendor and not (key or has_login):
             raise ModelError("auth", f"{self.name} needs a key. Set {' or '.join(self._provider.key_variables)}.")
         return key or None

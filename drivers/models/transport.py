@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import httpx
 
+from enactor.drivers.credentials import basic_token
 from enactor.drivers.models.clients import borrow_client
 from enactor.drivers.models.faults import NotFound, obey_retry_headers
 from enactor.drivers.models.model import Delta, ModelError, Request
@@ -77,8 +78,8 @@ def _addressed(address: str, ours: dict[str, str], settings: Settings) -> tuple[
     except httpx.InvalidURL as error:
         raise ModelError("rejected", f"the base URL is unusable ({error})") from None
     headers = httpx.Headers(ours)
-    if settings.basic_token:  # Moved out of the URL, which httpx logs.
-        headers["Authorization"] = f"Basic {settings.basic_token}"
+    if token := basic_token(settings.base_url):  # Moved out of the URL, which httpx logs.
+        headers["Authorization"] = f"Basic {token}"
         url = url.copy_with(userinfo=b"")
     headers.update(settings.headers)
     return url, headers

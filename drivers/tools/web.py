@@ -12,6 +12,7 @@ import zlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from enactor.drivers import tls
 from enactor.drivers.tools.addresses import is_public
 from enactor.drivers.tools.pages import readable
 from enactor.drivers.tools.tool import Tool, ToolError, tool
@@ -93,7 +94,7 @@ async def _get(url: "httpx.URL", addresses: list[str]) -> _Reply:
     # A client for each hop, so that no connection verified for one name serves another. The
     # environment's proxies are not used, since a proxy would resolve the name again.
     client = httpx.AsyncClient(
-        verify=await asyncio.to_thread(httpx.create_ssl_context),
+        verify=tls.context_for(url.scheme),
         trust_env=False,
         timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
         headers={"Host": url.netloc.decode(), "User-Agent": "enactor", "Accept-Encoding": "gzip"},

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mcp import types
 
-from enactor.drivers.tools.mcp.endpoints import scrub
+from enactor.drivers.credentials import scrub
 from enactor.nets.messages import Image, Output, Text
 
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})

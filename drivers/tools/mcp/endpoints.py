@@ -1,11 +1,10 @@
 """Where a server is, how to reach it, and what of that must stay secret."""
 
-import base64
 import os
 import re
 import shlex
 import sys
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,14 +14,13 @@ import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from enactor.drivers.credentials import long_enough, secrets_in
+from enactor.drivers.http_syntax import header_problem, is_http_url
 from enactor.engine.errors import BadInput
 
 MAX_EVENT_BYTES = 16 * 1024 * 1024
-SHORTEST_SECRET = 8
-"""Hiding anything shorter would garble ordinary words."""
 
 _SECRET_VARIABLE = re.compile(r"AUTH|CREDENTIAL|DSN|KEY|PASS|SECRET|TOKEN|UR[IL]", re.IGNORECASE)
-_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[!-~]([ -~]*[!-~])?", re.ASCII)
 
 
 class Endpoint(Protocol):
@@ -44,7 +42,7 @@ class Stdio:
 
     def __init__(self, words: Sequence[str], env: Mapping[str, str], cwd: str | os.PathLike[str] | None) -> None:
         self.name = f"MCP server {Path(words[0]).name!r}"  # Its arguments may hold a password.
-        self.secrets: Sequence[str] = _long(value for name, value in env.items() if _SECRET_VARIABLE.search(name))
+        self.secrets: Sequence[str] = long_enough(value for name, value in env.items() if _SECRET_VARIABLE.search(name))
         # Made absolute now, so that a restart finds the same files wherever this process has moved to.
         folder = Path(cwd or ".").absolute()
         self._parameters = StdioServerParameters(command=words[0], args=list(words[1:]), env=dict(env), cwd=folder)
@@ -59,15 +57,9 @@ class Http:
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         parts = urlsplit(url)
-        login, _, host = parts.netloc.rpartition("@")
-        self.name = f"MCP server at {parts.scheme}://{host}"  # Some services put the key in the path.
-        in_url = [*parts.path.split("/"), *(pair.partition("=")[2] or pair for pair in parts.query.split("&"))]
-        in_headers = [word for value in headers.values() for word in (value, value.rpartition(" ")[2])]
-        password = parts.password or parts.username or ""
-        self.secrets: Sequence[str] = [
-            *filter(None, [password, unquote(password), base64.b64encode(unquote(login).encode()).decode()]),
-            *_long([*in_url, *map(unquote, in_url), *in_headers]),
-        ]
+        self.name = f"MCP server at {parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        in_path = parts.path.split("/")  # Some services put the key there.
+        self.secrets: Sequence[str] = [*secrets_in(url, headers), *long_enough([*in_path, *map(unquote, in_path)])]
         self._url, self._headers = url, dict(headers)
 
     @asynccontextmanager
@@ -94,23 +86,17 @@ def endpoint(
     _require((command is None) != (url is None), "give either a command or a url")
     if url is not None:
         _require(env is None and cwd is None, "env and cwd go with a command, not a url")
-        _require(_is_http(url), "the url must look like https://host/mcp")
+        _require(is_http_url(url), "the url must look like https://host/mcp")
         for name, value in (headers or {}).items():
-            fits = isinstance(value, str) and _HEADER.fullmatch(f"{name}:{value}")
-            _require(fits, "each header must be a name and one line of ASCII text, with no space at either end")
+            problem = header_problem(name, value)
+            _require(not problem, problem)
         return Http(url, headers or {})
     _require(headers is None, "headers go with a url, not a command")
     _require(all(isinstance(each, str) for pair in (env or {}).items() for each in pair), "env must hold only text")
     words = _words(command or ())
     _require(words, 'the command must be a line or a list of words, such as ["python", "server.py"]')
-    _require(not _is_http(words[0]), "that command is a URL: give it as url=")
+    _require(not is_http_url(words[0]), "that command is a URL: give it as url=")
     return Stdio(words, env or {}, cwd)
-
-
-def scrub(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "[hidden]")
-    return text
 
 
 async def _check_status(response: httpx2.Response) -> None:
@@ -133,18 +119,6 @@ def _words(command: str | Sequence[str | os.PathLike[str]]) -> list[str]:
         return []
 
 
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
-    except (AttributeError, TypeError, ValueError):
-        return False
-
-
-def _long(candidates: Iterable[str]) -> list[str]:
-    return [each for each in candidates if len(each) >= SHORTEST_SECRET]
-
-
-def _require(holds: object, problem: str) -> None:
+def _require(holds: object, problem: str | None) -> None:
     if not holds:
         raise BadInput(f"mcp_tools: {problem}.")

@@ -52,6 +52,7 @@ def test_an_unknown_provider_is_refused_with_the_known_ones():
         {"spec": "ollama:"},
         {"base_url": "me:hunter2@box:11434"},
         {"base_url": "http://me:hunter2@box:port/v1"},
+        {"base_url": 11434},
         {"temperature": float("nan")},
         {"max_output_tokens": 0},
         {"context_tokens": 1.5},
@@ -75,7 +76,7 @@ def test_settings_hold_no_secret_and_make_the_same_model():
         max_output_tokens=9,
         timeout_seconds=1.5,
         headers={"X-Key": "secret"},
-        extra_body={"seed": 1, "api_key": "secret"},
+        extra_body={"seed": 1, "api_key": "secret", "sources": [{"api_key": "secret", "password": {"type": "string"}}]},
         api_key="secret",
     )
     stored = json.dumps(original.settings())
@@ -87,7 +88,7 @@ def test_settings_hold_no_secret_and_make_the_same_model():
         "temperature": 0,
         "max_output_tokens": 9,
         "timeout_seconds": 1.5,
-        "extra_body": {"seed": 1},
+        "extra_body": {"seed": 1, "sources": [{"password": {"type": "string"}}]},
     }
     assert from_settings(json.loads(stored)).settings() == original.settings()
 

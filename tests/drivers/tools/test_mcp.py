@@ -277,6 +277,7 @@ def test_wrong_arguments_are_refused_before_anything_starts(http, tmp_path):
         "safe must be a list": {"command": command, "safe": "add"},
         "connect_seconds": {"command": command, "connect_seconds": 0},
         "must look like": {"url": "mcp"},
+        "must be one word": {"url": http.url, "headers": {"Authorization:Bearer": "x"}},
         "one line of ASCII": {"url": http.url, "headers": {"Authorization": f"{TOKEN}\n"}},
     }.items():
         with pytest.raises(BadInput, match=problem):
