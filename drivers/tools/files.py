@@ -51,7 +51,7 @@ def file_tools(fence: Callable[[], Fence]) -> list[Tool]:
             offset: The first line to show, counting from 1.
             limit: The most lines to show.
         """
-        with reporting(path), textfile.open_lines(fence().resolve(path), context.cancelled) as opened:
+        with reporting(path), textfile.open_lines(fence().resolve(path), context) as opened:
             lines, encoding = opened
             page = "\n".join(_page(lines, offset, limit))
         return f"{page}\n[Not UTF-8: read as Windows-1252.]" if encoding is WINDOWS_1252 else page

@@ -1,14 +1,13 @@
 """The tools that look through the workspace: list_files, glob_files and grep."""
 
 import math
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from enactor.drivers.tools import patterns, textfile
 from enactor.drivers.tools.fence import Fence, reporting
 from enactor.drivers.tools.results import MAX_CHARACTERS, clip
-from enactor.drivers.tools.textfile import MAX_LINE_CHARACTERS, NotText, stop_if
+from enactor.drivers.tools.textfile import MAX_LINE_CHARACTERS, NotText
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError, tool
 
 CLUTTER = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
@@ -41,7 +40,7 @@ def search_tools(fence: Callable[[], Fence]) -> list[Tool]:
         """
         bounds = fence()
         with reporting(path):
-            files = _matching(bounds, bounds.resolve(path), pattern, context.cancelled)
+            files = _matching(bounds, bounds.resolve(path), pattern, context)
             return _gather(map(bounds.name, files)) or "[No file matches.]"
 
     @tool(read_only=True)
@@ -58,11 +57,11 @@ def search_tools(fence: Callable[[], Fence]) -> list[Tool]:
         bounds, search = fence(), patterns.regular_expression(pattern)
 
         def hits(file: Path) -> Iterator[str]:
-            return _hits(file, bounds.name(file), search, context.cancelled)
+            return _hits(file, bounds.name(file), search, context)
 
         def hits_in(folder: Path) -> Iterator[str]:
             names = include if include.startswith(("/", "./")) else f"**/{include or '*'}"
-            for file in _matching(bounds, folder, names, context.cancelled):
+            for file in _matching(bounds, folder, names, context):
                 try:
                     yield from hits(file)
                 except NotText:
@@ -77,24 +76,24 @@ def search_tools(fence: Callable[[], Fence]) -> list[Tool]:
     return [list_files, glob_files, grep]
 
 
-def _matching(bounds: Fence, folder: Path, pattern: str, cancelled: threading.Event) -> Iterator[Path]:
+def _matching(bounds: Fence, folder: Path, pattern: str, context: ToolContext) -> Iterator[Path]:
     pattern = pattern.removeprefix(f"{folder}/").removeprefix("./")
     if pattern.startswith("/") or ".." in pattern.split("/"):
         raise ToolError(f"The pattern {pattern!r} leaves its folder. Give the folder to search as `path`.")
     matches = patterns.glob(pattern)
 
     def enter(name: str) -> bool:
-        stop_if(cancelled)
+        context.raise_if_cancelled()
         return name not in CLUTTER or name in pattern.split("/")
 
     for file in bounds.walk(folder, enter, depth=math.inf if "**" in pattern else pattern.count("/") + 1):
-        stop_if(cancelled)
+        context.raise_if_cancelled()
         if matches(file.relative_to(folder).as_posix()):
             yield file
 
 
-def _hits(file: Path, name: str, search: patterns.Search, cancelled: threading.Event) -> Iterator[str]:
-    with textfile.open_lines(file, cancelled) as (lines, _):
+def _hits(file: Path, name: str, search: patterns.Search, context: ToolContext) -> Iterator[str]:
+    with textfile.open_lines(file, context) as (lines, _):
         for number, line in enumerate(lines, 1):
             if (start := search(line)) is not None:
                 yield f"{name}:{number}:{_excerpt(line, start)}"

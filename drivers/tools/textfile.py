@@ -8,13 +8,12 @@ import os
 import re
 import secrets
 import stat
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from enactor.drivers.tools.tool import ToolError
+from enactor.drivers.tools.tool import ToolContext
 
 MAX_WHOLE_BYTES = 16 * 2**20
 """The most that is held in memory to be edited, and the most that is scanned to tell the encoding."""
@@ -79,13 +78,13 @@ def detect(file: BinaryIO) -> Encoding:
 
 
 @contextlib.contextmanager
-def open_lines(path: Path, cancelled: threading.Event) -> Iterator[tuple[Iterator[str], Encoding]]:
+def open_lines(path: Path, context: ToolContext) -> Iterator[tuple[Iterator[str], Encoding]]:
     """Stream a file's lines, without their ends. A line stops after MAX_LINE_CHARACTERS."""
     with _open(path) as file:
         encoding = detect(file)
         file.seek(len(encoding.bom))
         with io.TextIOWrapper(file, encoding.name, errors="replace") as text:
-            yield _lines(text, cancelled), encoding
+            yield _lines(text, context), encoding
 
 
 def load(path: Path) -> tuple[str, Encoding]:
@@ -124,15 +123,10 @@ def save(path: Path, data: bytes) -> None:
         _sync(path.parent)
 
 
-def stop_if(cancelled: threading.Event) -> None:
-    if cancelled.is_set():
-        raise ToolError("Stopped before it had finished: the call was cancelled or ran out of time.")
-
-
-def _lines(text: io.TextIOWrapper, cancelled: threading.Event) -> Iterator[str]:
+def _lines(text: io.TextIOWrapper, context: ToolContext) -> Iterator[str]:
     starts_line = True
     while piece := text.readline(MAX_LINE_CHARACTERS):
-        stop_if(cancelled)
+        context.raise_if_cancelled()
         if starts_line:
             yield piece.removesuffix("\n")
         starts_line = piece.endswith("\n")

@@ -14,7 +14,7 @@ from enactor.engine.errors import BadInput
 
 
 def workspace_tools(
-    root: str | Path = ".", *, protect: Iterable[Path] = (), allow_private_hosts: bool = False
+    root: str | Path = ".", *, protect: str | Path | Iterable[str | Path] = (), allow_private_hosts: bool = False
 ) -> list[Tool]:
     """run_bash, read_file, write_file, edit_file, list_files, glob_files, grep and webfetch.
 
@@ -26,7 +26,8 @@ def workspace_tools(
     folder = Path(root).expanduser().resolve()
     if not folder.is_dir():
         raise BadInput(f"The workspace {folder} is not a folder. Create it, or name another.")
-    fence = functools.partial(Fence, folder, [Path(store).absolute() for store in protect])
+    stores = [protect] if isinstance(protect, str | Path) else protect
+    fence = functools.partial(Fence, folder, [Path(store).expanduser().absolute() for store in stores])
     tools = [
         shell_tool(folder),
         *file_tools(fence),

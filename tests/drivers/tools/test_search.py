@@ -78,4 +78,4 @@ async def test_pattern_that_is_slow_over_many_lines_stops_when_cancelled(root, m
     await asyncio.sleep(0.2)
     context.cancelled.set()
     search.cancel()
-    assert "Stopped" in await search
+    assert "was stopped" in await search

@@ -110,6 +110,13 @@ async def test_store_named_through_a_link_is_protected_where_it_really_is(root, 
     await assert_nothing_is_visible(equip(protect=[root.parent / "current.db"]))
 
 
+@pytest.mark.parametrize("protect", ["~/runs.db", ["~/runs.db"]])
+async def test_store_is_protected_when_named_alone_or_from_the_home_folder(root, equip, protect, monkeypatch):
+    monkeypatch.setenv("HOME", str(root))
+    (root / "runs.db").write_text("secret")
+    await assert_nothing_is_visible(equip(protect=protect))
+
+
 async def test_tools_do_not_drop_the_stores_locks(root, equip):
     model = equip(protect=[root / "runs.db"])
     with contextlib.closing(sqlite3.connect(root / "runs.db", isolation_level=None)) as store:
