@@ -28,7 +28,7 @@ def instrument(
     Args:
         tracer_provider: The global one by default.
         content: Whether spans carry prompts, replies, arguments, results and reasons.
-        name: What the traces call it. A net's own name by default.
+        name: What the traces call it. Its own name by default.
         db: The store, if the runs are given another than the agent's or net's own.
 
     Raises:

@@ -9,7 +9,7 @@ from enactor.engine.log.reading import Entry
 Json = dict[str, Any]
 Attributes = dict[str, Any]
 
-_PROVIDERS = {"google": "gcp.gemini"}
+_PROVIDERS = {"google": "gcp.gemini", "openai-responses": "openai"}
 """Where the conventions' name is not ours."""
 
 _USAGE = {

@@ -59,6 +59,7 @@ class Stretch:
         settings = first.details.get("settings", {})
         self._is_agent = "agent" in settings and "models" in settings
         self._is_conversation = self._is_agent and settings["agent"].get("conversation", False)
+        name = name or (settings["agent"].get("name") if self._is_agent else None)
         title, attributes = conventions.invocation(self.enactment, name, first, is_agent=self._is_agent)
         self._span = self._tracer.start_span(title, within, attributes=attributes, start_time=_ns(self._began))
 

@@ -13,7 +13,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from enactor import Agent, BadInput, ModelError, Net, Reply, Scripted, ToolError, call, free, race, take, tool
 from enactor.engine.errors import InDoubt
 from enactor.nets.messages import Usage
-from enactor.otel import instrument, tracing
+from enactor.otel import conventions, instrument, tracing
 from tests.support.agents import Shop
 
 FIND, REFUND = call("find_order", order="17"), call("refund", order="17", cents=500)
@@ -256,6 +256,17 @@ def test_a_missing_api_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry", None)
     with pytest.raises(BadInput, match=r"enactor\[otel\]"):
         instrument(stamping())
+
+
+def test_an_agent_and_its_sub_agent_go_by_their_own_names(otel):
+    clerk = Agent(Scripted(["Filed."]), name="clerk").as_tool("file", "Files.")
+    otel.watch(Agent(calling(call("file", task="This")), name="boss", tools=[clerk])).run("Go")
+    assert otel.values("invoke_agent", "gen_ai.agent.name") == ["clerk", "boss"]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("google", "gcp.gemini"), ("openai-responses", "openai")])
+def test_a_provider_has_the_name_that_the_conventions_give_it(ours, theirs):
+    assert conventions.request(f"{ours}:m", [])[1]["gen_ai.provider.name"] == theirs
 
 
 def test_neither_extra_is_imported_until_it_is_used():
