@@ -13,6 +13,7 @@ from enactor.engine.history import exporting, tables
 from enactor.engine.history.importing import Export
 from enactor.engine.history.lines import decoded
 from enactor.engine.history.records import line_of
+from enactor.engine.paths import user_path
 from enactor.engine.progress import Progress
 from enactor.engine.store import STORE_FILES, Store
 
@@ -111,7 +112,7 @@ def refuse_store(path: Path, writing: str) -> None:
 def _path(given: str | os.PathLike[str]) -> Path:
     if not (text := os.fspath(given)) or "\0" in text:
         raise BadInput(f"{text!r} cannot be the path of an export.")
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises for a name such as ~old.jsonl.)
+    return user_path(text)
 
 
 def _refuse_open_store(path: Path, problem: str) -> None:

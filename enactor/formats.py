@@ -1,11 +1,11 @@
 """The front door for nets that were made elsewhere."""
 
 from os import PathLike
-from os.path import expanduser
 from pathlib import Path
 
 from enactor.database import Db
 from enactor.engine.errors import BadInput
+from enactor.engine.paths import user_path
 from enactor.engine.pnml.building import build
 from enactor.engine.pnml.model import Unreadable
 from enactor.engine.pnml.reading import read
@@ -61,6 +61,6 @@ def from_snakes(petri: PetriNet, *, role: str | None = None, version: str = "1",
 
 def _contents(path: Path) -> bytes:
     try:
-        return Path(expanduser(path)).read_bytes()  # noqa: PTH111 (Path's own raises for a name such as ~old.pnml.)
+        return user_path(path).read_bytes()
     except (OSError, ValueError) as error:
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from None

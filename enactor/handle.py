@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from enactor import background
 from enactor.engine.driver import Program, Start
 from enactor.engine.enqueuing import enqueue
-from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.errors import BadInput, no_enactment
 from enactor.engine.log.reading import Log
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread
@@ -44,7 +44,7 @@ class Handle:
     @property
     def summary(self) -> Summary:
         if (summary := self._store.summary(self.id)) is None:
-            raise UnknownId(f"There is no enactment {self.id!r}.")
+            raise no_enactment(self.id)
         return summary
 
     @property

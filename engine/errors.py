@@ -36,6 +36,10 @@ class UnknownId(BadInput):
     """Nothing has this id, or several things start with it."""
 
 
+def no_enactment(id: str) -> UnknownId:
+    return UnknownId(f"There is no enactment {id!r:.250}. `enactor list` shows them all.")
+
+
 class Refused(EnactorError):
     """The enactment's state does not allow this. Nothing was written."""
 

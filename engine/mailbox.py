@@ -10,7 +10,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from enactor.engine.errors import BadInput, Refused, Stale, UnknownId
+from enactor.engine.errors import BadInput, Refused, Stale, no_enactment
 from enactor.engine.log.reading import iso, moment
 from enactor.engine.store import IN_DOUBT, Command, Offer, Store, Verb
 from enactor.engine.structure import Json
@@ -37,7 +37,7 @@ def complete(store: Store, offer: Offer, transition: str | None, binding: Mappin
 def completion(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> Command:
     """Raises BadInput unless the binding suits the stored schema."""
     if (summary := store.summary(offer.enactment)) is None:
-        raise UnknownId(f"There is no enactment {offer.enactment!r}.")
+        raise no_enactment(offer.enactment)
     # It may have been migrated since the offer was read.
     data, options = as_json(binding), free_variables(store, replace(offer, fingerprint=summary.fingerprint))
     if transition is not None and transition not in options:

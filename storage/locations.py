@@ -2,9 +2,9 @@
 
 import os
 import re
-from pathlib import Path
 
 from enactor.engine.errors import BadInput
+from enactor.engine.paths import user_path
 from enactor.storage.database import Database, Durability
 from enactor.storage.postgres.urls import Url, resembles_url
 from enactor.storage.sqlite.database import MEMORY, Sqlite
@@ -30,7 +30,7 @@ def locate(db: str | os.PathLike[str] | Url) -> Location:
         text = rest.removeprefix("/") or MEMORY
     if not text or "\0" in text:
         raise BadInput(f"{text!r} cannot be the path of a store.")
-    return text if text == MEMORY else str(Path(text).expanduser().resolve())
+    return text if text == MEMORY else str(user_path(text).resolve())
 
 
 def reveal(location: Location) -> str:

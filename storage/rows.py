@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, select, update
 
-from enactor.engine.errors import UnknownId
+from enactor.engine.errors import UnknownId, no_enactment
 from enactor.engine.log.events import Event
 from enactor.engine.store import Command, Lease, Offer, Verb
 from enactor.storage.schema import enactments
@@ -85,7 +85,7 @@ def enactment_row(connection: Connection, enactment: str, *, lock: bool = False)
 
 def existing(row: Row[Any] | None, enactment: str) -> Row[Any]:
     if row is None:
-        raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
+        raise no_enactment(enactment)
     if row.deleted_ms is not None:
         raise UnknownId(f"Enactment {enactment!r} was deleted. Its id stays taken until its forks are deleted too.")
     return row

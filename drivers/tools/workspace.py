@@ -11,6 +11,7 @@ from enactor.drivers.tools.shell import shell_tool
 from enactor.drivers.tools.tool import Tool
 from enactor.drivers.tools.web import web_tool
 from enactor.engine.errors import BadInput
+from enactor.engine.paths import user_path
 
 
 def workspace_tools(
@@ -23,7 +24,7 @@ def workspace_tools(
         protect: Stores that the file tools must not see, beside `.enactor` folders and those open in this process.
         allow_private_hosts: Let webfetch reach loopback, private and link-local addresses.
     """
-    folder = Path(root).expanduser().resolve()
+    folder = user_path(root).resolve()
     if not folder.is_dir():
         raise BadInput(f"The workspace {folder} is not a folder. Create it, or name another.")
     stores = [protect] if isinstance(protect, str | Path) else protect

@@ -12,6 +12,7 @@ from enactor.drivers.models.model import Model
 from enactor.drivers.models.race import Race
 from enactor.drivers.tools.workspace import workspace_tools
 from enactor.engine.errors import BadInput
+from enactor.engine.paths import user_path
 from enactor.nets import memory
 from enactor.nets.agents import NetName
 
@@ -36,7 +37,7 @@ class BuiltInAgent(Agent):
         allow_risky = given.allow_risky or before.get("allow_risky", False)
         if given.allow_risky and net != "react":
             raise BadInput("--allow-risky goes with --net react. The other nets always ask.")
-        workspace = Path(given.workspace or recorded.get(WORKSPACE, ".")).expanduser().resolve()
+        workspace = user_path(given.workspace or recorded.get(WORKSPACE, ".")).resolve()
         tools = workspace_tools(workspace, protect=filter(None, [store]))
         self.withheld = [each.name for each in tools if each.may_be_risky] if net == "react" and not allow_risky else []
         limits = {name: limit for name in LIMITS if (limit := getattr(given, name) or before.get(name))}

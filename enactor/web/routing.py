@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Security
 from fastapi.security import HTTPBearer
 
 from enactor.database import Database
-from enactor.engine.errors import UnknownId
+from enactor.engine.errors import no_enactment
 from enactor.run import Run
 from enactor.web.access import DataRoute
 from enactor.web.shapes import Problem
@@ -50,7 +50,7 @@ Served = Annotated[Database, Depends(_database)]
 
 def run_named(database: Served, id: Annotated[str, Path(description="The whole id. A child's has slashes.")]) -> Run:
     if (run := database.find(id)) is None:
-        raise UnknownId(f"There is no enactment {id!r:.250}.")
+        raise no_enactment(id)
     return run
 
 

@@ -9,12 +9,12 @@ from pydantic_core import from_json
 
 from enactor.engine.errors import BadInput
 from enactor.engine.history.points import Point, StoredToken
-from enactor.engine.log.events import Event, position
+from enactor.engine.log.events import POSITION, Event, position
 from enactor.engine.log.reading import Entry, Log
 
 PAGE_EVENTS = 256
 
-_TOKEN_ID = re.compile(r"[0-9]{1,18}\.[0-9]{1,18}")
+_TOKEN_ID = re.compile(POSITION)
 
 
 class Lineage:

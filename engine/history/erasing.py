@@ -19,7 +19,7 @@ from pydantic_core import from_json, to_json
 
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.history.custody import Custody, Redaction, Standing
-from enactor.engine.log.events import Body, Kind, is_tombstone, legible, position, tombstone
+from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
@@ -115,7 +115,7 @@ def erase(store: Store, custody: Custody, enactment: str, text: str, by: str, ve
 
 def text_at(log: Log, ref: str) -> str:
     """The text that a reference names. Raises BadInput."""
-    seq, index = position(ref) if re.fullmatch(r"[0-9]{1,18}\.[0-9]{1,18}", ref) else (0, 0)
+    seq, index = position(ref) if re.fullmatch(POSITION, ref) else (0, 0)
     if index >= len(log.store.values(log.enactment, seq, seq).get(seq, ())):
         raise BadInput(f"{log.enactment!r} has no value {ref!r:.40}. A reference is an event and an index, as in 12.0.")
     pieces: dict[str, str] = {}

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import sha256
 
-from enactor.engine.errors import DamagedLog, Refused, UnknownId
+from enactor.engine.errors import DamagedLog, Refused, no_enactment
 from enactor.engine.history.records import EventRecord, Head, Header, NetRecord, Record, Trailer
 from enactor.engine.log.events import GENESIS, Event, Kind, is_tombstone
 from enactor.engine.log.state import damaged
@@ -44,7 +44,7 @@ def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
             return
         family = {head.id: replace(head, wanted=wanted) for head in store.heads(enactment)}
         if enactment not in family or (wanted and family[enactment].deleted_ms is not None):
-            raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
+            raise no_enactment(enactment)
         found.update(family | {each: found[each] for each in family if each in found})
 
     for enactment in sorted(ids):

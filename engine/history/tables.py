@@ -13,7 +13,7 @@ from xml.sax.saxutils import quoteattr
 
 from pydantic_core import from_json
 
-from enactor.engine.errors import UnknownId
+from enactor.engine.errors import no_enactment
 from enactor.engine.history.exporting import checked_events, gather
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import iso, moment
@@ -69,7 +69,7 @@ class Cases:
 
     def _summary(self, enactment: str) -> Summary:
         if (summary := self._store.summary(enactment)) is None:
-            raise UnknownId(f"There is no enactment {enactment!r}. `enactor list` shows them all.")
+            raise no_enactment(enactment)
         return summary
 
     def _counted(self, events: Iterable[Event]) -> Iterator[Event]:

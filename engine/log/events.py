@@ -18,6 +18,9 @@ from typing import Any
 
 GENESIS = bytes(32)
 
+POSITION = r"[0-9]{1,18}\.[0-9]{1,18}"
+"""The pattern of a token's id, and of a value's reference."""
+
 # No value can pass for one: packing gives a user's "@" key a second "@".
 _ERASED = '{"@":null,"erased":'
 _TOMBSTONE = re.compile(re.escape(_ERASED) + r'"([0-9a-f]{64})","as":(.+)\}')

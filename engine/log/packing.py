@@ -25,12 +25,12 @@ from pydantic_core import from_json, to_json
 from enactor.engine import seq
 from enactor.engine.colours import Stored, Value, whole
 from enactor.engine.errors import DamagedLog
-from enactor.engine.log.events import legible, position
+from enactor.engine.log.events import POSITION, legible, position
 
 SHARED_FROM_CHARS = 64
 
 # Stored JSON is compact, and a quote within a string has a backslash before it. So these match only structure.
-_REF = r"([0-9]{1,18}\.[0-9]{1,18})"
+_REF = f"({POSITION})"
 _REFERENCE = re.compile(rf'\{{"@":"{_REF}"\}}')
 _LINK = re.compile(rf'\{{"@":(?:null|"{_REF}"),"\+":\[(.*)\]\}}')
 _STRAY = re.compile(r'[{,]"@":')

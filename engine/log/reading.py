@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.errors import BadInput, UnknownId, no_enactment
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import State, damaged
@@ -73,7 +73,7 @@ class Log:
     def point(self, at: int | str | None) -> int:
         """The event that a number or a snapshot's name stands for; None is the latest. Raises BadInput."""
         if (summary := self.store.summary(self.enactment)) is None:
-            raise UnknownId(f"There is no enactment {self.enactment!r}.")
+            raise no_enactment(self.enactment)
         if isinstance(at, bool) or not isinstance(at, int | str | None):
             raise BadInput(f"A point is an event's number or a snapshot's name, not {at!r:.80}.")
         if isinstance(at, str) and not re.fullmatch(r"\s*[+-]?[0-9]{1,30}\s*", at):

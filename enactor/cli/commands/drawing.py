@@ -11,6 +11,7 @@ from enactor.cli.commands.checking import load_target, names_code
 from enactor.cli.context import Cli
 from enactor.cli.parsing import STREAM
 from enactor.engine.errors import BadInput
+from enactor.engine.paths import user_path
 
 if TYPE_CHECKING:
     from enactor.engine.structure import Json
@@ -36,7 +37,7 @@ def draw(
     is_run = at is not None or not names_code(target) or (":" in target and _is_stored(cli, target))
     text = _drawing(format, *(_of_run(cli, target, at) if is_run else _of_code(target)))
     if output != STREAM:
-        _write(Path(output).expanduser(), text)
+        _write(user_path(output), text)
     if cli.json:
         cli.emit({"file": None if output == STREAM else output, "format": format, "drawing": text})
     elif output == STREAM:
