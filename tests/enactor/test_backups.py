@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from enactor import Worker, connect
-from tests.support.cli import eventually
 from tests.support.fleet import effects, make_agent
 from tests.support.postgres import binaries
+from tests.support.staging import until
 
 
 def copy_of_file(location, folder, _):
@@ -31,14 +31,14 @@ def test_a_restored_store_is_sound_and_knows_only_what_had_begun_by_then(copy, t
     agent = make_agent(db=location)
     begun = agent.enqueue(f"unsafe|{tmp_path}|wait", id="begun")
     with Worker(agent, concurrency=1, lease_seconds=1):
-        eventually(lambda: effects(tmp_path))
+        until(lambda: effects(tmp_path))
         queued = agent.enqueue(f"unsafe|{tmp_path}|pay", id="queued")
         restored = make_agent(db=copy(location, tmp_path, request))
         (tmp_path / "go").touch()
-        eventually(lambda: begun.status == queued.status == "finished")
+        until(lambda: begun.status == queued.status == "finished")
 
     with Worker(restored):
-        eventually(lambda: [run.status for run in restored.db.runs()] == ["finished", "waiting"])
+        until(lambda: [run.status for run in restored.db.runs()] == ["finished", "waiting"])
         assert restored.enqueue(f"safe|{tmp_path}|new").wait().status == "finished"
     assert [(row.enactment, row.kind) for row in restored.db.inbox()] == [("begun", "in_doubt")]
     assert effects(tmp_path) == ["wait", "pay", "pay", "new"]

@@ -14,12 +14,13 @@ from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.store import Demand
 from enactor.storage import database
 from tests.support import fleet
-from tests.support.cli import enactor, eventually
+from tests.support.cli import enactor
 from tests.support.fleet import effects
+from tests.support.staging import until
 
 
 def reach(status, run):
-    eventually(lambda: run.status == status)
+    until(lambda: run.status == status)
 
 
 def boss_of(helper):
@@ -36,7 +37,7 @@ def test_a_worker_that_lacks_a_childs_net_leaves_the_family_to_one_that_has_it(t
     run = old.run(f"risky|{tmp_path}|pay")
     run.waiting[0].approve()
     with Worker(new):
-        eventually(lambda: "started on a different net" in caplog.text)
+        until(lambda: "started on a different net" in caplog.text)
     assert (run.status != "failed", effects(tmp_path)) == (True, [])
     with Worker(old):
         reach("finished", run)

@@ -16,8 +16,8 @@ from enactor.engine.quarantine import MAX_CRASHES
 from enactor.engine.runtime import worker as working
 from enactor.engine.store import ISOLATED_CRASHES, Demand
 from tests.support import fleet, office
-from tests.support.cli import eventually
 from tests.support.fleet import effects
+from tests.support.staging import until
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
@@ -29,7 +29,7 @@ def db(request, tmp_path, monkeypatch):
 
 
 def reach(status, *runs):
-    eventually(lambda: all(run.status == status for run in runs))
+    until(lambda: all(run.status == status for run in runs))
 
 
 def kinds(run):
@@ -91,7 +91,7 @@ def test_the_longest_ready_goes_first(db):
     runs = []
     for number in range(5):
         runs.append(enqueue(net, number, id=f"run-{9 - number}"))
-        eventually(lambda: now_ms() > runs[-1].summary.updated_ms)
+        until(lambda: now_ms() > runs[-1].summary.updated_ms)
     with Worker(net, concurrency=1):
         reach("finished", *runs)
     assert order == list(range(5))
@@ -122,7 +122,7 @@ def test_no_more_runs_are_at_work_than_the_concurrency(db):
     net = jobs(lambda job: hold(job))
     runs = [enqueue(net, number) for number in range(5)]
     with Worker(net, concurrency=2):
-        eventually(lambda: len(hold.begun) == 2)
+        until(lambda: len(hold.begun) == 2)
         assert sorted(run.status for run in runs) == ["queued"] * 3 + ["running"] * 2
         hold.go.set()
         reach("finished", *runs)
@@ -135,7 +135,7 @@ def test_a_role_limit_holds_over_all_runs_and_what_waits_for_it_has_not_started(
     runs = [enqueue(net, *range(first, first + 3)) for first in (0, 10, 20)]
     with Worker(net, role_limits={"clerk": 2}):
         reach("running", *runs)
-        eventually(lambda: len(hold.begun) == 2)
+        until(lambda: len(hold.begun) == 2)
         assert sum(kinds(run).count("started") for run in runs) == 2
         hold.go.set()
         reach("finished", *runs)
@@ -153,7 +153,7 @@ def test_a_role_that_only_a_child_has_can_be_limited(db, caplog):
 
     run = (boss := Agent(Scripted([call("delegate"), "Done."]), tools=[delegate])).enqueue("Go")
     with Worker(boss, role_limits={"clerk": 1}):
-        eventually(lambda: hold.begun)
+        until(lambda: hold.begun)
         assert [kinds(db.get(each.id)).count("started") for each in db.runs() if each.id != run.id] == [1]
         hold.go.set()
         reach("finished", run)
@@ -172,9 +172,9 @@ def test_draining_commits_the_work_under_way_starts_no_more_and_lets_go(db):
     hold = Hold()
     net = jobs(lambda job: hold(job), concurrency=1)
     run, worker = enqueue(net, 1, 2), Worker(net).start()
-    eventually(lambda: hold.begun)
+    until(lambda: hold.begun)
     (stopper := threading.Thread(target=worker.stop)).start()
-    eventually(lambda: worker._shift._worker.result().runtime.draining)
+    until(lambda: worker._shift._worker.result().runtime.draining)
     hold.go.set()
     stopper.join()
     assert (run.status, run.marking["done"], hold.begun) == ("queued", (1,), [1])
@@ -317,7 +317,7 @@ def test_sub_agents_are_woken_through_their_parent_under_the_tightest_limits(db,
     run = boss.enqueue("Go")
     with Worker(boss, concurrency=1, role_limits={"model": 1, "tools": 1}):
         for left in (2, 1):
-            eventually(lambda left=left: run.status == "waiting" and len(run.waiting) == left)
+            until(lambda left=left: run.status == "waiting" and len(run.waiting) == left)
             run.waiting[0].approve()
         reach("finished", run)
     assert sorted(effects(tmp_path)) == ["mail ada", "mail bob", "pay ada", "pay bob"]
@@ -329,7 +329,7 @@ def test_a_family_that_is_drained_in_mid_work_is_taken_up_by_the_next_worker(db)
     child = jobs(lambda job: hold(job), name="child", concurrency=1)
     net = jobs(lambda job: child.child(child.places["todo"](1, 2), result=lambda _: job), idempotent=True)
     run, worker = enqueue(net, 7), Worker(net).start()
-    eventually(lambda: hold.begun)
+    until(lambda: hold.begun)
     threading.Timer(0.1, hold.go.set).start()
     worker.stop()
     with Worker(net):
@@ -359,7 +359,7 @@ def test_waiting_for_a_run_that_a_worker_has_gives_how_it_came_to_rest(db, job, 
     net = jobs(lambda job: 1 // hold(job))
     with Worker(net):
         id = enqueue(net, job).id
-        eventually(lambda: hold.begun)
+        until(lambda: hold.begun)
         assert net.get(id).start().status == "running"
         threading.Timer(0.1, hold.go.set).start()
         assert net.resume(id).status == status
@@ -371,7 +371,7 @@ def test_stopping_a_wait_leaves_the_worker_at_it(db):
     net = jobs(lambda job: hold(job))
     with Worker(net):
         run = enqueue(net, 1)
-        eventually(lambda: hold.begun)
+        until(lambda: hold.begun)
         run.start().stop()
         assert (run.join(60), run.status) == (True, "running")
         hold.go.set()
@@ -395,12 +395,12 @@ def test_a_worker_takes_one_suspect_at_a_time_and_progress_clears_it(db):
     runs = [enqueue(net, number) for number in (1, 2, 3)]
     assert [len(claim_as_if_to_die(db, net)) for _ in range(3)] == [3, 3, 1]
     with Worker(net):
-        eventually(lambda: first.begun)
+        until(lambda: first.begun)
         enqueue(net, 4)
-        eventually(lambda: 4 in first.begun)
+        until(lambda: 4 in first.begun)
         assert len(first.begun) == 2
         first.go.set()
-        eventually(lambda: len(second.begun) == 4)  # No run has come to rest: their children's progress has told.
+        until(lambda: len(second.begun) == 4)  # No run has come to rest: their children's progress has told.
         second.go.set()
         reach("finished", *runs)
 
@@ -413,7 +413,7 @@ def test_a_worker_claims_nothing_beside_a_prime_suspect(db):
         claim_as_if_to_die(db, net)
     bystander = enqueue(net, 2)
     with Worker(net):
-        eventually(lambda: hold.begun)
+        until(lambda: hold.begun)
         owner = db._store.database.read(lambda sql: sql.exec_driver_sql("SELECT max(owner) FROM enactments").scalar())
         assert db._store.claim_ready(Demand(owner, 10, [net.name], [], now_ms(), 10, [suspect.id], [])) == []
         assert bystander.status == "queued"
@@ -438,7 +438,7 @@ def test_a_cancel_that_its_dead_owner_never_applied_is_put_on_the_record(db):
     run.cancel()
     db._store.renew([lease], -1)
     with Worker(net):
-        eventually(lambda: kinds(run) == ["created", "ended"])
+        until(lambda: kinds(run) == ["created", "ended"])
     assert run.status == "cancelled"
 
 

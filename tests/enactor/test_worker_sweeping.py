@@ -4,8 +4,8 @@ import pytest
 
 from enactor import Worker, connect
 from enactor.engine.owners import new_owner
-from tests.support.cli import eventually
 from tests.support.jobs import jobs, kinds
+from tests.support.staging import until
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
@@ -26,7 +26,7 @@ def test_a_cancel_whose_owner_dies_before_applying_it_still_reaches_the_log(db, 
     assert (db._store.untidy(), "ended" in kinds(orphan)) == ([orphan.id], False)
     db._store.renew([lease], 0)
     with Worker(net):
-        eventually(lambda: not orphan.mail)
+        until(lambda: not orphan.mail)
     assert kinds(orphan)[-2:] == (["ended", "late"] if is_child else ["suspended", "ended"])
     assert (db._store.untidy(), top.audit().ok) == ([], True)
 
@@ -39,4 +39,4 @@ def test_damaged_mail_on_a_run_that_has_ended_does_not_stop_a_worker(db):
     db._store.database.write(lambda connection: connection.exec_driver_sql("UPDATE commands SET command = '{'"))
     run = net.enqueue()
     with Worker(net):
-        eventually(lambda: run.status == "finished")
+        until(lambda: run.status == "finished")

@@ -12,8 +12,8 @@ import pytest
 
 from enactor import BadInput, Net, Tokens, ToolContext, ToolError, free, take, tool
 from enactor.engine.errors import Pause
-from tests.support.cli import eventually
 from tests.support.fleet import act, agent_with, effects, note
+from tests.support.staging import until
 
 # Children are forked from a server that has imported all this once.
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -119,7 +119,7 @@ def test_a_call_that_outlasts_its_timeout_is_in_doubt_until_its_late_result(pool
         assert is_in_doubt(run)
     finally:
         (tmp_path / "go").touch()
-    eventually(lambda: not run.waiting)
+    until(lambda: not run.waiting)
     assert (run.wait().answer.startswith("done in"), effects(tmp_path)) == (True, ["warm", "wait"])
 
 
@@ -180,7 +180,7 @@ def test_dask_does_not_take_equal_calls_for_one(client, tmp_path, read_only):
     client.wait_for_workers(2)
     runs = [agent.start(f"act|{tmp_path}|wait") for _ in range(2)]
     try:
-        eventually(lambda: len(effects(tmp_path)) == 2)
+        until(lambda: len(effects(tmp_path)) == 2)
     finally:
         (tmp_path / "go").touch()
     assert len({run.wait().answer for run in runs}) == 2
@@ -197,7 +197,7 @@ def test_a_call_that_runs_on_in_dask_past_its_timeout_is_in_doubt(client, tmp_pa
     client.run(note, tmp_path, "warm")
     run = run_on(client.get_executor(), tmp_path, "pay", slow, timeout_seconds=2)
     assert is_in_doubt(run)
-    eventually(lambda: not run.waiting)
+    until(lambda: not run.waiting)
     assert run.wait().answer == "late"
 
 

@@ -11,9 +11,10 @@ import pytest
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, Tokens, call, connect, free, take
 from enactor.engine import starting
 from tests.support.agents import Shop
-from tests.support.cli import enactor, eventually
+from tests.support.cli import enactor
 from tests.support.payments import due, net, suspicions, unchecked
 from tests.support.sizes import sampled
+from tests.support.staging import until
 
 DAY_SECONDS = 24 * 3600
 PAST_THE_LIMIT = timedelta(seconds=starting.TIMEOUT_SECONDS + 1)
@@ -210,7 +211,7 @@ def test_a_result_in_the_mail_overrules_a_batch_that_times_the_work_out(run, ski
 def test_a_live_owner_keeps_the_time_limit(run):
     run.start(stay=True)
     work = row(run, "bank").start(timeout_seconds=0.05)
-    eventually(lambda: [each for each in run.waiting if each.kind == "in_doubt"])
+    until(lambda: [each for each in run.waiting if each.kind == "in_doubt"])
     work.complete({"receipt": "slow"})
     assert run.join(60) and outcome(run) == ["paid 500: slow"]
 
