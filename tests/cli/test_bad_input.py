@@ -32,9 +32,9 @@ def no_backoff(monkeypatch):
     monkeypatch.setattr(driver, "Policy", partial(driver.Policy, backoff_seconds=0))
 
 
-@pytest.mark.parametrize("command", ["resume", "show", "history", "inbox", "cancel", "approve", "deny", "complete"])
-def test_an_unknown_id_is_named_with_the_way_to_find_one(gated, command):
-    assert_one_message(enactor(command, "nope"), 2, "shows what there is")
+def test_an_unknown_id_is_named_with_the_way_to_find_one(gated):
+    for command in ("resume", "show", "history", "inbox", "cancel", "approve", "deny", "complete"):
+        assert_one_message(enactor(command, "nope"), 2, "shows what there is")
 
 
 def test_an_ambiguous_prefix_lists_its_candidates(gated, serve):

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.cli import Terminal, enactor, eventually, spawned
 from tests.support.openai_server import Answer, failure, tool_call
+from tests.support.sizes import thorough
 
 pytestmark = pytest.mark.usefixtures("launcher")
 
@@ -47,9 +48,10 @@ def test_piped_lines_are_turns_of_one_run_that_outlives_the_process(serve):
 
 def test_a_piped_line_answers_no_question(serve):
     stopped = piped("Go\ny\nyes\n", "--id", "talk", *serve(APPEND, "Done.").options)
-    assert stopped.code == 3 and not Path("effects").exists()
-    enactor(*stopped.advised("approve"))
-    assert piped("", "--id", "talk").out == "Done.\n"
+    assert stopped.code == 3 and not Path("effects").exists(), stopped
+    assert enactor(*stopped.advised("approve")).code == 0
+    resumed = piped("", "--id", "talk")
+    assert resumed.out == "Done.\n", resumed
 
 
 def test_a_failed_turn_says_why_and_can_be_retried_or_left_behind(serve):
@@ -66,7 +68,7 @@ def test_a_paused_turn_goes_on_with_its_limits_afresh(serve):
     assert (result.code, result.out, result.err.count("The turn is paused")) == (0, "Done.\n", 2)
 
 
-@pytest.mark.parametrize("lines", ["", "quit\n", "\n/help\n/todos\n/exit\n"])
+@pytest.mark.parametrize("lines", ["\n/help\n/todos\n/exit\n", *thorough("", "quit\n")])
 def test_leaving_before_saying_anything_makes_no_store(serve, lines):
     assert piped(lines, *serve().options).code == 0 and not Path(".enactor").exists()
 
@@ -143,7 +145,7 @@ def test_ctrl_c_twice_leaves(serve):
         assert terminal.result().advised("resume") == ["resume", "talk"]
 
 
-@pytest.mark.parametrize("command", [("chat", "--id", "talk"), ("resume", "talk")])
+@pytest.mark.parametrize("command", [["resume", "talk"], *thorough(["chat", "--id", "talk"])])
 def test_after_kill_9_it_shows_where_it_was_and_asks_about_work_in_doubt(serve, hold, command):
     with chatting(serve(SLOW, "Done.", "Welcome back.")) as terminal:
         terminal.say("Append slowly")

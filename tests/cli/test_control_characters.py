@@ -6,6 +6,7 @@ import pytest
 from enactor.drivers.human.screen import printable
 from tests.support.cli import Terminal, enactor, spawned
 from tests.support.openai_server import Answer, failure, tool_call
+from tests.support.sizes import thorough
 
 NASTY = "\x1b[2J\x1b]0;title\x07\r\x08\x7f\x9b\u202e\u2066[/bold][red]:smile:"
 SPELLED_OUT = r"\x1b[2J\x1b]0;title\x07\r\x08\x7f\x9b\u202e\u2066[/bold][red]:smile:"
@@ -77,7 +78,7 @@ def test_none_reaches_it_through_a_log_record_or_a_warning(launcher):
     assert result.code == 0 and result.err.count(SPELLED_OUT) == 3 and not CONTROL.search(result.err)
 
 
-@pytest.mark.parametrize("encoding", ["ascii", "latin-1"])
+@pytest.mark.parametrize("encoding", ["ascii", *thorough("latin-1")])
 def test_a_terminal_that_is_not_utf_8_gets_escapes(launcher, serve, monkeypatch, encoding):
     monkeypatch.setenv("PYTHONIOENCODING", encoding)
     with Terminal("run", "Go", *serve(tool_call("run_bash", command="echo 日"), "Done ✓").options) as terminal:

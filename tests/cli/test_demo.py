@@ -1,3 +1,5 @@
+import pytest
+
 from enactor.cli.demo import shop
 from tests.support.cli import enactor, spawned
 
@@ -10,6 +12,7 @@ def test_the_demo_says_that_its_model_is_a_script_and_leaves_nothing_behind(laun
     assert not list(folder.iterdir())
 
 
+@pytest.mark.thorough
 def test_the_demos_claims_can_be_checked_in_the_store_that_it_was_given():
     result = enactor("demo", "--json", "--db", "kept.db")
     assert result.json["ok"] and result.json["effects"] == [shop.PAYMENT]
@@ -18,6 +21,7 @@ def test_the_demos_claims_can_be_checked_in_the_store_that_it_was_given():
     assert kinds == ["started", "doubted", "fired"]
 
 
+@pytest.mark.thorough
 def test_the_demo_fails_if_an_effect_is_repeated(monkeypatch):
     payments = shop.payments
     monkeypatch.setattr(shop, "payments", lambda folder: payments(folder) * 2)

@@ -89,28 +89,26 @@ def test_replay_exits_1_at_the_first_difference(refunds):
     assert "needs its net" in enactor("replay", "job").err
 
 
-@pytest.mark.parametrize(
-    ("command", "cause"),
-    [
-        ("show job --at 999", "no event 999"),
-        ("show job --at never", "no snapshot"),
-        ("history job --kind nope", "no kind"),
-        ("history job --since soon", "takes a time"),
-        ("history job --since 99999999999d", "takes a time"),
-        ("diff job", "not a fork"),
-        ("diff job@0", "no event 0"),
-        ("diff job nobody", "no enactment"),
-        ("lineage job nowhere", "nor a place"),
-        ("snapshot job 12", "not a number"),
-        ("fork job --id job", "already"),
-        ("fork job --marking [", "not JSON"),
-        ("replay job --until -1", "no event -1"),
-    ],
-)
-def test_bad_input_is_refused_with_its_cause(gated, command, cause):
-    result = enactor(*command.split(), "--json")
-    assert result.code == 2 and cause in result.json["error"]
-    assert len(enactor("list", "--json").json) == 1
+def test_bad_input_is_refused_with_its_cause(gated):
+    causes = {
+        "show job --at 999": "no event 999",
+        "show job --at never": "no snapshot",
+        "history job --kind nope": "no kind",
+        "history job --since soon": "takes a time",
+        "history job --since 99999999999d": "takes a time",
+        "diff job": "not a fork",
+        "diff job@0": "no event 0",
+        "diff job nobody": "no enactment",
+        "lineage job nowhere": "nor a place",
+        "snapshot job 12": "not a number",
+        "fork job --id job": "already",
+        "fork job --marking [": "not JSON",
+        "replay job --until -1": "no event -1",
+    }
+    for command, cause in causes.items():
+        result = enactor(*command.split(), "--json")
+        assert result.code == 2 and cause in result.json["error"], command
+        assert len(enactor("list", "--json").json) == 1, command
 
 
 def test_no_control_character_gets_through(serve):

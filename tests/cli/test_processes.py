@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.cli import Process, enactor, eventually, spawned
 from tests.support.openai_server import Answer, tool_call
+from tests.support.sizes import thorough
 
 pytestmark = pytest.mark.usefixtures("launcher")
 
@@ -45,7 +46,11 @@ def in_mid_command(serve, folder):
 
 @pytest.mark.parametrize(
     ("resolution", "effects", "told"),
-    [(["--result", "It went well."], 1, "It went well."), (["--fail"], 1, "failed"), (["--retry"], 2, "exit code 0")],
+    [
+        (["--result", "It went well."], 1, "It went well."),
+        (["--retry"], 2, "exit code 0"),
+        *thorough((["--fail"], 1, "failed")),
+    ],
 )
 def test_after_kill_9_a_command_runs_again_only_if_a_person_says_so(in_mid_command, resolution, effects, told):
     process, server = in_mid_command
@@ -79,7 +84,7 @@ def test_a_cancel_from_elsewhere_ends_the_process_that_owns_the_run(serve):
     assert (result.code, result.json["status"]) == (1, "cancelled")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, *thorough(signal.SIGINT)])
 def test_a_signal_in_mid_command_leaves_it_in_doubt_on_the_record(in_mid_command, stop):
     process, _ = in_mid_command
     process.send_signal(stop)

@@ -3,6 +3,8 @@
 import json
 
 from enactor import Agent, Scripted, call
+from enactor.storage import database
+from enactor.web import server
 from tests.support.agents import Shop
 
 TOKEN = "a-test-token"
@@ -14,6 +16,11 @@ def refunder(shop=None):
         return "Done." if dialog[-1].results else call("refund", order="17", cents=5)
 
     return Agent(Scripted(reply), tools=(shop or Shop()).tools)
+
+
+def hurry():
+    """Shorten a forked server's waits for a locked store. A fresh interpreter starts with the real ones."""
+    database.QUIET_SECONDS = server.GRACE_SECONDS = 0.1
 
 
 def ok(response):

@@ -173,12 +173,29 @@ def _reopen_streams() -> None:
         setattr(sys, f"__{name}__", stream)
 
 
-if __name__ == "__main__":
-    first, *rest = _serve()
+def _run(first: str, *rest: str) -> None:
     sys.path.insert(0, str(Path.cwd()))
     if first == "-m":
-        sys.argv = rest
+        sys.argv = [*rest]
         runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
     else:
         sys.argv = [first, *rest]
         runpy.run_path(first, run_name="__main__")
+
+
+def _leave() -> None:
+    """The last of the exit handlers. Python would next take every module apart, and copy each shared page to do so."""
+    if isinstance(_exit_code, int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(_exit_code)
+
+
+if __name__ == "__main__":
+    _exit_code = None
+    atexit.register(_leave)
+    try:
+        _run(*_serve())
+    except SystemExit as leaving:
+        _exit_code = leaving.code
+        raise

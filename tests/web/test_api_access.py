@@ -10,6 +10,7 @@ from enactor import BadInput
 from enactor.web import access, asgi_app, console, enactments, workitems
 from enactor.web import app as assembly
 from tests.support.api import TOKEN, ok, refunder, refusal
+from tests.support.sizes import thorough
 
 ROUTES = [
     (method, re.sub(r"\{.*?\}", "x", route.path).removeprefix("/api"))
@@ -19,7 +20,9 @@ ROUTES = [
 ]
 
 
-@pytest.mark.parametrize("given", ["", "Bearer", f"Bearer {TOKEN}x", f"Basic {TOKEN}", TOKEN, b"Bearer \xe9"])
+@pytest.mark.parametrize(
+    "given", ["", f"Bearer {TOKEN}x", b"Bearer \xe9", *thorough("Bearer", f"Basic {TOKEN}", TOKEN)]
+)
 def test_every_data_route_needs_the_token_before_it_reads_anything(api, given):
     assert len(ROUTES) > 15
     for method, path in ROUTES:

@@ -16,16 +16,17 @@ import pytest
 
 from enactor.web.server import listen
 from tests.support import payments
-from tests.support.api import TOKEN, messages, ok, refunder
+from tests.support.api import TOKEN, hurry, messages, ok, refunder
 from tests.support.cli import Process, enactor, eventually
 from tests.support.payments import due
+from tests.support.sizes import thorough
 
 
 def client(url, token):
     return httpx.Client(base_url=f"{url}api", headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, *thorough(signal.SIGTERM)])
 def test_it_prints_its_address_follows_another_process_and_stops_with_a_stream_open(launcher, db, monkeypatch, stop):
     monkeypatch.delenv("ENACTOR_TOKEN", raising=False)
     run = refunder().run("Refund", id="ticket")
@@ -68,7 +69,7 @@ def test_it_stops_while_a_request_waits_for_a_locked_store(launcher, monkeypatch
     agent = refunder()
     run = agent.run("Refund", id="ticket")
     with (
-        Process("serve", "--port", "0") as server,
+        Process("serve", "--port", "0", prepare=hurry) as server,
         closing(sqlite3.connect(agent.db.path)) as rival,
         ThreadPoolExecutor() as pool,
         client(server.stdout.readline().strip(), TOKEN) as api,
