@@ -12,7 +12,7 @@ from typing import Literal
 from enactor.drivers.models.fields import Json, as_object
 from enactor.drivers.models.model import Delta, ModelError
 from enactor.drivers.models.refusals import stream_error
-from enactor.drivers.models.replies import assistant_message, checked_call, storable
+from enactor.drivers.models.replies import assistant_message, checked_call, rejoined
 from enactor.drivers.models.settings import Settings
 from enactor.drivers.models.sse import Event
 from enactor.nets.messages import Call, Message, Reasoning, Text, Usage
@@ -32,11 +32,11 @@ class Prose:
         if not piece:
             return []
         self.pieces.append(piece)
-        return [Delta(self.kind, storable(piece))]
+        return [Delta(self.kind, rejoined(piece))]
 
     def part(self) -> Text | Reasoning:
         kind = Text if self.kind == "text" else Reasoning
-        return kind(text=storable("".join(self.pieces)), opaque=self.opaque)
+        return kind(text=rejoined("".join(self.pieces)), opaque=self.opaque)
 
 
 @dataclass

@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 
 from enactor.drivers.credentials import without_secrets
 from enactor.drivers.models.anthropic import Messages
+from enactor.drivers.models.capacity import loaded_by_ollama
 from enactor.drivers.models.gemini import GenerateContent
 from enactor.drivers.models.openai_chat import ChatCompletions
 from enactor.drivers.models.openai_common import is_reasoning_model
 from enactor.drivers.models.openai_responses import Responses
 from enactor.drivers.models.remote import Provider, RemoteModel
 from enactor.drivers.models.settings import Settings
-from enactor.drivers.models.window import loaded_by_ollama
 from enactor.drivers.models.wire import Wire
 from enactor.engine.errors import BadInput
 

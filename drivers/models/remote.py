@@ -8,12 +8,12 @@ from typing import Any
 
 from enactor.drivers.credentials import basic_token
 from enactor.drivers.http_syntax import is_header_value
+from enactor.drivers.models.capacity import Capacity, Probe
 from enactor.drivers.models.faults import NotFound, Overflow, SchemaRefused, SignatureRefused
 from enactor.drivers.models.history import without_opaque_data
 from enactor.drivers.models.model import Delta, ModelError, Request
-from enactor.drivers.models.replies import storable
+from enactor.drivers.models.replies import rejoined
 from enactor.drivers.models.settings import Settings
-from enactor.drivers.models.window import Probe, Window
 from enactor.drivers.models.wire import Wire
 from enactor.nets.messages import Message
 
@@ -40,7 +40,7 @@ class Provider:
 class RemoteModel:
     def __init__(self, provider: Provider, settings: Settings) -> None:
         self._provider, self._settings, self._wire = provider, settings, provider.wire(settings)
-        self._window = Window(settings, provider.probe, self._fetch)
+        self._capacity = Capacity(settings, provider.probe, self._fetch)
         self._refused_schema: Mapping[str, Any] | None = None
 
     def __repr__(self) -> str:
@@ -55,7 +55,7 @@ class RemoteModel:
 
     async def context_tokens(self) -> int | None:
         """The size of the context window, if it is known yet. Quick, and never raises."""
-        return await self._window.tokens()
+        return await self._capacity.tokens()
 
     async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
         key = self._key()
@@ -63,10 +63,10 @@ class RemoteModel:
             reply = await self._negotiate(request, key, preview)
         except ModelError as error:
             if isinstance(error, Overflow):
-                self._window.learn(error.context_tokens)
+                self._capacity.learn(error.context_tokens)
             failure = self._explain(error, key)
         else:
-            self._window.note_reply()
+            self._capacity.note_reply()
             return reply
         raise failure  # Out here it has no context, which would still hold the secrets.
 
@@ -114,7 +114,7 @@ class RemoteModel:
     def _explain(self, error: ModelError, key: str | None) -> ModelError:
         # Secrets go first: shortening could leave half of one, which would no longer be recognised.
         cause = " ".join(self._settings.scrub(str(error), key).split())
-        cause = "".join(filter(str.isprintable, storable(cause[: MAX_QUOTE_CHARACTERS + 1])))
+        cause = "".join(filter(str.isprintable, rejoined(cause[: MAX_QUOTE_CHARACTERS + 1])))
         ending = "..." if len(cause) > MAX_QUOTE_CHARACTERS else "" if cause.endswith(".") else "."
         return ModelError(
             error.fault,

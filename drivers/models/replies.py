@@ -19,14 +19,14 @@ MAX_ARGUMENT_DEPTH = 32
 _CUT_OFF = "The reply reached its output limit before this call was complete. Make a shorter call."
 
 
-def storable(text: str) -> str:
+def rejoined(text: str) -> str:
     """Join surrogate pairs that arrived in halves, and replace the halves that have no partner."""
     return _as_utf16(text).decode("utf-16-le", "replace")
 
 
 def checked_call(id: str, name: str, arguments: object, opaque: str | None = None) -> Call:
     """A call from `arguments` given as JSON text or as a value. If they are unusable it says why."""
-    call = Call(id=storable(id), name=storable(name) or "unnamed", arguments={}, opaque=opaque)
+    call = Call(id=rejoined(id), name=rejoined(name) or "unnamed", arguments={}, opaque=opaque)
     if not name:
         return _with_problem(call, "The call does not name a tool.")
     try:

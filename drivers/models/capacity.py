@@ -14,7 +14,7 @@ Probe = Callable[[Settings, Fetch], Awaitable[int | None]]
 """Asks a server. None means that it cannot say yet, and NotFound that it never will."""
 
 
-class Window:
+class Capacity:
     """The figure in the settings, or else the latest that the server has revealed."""
 
     def __init__(self, settings: Settings, probe: Probe | None, fetch: Fetch) -> None:
