@@ -24,7 +24,7 @@ MOST_NODES = 300
 
 def net(subject: Net) -> Markup | None:
     structure = describe(subject)
-    if not (picture := diagram(structure, initial_counts(subject))):
+    if not (picture := diagram(structure, _initial_counts(subject))):
         return None
     return card(f"Net {subject.name}", picture, facts=_size(structure))
 
@@ -60,7 +60,7 @@ def diagram(structure: Json, counts: Mapping[str, int] | None = None) -> Markup 
     return image.format(structure["name"], picture)
 
 
-def initial_counts(subject: Net) -> dict[str, int]:
+def _initial_counts(subject: Net) -> dict[str, int]:
     return {name: len(place.initial) for name, place in subject.places.items()}
 
 

@@ -5,7 +5,7 @@ It has no ids, so any number of them can share a page.
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from html import escape
 
@@ -24,8 +24,6 @@ _LIGHT = {
     "box": "#f2f4f8",
     "accent": "#3a56d4",
     "tint": "#e9edff",
-    "amber": "#a86200",
-    "glow": "#fff3d9",
 }
 _DARK = {
     "paper": "#161a22",
@@ -35,8 +33,6 @@ _DARK = {
     "box": "#232936",
     "accent": "#8ea2ff",
     "tint": "#222b52",
-    "amber": "#f0b354",
-    "glow": "#3a2d14",
 }
 _DARK_RULES = "".join(
     f'.enactor-net [{paint}="{_LIGHT[name]}"]{{{paint}:{colour}}}'
@@ -45,10 +41,8 @@ _DARK_RULES = "".join(
 )
 
 
-def svg(
-    structure: Json, counts: Mapping[str, int] | None = None, *, marked: Collection[str] = (), styled: bool = True
-) -> str:
-    """Draw a net, with the number of tokens in each place and the `marked` transitions picked out.
+def svg(structure: Json, counts: Mapping[str, int] | None = None, *, styled: bool = True) -> str:
+    """Draw a net, with the number of tokens in each place.
 
     If `styled`, it has a style sheet that follows the reader's dark mode. Raises BadInput without pygraphviz.
     """
@@ -63,7 +57,7 @@ def svg(
             f"<style>@media (prefers-color-scheme:dark){{{_DARK_RULES}}}</style>" if styled else "",
             f'<rect class="paper" {frame} rx="8" {_paint("paper")}/>',
             *map(_arc, layout.routes),
-            *(_node(node, centre, counts or {}, marked) for node, centre in layout.nodes),
+            *(_node(node, centre, counts or {}) for node, centre in layout.nodes),
             "</svg>",
         ]
     )
@@ -74,12 +68,12 @@ def _layout(structure: str) -> Layout:
     return lay_out(figure_of(json.loads(structure)))
 
 
-def _node(node: Node, centre: Position, counts: Mapping[str, int], marked: Collection[str]) -> str:
+def _node(node: Node, centre: Position, counts: Mapping[str, int]) -> str:
     count = counts.get(node.name, 0)
     if is_place := node.kind == "place":
         paint = _paint("tint", "accent") if count else _paint("paper", "line")
     else:
-        paint = _paint("glow", "amber") if node.name in marked else _paint("box", "line")
+        paint = _paint("box", "line")
     left, top = -node.width / 2, -node.height / 2
     box = f'x="{left:.1f}" y="{top:.1f}" width="{node.width:.1f}" height="{node.height:.1f}"'
     notes = (
