@@ -22,9 +22,9 @@ import psutil
 from sqlalchemy import Connection, insert
 
 from enactor import Agent, Database, Net, Scripted, Tokens, call, connect, free, take, tool
+from enactor.engine.clock import now_ms
 from enactor.engine.driver import Start
 from enactor.engine.enqueuing import first_batch
-from enactor.engine.mailbox import now_ms
 from enactor.engine.store import Batch
 from enactor.engine.structure import structure_of
 from enactor.storage.rows import OPEN, event_row, offer_detail

@@ -10,8 +10,9 @@ from typing import Any
 
 from enactor.engine import mailbox, starting
 from enactor.engine.arcs import ANY
+from enactor.engine.clock import iso, moment
 from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
-from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Safety
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
 from enactor.engine.vetting import as_json, schema_fault

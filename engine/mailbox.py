@@ -5,20 +5,15 @@ the same transaction, so the answer is final whether or not an owner is running.
 would undo it is refused by the store.
 """
 
-import time
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from enactor.engine.clock import iso, moment, now_ms
 from enactor.engine.errors import BadInput, Refused, Stale, no_enactment
-from enactor.engine.log.reading import iso, moment
 from enactor.engine.store import IN_DOUBT, Command, Offer, Store, Verb
 from enactor.engine.structure import Json
 from enactor.engine.vetting import as_json, binding_fault, checked_actor
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def free_variables(store: Store, offer: Offer) -> dict[str, Json]:

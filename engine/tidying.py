@@ -2,14 +2,14 @@
 
 from enactor.engine.amending import Draft, commit_draft
 from enactor.engine.errors import Owned
-from enactor.engine.mailbox import now_ms, precedence
+from enactor.engine.mailbox import precedence
 from enactor.engine.store import Batch, Command, Status, Store, Verb
 from enactor.engine.vetting import as_json, checked_actor
 
 
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
     """End an enactment and its descendants by force. Raises Stale if it has ended already."""
-    store.post(Command(Verb.CANCEL, enactment, checked_actor(by), now_ms(), note=as_json(note)))
+    store.post(Command(Verb.CANCEL, enactment, checked_actor(by), store.now_ms(), note=as_json(note)))
     tidy(store, enactment)
 
 

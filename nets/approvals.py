@@ -9,12 +9,12 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from enactor.engine.clock import iso, moment
 from enactor.engine.errors import Refused
 from enactor.engine.history.audit import Step
 from enactor.engine.history.erasing import Prospect
 from enactor.engine.log.events import Kind
 from enactor.engine.log.packing import Unpacker
-from enactor.engine.log.reading import iso, moment
 from enactor.engine.log.state import Placed, taken_by
 from enactor.engine.log.work import Phase
 from enactor.engine.store import Verb

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, case, insert, select, update
 
+from enactor.engine.clock import iso, moment
 from enactor.engine.errors import Stale, UnknownId
-from enactor.engine.log.reading import iso, moment
 from enactor.engine.mailbox import admit
 from enactor.engine.store import Command, Mail, Status, Verb
 from enactor.storage import rows

@@ -13,10 +13,10 @@ from enactor.drivers.models.budget import Budget
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.race import Outcome, Race, flaw_in
 from enactor.drivers.tools.driver import Toolbox
+from enactor.engine.clock import now_ms
 from enactor.engine.driver import Completion, Policy, Workitem
 from enactor.engine.errors import DriverError
 from enactor.engine.log.work import Safety
-from enactor.engine.mailbox import now_ms
 from enactor.nets.calls import Ready, Window
 from enactor.nets.messages import Message, Text
 

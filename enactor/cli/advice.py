@@ -8,10 +8,10 @@ from enactor.builtin.options import LIMITS, WORKSPACE, flag
 from enactor.cli.context import Cli
 from enactor.drivers.human.questions import Previewer, has_lapsed, is_approval, is_review, no_preview, present
 from enactor.drivers.human.screen import Screen
+from enactor.engine.clock import now_ms
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
-from enactor.engine.mailbox import now_ms
 from enactor.engine.store import IN_DOUBT, Status
 from enactor.inbox import Waiting
 from enactor.nets.calls import Ready

@@ -4,7 +4,7 @@ import json
 
 from enactor.auditing import Audit
 from enactor.drivers.human.screen import Screen, one_line
-from enactor.engine.log.reading import moment
+from enactor.engine.clock import moment
 from enactor.reporting.sentences import story
 from enactor.reporting.wording import counted, local_time
 

@@ -7,8 +7,8 @@ from enactor.cli import advice
 from enactor.cli.context import Cli
 from enactor.cli.spans import status_span
 from enactor.drivers.human.screen import Screen
+from enactor.engine.clock import moment
 from enactor.engine.history.family import Branch
-from enactor.engine.log.reading import moment
 from enactor.reporting.wording import local_time
 from enactor.run import Run
 

@@ -5,7 +5,7 @@ from pydantic_core import to_jsonable_python
 from enactor.cli import advice
 from enactor.cli.context import Cli, Exit
 from enactor.drivers.human.questions import Previewer, no_preview
-from enactor.engine.log.reading import moment
+from enactor.engine.clock import moment
 from enactor.engine.store import Status
 from enactor.inbox import Waiting
 from enactor.reporting.wording import as_text, local_time

@@ -5,7 +5,7 @@ from enactor.cli.context import Cli
 from enactor.cli.spans import status_span
 from enactor.cli.transcript import draw_message, draw_todos
 from enactor.drivers.human.screen import Screen, one_line
-from enactor.engine.log.reading import moment
+from enactor.engine.clock import moment
 from enactor.engine.store import Status
 from enactor.reporting.portrait import QUEUES, Portrait, call_of
 from enactor.reporting.wording import as_text, call_line, counted, local_time

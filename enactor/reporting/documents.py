@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from enactor.engine.log.reading import iso, moment
+from enactor.engine.clock import iso, moment
 from enactor.engine.store import Summary
 from enactor.inbox import actor
 from enactor.run import Run

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from enactor.engine.clock import iso, moment
 from enactor.engine.history.points import LiveWork
-from enactor.engine.log.reading import iso, moment
 from enactor.engine.store import Command
 from enactor.inbox import call_in
 from enactor.nets.memory import todos_of

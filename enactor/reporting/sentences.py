@@ -1,8 +1,8 @@
 """A risky call's course, and where two histories part, each in one sentence."""
 
 from enactor.drivers.human.screen import one_line
+from enactor.engine.clock import moment
 from enactor.engine.history.diffing import Diff
-from enactor.engine.log.reading import moment
 from enactor.nets.approvals import RiskyCall
 from enactor.reporting.wording import counted, local_time
 

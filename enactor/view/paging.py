@@ -5,8 +5,9 @@ A page either `continues` what the reader has, or starts afresh and says how to 
 
 from typing import Any
 
+from enactor.engine.clock import iso
 from enactor.engine.log.events import Kind, position
-from enactor.engine.log.reading import Entry, Log, iso
+from enactor.engine.log.reading import Entry, Log
 from enactor.engine.structure import Json
 from enactor.view.clipping import clipped, clipped_message, gist
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from enactor.engine.clock import iso
 from enactor.engine.log.events import Kind
-from enactor.engine.log.reading import iso
 from enactor.engine.log.work import Phase
 from enactor.engine.store import IN_DOUBT, Command, Status, Summary, Verb
 from enactor.engine.structure import Json

@@ -6,8 +6,8 @@ from fastapi import Depends, Query
 
 from enactor.engine import mailbox, starting
 from enactor.engine.arcs import ANY
+from enactor.engine.clock import iso, moment
 from enactor.engine.errors import UnknownId
-from enactor.engine.log.reading import iso, moment
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.store import Offer
 from enactor.inbox import Waiting, actor, rows_of

@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from pydantic_core import from_json
 
+from enactor.engine.clock import iso, moment
 from enactor.engine.errors import DamagedLog, Refused, StoreError
 from enactor.engine.history.custody import Custody
 from enactor.engine.history.erasing import Accounts, Unsealed
@@ -22,7 +23,7 @@ from enactor.engine.history.legality import firing_faults
 from enactor.engine.history.projections import projection_faults
 from enactor.engine.log.events import Body, Event, Kind, is_tombstone, legible, position
 from enactor.engine.log.packing import references
-from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, BadEvent, Placed, State
 from enactor.engine.log.work import Phase
 from enactor.engine.progress import Progress

@@ -5,7 +5,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.clock import iso, moment
+from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Phase, Work, workitem_id
 from enactor.engine.store import IN_DOUBT, Status
 

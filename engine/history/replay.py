@@ -15,6 +15,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from enactor.engine.clock import iso, moment
 from enactor.engine.colours import Colour, Value
 from enactor.engine.errors import BadInput, FiringError
 from enactor.engine.firing import bind_free, fire
@@ -23,7 +24,7 @@ from enactor.engine.history.shadow import Shadow, ids
 from enactor.engine.history.verdicts import Cause, Divergence, Replay
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import ENGINE
-from enactor.engine.log.reading import Log, iso, moment
+from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State, damaged
 from enactor.engine.log.work import Phase
 from enactor.engine.marking import Binding

@@ -7,9 +7,10 @@ from datetime import datetime
 
 from pydantic_core import from_json
 
+from enactor.engine.clock import moment
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Event, Kind
-from enactor.engine.log.reading import Entry, Log, moment
+from enactor.engine.log.reading import Entry, Log
 from enactor.engine.progress import Progress
 
 POLL_SECONDS = 0.05

@@ -13,10 +13,10 @@ from xml.sax.saxutils import quoteattr
 
 from pydantic_core import from_json
 
+from enactor.engine.clock import iso, moment
 from enactor.engine.errors import no_enactment
 from enactor.engine.history.exporting import checked_events, gather
 from enactor.engine.log.events import Event, Kind
-from enactor.engine.log.reading import iso, moment
 from enactor.engine.log.work import workitem_id
 from enactor.engine.progress import Progress
 from enactor.engine.store import Store, Summary

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
 from pydantic_core import from_json
 
+from enactor.engine.clock import iso, moment
 from enactor.engine.errors import BadInput, UnknownId, no_enactment
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
@@ -157,14 +158,3 @@ class Log:
             case _ if name.endswith("_ms"):
                 return name.removesuffix("_ms"), iso(moment(item))
         return name, item
-
-
-LAST_MOMENT_MS = 253_402_300_799_000
-
-
-def moment(at_ms: int) -> datetime:
-    return datetime.fromtimestamp(max(0, min(at_ms, LAST_MOMENT_MS)) / 1000, UTC)
-
-
-def iso(at: datetime) -> str:
-    return at.isoformat(timespec="milliseconds").replace("+00:00", "Z")

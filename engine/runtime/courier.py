@@ -8,7 +8,7 @@ from functools import partial
 
 from pydantic_core import from_json
 
-from enactor.engine import mailbox, tidying
+from enactor.engine import tidying
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.outcomes import checked
 from enactor.engine.reports import Finished, Report
@@ -40,7 +40,7 @@ class Courier:
             Verb.DELIVER,
             workitem.enactment,
             result.actor,
-            mailbox.now_ms(),
+            self._store.now_ms(),
             work=workitem.work_key,
             attempt=workitem.attempt,
             transition=result.transition,

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 
+from enactor.engine.clock import now_ms
 from enactor.engine.driver import Program, Start
-from enactor.engine.mailbox import now_ms
 from enactor.engine.owners import new_owner
 from enactor.engine.runtime.callers import Caller
 from enactor.engine.runtime.committer import Committer

@@ -13,11 +13,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from enactor.engine.clock import now_ms
 from enactor.engine.driver import Program
 from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED
-from enactor.engine.mailbox import now_ms
 from enactor.engine.quarantine import MAX_CRASHES, set_aside
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Subscription

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from enactor import Net, call, free, take, tool
 from tests.support.browsing import dialog, label, press, visit
-from tests.support.cli import eventually
 from tests.support.scenes import REFUND, clerk
+from tests.support.staging import until
 
 pytestmark = pytest.mark.browser
 
@@ -124,12 +124,12 @@ def test_a_double_click_on_edit_approves_nothing(page, ask):
     press(page, "Back")
     press(page, "Deny…")
     press(page, "Deny")
-    assert eventually(lambda: [each.transition for each in run.mail]) == ["deny"]
+    assert until(lambda: [each.transition for each in run.mail]) == ["deny"]
 
 
-def until(page, is_so):
+def poll_until(page, is_so):
     """Let the page poll, with its clock stopped in between."""
-    eventually(lambda: is_so() or page.clock.run_for(20))
+    until(lambda: is_so() or page.clock.run_for(20))
 
 
 @pytest.mark.parametrize("screen", ["", "#/enactments/t"])
@@ -147,15 +147,15 @@ def test_a_click_does_not_land_on_a_call_that_has_just_come_under_the_pointer(pa
         page.mouse.up()
 
     click()
-    until(page, lambda: cards.count() == 0)
+    poll_until(page, lambda: cards.count() == 0)
     page.clock.run_for(2000)
     [following] = run.wait().waiting
-    until(page, lambda: cards.count() == 1)
+    poll_until(page, lambda: cards.count() == 1)
     click()
     page.clock.run_for(1000)
     assert len(posts) == 1
     click()
-    until(page, lambda: cards.count() == 0)
+    poll_until(page, lambda: cards.count() == 0)
     assert len(posts) == 2 and following.workitem in posts[1]
 
 

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import Terminal, enactor, eventually, spawned
+from tests.support.cli import Terminal, enactor, spawned
 from tests.support.openai_server import Answer, failure, tool_call
 from tests.support.sizes import thorough
+from tests.support.staging import until
 
 pytestmark = pytest.mark.usefixtures("launcher")
 
@@ -127,7 +128,7 @@ def test_ctrl_c_interrupts_a_reply_a_question_or_a_command_and_leaves_when_idle(
         interrupt()
         terminal.say("Append slowly")
         terminal.answer(ASKS, "y")
-        eventually(Path("effects").exists)
+        until(Path("effects").exists)
         interrupt()
         terminal.say("Hello?")
         terminal.expect("Still here.")
@@ -150,7 +151,7 @@ def test_after_kill_9_it_shows_where_it_was_and_asks_about_work_in_doubt(serve, 
     with chatting(serve(SLOW, "Done.", "Welcome back.")) as terminal:
         terminal.say("Append slowly")
         terminal.answer(ASKS, "y")
-        eventually(Path("effects").exists)
+        until(Path("effects").exists)
     with Terminal(*command) as terminal:
         terminal.expect("| Append slowly")
         terminal.answer("[f]ail: ", "g")

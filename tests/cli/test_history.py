@@ -6,8 +6,9 @@ import pytest
 from enactor.cli import progress
 from tests.cli.test_chat import SLOW, piped
 from tests.cli.test_control_characters import CONTROL, NASTY
-from tests.support.cli import Process, enactor, eventually
+from tests.support.cli import Process, enactor
 from tests.support.openai_server import tool_call
+from tests.support.staging import until
 
 
 @pytest.fixture
@@ -122,7 +123,7 @@ def test_no_control_character_gets_through(serve):
 def test_the_inbox_points_to_resume_when_a_dead_process_has_left_work(launcher, serve, folder):
     (folder / "hold").touch()
     with Process("run", "Go", "--id", "job", "--net", "react", "--allow-risky", *serve(SLOW).options):
-        eventually(Path("effects").exists)
+        until(Path("effects").exists)
     (folder / "hold").unlink()
 
     assert enactor(*enactor("inbox").advised("resume")).code == 3

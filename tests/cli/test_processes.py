@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import Process, enactor, eventually, spawned
+from tests.support.cli import Process, enactor, spawned
 from tests.support.openai_server import Answer, tool_call
 from tests.support.sizes import thorough
+from tests.support.staging import until
 
 pytestmark = pytest.mark.usefixtures("launcher")
 
@@ -39,7 +40,7 @@ def in_mid_command(serve, folder):
     enactor(*enactor("run", "Go", "--id", "job", *server.options).advised("approve"))
     (folder / "hold").touch()
     with Process("resume", "job", "--json") as process:
-        eventually(lambda: Path("effects").exists() and Path("effects").read_text())
+        until(lambda: Path("effects").exists() and Path("effects").read_text())
         yield process, server
     (folder / "hold").unlink(missing_ok=True)
 
@@ -78,7 +79,7 @@ def test_a_second_resume_is_told_who_owns_the_run(in_mid_command):
 def test_a_cancel_from_elsewhere_ends_the_process_that_owns_the_run(serve):
     server = serve(Answer("Too late.", hold=threading.Event()))
     with Process("run", "Go", "--id", "job", "--json", *server.options) as process:
-        eventually(server.stalled.is_set)
+        until(server.stalled.is_set)
         enactor("cancel", "job")
         result = process.result()
     assert (result.code, result.json["status"]) == (1, "cancelled")
@@ -99,7 +100,7 @@ def test_ctrl_c_prints_the_exact_command_that_resumes(serve):
     agent = f"Agent(model('openai:test', base_url={server.base_url!r}))"
     Path("my app.py").write_text(f"from enactor import Agent, model\nagent = {agent}")
     with Process("run", "Hello", "--id", "a b", "--db", "my store.db", "--app", "my app.py:agent") as process:
-        eventually(server.stalled.is_set)
+        until(server.stalled.is_set)
         process.send_signal(signal.SIGINT)
         result = process.result()
     assert result.code == 130

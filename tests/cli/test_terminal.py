@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import Process, Terminal, enactor, eventually
+from tests.support.cli import Process, Terminal, enactor
 from tests.support.openai_server import Answer, failure, tool_call
+from tests.support.staging import until
 
 pytestmark = pytest.mark.usefixtures("launcher")
 
@@ -80,7 +81,7 @@ def test_typing_ahead_answers_no_question_and_end_of_input_leaves_it_waiting(ser
     hold = threading.Event()
     server = serve(Answer(calls=[APPEND, tool_call("run_bash", command="touch second")], hold=hold))
     with Terminal("run", "Go", *server.options) as terminal:
-        eventually(server.stalled.is_set)
+        until(server.stalled.is_set)
         terminal.say("/later y")
         terminal.type("y")
         terminal.shows("stops.\nyou> y")
@@ -102,7 +103,7 @@ def test_parallel_calls_go_on_during_a_question_and_finish_after_end_of_input(se
     with Terminal("run", "Go", *serve([tool_call("run_bash", command=slow), APPEND]).options) as terminal:
         terminal.answer(ASKS, "y")
         terminal.expect(ASKS)
-        eventually(Path("begun").exists)
+        until(Path("begun").exists)
         terminal.type("\x04")
         terminal.expect("\n")
         Path("go").touch()
@@ -131,7 +132,7 @@ def test_ctrl_c_at_a_question_leaves_it_open(gated):
 def test_work_in_doubt_is_settled_in_place(serve):
     server = serve(tool_call("run_bash", command="echo once >> effects; sleep 60"), "Done.")
     with Process("run", "Go", "--id", "job", "--net", "react", "--allow-risky", *server.options) as process:
-        eventually(Path("effects").exists)
+        until(Path("effects").exists)
         process.terminate()
         process.result()
     with Terminal("resume", "job") as terminal:

@@ -7,9 +7,10 @@ import pytest
 
 from enactor import connect
 from tests.support import fleet
-from tests.support.cli import Process, enactor, eventually
+from tests.support.cli import Process, enactor
 from tests.support.fleet import APP, effects
 from tests.support.openai_server import tool_call
+from tests.support.staging import until
 
 DB = "store.db"
 
@@ -30,9 +31,9 @@ def test_without_an_app_it_runs_the_built_in_agent_from_its_record_and_no_other(
     assert enactor("run", "Go", "--id", "job", "--detach", "--workspace", "workspace", *server.options).code == 0
     assert server.requests == []
     with Process("worker", "--json") as worker:
-        (row,) = eventually(connect().inbox)
+        (row,) = until(connect().inbox)
         assert enactor("approve", row.workitem).code == 0
-        eventually(lambda: connect().get("job").answer == "All done.")
+        until(lambda: connect().get("job").answer == "All done.")
         worker.terminate()
         result = worker.result()
     assert (result.code, result.json, "Run job is finished." in result.err) == (0, {"stopped": True}, True)
@@ -50,7 +51,7 @@ def test_one_signal_lets_the_tool_finish_and_a_second_does_not(launcher, folder,
     agent = fleet.make_agent()
     run = agent.enqueue(f"unsafe|{folder}|wait")
     with Process("worker", "--app", APP, "--grace-seconds", "600") as worker:
-        eventually(lambda: effects(folder))
+        until(lambda: effects(folder))
         worker.send_signal(signal.SIGTERM)
         until_it_says(worker, "is stopping")
         late = agent.enqueue(f"unsafe|{folder}|late")
@@ -67,10 +68,10 @@ def test_the_next_worker_repeats_only_what_is_safe_to_repeat(launcher, folder):
     agent = fleet.make_agent()
     unsafe, safe = agent.enqueue(f"unsafe|{folder}|wait"), agent.enqueue(f"safe|{folder}|wait")
     with Process("worker", "--app", APP, "--lease-seconds", "3600"):
-        eventually(lambda: len(effects(folder)) == 2)
+        until(lambda: len(effects(folder)) == 2)
     (folder / "go").touch()
     with Process("worker", "--app", APP):
-        eventually(lambda: safe.status == "finished" and unsafe.status == "waiting")
+        until(lambda: safe.status == "finished" and unsafe.status == "waiting")
     assert (len(effects(folder)), [row.kind for row in unsafe.waiting]) == (3, ["in_doubt"])
 
 

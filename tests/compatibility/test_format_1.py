@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from enactor import Board, Worker, connect
 from tests.compatibility import apps, kept
 from tests.compatibility.reference import ROOT
-from tests.support.cli import eventually
+from tests.support.staging import until
 
 EXPECTED = json.loads(kept.EXPECTED.read_text())
 
@@ -127,7 +127,7 @@ def test_a_pydantic_that_words_its_schemas_otherwise_strands_no_run(tmp_path, mo
     run.waiting[0].deny()
 
     with Worker(judge, apps.orders(db, version="2")):
-        eventually(lambda: run.settings["output"] != recorded and db.get("timer").status == "finished")
+        until(lambda: run.settings["output"] != recorded and db.get("timer").status == "finished")
 
     assert "x-new" in run.settings["output"]
 

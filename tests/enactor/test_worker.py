@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, BadInput, Board, Net, Refused, Scripted, Tokens, Worker, call, connect, free, take, tool
-from enactor.engine.mailbox import now_ms
+from enactor.engine.clock import now_ms
 from enactor.engine.owners import new_owner
 from enactor.engine.quarantine import MAX_CRASHES
 from enactor.engine.runtime import worker as working

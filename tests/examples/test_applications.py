@@ -11,7 +11,8 @@ import pytest
 
 import enactor as package
 from enactor import Agent, Board, Worker, connect
-from tests.support.cli import enactor, eventually, spawned
+from tests.support.cli import enactor, spawned
+from tests.support.staging import until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAID = "bank: paid back 12000 cents on order 17"
@@ -57,7 +58,7 @@ def test_a_refund_that_nobody_decides_lapses_under_a_worker(python, monkeypatch,
     agent = imported("support_agent")["agent"]
     run = agent.enqueue("Order 17 arrived broken.")
     with Worker(agent):
-        answer = eventually(lambda: run.answer)
+        answer = until(lambda: run.answer)
     assert answer == "I could not refund you. Nobody approved this call in time, so it did not run."
     assert PAID not in capsys.readouterr().out
 

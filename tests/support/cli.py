@@ -10,8 +10,7 @@ import select
 import shlex
 import signal
 import termios
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -20,10 +19,10 @@ from typing import Any, TypeVar
 
 from enactor.cli.program import invoke
 from tests.support import launching
+from tests.support.staging import PATIENCE_SECONDS
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 60
 """Only so that a hang fails. Nothing asserts on time."""
 
 _TAKE_TERMINAL = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
@@ -61,14 +60,6 @@ def enactor(*arguments: str) -> Result:
     with redirect_stdout(out), redirect_stderr(err):
         code = invoke(arguments)
     return Result(code, out.getvalue(), err.getvalue())
-
-
-def eventually(probe: Callable[[], T]) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := probe()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.02)
-    return found
 
 
 class Process:

@@ -6,8 +6,8 @@ from enactor import Agent, Scripted, call
 from tests.support import payments
 from tests.support.agents import Shop, results, said
 from tests.support.api import ok, refunder, refusal
-from tests.support.cli import eventually
 from tests.support.payments import due
+from tests.support.staging import until
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")
 
@@ -108,7 +108,7 @@ def test_started_work_is_failed(api, bill):
 )
 def test_work_whose_time_is_up_is_resolved(api, bill, body, decision, status):
     ok(api.post(f"{first(bill)}/start", json={"timeout_seconds": 0.001}))
-    eventually(lambda: bill.wait().waiting)
+    until(lambda: bill.wait().waiting)
     assert refusal(api.post(f"{first(bill)}/resolve", json={"retry": True, "fail": True})) == (422, "body")
     assert ok(api.post(f"{first(bill)}/resolve", json=body))["decision"] == decision
     assert bill.wait().status == status

@@ -7,7 +7,7 @@ from enactor import Agent, Scripted
 from enactor.web import streams
 from tests.support.agents import Gatepost
 from tests.support.api import messages, refunder
-from tests.support.cli import eventually
+from tests.support.staging import until
 
 EVENTS = "/enactments/ticket/events"
 
@@ -45,7 +45,7 @@ def test_a_quiet_stream_has_heartbeats_and_leaves_nothing_behind(api, db, monkey
         heard = messages(response)
         assert [list(each) for each in islice(heard, 3)] == [[""]] * 3
         assert followers() - before
-    eventually(lambda: followers() <= before and not db._onlookers)
+    until(lambda: followers() <= before and not db._onlookers)
 
 
 def test_it_ends_when_the_run_is_deleted(api):

@@ -17,9 +17,10 @@ import pytest
 from enactor.web.server import listen
 from tests.support import payments
 from tests.support.api import TOKEN, hurry, messages, ok, refunder
-from tests.support.cli import Process, enactor, eventually
+from tests.support.cli import Process, enactor
 from tests.support.payments import due
 from tests.support.sizes import thorough
+from tests.support.staging import until
 
 
 def client(url, token):
@@ -52,9 +53,9 @@ def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(launcher, db
     with Process("serve", "--port", "0", "--json", "--worker", "--app", "tests.support.payments:net") as server:
         address = json.loads(server.stdout.readline())
         assert address["token"] is None and address["url"] == f"http://127.0.0.1:{address['port']}/"
-        eventually(lambda: run.waiting)
+        until(lambda: run.waiting)
         subprocess.run(["sh", Path(__file__).with_name("bank.sh"), address["url"]], check=True, capture_output=True)
-        eventually(lambda: run.status == "finished")
+        until(lambda: run.status == "finished")
         with client(address["url"], TOKEN) as api:
             (closed,) = ok(api.get("/enactments/bill"))["marking"]["closed"]
         server.terminate()

@@ -46,7 +46,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from enactor.cli.spans import status_span
-    from enactor.engine.log.reading import moment
+    from enactor.engine.clock import moment
     from enactor.engine.store import Status
     from enactor.reporting.documents import summary_json
     from enactor.reporting.wording import local_time

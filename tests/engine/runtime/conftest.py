@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from enactor import connect
-from enactor.engine import mailbox
+from enactor.engine import clock
 from enactor.engine.runtime import flight, owner
 from tests.support.staging import PATIENCE_SECONDS, Latch, Tally
 
@@ -43,7 +43,7 @@ def skip(monkeypatch):
         nonlocal skipped_ns
         skipped_ns += int(duration.total_seconds() * 1e9)
 
-    monkeypatch.setattr(mailbox, "time", SimpleNamespace(time_ns=lambda: time.time_ns() + skipped_ns))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(time_ns=lambda: time.time_ns() + skipped_ns))
     monkeypatch.setattr(owner, "LONGEST_SLEEP_SECONDS", 0.01)
     return skip
 
