@@ -4,9 +4,8 @@ Plain functions go with the blocking calls, and coroutines with the awaited ones
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -14,7 +13,7 @@ import sqlalchemy.dialects.sqlite  # SQLAlchemy would import this as the store o
 from pydantic import BaseModel
 
 from benchmarks.peers.trial import ANSWER, PROMPT, READ_BACK, RUN, Point, Trial
-from enactor import Agent, Call, Message, Net, Request, Run, Text, Tokens, connect, free, take, tool
+from enactor import Agent, Message, Net, Run, Scripted, Tokens, call, connect, free, take, tool
 
 WARM_UP_FIRINGS = 10
 
@@ -61,12 +60,15 @@ def fork(trial: Trial, at: Point) -> None:
 
 
 def fleet(trial: Trial) -> None:
+    async def script(dialog: Sequence[Message]) -> Any:
+        return _reply(await trial.slow_model(dialog))
+
     async def run_all(each: Agent) -> list[Run]:
         with trial.timed():
             return await asyncio.gather(*(each.run_async(PROMPT) for _ in range(trial.size)))
 
     with _store(trial):
-        assert all(run.status == "finished" for run in asyncio.run(run_all(_agent(trial, is_slow=True))))
+        assert all(run.status == "finished" for run in asyncio.run(run_all(_agent(trial, script))))
 
 
 class Half(BaseModel, frozen=True):
@@ -110,32 +112,17 @@ def join(trial: Trial, firings: int) -> None:
         trial.steps = sum(1 for _ in run.history(transition="match")) - WARM_UP_FIRINGS
 
 
-@dataclass
-class Counting:
-    """The model that the peers have. `Scripted` would also check each dialog as an API does, and keep each request."""
-
-    trial: Trial
-    is_slow: bool
-    name = "model"
-
-    def settings(self) -> dict[str, Any]:
-        return {"name": self.name}
-
-    async def reply(self, request: Request, preview: object) -> Message:
-        dialog = request.dialog
-        query = await self.trial.slow_model(dialog) if self.is_slow else self.trial.model(dialog)
-        if query is None:
-            return Message(role="assistant", parts=(Text(text=ANSWER),), model=self.name)
-        asked = Call(id=f"call_{len(dialog)}", name="fetch", arguments={"query": query})
-        return Message(role="assistant", parts=(asked,), model=self.name)
-
-
-def _agent(trial: Trial, *, is_slow: bool = False) -> Agent:
+def _agent(trial: Trial, script: Callable[[Sequence[Message]], Any] | None = None) -> Agent:
     async def fetch(query: str) -> str:
         return trial.tool(query)
 
+    model = Scripted(script or (lambda dialog: _reply(trial.model(dialog))))
     fetcher = tool(fetch if trial.coroutines else trial.tool, name="fetch", description="Look something up.")
-    return Agent(Counting(trial, is_slow), tools=[fetcher], max_steps=1_000_000, db=trial.path)
+    return Agent(model, tools=[fetcher], max_steps=1_000_000, db=trial.path)
+
+
+def _reply(query: str | None) -> Any:
+    return ANSWER if query is None else call("fetch", query=query)
 
 
 def _timed_run(trial: Trial, runnable: Agent | Net, start: Any) -> Run:
