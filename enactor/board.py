@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from enactor.database import Db, connect, pinned
+from enactor.database import Db, connect
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError
@@ -24,7 +24,6 @@ from enactor.engine.store import Status
 from enactor.following import Follower
 from enactor.inbox import actor
 from enactor.listing import Listing
-from enactor.naming import checked_id
 from enactor.net import Net
 from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updating, Writing, sharing, slot_for
 from enactor.nets.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
@@ -53,17 +52,20 @@ class Change:
 class Board:
     """A to-do list and a scratchpad that any number of agents, threads and processes share.
 
-    It is the enactment with this id, which is opened at first use, and created then if need be. A change is
-    durable when its method returns, and raises TodoError if it breaks the rules. One that is repeated with the
-    same `key` has no further effect, and gives its first result again. `by` defaults to the login name.
+    It is the enactment with this id, which is created if need be. A change is durable when its method
+    returns, and raises TodoError if it breaks the rules. One that is repeated with the same `key` has no
+    further effect, and gives its first result again. `by` defaults to the login name.
     """
 
     def __init__(self, id: str, db: Db = None) -> None:
-        if id is None:
-            raise BadInput("A board needs an id, by which others find it.")
-        self.id, self._db = checked_id(id), pinned(db)
-        self._opening = threading.Lock()
-        self._opened: _Ledger | None = None
+        database = connect(db)
+        if not (isinstance(id, str) and database.find(id)):
+            with suppress(Owned):  # Another process was first.
+                _net().run(id=id, db=database)
+        self.id, self._store, self._run = id, database._store, _net().get(id, db=database)
+        if (net := self._run.summary.net) != NET:
+            raise BadInput(f"Enactment {id!r} is a run of the net {net!r}, not a board. Choose another id.")
+        self._ledger = _Ledger(self._run)
 
     def append(
         self, id: str, content: str, status: TodoStatus = "pending", *, key: str | None = None, by: str | None = None
@@ -113,17 +115,6 @@ class Board:
     def __repr__(self) -> str:
         return f"<Board {self.id!r}>"
 
-    @property
-    def _ledger(self) -> "_Ledger":
-        with self._opening:
-            if self._opened is None:
-                self._opened = _Ledger(_open(self.id, self._db))
-            return self._opened
-
-    @property
-    def _run(self) -> Run:
-        return self._ledger.run
-
     def _answer(self, arguments: Arguments, context: ToolContext) -> str:
         action: Action
         match arguments:
@@ -163,11 +154,10 @@ class Board:
 
     def _post(self, request: Request, slot_token: str) -> None:
         """Do nothing if that token has been claimed, for this very request or for another."""
-        store = self._run._store
-        for offer in store.offers(self.id, standing=True):
+        for offer in self._store.offers(self.id, standing=True):
             if slot_token in offer.took:
                 with suppress(Stale):
-                    mailbox.complete(store, offer, "post_request", {"request": request}, request.by)
+                    mailbox.complete(self._store, offer, "post_request", {"request": request}, request.by)
 
     def _advance(self) -> None:
         """Apply what has been posted, or leave that for a moment to the owner, for as long as it lives."""
@@ -187,7 +177,7 @@ class _Ledger:
     """What a board's log adds up to. Each question first reads whatever is new in it."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self._lock, self._seq = run, threading.Lock(), 0
+        self._run, self._lock, self._seq = run, threading.Lock(), 0
         self._todos: dict[str, Todo] = {}
         self._scratchpad = ""
         self._slot_tokens: dict[int, str] = {}
@@ -209,13 +199,13 @@ class _Ledger:
             self._catch_up()
             if (seq := self._answered_at.get(key)) is None:
                 return self._slot_tokens[slot_for(key)]
-        (entry,) = self.run.log.history(seq - 1, seq)
+        (entry,) = self._run.log.history(seq - 1, seq)
         (slot,) = _slots_in(entry).values()
         assert slot.receipt
         return slot.receipt
 
     def _catch_up(self) -> None:
-        for entry in self.run.history(self._seq):
+        for entry in self._run.history(self._seq):
             for token, slot in _slots_in(entry).items():
                 self._slot_tokens[slot.number] = token
                 if slot.receipt:
@@ -247,17 +237,6 @@ class _BoardTool(Tool):
 
     async def call(self, arguments: Mapping[str, Any], context: ToolContext) -> str:
         return await in_thread(lambda: self._answer(arguments["parsed"], context))
-
-
-def _open(id: str, db: Db) -> Run:
-    database = connect(db)
-    if not database.find(id):
-        with suppress(Owned):  # Another process was first.
-            _net().run(id=id, db=database)
-    run = _net().get(id, db=database)
-    if (net := run.summary.net) != NET:
-        raise BadInput(f"Enactment {id!r} is a run of the net {net!r}, not a board. Choose another id.")
-    return run
 
 
 @cache

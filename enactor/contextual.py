@@ -2,18 +2,18 @@
 
 import functools
 import inspect
+import secrets
 from collections.abc import Callable, Iterable
 from types import NoneType, SimpleNamespace
 from typing import Any, TypeVar, cast, get_type_hints
 
 from enactor import background
 from enactor.agent import Agent
-from enactor.database import Db, pinned
+from enactor.database import Db, connect
 from enactor.drivers.models.model import Model
 from enactor.drivers.models.race import Race
 from enactor.drivers.tools.tool import Tool
 from enactor.engine.errors import BadInput
-from enactor.naming import checked_id
 from enactor.nets.messages import Message
 from enactor.run import Prompt, Run
 from enactor.templates import Template
@@ -32,7 +32,7 @@ class Contextual:
     Args:
         model: As for `Agent`.
         id: The conversation to begin, or to carry on if it exists. A new one by default.
-        db: The store, which is opened at first use; see `connect`.
+        db: The store; see `connect`.
         tools: As for `Agent`.
         options: Any other argument of `Agent`, apart from `output` and `conversation`.
     """
@@ -48,17 +48,18 @@ class Contextual:
     ) -> None:
         if fixed := _FIXED & options.keys():
             raise BadInput(f"{type(self).__name__} takes no {min(fixed)!r}: its methods decide that.")
-        self.__id = checked_id(id)
-        options = {"system": _system_prompt(type(self)), **options, "tools": list(tools)}
+        if not isinstance(id, str | None):
+            raise BadInput(f"An id is text, not {id!r:.80}.")
+        self.__id, self.__database = secrets.token_hex(6) if id is None else id, connect(db)
+        options = {"system": _system_prompt(type(self)), **options, "tools": list(tools), "db": self.__database}
         self.__agent_for = functools.partial(Agent, model, conversation=True, **options)
-        self.__plain = self.__agent_for(output=str, db=pinned(db))
         self.__agents: dict[Callable[..., Any], Agent] = {}
-        self.__turns = Turns(self.__plain, self.__id)
+        self.__turns = Turns(self.__agent_for(output=str), self.__id)
 
     @property
     def enactment(self) -> Run | None:
         """The conversation, to inspect, steer or cancel. None until the first call."""
-        return self.__plain.db.find(self.__id)
+        return self.__database.find(self.__id)
 
     @property
     def dialog(self) -> list[Message]:
@@ -67,7 +68,7 @@ class Contextual:
     async def _ask(self, method: Callable[..., Any], filled: Prompt) -> Any:
         output = _output_of(method)
         if method not in self.__agents:
-            self.__agents[method] = self.__agent_for(output=str if output is NoneType else output, db=self.__plain.db)
+            self.__agents[method] = self.__agent_for(output=str if output is NoneType else output)
         answer = await self.__turns.take(self.__agents[method], filled)
         return None if output is NoneType else answer
 

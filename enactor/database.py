@@ -168,7 +168,7 @@ def connect(
         return connect(db._location, read_only=True) if read_only and db._location != MEMORY else db
     if lease_seconds <= 0:
         raise BadInput(f"lease_seconds must be positive, not {lease_seconds!r}.")
-    location = _location_of(db)
+    location = locate(db if db is not None else os.environ.get("ENACTOR_DB") or DEFAULT_DB)
 
     def key() -> tuple[object, ...]:
         # With the inode: writing on to a file that was deleted or replaced would lose everything silently.
@@ -184,12 +184,3 @@ def connect(
             if location != MEMORY:
                 _connected[key()] = database
         return database
-
-
-def pinned(db: Db) -> Db:
-    """The store that `db` names now, to open later, whatever has become of ENACTOR_DB and the working folder."""
-    return db if isinstance(db, Database) else _location_of(db)
-
-
-def _location_of(db: str | os.PathLike[str] | Url | None) -> Location:
-    return locate(db if db is not None else os.environ.get("ENACTOR_DB") or DEFAULT_DB)

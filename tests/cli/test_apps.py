@@ -107,8 +107,7 @@ def test_a_broken_app_gets_its_error_and_its_line(source, spec, cause):
 
 def test_a_board_that_an_app_opens_is_in_the_named_store():
     Path("team.py").write_text(
-        "from enactor import Agent, Board, Scripted, call\n"
-        "agent = Agent(Scripted([call('todo_list'), 'Hi.']), tools=Board('shared').tools)"
+        "from enactor import Agent, Board, Scripted\nagent = Agent(Scripted(['Hi.']), tools=Board('shared').tools)"
     )
     assert enactor("run", "Go", "--app", "team:agent", "--id", "job", "--db", "named.db").code == 0
     assert {run["id"] for run in enactor("list", "--db", "named.db", "--json").json} == {"job", "shared"}

@@ -180,29 +180,7 @@ def test_a_cancelled_board_can_be_read_and_takes_no_changes(board, db):
 def test_the_id_of_another_kind_of_run_is_refused(db):
     Agent(Scripted(["Hello."]), db=db).run("Hi", id="chat")
     with pytest.raises(BadInput, match="not a board"):
-        Board("chat", db).list()
-
-
-def test_a_board_makes_its_store_at_first_use_where_the_default_was_when_it_was_made(db, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("ENACTOR_DB", str(db))
-        board = Board("team")
-    assert board.tools and not db.exists()
-    first = board.append("a", "First")
-    assert Board("team", db).list() == [first]
-
-
-def test_threads_that_are_first_to_use_a_board_in_memory_share_it():
-    board = Board("team", ":memory:")
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(board.append, "abc", "abc"))
-    assert len(board.list()) == 3
-
-
-@pytest.mark.parametrize("id", [None, 17, "a/b"])
-def test_a_bad_id_is_refused_at_once(id):
-    with pytest.raises(BadInput, match="an id"):
-        Board(id)
+        Board("chat", db)
 
 
 @pytest.mark.parametrize("point", ["post", "claim", "commit"])

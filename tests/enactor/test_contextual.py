@@ -58,15 +58,6 @@ def test_told_where_the_user_is_and_then_asked_it_sends_both_turns():
     assert "country" in typed.output_schema["properties"]
 
 
-def test_an_instance_makes_no_store_until_it_is_used_and_refuses_a_bad_id_at_once(tmp_path):
-    guide = Guide(Scripted(echo), db=tmp_path / "guide.db")
-    assert not (tmp_path / "guide.db").exists()
-    guide.tell("one")
-    assert (tmp_path / "guide.db").exists()
-    with pytest.raises(BadInput, match="cannot be an id"):
-        Guide(Scripted(echo), id="a/b")
-
-
 def test_any_type_can_be_returned_even_in_a_store_in_memory():
     guide = Guide(Scripted(['{"value": [1, 2]}', "Noted."]), db=":memory:")
     assert (guide.count(), guide.note("this"), len(guide.dialog)) == ([1, 2], None, 4)
