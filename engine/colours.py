@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from enactor.engine import seq
@@ -98,10 +98,7 @@ class Colour:
     def accept(self, python: Any, where: str) -> Value:
         """Like `write`, but first convert as pydantic does: a dict to a model, a list to a tuple."""
         try:
-            if type(python) is self._plain:
-                return self._write(python, None)
-            survey, valid = Survey(python), self.adapter.validator.validate_python(python)
-            return self._write(valid, None, survey if valid is python else None)
+            return self._converted(python)
         except Exception as error:
             raise _mismatch(where, error) from None
 
@@ -123,6 +120,12 @@ class Colour:
             return self._load(stored)
         except Exception as error:
             raise _mismatch(where, error) from None
+
+    def _converted(self, python: Any) -> Value:
+        if type(python) is self._plain:
+            return self._write(python, None)
+        survey, valid = Survey(python), self.adapter.validator.validate_python(python)
+        return self._write(valid, None, survey if valid is python else None)
 
     def _checked(self, python: Any, known: Known | None) -> Value:
         value = known.get(id(python)) if known else None
@@ -207,6 +210,17 @@ class SeqColour(Colour):
     def adapter(self) -> TypeAdapter[Any]:  # type: ignore[override]
         return TypeAdapter(self.annotation)
 
+    def _converted(self, python: Any) -> Value:
+        """Of a sequence that a driver has extended, only the new items are converted."""
+        if not (isinstance(python, Seq) and self._has_checked(python)):
+            return super()._converted(python)
+        added = super()._converted(Seq(seq.tail_of(python)))
+        return self._sequence(seq.extended(python, seq.cells_of(added.python)))
+
+    def _has_checked(self, sequence: Seq[Any]) -> bool:
+        """Whether all its items, but for the new ones, were written as this colour."""
+        return all(first.colour is self.item for first in seq.cells_of(sequence, 0, 1))
+
     def _load(self, stored: Stored) -> Value:
         if isinstance(stored, str):
             if not isinstance(data := from_json(stored), list):
@@ -223,7 +237,7 @@ class SeqColour(Colour):
     def _write(self, python: Any, known: Known | None, survey: Survey | None = None) -> Value:
         if not isinstance(python, Seq):
             raise self._unexpected(python)
-        if (first := seq.cells_of(python, 0, 1)) and first[0].colour is not self.item:
+        if not self._has_checked(python):
             python = Seq(python)
         cells: list[Value] = []
         try:
@@ -246,12 +260,13 @@ def colour_of(annotation: Any) -> Colour:
     try:
         hash(annotation)
     except TypeError:
-        return _colour_of.__wrapped__(annotation)
-    return _colour_of(annotation)
+        return _colour_of.__wrapped__(annotation, "")
+    return _colour_of(annotation, repr(annotation))
 
 
 @lru_cache(maxsize=4096)
-def _colour_of(annotation: Any) -> Colour:
+def _colour_of(annotation: Any, spelling: str) -> Colour:
+    """`A | B` equals `B | A`, but pydantic can read the same JSON differently by each."""
     return SeqColour(annotation) if Seq in (annotation, get_origin(annotation)) else Colour(annotation)
 
 
@@ -279,11 +294,9 @@ def overlap(one: Any, other: Any) -> bool:
 
 
 def _plain_member(annotation: Any) -> type | None:
-    """The colour itself if it is plain, or `str` in a union of it with models, as which no text is taken."""
+    """The colour itself if it is plain, or `str` if a union begins with it: no later member is then offered a text."""
     if get_origin(annotation) in (Union, UnionType):
-        others = [each for each in get_args(annotation) if each is not str]
-        is_simple = all(isinstance(each, type) and issubclass(each, BaseModel) for each in others)
-        return str if is_simple and len(others) < len(get_args(annotation)) else None
+        return str if get_args(annotation)[0] is str else None
     return next((each for each in _PLAIN if each is (annotation or type(None))), None)
 
 

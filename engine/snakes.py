@@ -85,13 +85,6 @@ def to_snakes(
     )
 
 
-def binding_of(petri: PetriNet, transition: str, mode: Any) -> tuple[Bound, dict[str, Datum]]:
-    """A mode in the net's own terms: the tokens on each input arc, and the free binding."""
-    rule = next(each for _, each in petri.globals if isinstance(each, _Rule) and each.transition.name == transition)
-    drawn = {name: mode[name] for name in rule.variables}
-    return rule.bound(drawn), dict(drawn.get("free", Sample(())).free)
-
-
 class Referee:
     """A net in SNAKES that is told each firing, and so searches for no modes."""
 

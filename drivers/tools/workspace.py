@@ -28,7 +28,7 @@ def workspace_tools(
     if not folder.is_dir():
         raise BadInput(f"The workspace {folder} is not a folder. Create it, or name another.")
     stores = [protect] if isinstance(protect, str | Path) else protect
-    fence = functools.partial(Fence, folder, [Path(store).expanduser().absolute() for store in stores])
+    fence = functools.partial(Fence, folder, [user_path(store).absolute() for store in stores])
     tools = [
         shell_tool(folder),
         *file_tools(fence),

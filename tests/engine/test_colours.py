@@ -1,13 +1,13 @@
 """A value comes back from the store exactly as it went in, or is refused by name. Nobody can change it."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import BaseModel, ConfigDict, RootModel, create_model, field_validator
+from pydantic import BaseModel, ConfigDict, RootModel, create_model, field_validator, model_validator
 
 from enactor import Net, Seq, connect, const, free, read, take
 from enactor.engine.colours import Colour, colour_of
@@ -253,13 +253,19 @@ def test_values_past_the_limits_are_refused(convert, make, problem):
         convert(colour_of(Any), make(), "here")
 
 
-@pytest.mark.parametrize("annotation", [str | RootModel[str], RootModel[str] | str, date | str])
-def test_text_in_a_union_is_written_only_if_it_is_read_back_as_text(annotation):
-    colour = colour_of(annotation)
-    for text in ("plain", "2026-01-01"):
-        try:
-            value = colour.write(text, "here")
-        except ColourMismatch:
-            assert colour.adapter.validate_json(f'"{text}"') != text
-        else:
-            assert colour.load(value.text, "here").get() == value.get() == text
+class Link(BaseModel):
+    to: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def from_text(cls, data):
+        return {"to": data} if isinstance(data, str) else data
+
+
+@pytest.mark.parametrize("other", [RootModel[str], Link])
+def test_text_in_a_union_is_written_only_if_it_is_read_back_as_text(other):
+    text_first, text_last = colour_of(str | other), colour_of(other | str)
+
+    assert text_first.load(text_first.write("plain", "here").text, "here").get() == "plain"
+    with pytest.raises(ColourMismatch, match="would come back from JSON as"):
+        text_last.write("plain", "here")

@@ -9,8 +9,9 @@ from enactor.engine.agenda import Agenda
 from enactor.engine.arcs import ArcKind, Inscription
 from enactor.engine.enabling import Matcher, Urgent
 from enactor.engine.marking import Binding, Variables
-from enactor.engine.snakes import binding_of, to_snakes
+from enactor.engine.snakes import to_snakes
 from tests.support.kernel import Game
+from tests.support.modes import binding_of
 from tests.support.random_nets import random_net, seeded
 from tests.support.sizes import thorough
 

@@ -16,6 +16,6 @@ def test_a_store_a_workspace_and_a_drawing_go_where_a_shell_would_put_them(tmp_p
 
     with closing(connect(f"{typed}/runs.db")) as database:
         assert database.path == tmp_path / meant / "runs.db"
-    assert str(tmp_path / meant) in {each.acts_on for each in workspace_tools(typed)}
+    assert str(tmp_path / meant) in {each.acts_on for each in workspace_tools(typed, protect=f"{typed}/runs.db")}
     assert enactor("draw", "gate", "--output", f"{typed}/net.dot").code == 0
     assert (tmp_path / meant / "net.dot").read_text().startswith("digraph")

@@ -5,7 +5,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel
 
-from enactor import Net, Seq, read, take
+from enactor import Net, Seq, free, read, take
 from enactor.engine.colours import colour_of
 from enactor.engine.errors import ColourMismatch
 from enactor.engine.seq import digest
@@ -88,6 +88,23 @@ def test_branches_come_back_from_the_store_and_stay_out_of_other_runs():
 
     assert first.marking[branches] == (Seq([0, 1]), Seq([0, 2]))
     assert (second.marking[branches], second.marking[trunk]) == ((Seq([0, 3]),), (Seq([0]),))
+
+
+def test_a_sequence_that_a_driver_extends_is_stored_once_too():
+    def stored(length):
+        net = Net("diary", db=":memory:")
+        diary = net.place("diary", Seq[int], initial=[Seq()])
+
+        @net.transition(puts=[diary], role="writer", guard=lambda past: len(past) < length)
+        def write(past=take(diary), longer: Seq[int] = free()):
+            return diary(longer)
+
+        net.driver("writer")(lambda past: past.append(str(len(past))))
+        run = net.run()
+        assert run.marking.one(diary) == Seq(range(length)) and run.replay().ok and run.audit().ok
+        return sum(len(text) for event in run.log.events() for text in event.values)
+
+    assert stored(40) < 2.2 * stored(20)
 
 
 def test_inside_another_colour_it_is_a_plain_array():

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from enactor import BadInput, Net, const, exactly, free, take
-from enactor.engine.snakes import binding_of, to_snakes
+from enactor.engine.snakes import to_snakes
+from tests.support.modes import binding_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")
 
