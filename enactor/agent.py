@@ -1,6 +1,6 @@
 """The front door for agents."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, get_args
@@ -20,11 +20,12 @@ from enactor.engine.driver import Child, Driver, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.marking import Marking
 from enactor.engine.seq import Seq
+from enactor.engine.store import Summary
 from enactor.engine.structure import Json, structure_of
 from enactor.hiding import hiding
 from enactor.naming import checked_labels, is_name
 from enactor.nets import memory
-from enactor.nets.agents import NetName, Shape, agent_net
+from enactor.nets.agents import NAME, NetName, Shape, agent_net
 from enactor.nets.calls import Risky
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
@@ -44,8 +45,8 @@ class Agent(Runnable):
 
     Args:
         model: `PROVIDER:NAME`, a model object, or a `race` of them. By default AGENT_MODEL, on Ollama.
-        name: What workers know its runs by. Without one they know it by its models, system prompt and tools,
-            so a change to any of those makes it another agent.
+        name: What its runs are known by: no other agent can take one over while work waits in it. Without a name,
+            workers know it by its models, system prompt and tools, so a change to any of those makes it another agent.
         tools: Made with `@tool`. A plain function counts as a tool that is neither risky nor retry-safe.
         system: The system prompt.
         output: The type of the final answer. An invalid one goes back to the model.
@@ -120,7 +121,7 @@ class Agent(Runnable):
         }
         if name is not None:
             _require(is_name(name), f"name is printable text of up to {MAX_NAME_CHARS} characters, not {name!r:.80}")
-            self._settings["agent"]["name"] = name
+            self._settings[NAME] = name
         if len(models.models) > 1:
             self._settings["race"] = {"stagger_seconds": models.stagger_seconds}
         if shape.typed:
@@ -128,7 +129,7 @@ class Agent(Runnable):
         if acts_on := sorted({each.acts_on for each in declared if each.acts_on}):
             self._settings["working folder"] = ", ".join(acts_on)
         drivers: dict[str, Driver] = {MODEL: thinker, TOOLS: self._toolbox}
-        self._program = Program(agent_net(shape), drivers, self._settings, pinned=["working folder"])
+        self._program = Program(agent_net(shape), drivers, self._settings, pinned=[NAME, "working folder"])
 
     def run(
         self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, stay: bool = False
@@ -200,15 +201,19 @@ class Agent(Runnable):
     def _own_program(self) -> Program:
         return self._program
 
-    def _migration(self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None) -> "Migration":
+    def _migration(
+        self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None, allow_stuck: bool
+    ) -> "Migration":
         from enactor.engine.analysis.properties import can_finish
         from enactor.nets.properties import sampling
 
-        migration = super()._migration(mapping, {**self._constants, **(constants or {})})
+        migration = super()._migration(mapping, {**self._constants, **(constants or {})}, allow_stuck)
         return replace(migration, goal=can_finish("answer"), options=sampling(self._program.net), veto=self._veto)
 
-    def _kin(self) -> Collection[str]:
-        return get_args(NetName)
+    def _is_kin(self, summary: Summary) -> bool:
+        if summary.net not in get_args(NetName):
+            return False
+        return Run(self.db, summary.id).settings.get(NAME) == self._settings.get(NAME)
 
     def _veto(self, old: Json, marking: Marking) -> str | None:
         """Behind a gate a pending call has yet to be approved. Without one it counts as cleared to run."""

@@ -83,7 +83,7 @@ class Database:
         """`Run.export`, for several runs in one file."""
         from enactor import exchange
 
-        exchange.export(self._store, [ids] if isinstance(ids, str) else ids, to, format, progress)
+        exchange.export(self._store, [*map(_text, [ids] if isinstance(ids, str) else ids)], to, format, progress)
 
     def import_(self, source: "File", *, progress: Progress | None = None) -> "Imported":
         """Bring in the runs of a JSON Lines export, with the same ids and hashes: all of them, or none.

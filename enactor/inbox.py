@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from enactor.drivers.tools.results import storable
 from enactor.engine import mailbox, starting
 from enactor.engine.arcs import ANY
 from enactor.engine.clock import iso, moment
@@ -18,9 +19,12 @@ from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
 from enactor.engine.vetting import as_json, schema_fault
 from enactor.hiding import hiding
 from enactor.listing import Listing
+from enactor.nets.gate import APPROVAL
 from enactor.nets.messages import Call
+from enactor.nets.plan import PLAN
 
 _FOR_PLANS = {"approve": "approve_proposal", "deny": "reject_proposal", "override": "manual_input"}
+_RUNNING_A_TOOL = ("run_tool", "run_safe", "run_risky")
 _ROWS_READ_AT_ONCE = 64
 
 
@@ -116,15 +120,15 @@ class Waiting:
         """
         if safety not in list(Safety):
             raise BadInput(f"There is no safety {safety!r}. Choose from {', '.join(Safety)}.")
-        grant = starting.start(self._store, self._offer, actor(by), Safety(safety), timeout_seconds)
-        return Started(self._store, self.workitem, actor(by), grant)
+        return Started(self._store, self.workitem, actor(by), self._grant(Safety(safety), timeout_seconds, by))
 
     def resolve(
         self, *, retry: bool = False, result: Any = ANY, fail: bool | str = False, by: str | None = None
     ) -> None:
         """Settle work in doubt in one of three ways: run it again, supply its result, or fail it.
 
-        `fail` may be the reason. A tool that fails gives the model an error; other work fails its run.
+        A tool's `result` is what it would have returned. `fail` may be the reason.
+        A tool that fails gives the model an error; other work fails its run.
         """
         if [retry, result is not ANY, fail is not False].count(True) != 1:
             raise BadInput("Resolve with exactly one of retry, result and fail.")
@@ -160,6 +164,11 @@ class Waiting:
     def _log(self) -> Log:
         return self._page.logs[self.enactment]
 
+    def _grant(self, safety: Safety, timeout_seconds: float, by: str | None) -> starting.Grant:
+        if self.kind in (APPROVAL, PLAN) and self.calls:  # It would outlast its deadline, and then be in doubt.
+            raise Refused(f"Workitem {self.workitem} is a decision, with no work to start. Approve or deny it.")
+        return starting.start(self._store, self._offer, actor(by), safety, timeout_seconds)
+
     def _transition(self, verb: str) -> str:
         if self.kind == IN_DOUBT:
             raise Refused(f"Workitem {self.workitem} is in doubt. Resolve it: retry it, give its result, or fail it.")
@@ -185,6 +194,8 @@ class Waiting:
 
     def _as_binding(self, result: Any) -> Any:
         """The result is the free variable's value or, if there are several, the binding. Text may be JSON."""
+        if self.call and self.transitions[0] in _RUNNING_A_TOOL:
+            return {"result": storable(result)}
         options = list(mailbox.free_variables(self._store, self._offer).values())
         if options == [{}]:
             return {}

@@ -21,7 +21,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.runtime.worker import Code
 from enactor.engine.structure import Json, outline, structure_of
 from enactor.net import Net
-from enactor.nets.agents import NetName
+from enactor.nets.agents import NAME, NetName
 from enactor.nets.loop import MODEL, TOOLS
 
 BUILT_IN = "the built-in agent"
@@ -71,7 +71,7 @@ def key_of(structure: Json, settings: Mapping[str, Any]) -> str:
     net = f"net {structure['name']!r} version {structure['version']!r} ({_digest(outline(structure))})"
     if "agent" not in settings:
         return net
-    if name := settings["agent"].get("name"):
+    if name := settings.get(NAME):
         return f"agent {name!r} on {net}"
     models = [(each.get("provider"), each.get("name")) for each in settings["models"]]
     return f"an unnamed agent ({_digest([models, _told(settings)])}) on {net}"

@@ -98,7 +98,7 @@ class Run(Handle):
 
     def history(
         self,
-        after: int = 0,
+        after: int | str = 0,
         *,
         transition: Names = None,
         actor: Names = None,
@@ -110,7 +110,7 @@ class Run(Handle):
     ) -> History:
         """Stream the events that meet every condition. With `follow`, wait for more until the run has ended."""
         selection = Selection(transition, actor, kind, since, before)
-        read = partial(select, selection=selection, after=after)
+        read = partial(select, selection=selection, after=after if type(after) is int else self.log.point(after))
         return History(self.id, read(self.log, follow=follow, progress=progress), lambda: read(self.log))
 
     def at(self, point: int | str | None = None, /) -> Past:
@@ -119,6 +119,8 @@ class Run(Handle):
 
     def diff(self, other: "Run") -> Diff:
         """From this run to another, each as it is now. For earlier points: `run.at(3).diff(run.at(9))`."""
+        if not isinstance(other, Run):
+            raise BadInput(f"diff takes another run, such as db.get(id), not {other!r:.80}.")
         return self.at().diff(other.at())
 
     def lineage(self, token_or_place: str, /) -> Lineage:

@@ -1,14 +1,14 @@
 """What `Agent` and `Net` have in common: hooks, and making runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from enactor.database import Database, Db, connect
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.store import Status
+from enactor.engine.store import Status, Summary
 from enactor.inbox import actor
 from enactor.naming import checked_id
 from enactor.run import Run
@@ -54,14 +54,15 @@ class Runnable(ABC):
         *,
         mapping: Mapping[str, "Route"] | None = None,
         constants: Mapping[str, Any] | None = None,
+        allow_stuck: bool = False,
     ) -> list["Fit"]:
-        """Say which runs could go on in this net, and why not. By default, all unended runs of nets like it."""
+        """Say which runs could go on in this net, and why not. By default, all unended runs of this name."""
         from enactor.engine.history import migrating
 
-        migration = self._migration(mapping, constants)
+        migration = self._migration(mapping, constants, allow_stuck)
         if ids is None:
-            names, statuses = self._kin(), [each for each in Status if not each.ended]
-            ids = [each.id for status in statuses for each in self.db.runs(status=status) if each.net in names]
+            unended = (each for status in Status if not status.ended for each in self.db.runs(status=status))
+            ids = [each.id for each in unended if self._is_kin(each)]
         return [migrating.check(self.db._store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)]
 
     def migrate(
@@ -70,16 +71,18 @@ class Runnable(ABC):
         *,
         mapping: Mapping[str, "Route"] | None = None,
         constants: Mapping[str, Any] | None = None,
+        allow_stuck: bool = False,
         by: str | None = None,
     ) -> Run:
         """Move a run to this net, as one recorded event, or raise Refused with the reasons and change nothing.
 
         `mapping` sends an old place's tokens to another place, or through a function from each token's JSON data
         to new tokens. Places that it does not name keep theirs. No token may be dropped.
+        With `allow_stuck` it is moved even if the checker finds that it could then be left unable to finish.
         """
         from enactor.engine.history import migrating
 
-        migration = self._migration(mapping, constants)
+        migration = self._migration(mapping, constants, allow_stuck)
         migrating.migrate(self.db._store, id, migration, actor(by))
         return self._handle(self.db, id, migration.program)
 
@@ -90,11 +93,13 @@ class Runnable(ABC):
         """Make this its store, as `--db` does."""
         self._db, self._database = db, db if isinstance(db, Database) else None
 
-    def _kin(self) -> Collection[str]:
-        """The names of the nets that this could be a new version of."""
-        return [self._own_program().net.name]
+    def _is_kin(self, summary: Summary) -> bool:
+        """Whether this could be a new version of what the run is on."""
+        return summary.net == self._own_program().net.name
 
-    def _migration(self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None) -> "Migration":
+    def _migration(
+        self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None, allow_stuck: bool
+    ) -> "Migration":
         from enactor.engine.history.migrating import Migration
 
         for old, route in (mapping or {}).items():
@@ -102,7 +107,7 @@ class Runnable(ABC):
                 raise BadInput(
                     f"A mapping takes an old place's name to a place or a function, not {old!r} to {route!r}."
                 )
-        return Migration(self._own_program(), mapping or {}, constants or {})
+        return Migration(self._own_program(), mapping or {}, constants or {}, allow_stuck)
 
     def _new(self, id: str | None, program: Program, db: Db) -> Run:
         id = checked_id(id)  # Before a store is made for it.

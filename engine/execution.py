@@ -182,13 +182,13 @@ class Execution:
         settings = {name: _plain(data) for name, data in program.settings.items()}
         if changed := [name for name in settings if name not in stored or stored[name] != settings[name]]:
             body["settings"] = {name: packer.data(settings[name]) for name in changed}
-        if settings and (unset := [name for name in stored if name not in settings]):
+        if unset := [name for name in stored if settings and name not in settings]:
             body["unset"] = unset  # Or the record would go on naming code that the enactment has left behind.
         if any(work.options and not work.standing for work in self.state.work.values()):
-            for name in (name for name in changed if name in program.pinned and name in stored):
+            for name in (name for name in (*changed, *unset) if name in program.pinned and name in stored):
                 raise Refused(
                     f"Enactment {log.enactment!r} has work waiting whose {name} was {stored[name]}, and would now be "
-                    f"{settings[name]}. Resume it as it was set up, or cancel it."
+                    f"{settings.get(name, 'none')}. Resume it as it was set up, or cancel it."
                 )
         if structure.fingerprint != self.state.fingerprint:
             body["net"], self.journal.structure = structure.fingerprint, structure

@@ -8,11 +8,13 @@ A write that returns was made exactly once, even if the connection broke in the 
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
+from enactor.engine.clock import moment
 from enactor.engine.errors import StoreError
 from enactor.engine.log.events import Event
 from enactor.engine.structure import Json, Structure
@@ -66,6 +68,19 @@ class Summary:
     parent: str | None = None
     """What it is a fork of."""
     parent_seq: int | None = None
+
+    @property
+    def created(self) -> datetime:
+        return moment(self.created_ms)
+
+    @property
+    def updated(self) -> datetime:
+        return moment(self.updated_ms)
+
+    @property
+    def due(self) -> datetime | None:
+        """When its next timer runs out."""
+        return None if self.due_ms is None else moment(self.due_ms)
 
 
 class Stretch(NamedTuple):

@@ -16,6 +16,9 @@ from enactor.nets.steering import MAX_SLOTS, SLOTS, steering
 
 NetName = Literal["react", "gate", "plan", "plan+gate"]
 
+NAME = "agent name"
+"""The setting that holds it, if the agent has one."""
+
 
 @dataclass(frozen=True)
 class Shape:

@@ -7,6 +7,7 @@ one that an edit or a migration has made or changed has none.
 import json
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from enactor.engine.clock import iso, moment
@@ -39,14 +40,14 @@ _AT_THE_END: Mapping[Outcome, Outcome] = {"waiting": "dropped", "approved": "dro
 class Decision:
     by: str
     seq: int
-    at_ms: int
+    at: datetime
 
     @classmethod
-    def at(cls, step: Step) -> "Decision":
-        return cls(step.event.actor, step.event.seq, step.body.get("decided_ms", step.event.at_ms))
+    def of(cls, step: Step) -> "Decision":
+        return cls(step.event.actor, step.event.seq, moment(step.body.get("decided_ms", step.event.at_ms)))
 
     def json(self) -> Json:
-        return {"by": self.by, "seq": self.seq, "at": iso(moment(self.at_ms))}
+        return {"by": self.by, "seq": self.seq, "at": iso(self.at)}
 
 
 @dataclass
@@ -90,7 +91,7 @@ class Approvals:
         if "agent" in body.get("settings", ()):
             settings = self._values.get(body["settings"]["agent"])
             is_waived = isinstance(settings, dict) and settings.get("allow_risky")
-            self._waiver = (self._waiver or Decision.at(step)) if is_waived else None
+            self._waiver = (self._waiver or Decision.of(step)) if is_waived else None
         tokens = body.get("took") or taken_by(body.get("work", ""))
         for call in (call for token in tokens for call in self._carried.get(token, {}).values()):
             yield from self._follow(call, step)
@@ -114,10 +115,10 @@ class Approvals:
         elif kind in (Kind.LATE, Kind.HELD) and "result" in body and is_its_tool:
             call.outcome = "ran"
         elif kind == Kind.RELEASED and step.phase is Phase.IN_DOUBT:
-            call.retries.append(Decision.at(step))
+            call.retries.append(Decision.of(step))
             call.outcome = "approved"
         elif kind == Kind.FIRED and transition in _DENIALS:
-            call.outcome, call.ground, call.decision = "denied", None, Decision.at(step)
+            call.outcome, call.ground, call.decision = "denied", None, Decision.of(step)
         elif transition in _RUNS_ON and kind == Kind.FIRED and call.outcome == "in_doubt":
             call.outcome = "ran" if is_its_tool else "resolved"
         elif transition in _RUNS_ON and kind == Kind.FIRED:
@@ -157,7 +158,7 @@ class Approvals:
                     is_known = bool(is_edit)  # A plan's safe call becomes risky by being edited.
                 call.erased |= ref in self._erased
                 if ground and is_known:
-                    call.ground, call.decision = ground, Decision.at(step)
+                    call.ground, call.decision = ground, Decision.of(step)
                     call.outcome = "approved" if _is_last_gate(place, step.structure) else "waiting"
                 self._carried.setdefault(f"{step.event.seq}.{number}", {})[index] = call
         for call in taken.values():

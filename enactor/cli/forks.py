@@ -7,7 +7,6 @@ from enactor.cli import advice
 from enactor.cli.context import Cli
 from enactor.cli.spans import status_span
 from enactor.drivers.human.screen import Screen
-from enactor.engine.clock import moment
 from enactor.engine.history.family import Branch
 from enactor.reporting.wording import local_time
 from enactor.run import Run
@@ -34,7 +33,7 @@ def draw_tree(screen: Screen, run: Run) -> None:
             status_span(branch.summary.status),
             str(branch.summary.parent_seq or ""),
             str(branch.summary.seq),
-            local_time(moment(branch.summary.updated_ms)),
+            local_time(branch.summary.updated),
         )
         for lead, branch in _outline(run.tree())
     ]

@@ -18,7 +18,7 @@ _SHOWN_ELSEWHERE = ("dialog", "answer", "todos", "steering_capacity", *QUEUES.va
 def draw_portrait(cli: Cli, portrait: Portrait) -> None:
     screen, summary = cli.out, portrait.summary
     screen.line((f"Run {portrait.run.id}", "bold"), "  ", status_span(portrait.status))
-    started = local_time(moment(summary.created_ms))
+    started = local_time(summary.created)
     labels = "".join(f", {name}={value}" for name, value in summary.labels.items())
     net = f"Agent {portrait.agent_name} on net {summary.net}" if portrait.agent_name else f"Net {summary.net}"
     facts = f"{net}, started {started}, at event {portrait.past.seq} of {summary.seq}{labels}"

@@ -63,7 +63,7 @@ def past(subject: Past) -> Markup:
             "Waiting then for", abridged(waited, "workitem", lambda shown: stacked(map(_work, shown)), WORKITEMS_SHOWN)
         ),
         state=subject.status,
-        facts=local_time(subject.time),
+        facts=local_time(subject.at),
     )
 
 

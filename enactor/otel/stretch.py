@@ -17,6 +17,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.log.work import Options, Phase, workitem_id
+from enactor.nets.agents import NAME
 from enactor.otel import conventions
 from enactor.otel.conventions import Attributes, Json
 
@@ -59,7 +60,7 @@ class Stretch:
         settings = first.details.get("settings", {})
         self._is_agent = "agent" in settings and "models" in settings
         self._is_conversation = self._is_agent and settings["agent"].get("conversation", False)
-        name = name or (settings["agent"].get("name") if self._is_agent else None)
+        name = name or settings.get(NAME)
         title, attributes = conventions.invocation(self.enactment, name, first, is_agent=self._is_agent)
         self._span = self._tracer.start_span(title, within, attributes=attributes, start_time=_ns(self._began))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from enactor.engine.clock import iso, moment
+from enactor.engine.clock import iso
 from enactor.engine.store import Summary
 from enactor.inbox import actor
 from enactor.run import Run
@@ -15,9 +15,9 @@ def summary_json(summary: Summary) -> dict[str, Any]:
         "status": summary.status,
         "net": summary.net,
         "seq": summary.seq,
-        "created": iso(moment(summary.created_ms)),
-        "updated": iso(moment(summary.updated_ms)),
-        "due": None if summary.due_ms is None else iso(moment(summary.due_ms)),
+        "created": iso(summary.created),
+        "updated": iso(summary.updated),
+        "due": summary.due and iso(summary.due),
         "labels": summary.labels,
         "parent": summary.parent,
         "parent_seq": summary.parent_seq,

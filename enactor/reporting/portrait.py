@@ -8,6 +8,7 @@ from enactor.engine.clock import iso, moment
 from enactor.engine.history.points import LiveWork
 from enactor.engine.store import Command
 from enactor.inbox import call_in
+from enactor.nets.agents import NAME
 from enactor.nets.memory import todos_of
 from enactor.nets.messages import Call, Message
 from enactor.nets.usage import usage_in
@@ -34,7 +35,7 @@ class Portrait:
         self.waited = [] if self.at is None else [each for each in live if each.is_waited_for]
         self.mail = self.run.mail if self.at is None else []
         agent = past.settings.get("agent", {}) if self.dialog else {}
-        self.agent_name: str | None = agent.get("name")
+        self.agent_name: str | None = past.settings.get(NAME)
         self.usage = usage_in(past.log.history(0, past.seq))
         self.todos = todos_of(self.marking) if agent.get("planning") else []
         self.queued = _queued(self.marking, self.mail) if agent else []

@@ -1,7 +1,6 @@
 """A risky call's course, and where two histories part, each in one sentence."""
 
 from enactor.drivers.human.screen import one_line
-from enactor.engine.clock import moment
 from enactor.engine.history.diffing import Diff
 from enactor.nets.approvals import RiskyCall
 from enactor.reporting.wording import counted, local_time
@@ -21,7 +20,7 @@ def story(call: RiskyCall) -> str:
     if decision := call.decision:
         edited = ", with edits," if call.arguments != call.asked else ""
         how = _GROUNDS[call.ground].format(by=one_line(decision.by))
-        parts.append(f"{how}{edited} on {local_time(moment(decision.at_ms))} (event {decision.seq})")
+        parts.append(f"{how}{edited} on {local_time(decision.at)} (event {decision.seq})")
     elif call.started:
         parts.append("NOT APPROVED")
     parts += [f"retried by {one_line(each.by)} (event {each.seq})" for each in call.retries]

@@ -12,8 +12,8 @@ def _override(waiting: Waiting, text: str = "", by: str | None = None) -> None:
     waiting.override(text, by=by)
 
 
-def _steer(run: Run, text: str = "", follow_up: bool = False, by: str | None = None) -> None:
-    (run.send if follow_up else run.steer)(text, by=by)
+def _steer(run: Run, message: str = "", follow_up: bool = False, by: str | None = None) -> None:
+    (run.send if follow_up else run.steer)(message, by=by)
 
 
 _ON_A_WORKITEM: dict[str, Callable[..., object]] = {

@@ -95,7 +95,7 @@ class Scene:
             "labels": list(dict.fromkeys(self._labels(awaited))),
             "reason": self.point.reason,
             "deciders": list(dict.fromkeys(each.by for each in decisions)),
-            "time": iso(self.point.time),
+            "time": iso(self.point.at),
         }
 
     def _labels(self, awaited: Sequence[str]) -> list[str]:

@@ -20,7 +20,7 @@ as `after` for the one that follows. An error is `{error, field}`.
     GET  /enactments/ID/history      ?kind &transition &actor &after &limit: a page of `enactor history` rows
     GET  /enactments/ID/tree         `enactor tree`: list rows, each with its `depth`
     GET  /enactments/ID/events       ?after, or Last-Event-ID: server-sent history rows, and `preview` events
-    POST /enactments/ID/steer        {text, follow_up?}
+    POST /enactments/ID/steer        {message, follow_up?}
     POST /enactments/ID/interrupt    {}
     POST /enactments/ID/cancel       {note?}
     POST /enactments/ID/fork         {at?, id?, message?, marking?}, giving {id, parent, parent_seq, status, waiting}

@@ -78,7 +78,7 @@ class DataRoute(APIRoute):
     """A route that needs the token. A dependency would not do: FastAPI reads the body before it asks those."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, known = super().get_route_handler(), [each.alias for each in self.dependant.query_params]
 
         async def guarded(request: Request) -> Response:
             access: Access = request.app.state.access
@@ -87,6 +87,9 @@ class DataRoute(APIRoute):
                 return problem(401, reason, "Authorization", {"WWW-Authenticate": "Bearer"})
             if access.read_only and request.method != "GET":
                 return problem(403, "This server is read-only.")
+            if self.include_in_schema and (unknown := request.query_params.keys() - known):
+                name = min(unknown)[:80]  # Ignoring a misspelt filter would show too much.
+                return problem(422, f"There is no parameter {name!r}. It takes {', '.join(known) or 'none'}.", name)
             response = await handle(Request(_as_json(request.scope), _bounded(request.receive)))
             response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
             return response

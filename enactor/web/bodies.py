@@ -93,7 +93,7 @@ class Fail(Body):
 
 
 class Steer(Body):
-    text: Said
+    message: Said
     follow_up: bool = False
     """Hold it until the agent would finish."""
 

@@ -81,8 +81,8 @@ def tree(run: Named) -> Any:
 @router.post("/enactments/{id:path}/steer", response_model=shapes.Decision)
 def steer(run: Named, body: bodies.Steer) -> Any:
     """Give an agent a message before its next model step."""
-    with blaming("text"):
-        (run.send if body.follow_up else run.steer)(body.text, by=body.by)
+    with blaming("message"):
+        (run.send if body.follow_up else run.steer)(body.message, by=body.by)
     return decision_json(run, None, "follow_up" if body.follow_up else "steer", body.by)
 
 

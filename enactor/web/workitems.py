@@ -98,7 +98,7 @@ def complete(database: Served, workitem: str, body: bodies.Complete = bodies.Com
 @router.post("/workitems/{workitem}/start", response_model=shapes.Started)
 def start(database: Served, offer: Offered, body: bodies.Start = bodies.Start()) -> Any:
     """Take the work up before doing it. From now on no rival or timer gets its tokens."""
-    ticket, key, deadline_ms = starting.start(database._store, offer, actor(body.by), body.safety, body.timeout_seconds)
+    ticket, key, deadline_ms = Waiting(database._store, offer)._grant(body.safety, body.timeout_seconds, body.by)
     grant = {"ticket": ticket, "key": key, "deadline": iso(moment(deadline_ms))}
     return _decided(database, offer, "start", body.by) | grant
 

@@ -40,6 +40,7 @@ class Migration:
     program: Program
     mapping: Mapping[str, Route] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
+    allow_stuck: bool = False
     goal: Property = field(default_factory=can_finish)
     options: Options = field(default_factory=Options)
     """How to check that a run can still reach its goal."""
@@ -51,14 +52,14 @@ class Migration:
 class Fit:
     """Whether an enactment can go on in a new net."""
 
-    enactment: str
+    id: str
     changes: list[str] = field(default_factory=list)
     """How the new net differs from the one that it is on."""
     problems: list[str] = field(default_factory=list)
     moved: int = 0
     """How many of its tokens the mapping changes or moves."""
-    outlook: Finding | None = None
-    """Whether it can still finish, by the checker. None if it does not fit, or the net has no end."""
+    can_finish: Finding | None = None
+    """The checker's verdict. None if its tokens do not fit, or the net has no end."""
 
     @property
     def ok(self) -> bool:
@@ -66,12 +67,12 @@ class Fit:
 
     def json(self) -> Json:
         return {
-            "id": self.enactment,
+            "id": self.id,
             "ok": self.ok,
             "problems": self.problems,
             "changes": self.changes,
             "moved": self.moved,
-            "can_finish": self.outlook and self.outlook.json(),
+            "can_finish": self.can_finish and self.can_finish.json(),
         }
 
 
@@ -79,7 +80,7 @@ class Misfit(Refused):
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
         listed = "".join(f"\n  - {problem}" for problem in fit.problems)
-        super().__init__(f"Enactment {fit.enactment!r} does not fit the new net, and is unchanged:{listed}")
+        super().__init__(f"Enactment {fit.id!r} does not fit the new net, and is unchanged:{listed}")
 
 
 def check(store: Store, enactment: str, migration: Migration) -> Fit:
@@ -235,12 +236,9 @@ class _Move:
             self.fit.problems.append(str(error))
             return
         was_stopped, agenda, migration = self._state.stop, execution.agenda, self._migration
-        finding = self.fit.outlook = outlook(
+        finding = self.fit.can_finish = outlook(
             self._net, agenda.marking, agenda.constants, migration.goal, migration.options
         )
-        # Without an end condition, where the net should stop is only inferred, which is no ground to refuse.
-        if finding and finding.verdict is Verdict.VIOLATED and self._net.endings:
-            self.fit.problems.append(f"it could be left unable to finish: {finding.detail}")
         if not self.fit.changes:
             return
         if objection := migration.veto(self._old, agenda.marking):
@@ -254,6 +252,9 @@ class _Move:
                 self.fit.problems.append(
                     "none of the new net's transitions could fire, so it would end where it stands"
                 )
+        if self.fit.ok and finding and finding.verdict is Verdict.VIOLATED and not migration.allow_stuck:
+            remedy = "to move it all the same, give allow_stuck or --allow-stuck"
+            self.fit.problems.append(f"it could be left unable to finish: {finding.detail}; {remedy}")
 
     def _stop_reason(self) -> str:
         for event in self._journal.pending:

@@ -46,7 +46,7 @@ class Point:
         self.state = log.state(self.seq)
 
     @property
-    def time(self) -> datetime:
+    def at(self) -> datetime:
         return moment(self.log.event(self.seq).at_ms)
 
     @property
@@ -90,7 +90,7 @@ class Point:
         return StoredToken(id, place, self.log.values.brief(ref) if brief else self.log.values.get(ref))
 
     def json(self) -> dict[str, Any]:
-        return {"id": self.enactment, "seq": self.seq, "at": iso(self.time), "status": self.status}
+        return {"id": self.enactment, "seq": self.seq, "at": iso(self.at), "status": self.status}
 
     def __str__(self) -> str:
         return f"{self.enactment}@{self.seq}"

@@ -170,14 +170,14 @@ def _await(coroutine: Coroutine[Any, Any, object], loop: asyncio.AbstractEventLo
 
     async def attend() -> None:
         try:
-            outcome.set_result(await coroutine)
+            if outcome.set_running_or_notify_cancel():  # Not sooner: a loop can stop with a task made and not begun.
+                outcome.set_result(await coroutine)
         except BaseException as error:  # Even SystemExit, which would otherwise stop the loop.
             outcome.set_exception(error)
 
     def begin() -> None:
-        if outcome.set_running_or_notify_cancel():
-            _attending.add(task := loop.create_task(attend()))
-            task.add_done_callback(_attending.discard)
+        _attending.add(task := loop.create_task(attend()))
+        task.add_done_callback(_attending.discard)
 
     with contextlib.suppress(RuntimeError):  # The loop has closed.
         loop.call_soon_threadsafe(begin)

@@ -7,7 +7,19 @@ import threading
 import pytest
 
 import enactor
-from enactor import Agent, BadInput, Refused, Scripted, ToolContext, call, connect, tool, workspace_tools
+from enactor import (
+    Agent,
+    BadInput,
+    Image,
+    InDoubt,
+    Refused,
+    Scripted,
+    ToolContext,
+    call,
+    connect,
+    tool,
+    workspace_tools,
+)
 from tests.support.agents import Shop, results
 
 REFUND = call("refund", order="17", cents=500)
@@ -136,6 +148,41 @@ def test_an_approved_call_does_not_follow_the_agent_to_another_folder(tmp_path):
         Agent(script, tools=workspace_tools(tmp_path / "b")).resume(run.id)
     assert run.wait().answer == "Done."
     assert [path.parent.name for path in tmp_path.glob("*/f")] == ["a"]
+
+
+@pytest.mark.parametrize("stranger", ["billing", None])
+def test_an_approval_given_to_one_agent_is_not_used_by_another(stranger):
+    script, ours, theirs = Scripted([REFUND, "Done."]), Shop(), Shop()
+    run = Agent(script, tools=ours.tools, name="support").run("Go")
+    run.waiting[0].approve()
+
+    with pytest.raises(Refused, match="agent name was support"):
+        Agent(script, tools=theirs.tools, name=stranger).resume(run.id)
+    assert (run.wait().answer, len(ours.refunds), theirs.refunds) == ("Done.", 1, [])
+
+
+def test_an_approval_cannot_be_started_and_so_put_in_doubt():
+    run = Agent(Scripted([REFUND]), tools=Shop().tools).run("Go")
+
+    with pytest.raises(Refused, match="Approve or deny it"):
+        run.waiting[0].start()
+    assert [each.kind for each in run.waiting] == ["approval"]
+
+
+@pytest.mark.parametrize(
+    "returned", [{"receipt": "R1"}, {"content": []}, None, "{}", [Image(media_type="a/b", data="")]]
+)
+def test_a_result_given_for_a_call_in_doubt_is_read_as_if_the_tool_had_returned_it(returned):
+    def unsure():
+        raise InDoubt("The line went dead.")
+
+    runs = [
+        Agent(Scripted([call("pay"), "Done."]), tools=[tool(pay, name="pay")]).run("Go")
+        for pay in (unsure, lambda: returned)
+    ]
+    runs[0].waiting[0].resolve(result=returned)
+
+    assert results(runs[0].wait()) == results(runs[1])
 
 
 def test_file_tools_keep_out_of_a_store_in_their_folder_unasked(tmp_path):

@@ -1,5 +1,6 @@
 """What a newcomer is likely to get wrong is refused with what to write instead."""
 
+import io
 import json
 from datetime import timedelta
 
@@ -83,3 +84,14 @@ def test_a_check_with_no_tokens_asks_for_them():
     net.transition(name="dead")(lambda n=take(never_marked): None)
     assert "give the check the tokens" in repr(net.check())
     assert "dead can never fire\n" in repr(net.check(tokens=asked(1)))
+
+
+def test_a_run_is_not_its_id_and_a_snapshots_name_is_a_point():
+    run = agent().run("Go")
+    with pytest.raises(BadInput, match="another run"):
+        run.diff(run.id)
+    with pytest.raises(BadInput, match="An id is text"):
+        connect().export(connect().runs(), io.StringIO())
+
+    seq = run.snapshot("asked")
+    assert [entry.seq for entry in run.history("asked")] == [seq + 1]

@@ -59,13 +59,13 @@ def test_a_plan_is_overridden(api, shop):
 
 
 def test_steering_is_queued_until_a_cancel_ends_the_run(api, run):
-    assert ok(api.post("/enactments/ticket/steer", json={"text": "Be brief."}))["decision"] == "steer"
-    assert ok(api.post("/enactments/ticket/steer", json={"text": "Then stop.", "follow_up": True}))["by"]
+    assert ok(api.post("/enactments/ticket/steer", json={"message": "Be brief."}))["decision"] == "steer"
+    assert ok(api.post("/enactments/ticket/steer", json={"message": "Then stop.", "follow_up": True}))["by"]
     assert [each["kind"] for each in ok(api.get("/enactments/ticket"))["queued"]] == ["steering", "follow_up"]
     assert refusal(api.post("/enactments/ticket/interrupt")) == (409, None)
     assert ok(api.post("/enactments/ticket/cancel", json={"note": "Enough."}))["status"] == "cancelled"
     assert run.reason == "Enough."
-    assert refusal(api.post("/enactments/ticket/steer", json={"text": "Hello?"})) == (409, None)
+    assert refusal(api.post("/enactments/ticket/steer", json={"message": "Hello?"})) == (409, None)
 
 
 def test_a_fork_is_made_at_a_snapshot(api, run):
@@ -134,7 +134,7 @@ BAD_BODIES = [
     ("start", b'{"timeout_seconds": %s}' % (b"9" * 400), "timeout_seconds"),
     ("start", b'{"safety": "safe"}', "safety"),
     ("fail", b'{"reason": "No."}', "ticket"),
-    ("/steer", b'{"text": " "}', "text"),
+    ("/steer", b'{"message": " "}', "message"),
     ("/steer", b"", "body"),
     ("/cancel", b'{"note": "\\ud800"}', "note"),
     ("/fork", b'{"at": 99}', "at"),

@@ -23,6 +23,11 @@ def all_pages(api, path, **query):
         after = {"after": page["next"]}
 
 
+@pytest.mark.parametrize(("path", "field"), [("/inbox?label=a=b", "label"), ("/enactments?stauts=failed", "stauts")])
+def test_a_filter_that_does_not_exist_is_refused_and_not_ignored(api, path, field):
+    assert refusal(api.get(path)) == (422, field)
+
+
 def test_every_shape_is_that_of_the_command_line(api, db):
     run = refunder().run("Refund", id="ticket", labels={"tenant": "acme"})
     run.fork(3, id="fork")

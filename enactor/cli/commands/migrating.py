@@ -14,13 +14,16 @@ def migrate(
     cli: Cli,
     app: Annotated[str, typer.Option(metavar="MODULE:ATTRIBUTE", help="The new Agent or Net.")],
     ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="By default, all unended runs of nets of its name.")
+        list[str] | None, typer.Argument(metavar="[ID]...", help="By default, all unended runs of its name.")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Only say which fit, and why not.")] = False,
     mapping: Annotated[
         str | None,
         typer.Option(metavar="JSON|MODULE:ATTRIBUTE", help="Old places' names, each to a new place or a function."),
     ] = None,
+    allow_stuck: Annotated[
+        bool, typer.Option("--allow-stuck", help="Move a run even if it could then be left unable to finish.")
+    ] = False,
     by: parsing.By = None,
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
@@ -31,24 +34,24 @@ def migrate(
         is_json = mapping.lstrip().startswith("{")
         routes = parsing.json_object(mapping, "--mapping", '{"old": "new"}') if is_json else load_mapping(mapping)
     code._use(database := cli.database())
-    rows = []
-    for fit in code.check_migration([database.by_prefix(id).id for id in ids] if ids else None, mapping=routes):
+    rows, named = [], [database.by_prefix(id).id for id in ids] if ids else None
+    for fit in code.check_migration(named, mapping=routes, allow_stuck=allow_stuck):
         if migrated := bool(fit.ok and fit.changes and not check):
             try:
-                code.migrate(fit.enactment, mapping=routes, by=by)
+                code.migrate(fit.id, mapping=routes, allow_stuck=allow_stuck, by=by)
             except Refused as error:  # It is running, or has moved on since the check.
                 fit.problems, migrated = [str(error)], False
         rows.append({**fit.json(), "migrated": migrated})
         verdict = "migrated" if migrated else "fits" if fit.changes else "is on this net already"
-        cli.out.line(f"{fit.enactment}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
-        if fit.outlook:
-            cli.out.line(f"  {fit.outlook.claim}: {fit.outlook.verdict}")
+        cli.out.line(f"{fit.id}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
+        if fit.can_finish:
+            cli.out.line(f"  {fit.can_finish.claim}: {fit.can_finish.verdict}")
         for problem in fit.problems:
             cli.out.line(f"  - {one_line(problem)}")
     if cli.json:
         cli.emit(rows)
     elif not rows:
-        cli.out.line("No run is waiting on a net of that name.")
+        cli.out.line("No unended run has the name of that net or agent.")
     return Exit.DONE if all(row["ok"] for row in rows) else Exit.FAILED
 
 

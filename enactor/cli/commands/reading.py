@@ -46,7 +46,6 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from enactor.cli.spans import status_span
-    from enactor.engine.clock import moment
     from enactor.engine.store import Status
     from enactor.reporting.documents import summary_json
     from enactor.reporting.wording import local_time
@@ -68,7 +67,7 @@ def list_runs(
                 status_span(each.status),
                 each.net,
                 str(each.seq),
-                local_time(moment(each.updated_ms)),
+                local_time(each.updated),
                 f"{each.parent}@{each.parent_seq}" if each.parent else "",
                 " ".join(f"{name}={value}" for name, value in each.labels.items()),
             )

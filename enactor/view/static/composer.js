@@ -27,7 +27,7 @@ export function composer({ act, complain, readOnly, state }) {
     if (!text.trim() || isSending) return;
     isSending = true;
     try {
-      await act("steer", { text, follow_up: isFollowUp || isIdle() });
+      await act("steer", { message: text, follow_up: isFollowUp || isIdle() });
       if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
     } catch (error) {
       complain(error);

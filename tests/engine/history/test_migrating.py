@@ -45,7 +45,7 @@ def test_before_deploying_one_is_told_which_runs_can_go_on_and_none_is_harmed():
     before = connect().runs()
 
     new = refunds("2", asked="requested")
-    fits = {fit.enactment: fit for fit in new.check_migration()}
+    fits = {fit.id: fit for fit in new.check_migration()}
     assert {id: fit.ok for id, fit in fits.items()} == {"at-manager": False, "at-bank": True}
     assert "'asked' would be dropped" in fits["at-manager"].problems[0]
     assert "place 'requested' was added" in fits["at-bank"].changes
@@ -190,7 +190,7 @@ def test_the_command_checks_and_then_migrates(tmp_path, monkeypatch):
 
 def test_the_check_says_whether_each_run_could_still_finish():
     begin(refunds(), "run")
-    assert refunds("2").check_migration()[0].outlook.ok
+    assert refunds("2").check_migration()[0].can_finish.ok
 
     new = Net("refunds", version="2")
     asked, limbo, closed = new.place("asked", int), new.place("limbo", int), new.place("closed", int)
@@ -198,8 +198,35 @@ def test_the_check_says_whether_each_run_could_still_finish():
     new.transition(puts=[closed], role="bank", guard=lambda it: it < 100, name="pay")(lambda it=take(limbo): closed(it))
     new.ends_when(closed)
     (fit,) = new.check_migration()
-    assert (fit.outlook.verdict, fit.ok) == ("violated", False)
-    assert new.check_migration(mapping={"asked": lambda cents: asked(5)})[0].outlook.verdict == "proved"
+    assert (fit.can_finish.verdict, fit.ok) == ("violated", False)
+    assert new.check_migration(mapping={"asked": lambda cents: asked(5)})[0].can_finish.verdict == "proved"
+
+
+def test_a_run_that_a_new_join_would_strand_is_moved_only_if_that_is_allowed():
+    begin(refunds(), "run")
+    new = Net("refunds", version="2")
+    asked, approved, vetted, closed = (new.place(name, int) for name in ("asked", "approved", "vetted", "closed"))
+    new.transition(puts=[approved], role="manager", name="approve")(lambda it=take(asked): approved(it))
+    new.transition(puts=[closed], name="pay")(lambda it=take(approved), vetting=take(vetted): closed(it))
+
+    with pytest.raises(Refused, match=r"unable to finish.*allow_stuck"):
+        new.migrate("run")
+
+    (fit,) = new.check_migration(allow_stuck=True)
+    assert (fit.ok, fit.can_finish.verdict) == (True, "violated")
+    assert new.migrate("run", allow_stuck=True).status == "waiting"
+    assert [fit.ok for fit in new.check_migration()] == [True], "it is on this net already"
+
+
+def test_an_agent_takes_up_only_the_runs_that_have_its_name():
+    def agent(name, **options):
+        return Agent(Scripted([call("refund", order="17", cents=5)]), tools=Shop().tools, name=name, **options)
+
+    for name in ("support", "billing", None):
+        agent(name).run("Go", id=f"of-{name}")
+
+    for name in ("billing", None):
+        assert [fit.id for fit in agent(name, planning=True).check_migration()] == [f"of-{name}"]
 
 
 def test_a_migration_cannot_take_a_waiting_call_past_the_gate():

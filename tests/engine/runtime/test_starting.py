@@ -10,6 +10,7 @@ import pytest
 
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, Tokens, call, connect, free, take
 from enactor.engine import starting
+from enactor.engine.log.work import Safety
 from tests.support.agents import Shop
 from tests.support.cli import enactor
 from tests.support.payments import due, net, suspicions, unchecked
@@ -271,7 +272,7 @@ def test_a_child_s_time_limit_wakes_its_parent(db, skip):
 def test_a_review_that_is_cut_off_approves_nothing(db, skip):
     shop = Shop()
     run = Agent(Scripted([call("refund", order="17", cents=5), "Done."]), tools=shop.tools, db=db).run("Go")
-    row(run, "approval").start()
+    starting.start(db._store, row(run, "approval")._offer, "ann", Safety.UNSAFE, 300)  # `Waiting` would refuse.
     skip(PAST_THE_LIMIT)
     row(run.wait(), "in_doubt").resolve(retry=True)
     assert row(run.wait(), "approval") and shop.refunds == []

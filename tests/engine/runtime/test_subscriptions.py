@@ -7,6 +7,7 @@ import pytest
 
 import enactor.handle
 from enactor import BadInput
+from enactor.engine.runtime.subscriptions import Preview, Subscription
 from tests.support.jobs import done, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
 
@@ -84,6 +85,23 @@ async def test_an_async_hook_runs_on_the_runs_loop_one_notice_at_a_time(db):
 
     expected = [(kind, asyncio.get_running_loop()) for kind in kinds(await net.run_async())]
     assert [await queue.get() for _ in expected] == expected
+
+
+def test_a_hook_whose_task_is_cancelled_before_it_begins_is_still_called():
+    heard = []
+
+    async def hook(preview):
+        heard.append(preview.text)
+
+    async def main():
+        Subscription(hook, ["preview"]).show(Preview("run", "work", "text", "Hello"), asyncio.get_running_loop())
+        while len(tasks := asyncio.all_tasks()) == 1:
+            await asyncio.sleep(0)
+        for task in tasks - {asyncio.current_task()}:
+            task.cancel()
+
+    asyncio.run(main())
+    assert until(lambda: heard) == ["Hello"]
 
 
 def test_an_async_hook_outlives_a_loop_that_closes_under_it(db, monkeypatch):
