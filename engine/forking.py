@@ -22,22 +22,22 @@ UNDER_WAY = "This was under way at the point of the fork, and may have had its e
 
 def fork(
     store: Store,
-    parent: str,
+    original: str,
     at: int | str | None,
     enactment: str,
     by: str,
     labels: Mapping[str, str],
     edit: Callable[[State], Edit] | None = None,
 ) -> None:
-    """Make `enactment` a fork of `parent` after an event, atomically. `edit` is given the state there.
+    """Make `enactment` a fork of `original` after an event, atomically. `edit` is given the state there.
 
     Safe to repeat: if that very fork exists, nothing is written.
     """
-    log, by = Log(store, parent), checked_actor(by)
+    log, by = Log(store, original), checked_actor(by)
     seq = log.point(at)
     journal = Journal(enactment, state := log.state(seq))
     journal.now_ms = store.now_ms()
-    body: Body = {"id": enactment, "parent": parent, "parent_seq": seq}
+    body: Body = {"id": enactment, "fork_of": original, "fork_seq": seq}
     journal.begin_fork(body | ({"labels": labels} if labels else {}), by)
     for key, work in list(state.work.items()):
         if work.phase is Phase.STARTED and work.safety is Safety.READ_ONLY:
@@ -47,17 +47,19 @@ def fork(
     journal.withdraw_stale_offers()
     if edit:
         edit_marking(journal, log, edit(state), by)
-    birth = Birth(enactment, "", 0, store.structure(state.fingerprint)["name"], labels, parent, seq, state.fingerprint)
+    birth = Birth(
+        enactment, "", 0, store.structure(state.fingerprint)["name"], labels, original, seq, state.fingerprint
+    )
     batch = journal.flush(birth, Status.QUEUED)
     batch.release = True
     if (verdict := store.commit([batch])[0].verdict) is Verdict.EXISTS:
         if not _began_with(store, enactment, batch.events):
             raise BadInput(
-                f"There is an enactment {enactment!r} already, and it is not this fork of {parent!r} at event {seq}. "
+                f"There is an enactment {enactment!r} already, and it is not this fork of {original!r} at event {seq}. "
                 "Choose another id for the fork."
             )
     elif verdict is not Verdict.WRITTEN:
-        raise BadInput(f"Enactment {parent!r} was deleted while it was being forked.")
+        raise BadInput(f"Enactment {original!r} was deleted while it was being forked.")
 
 
 def _began_with(store: Store, enactment: str, opening: Sequence[Event]) -> bool:

@@ -65,9 +65,8 @@ class Summary:
     updated_ms: int
     due_ms: int | None
     labels: Mapping[str, str]
-    parent: str | None = None
-    """What it is a fork of."""
-    parent_seq: int | None = None
+    fork_of: str | None = None
+    fork_seq: int | None = None
 
     @property
     def created(self) -> datetime:
@@ -177,8 +176,8 @@ class Birth:
     lease_seconds: float
     net: str
     labels: Mapping[str, str]
-    parent: str | None = None
-    parent_seq: int | None = None
+    fork_of: str | None = None
+    fork_seq: int | None = None
     fingerprint: str | None = None
     """Of a fork's net, which is stored already."""
 

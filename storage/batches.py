@@ -82,13 +82,13 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, now_ms: int) -> Re
     # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
     if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mail.ENDED:
         return Receipt(Verdict.FENCED, birth)
-    if birth.parent and not connection.execute(_STATUS.where(VISIBLE), {"id": birth.parent}).first():
+    if birth.fork_of and not connection.execute(_STATUS.where(VISIBLE), {"id": birth.fork_of}).first():
         return Receipt(Verdict.FENCED, birth)
     row = {
         "fingerprint": birth.fingerprint,
         **_head(batch, now_ms),
-        "parent": birth.parent,
-        "parent_seq": birth.parent_seq,
+        "fork_of": birth.fork_of,
+        "fork_seq": birth.fork_seq,
         "id": birth.id,
         "net": birth.net,
         "created_ms": batch.events[0].at_ms,

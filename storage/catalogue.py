@@ -74,8 +74,8 @@ def summaries(
 
 
 def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
-    query = select(enactments).where(enactments.c.parent == enactment, VISIBLE)
-    rows = connection.execute(query.order_by(enactments.c.parent_seq, enactments.c.key)).all()
+    query = select(enactments).where(enactments.c.fork_of == enactment, VISIBLE)
+    rows = connection.execute(query.order_by(enactments.c.fork_seq, enactments.c.key)).all()
     return _summarise(connection, rows, now_ms)
 
 
@@ -173,6 +173,6 @@ def _summary(row: Row[Any], named: Mapping[str, str], now_ms: int) -> Summary:
         row.updated_ms,
         row.due_ms,
         named,
-        row.parent,
-        row.parent_seq,
+        row.fork_of,
+        row.fork_seq,
     )

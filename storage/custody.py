@@ -18,7 +18,7 @@ from enactor.storage.store import SqlStore
 
 T = TypeVar("T")
 
-_SUMMARY = ("net", "fingerprint", "status", "seq", "created_ms", "updated_ms", "parent", "parent_seq")
+_SUMMARY = ("net", "fingerprint", "status", "seq", "created_ms", "updated_ms", "fork_of", "fork_seq")
 _TEXTS: dict[Table, Sequence[Column[Any]]] = {
     events: (events.c.payload, events.c.body, events.c.actor),
     commands: (commands.c.command,),
@@ -120,7 +120,7 @@ def _kin(enactment: str, connection: Connection) -> list[Standing]:
     found = {enactment: unexplored[0]}
     while unexplored:
         row = unexplored.pop()
-        linked = rows.below(row.id) | (enactments.c.parent == row.id) | (enactments.c.id == (row.parent or row.id))
+        linked = rows.below(row.id) | (enactments.c.fork_of == row.id) | (enactments.c.id == (row.fork_of or row.id))
         new = [each for each in connection.execute(select(enactments).where(linked)) if each.id not in found]
         found |= {each.id: each for each in new}
         unexplored += new
@@ -130,7 +130,7 @@ def _kin(enactment: str, connection: Connection) -> list[Standing]:
             status=Status(row.status),
             due_ms=row.due_ms,
             seq=row.seq,
-            inherited=row.parent_seq or 0,
+            inherited=row.fork_seq or 0,
             mail=[rows.command_of(each.command) for each in _mail(connection, row)],
             mail_count=row.mail_count,
         )

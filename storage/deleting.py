@@ -54,21 +54,21 @@ def _collect(connection: Connection, enactment: str | None, state_at: StateAt, n
     # Locked, or two that delete its last two forks would each leave it for the other's.
     locked = rows.BY_ID.with_for_update()
     while (row := connection.execute(locked, {"id": enactment}).first()) and row.deleted_ms is not None:
-        needed = connection.scalar(select(func.max(enactments.c.parent_seq)).where(enactments.c.parent == row.id))
+        needed = connection.scalar(select(func.max(enactments.c.fork_seq)).where(enactments.c.fork_of == row.id))
         if needed is not None:
             _cut_back(connection, row, needed, state_at, now_ms)
             return
         connection.execute(delete(events).where(events.c.enactment == row.key))
         connection.execute(delete(enactments).where(enactments.c.key == row.key))
-        enactment = row.parent
+        enactment = row.fork_of
 
 
 def _cut_back(connection: Connection, row: Row[Any], needed: int, state_at: StateAt, now_ms: int) -> None:
     own = events.c.enactment == row.key
     latest = select(func.max(events.c.seq)).where(own)
     erased, ended = (connection.scalar(latest.where(events.c.kind == kind.value)) for kind in (Kind.ERASED, Kind.ENDED))
-    # Its first event links it to its parent, and its erasures account for the tombstones that its forks see.
-    last = max(needed, (row.parent_seq or 0) + 1, erased or 0)
+    # Its first event links it to its original, and its erasures account for the tombstones that its forks see.
+    last = max(needed, (row.fork_seq or 0) + 1, erased or 0)
     if ended and row.seq <= last + 1:
         return
     journal = Journal(row.id, state := state_at(row.id, last))

@@ -96,7 +96,7 @@ def _heirs(connection: Connection, holder: str, seq: int) -> Iterator[str]:
     """The forks, and theirs, that inherit an event. Deleted ones are passed through."""
     unexplored, seen = [holder], {holder}
     while unexplored:
-        forks = select(enactments).where(enactments.c.parent == unexplored.pop(), enactments.c.parent_seq >= seq)
+        forks = select(enactments).where(enactments.c.fork_of == unexplored.pop(), enactments.c.fork_seq >= seq)
         new = [row for row in connection.execute(forks) if row.id not in seen]
         seen.update(row.id for row in new)
         unexplored += [row.id for row in new]
@@ -107,8 +107,8 @@ def _head(group: list[Row[Any]]) -> Head:
     row, posted = group[0], [rows.command_of(each.command) for each in group if each.command]
     return Head(
         id=row.id,
-        parent=row.parent,
-        parent_seq=row.parent_seq,
+        fork_of=row.fork_of,
+        fork_seq=row.fork_seq,
         seq=row.seq,
         status=Status(row.status),
         due_ms=row.due_ms,
@@ -120,7 +120,7 @@ def _head(group: list[Row[Any]]) -> Head:
 def _enrol(connection: Connection, arrival: Arrival) -> Row[Any]:
     """Make an enactment's row, with its labels. `_write` fills in where it stands."""
     head, rebuild = arrival.head, arrival.rebuild
-    known = {name: getattr(head, name) for name in ("id", "parent", "parent_seq", "deleted_ms")}
+    known = {name: getattr(head, name) for name in ("id", "fork_of", "fork_seq", "deleted_ms")}
     blanks = dict.fromkeys(("net", "fingerprint", "status"), "")
     zeroes = dict.fromkeys(("updated_ms", "seq", "epoch", "lease_until_ms", "mail_count"), 0)
     connection.execute(insert(enactments), known | blanks | zeroes | {"created_ms": rebuild.created_ms})

@@ -15,7 +15,7 @@ PAGE_CHARS = 8 * 1024 * 1024
 _MOST_BYTES_A_CHAR = 7
 """As PostgreSQL holds an escaped one."""
 
-_LINK = select(enactments.c.key, enactments.c.parent, enactments.c.parent_seq).where(enactments.c.id == bindparam("id"))
+_LINK = select(enactments.c.key, enactments.c.fork_of, enactments.c.fork_seq).where(enactments.c.id == bindparam("id"))
 _RANGE = events.c.enactment == bindparam("key"), events.c.seq >= bindparam("first"), events.c.seq <= bindparam("last")
 _EVENTS = select(events).where(*_RANGE).order_by(events.c.seq).limit(PAGE_EVENTS)
 # A server sends all of an answer, wanted or not, so there the page is cut beforehand. Measuring reads no payload.
@@ -46,11 +46,11 @@ def stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch
         if holder in seen:
             raise DamagedLog(f"Enactment {holder!r} is recorded as its own ancestor. Restore the store from a backup.")
         seen.add(holder)
-        inherited = link.parent_seq or 0
+        inherited = link.fork_seq or 0
         if last is None or inherited < last:
             found.append((link.key, Stretch(holder, inherited + 1, last)))
             last = inherited
-        holder = link.parent
+        holder = link.fork_of
     return found[::-1]
 
 

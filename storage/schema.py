@@ -61,8 +61,8 @@ enactments = Table(
     Column("epoch", BigInteger, nullable=False),
     Column("lease_until_ms", BigInteger, nullable=False),
     Column("mail_count", BigInteger, nullable=False),
-    Column("parent", Text),
-    Column("parent_seq", BigInteger),
+    Column("fork_of", Text),
+    Column("fork_seq", BigInteger),
     Column("deleted_ms", BigInteger),  # Set while it is kept, hidden, for its forks.
     Column("program", Text),  # The key of the code that it needs, once a worker has found that it lacks it.
     Column("crashes", Integer, nullable=False, server_default="0"),
@@ -70,7 +70,7 @@ enactments = Table(
     Column("released_ms", BigInteger),  # When a batch last let go of it.
     Column("ready_ms", BigInteger, Computed(READY_MS, persisted=True)),
     _BY_READINESS,
-    Index("enactments_by_parent", "parent"),
+    Index("enactments_by_original", "fork_of"),
     Index("enactments_by_id", "id", unique=True),
     Index("enactments_by_owner", "owner"),
     Index("enactments_by_status", "status", "key"),

@@ -16,7 +16,7 @@ NO_REWIND = "A fork does not rewind the outside world: files, payments and all e
 
 def explain_fork(cli: Cli, fork: Run) -> None:
     screen, summary = cli.err, fork.summary
-    screen.line((f"Run {fork.id} is a fork of {summary.parent} at event {summary.parent_seq}.", "bold"))
+    screen.line((f"Run {fork.id} is a fork of {summary.fork_of} at event {summary.fork_seq}.", "bold"))
     screen.line((NO_REWIND, "yellow"))
     screen.line("Work with effects that was under way or about to start there will wait for a new decision.")
     advice.show_waiting(cli, screen, waiting := fork.waiting)
@@ -31,7 +31,7 @@ def draw_tree(screen: Screen, run: Run) -> None:
         (
             (f"{lead}{branch.id}{' *' * (branch.id == run.id)}", "bold" if branch.id == run.id else ""),
             status_span(branch.summary.status),
-            str(branch.summary.parent_seq or ""),
+            str(branch.summary.fork_seq or ""),
             str(branch.summary.seq),
             local_time(branch.summary.updated),
         )

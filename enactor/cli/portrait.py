@@ -23,8 +23,8 @@ def draw_portrait(cli: Cli, portrait: Portrait) -> None:
     net = f"Agent {portrait.agent_name} on net {summary.net}" if portrait.agent_name else f"Net {summary.net}"
     facts = f"{net}, started {started}, at event {portrait.past.seq} of {summary.seq}{labels}"
     screen.line((facts, "dim"))
-    if summary.parent:
-        screen.line((f"A fork of {summary.parent} at event {summary.parent_seq}", "dim"))
+    if summary.fork_of:
+        screen.line((f"A fork of {summary.fork_of} at event {summary.fork_seq}", "dim"))
     if names := portrait.past.state.names:
         screen.line((f"Snapshots: {', '.join(f'{name} ({seq})' for name, seq in names.items())}", "dim"))
     if portrait.reason:

@@ -103,9 +103,9 @@ def _clone(attendant: "Attendant", _: str) -> None:
 
 
 def _branch(attendant: "Attendant", make: Callable[["Run"], "Run"]) -> None:
-    screen, parent = attendant.desk.screen, attendant.run
+    screen, original = attendant.desk.screen, attendant.run
     fork = attendant.branch(make)
-    screen.line((f"You are now in {fork.id}, a fork of {parent.id}, which stays as it is.", "bold"))
+    screen.line((f"You are now in {fork.id}, a fork of {original.id}, which stays as it is.", "bold"))
     screen.line((NO_REWIND, "yellow"))
 
 

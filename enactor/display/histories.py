@@ -89,7 +89,7 @@ def _items(place: str, items: list[Any]) -> Piece:
 def _branch(depth: int, branch: Branch) -> Sequence[Piece]:
     summary, lead = branch.summary, "\N{DOWNWARDS ARROW WITH TIP RIGHTWARDS} " if depth else ""
     name = element("span", f"margin-left:{16 * max(depth - 1, 0)}px", faint(lead), branch.id)
-    return name, badge(summary.status), str(summary.parent_seq or ""), str(summary.seq)
+    return name, badge(summary.status), str(summary.fork_seq or ""), str(summary.seq)
 
 
 def _events(entries: Iterable[Entry]) -> Piece:

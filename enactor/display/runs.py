@@ -41,8 +41,8 @@ def run(subject: Run) -> Markup:
     summary = subject.summary
     now = subject.at(summary.seq)
     facts = f"net {summary.net}, {counted(summary.seq, 'event')}"
-    if summary.parent:
-        facts += f", a fork of {summary.parent} at event {summary.parent_seq}"
+    if summary.fork_of:
+        facts += f", a fork of {summary.fork_of} at event {summary.fork_seq}"
     mail = [code(f"{each.transition or each.verb}, by {each.by}") for each in subject.mail]
     return card(
         f"Run {subject.id}",

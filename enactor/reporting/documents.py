@@ -19,8 +19,8 @@ def summary_json(summary: Summary) -> dict[str, Any]:
         "updated": iso(summary.updated),
         "due": summary.due and iso(summary.due),
         "labels": summary.labels,
-        "parent": summary.parent,
-        "parent_seq": summary.parent_seq,
+        "fork_of": summary.fork_of,
+        "fork_seq": summary.fork_seq,
     }
 
 
@@ -30,8 +30,8 @@ def decision_json(run: Run, workitem: str | None, decision: str, by: str | None)
 
 def fork_json(fork: Run) -> dict[str, Any]:
     summary, waiting = fork.summary, [each.json() for each in fork.waiting]
-    parentage = {"parent": summary.parent, "parent_seq": summary.parent_seq}
-    return {"id": fork.id, **parentage, "status": summary.status, "waiting": waiting}
+    origin = {"fork_of": summary.fork_of, "fork_seq": summary.fork_seq}
+    return {"id": fork.id, **origin, "status": summary.status, "waiting": waiting}
 
 
 def tree_json(run: Run) -> Iterator[dict[str, Any]]:

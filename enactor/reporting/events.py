@@ -48,7 +48,7 @@ def gist_of(entry: Entry) -> str:
         case Kind.NAMED:
             return f"event {details['of']} as {details['name']!r}"
         case Kind.FORKED:
-            return f"{details['id']} from {details['parent']}@{details['parent_seq']}"
+            return f"{details['id']} from {details['fork_of']}@{details['fork_seq']}"
         case Kind.EDITED | Kind.MIGRATED:
             places = ", ".join(dict.fromkeys(token["place"] for token in details["put"]))
             return f"took {len(details['took'])}, put {len(details['put'])}" + (f" in {places}" if places else "")

@@ -96,7 +96,7 @@ class View:
 
     def _heads(self, summary: Summary) -> dict[str, int]:
         """A fork shows its ancestors' events, and an erasure from those is recorded only in their own logs."""
-        ancestors = self._store.lineage(summary.id)[:-1] if summary.parent else ()
+        ancestors = self._store.lineage(summary.id)[:-1] if summary.fork_of else ()
         found = (self._store.summary(each.enactment) for each in ancestors)
         return {each.id: each.seq for each in (*found, summary) if each}
 
@@ -150,7 +150,7 @@ class View:
         else:
             kinds, live = [each.kind for each in scene.point.workitems if each.is_waited_for], None
         return {
-            "about": {name: getattr(summary, name) for name in ("id", "net", "labels", "parent", "parent_seq")},
+            "about": {name: getattr(summary, name) for name in ("id", "net", "labels", "fork_of", "fork_seq")},
             "net": {"fingerprint": scene.state.fingerprint, "is_agent": scene.is_agent},
             "position": _position(scene.state.seq, summary, is_now=not scene.is_past),
             "standing": scene.standing(kinds),
@@ -192,7 +192,7 @@ def _position(seq: int, summary: Summary, *, is_now: bool) -> Json:
 
 
 def _relative(summary: Summary) -> Json:
-    return {name: getattr(summary, name) for name in ("id", "net", "status", "seq", "parent", "parent_seq")}
+    return {name: getattr(summary, name) for name in ("id", "net", "status", "seq", "fork_of", "fork_seq")}
 
 
 def _digest(data: Any) -> str:

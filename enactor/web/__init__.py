@@ -23,7 +23,7 @@ as `after` for the one that follows. An error is `{error, field}`.
     POST /enactments/ID/steer        {message, follow_up?}
     POST /enactments/ID/interrupt    {}
     POST /enactments/ID/cancel       {note?}
-    POST /enactments/ID/fork         {at?, id?, message?, marking?}, giving {id, parent, parent_seq, status, waiting}
+    POST /enactments/ID/fork         {at?, id?, message?, marking?}, giving {id, fork_of, fork_seq, status, waiting}
     POST /enactments/ID/snapshot     {name, at?}, giving {id, name, seq}
 """
 

@@ -107,9 +107,9 @@ class Mailed(Shape):
 class Heading(Shape):
     id: str
     status: Status
-    parent: str | None
+    fork_of: str | None
     """What it is a fork of."""
-    parent_seq: int | None
+    fork_seq: int | None
 
 
 class Summary(Heading):

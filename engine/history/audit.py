@@ -200,7 +200,7 @@ class Examination:
         if event.kind != (Kind.CREATED if event.seq == 1 else Kind.FORKED) or body["id"] != new_holder:
             raise BadEvent(event.seq, f"does not begin the log of {new_holder!r}, where it is stored")
         self._holder, self.children = new_holder, set()
-        self._facts = {name: body.get(name) for name in ("parent", "parent_seq")}
+        self._facts = {name: body.get(name) for name in ("fork_of", "fork_seq")}
         self._facts |= {"first": event.seq, "created_ms": event.at_ms, "labels": body.get("labels", {})}
 
     def _check_values(self, event: Event, body: Body) -> None:

@@ -49,7 +49,7 @@ def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
 
     for enactment in sorted(ids):
         add(enactment, wanted=True)
-    while ancestors and (missing := {head.parent for head in found.values() if head.parent} - found.keys()):
+    while ancestors and (missing := {head.fork_of for head in found.values() if head.fork_of} - found.keys()):
         for enactment in sorted(missing):
             add(enactment, wanted=False)
     return [found[each] for each in sorted(found)]
@@ -102,10 +102,10 @@ def net_of(event: Event) -> str | None:
 
 
 def _ancestors_first(heads: list[Head]) -> list[Head]:
-    parents = {head.id: head.parent for head in heads}
+    parents = {head.id: head.fork_of for head in heads}
 
     def depth(head: Head) -> int:
-        above = head.parent
+        above = head.fork_of
         for generations in range(len(heads)):
             if above is None:
                 return generations

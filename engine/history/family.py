@@ -31,8 +31,8 @@ class Branch:
 def tree_of(store: Store, summary: Summary) -> Branch:
     """The whole tree that an enactment belongs to, from its first ancestor down."""
     seen = {summary.id}
-    while summary.parent and summary.parent not in seen and (parent := store.summary(summary.parent)):
-        summary = parent
+    while summary.fork_of and summary.fork_of not in seen and (original := store.summary(summary.fork_of)):
+        summary = original
         seen.add(summary.id)
     unexplored = [root := Branch(summary)]
     while unexplored:

@@ -69,13 +69,13 @@ class Export:
 
     def arrivals(self) -> Iterator[Arrival]:
         """Ancestors first. Steps that the caller leaves unread are checked all the same."""
-        parents = {head.parent for head in self._heads.values()}
+        originals = {head.fork_of for head in self._heads.values()}
         for head in self._heads.values():
             first = self._event(head, head.inherited + 1)
             rebuild = self._begin(head, first)
             steps = self._steps(head, rebuild, first)
-            # A fork from before its parent's own events still finds its past by way of that parent.
-            needed = max(self._fork_points[head.id], default=first.seq if head.id in parents else 0)
+            # A fork from before its original's own events still finds its past by way of that original.
+            needed = max(self._fork_points[head.id], default=first.seq if head.id in originals else 0)
             yield Arrival(head, needed, rebuild, steps)
             for _ in steps:
                 pass
@@ -95,25 +95,25 @@ class Export:
             raise self._damage(f"enactment {head.id!r:.80} does not match its checksum")
         if head.id in self._heads:
             raise self._damage(f"enactment {head.id!r} is listed twice")
-        if head.parent is not None:
-            if head.parent not in self._heads or not 0 < head.inherited <= self._heads[head.parent].seq:
-                raise self._damage(f"{head.id!r} is a fork of {head.parent!r} at {head.inherited}, which is missing")
+        if head.fork_of is not None:
+            if head.fork_of not in self._heads or not 0 < head.inherited <= self._heads[head.fork_of].seq:
+                raise self._damage(f"{head.id!r} is a fork of {head.fork_of!r} at {head.inherited}, which is missing")
             self._fork_points[self._holder(head)][head.inherited] = State()
         self._heads[head.id] = head
 
     def _holder(self, fork: Head) -> str:
         """The ancestor whose own events include the one that a fork follows."""
         holder = fork
-        while holder.parent is not None and holder.inherited >= fork.inherited:
-            holder = self._heads[holder.parent]
+        while holder.fork_of is not None and holder.inherited >= fork.inherited:
+            holder = self._heads[holder.fork_of]
         return holder.id
 
     def _begin(self, head: Head, first: Event) -> Rebuild:
-        state = deepcopy(self._fork_points[self._holder(head)][head.inherited]) if head.parent else State()
+        state = deepcopy(self._fork_points[self._holder(head)][head.inherited]) if head.fork_of else State()
         with self._replaying(head):
             rebuild = Rebuild(head.id, state, first)
-        born = first.kind, *map(rebuild.birth.get, ("id", "parent", "parent_seq"))
-        if born != (Kind.FORKED if head.parent else Kind.CREATED, head.id, head.parent, head.parent_seq):
+        born = first.kind, *map(rebuild.birth.get, ("id", "fork_of", "fork_seq"))
+        if born != (Kind.FORKED if head.fork_of else Kind.CREATED, head.id, head.fork_of, head.fork_seq):
             raise self._damage(f"this is not the event that began {head.id!r}")
         return rebuild
 

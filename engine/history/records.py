@@ -41,8 +41,8 @@ class Head:
 
     record: Literal["enactment"] = "enactment"
     id: str
-    parent: str | None
-    parent_seq: Natural | None
+    fork_of: str | None
+    fork_seq: Natural | None
     seq: Natural
     status: Status
     """Only the net's code could tell `queued`, `waiting` and `idle` apart, or work out `due_ms`."""
@@ -57,7 +57,7 @@ class Head:
     @property
     def inherited(self) -> int:
         """How many of its events an ancestor holds."""
-        return self.parent_seq or 0
+        return self.fork_seq or 0
 
     def sealed(self) -> Self:
         text = json.dumps({**asdict(self), "checksum": ""}, sort_keys=True, separators=(",", ":"))

@@ -104,7 +104,7 @@ def activities(events: Iterable[Event]) -> Iterator[Activity]:
 def as_xes(cases: Cases) -> Iterator[str]:
     yield _XES_OPENING
     for case, happenings in cases:
-        facts = {"concept:name": case.id, "net": case.net, "status": case.status, "parent": case.parent}
+        facts = {"concept:name": case.id, "net": case.net, "status": case.status, "fork_of": case.fork_of}
         yield f"<trace>{_strings(facts | {f'label:{name}': value for name, value in case.labels.items()})}\n"
         for each in happenings:
             facts = {
@@ -121,10 +121,10 @@ def as_xes(cases: Cases) -> Iterator[str]:
 
 def as_csv(cases: Cases) -> Iterator[str]:
     names = cases.label_names
-    headings = ["case", "seq", "activity", "lifecycle", "time", "actor", "workitem", "net", "status", "parent"]
+    headings = ["case", "seq", "activity", "lifecycle", "time", "actor", "workitem", "net", "status", "fork_of"]
     yield _row([*headings, *(f"label:{name}" for name in names)])
     for case, happenings in cases:
-        facts = [case.net, case.status, case.parent or "", *(case.labels.get(name, "") for name in names)]
+        facts = [case.net, case.status, case.fork_of or "", *(case.labels.get(name, "") for name in names)]
         for each in happenings:
             yield _row([case.id, each.seq, each.name, each.lifecycle, each.time, each.actor, each.workitem, *facts])
 

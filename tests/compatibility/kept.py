@@ -21,7 +21,7 @@ def _shown(run):
     summary, history = run.summary, [entry.json() for entry in run.history()]
     return {
         "head": history[-1]["hash"],
-        **{name: getattr(summary, name) for name in ("net", "seq", "due_ms", "labels", "parent", "parent_seq")},
+        **{name: getattr(summary, name) for name in ("net", "seq", "due_ms", "labels", "fork_of", "fork_seq")},
         "status": "queued" if summary.status == "running" else summary.status,  # Its owner is dead.
         "waiting": [each.json() for each in run.waiting],
         "mail": [[each.verb, each.transition, each.by, each.binding] for each in run.mail],

@@ -183,7 +183,7 @@ def test_a_named_snapshot_is_an_event_that_forks_inherit_and_start_from():
     parent.wait().snapshot("after the end")
 
     fork = parent.fork().fork("before paying")
-    assert (fork.summary.parent_seq, fork.waiting[0].kind) == (seq, "approval")
+    assert (fork.summary.fork_seq, fork.waiting[0].kind) == (seq, "approval")
     assert firings(fork) == firings(parent)[: firings(parent).index("approve")]
     with pytest.raises(BadInput, match="already"):
         parent.snapshot("before paying")

@@ -75,7 +75,7 @@ def test_a_fork_is_run_and_shown(agent):
     page = Page(agent.run("Go", id="t").widget())
     assert page.request(verb="fork", body={"at": 1, "id": "again"})["answer"] == {"id": "again"}
     page.request(open="again")
-    assert json.loads(page.widget._opening)["changes"]["about"]["parent"] == "t"
+    assert json.loads(page.widget._opening)["changes"]["about"]["fork_of"] == "t"
     assert page.widget.run.wait().waiting[0].enactment == "again"
 
 

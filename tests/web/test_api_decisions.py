@@ -72,7 +72,7 @@ def test_a_fork_is_made_at_a_snapshot(api, run):
     named = ok(api.post("/enactments/ticket/snapshot", json={"name": "start", "at": 1}))
     assert named == {"id": "ticket", "name": "start", "seq": 1}
     fork = ok(api.post("/enactments/ticket/fork", json={"at": "start", "id": "again", "message": "Be brief."}))
-    assert fork == {"id": "again", "parent": "ticket", "parent_seq": 1, "status": "queued", "waiting": []}
+    assert fork == {"id": "again", "fork_of": "ticket", "fork_seq": 1, "status": "queued", "waiting": []}
     assert said(refunder().resume("again").dialog) == ["Refund", "Be brief."]
 
 

@@ -20,7 +20,7 @@ def diff(
 ) -> None:
     """Compare two points or two branches.
 
-    With one point, compare it with its run as that is now. With one fork, compare its parent with it.
+    With one point, compare it with its run as that is now. With one fork, compare its original with it.
     """
     from enactor.cli.findings import draw_diff
 
@@ -31,8 +31,8 @@ def diff(
         found = run.at(at).diff(other.at(other_at))
     elif at is not None:
         found = run.at(at).diff(run.at())
-    elif parent := run.summary.parent:
-        found = database.get(parent).diff(run)
+    elif original := run.summary.fork_of:
+        found = database.get(original).diff(run)
     else:
         raise BadInput(f"Run {run.id!r} is not a fork, so say what to compare: a point, as in {run.id}@1, or two runs.")
     if cli.json:

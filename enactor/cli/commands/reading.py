@@ -68,7 +68,7 @@ def list_runs(
                 each.net,
                 str(each.seq),
                 local_time(each.updated),
-                f"{each.parent}@{each.parent_seq}" if each.parent else "",
+                f"{each.fork_of}@{each.fork_seq}" if each.fork_of else "",
                 " ".join(f"{name}={value}" for name, value in each.labels.items()),
             )
             for each in runs

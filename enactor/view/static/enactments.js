@@ -37,8 +37,8 @@ export function enactments({ linkTo }) {
     show,
   );
 
-  function row({ id, status: state, net, labels, seq, updated, parent }) {
-    const name = [el("a", { href: linkTo(id) }, id), parent && el("span.faint.origin", `fork of ${parent}`)];
+  function row({ id, status: state, net, labels, seq, updated, fork_of: original }) {
+    const name = [el("a", { href: linkTo(id) }, id), original && el("span.faint.origin", `fork of ${original}`)];
     return el(
       "tr",
       [name, chip(state), net, tags(labels), seq.toLocaleString(), time(updated)].map((cell) => el("td", cell)),

@@ -7,7 +7,7 @@ export function family({ ask, complain, open, state }) {
   const node = el(".family");
   let shown = "";
 
-  function relative({ id, status, seq, parent_seq: forkedAt, depth = 0 }) {
+  function relative({ id, status, seq, fork_seq: forkedAt, depth = 0 }) {
     const isThis = id === state.about.id;
     const name = isThis ? el("strong", { "aria-current": "true" }, id) : button(id, () => open(id), ".link");
     const facts = [counted(seq, "event"), forkedAt && `forked at event ${forkedAt}`].filter(Boolean).join(" · ");

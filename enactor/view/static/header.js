@@ -43,14 +43,14 @@ export function header(context) {
     ask(`Fork at event ${at.toLocaleString()}`, hint, { label: "Fork", inputs, run });
   }
 
-  function showAbout({ id, net, labels: given, parent, parent_seq: forkedAt }) {
+  function showAbout({ id, net, labels: given, fork_of: original, fork_seq: forkedAt }) {
     fill(title, id);
     const origin =
-      parent &&
+      original &&
       el(
         "span",
         "fork of ",
-        button(parent, () => open(parent), ".link"),
+        button(original, () => open(original), ".link"),
         ` at event ${forkedAt}`,
       );
     fill(facts, el("span", `net ${net}`), origin, tags(given));

@@ -167,7 +167,7 @@ def test_a_kept_head_catches_a_rewritten_log_and_a_cut_one():
         ("UPDATE enactments SET seq = seq + 1", "is missing"),
         ("UPDATE enactments SET net = 'other'", "gives net"),
         ("UPDATE enactments SET created_ms = 0", "gives created_ms"),
-        ("UPDATE enactments SET parent = 'run', parent_seq = 1", "own ancestor"),
+        ("UPDATE enactments SET fork_of = 'run', fork_seq = 1", "own ancestor"),
         ("UPDATE labels SET value = 'rival'", "gives labels"),
         ("UPDATE nets SET structure = replace(structure, 'approval', 'tools')", "missing from the store or changed"),
         ("DELETE FROM offers WHERE NOT standing", "missing from the inbox"),
