@@ -213,7 +213,8 @@ class Agent(Runnable):
     def _is_kin(self, summary: Summary) -> bool:
         if summary.net not in get_args(NetName):
             return False
-        return Run(self.db, summary.id).settings.get(NAME) == self._settings.get(NAME)
+        recorded = Run(self.db, summary.id).settings
+        return all(recorded.get(each) == self._settings.get(each) for each in self._program.pinned)
 
     def _veto(self, old: Json, marking: Marking) -> str | None:
         """Behind a gate a pending call has yet to be approved. Without one it counts as cleared to run."""

@@ -24,6 +24,7 @@ from enactor.engine.store import Status
 from enactor.following import Follower
 from enactor.inbox import actor
 from enactor.listing import Listing
+from enactor.naming import checked_id
 from enactor.net import Net
 from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updating, Writing, sharing, slot_for
 from enactor.nets.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
@@ -58,8 +59,10 @@ class Board:
     """
 
     def __init__(self, id: str, db: Db = None) -> None:
-        database = connect(db)
-        if not (isinstance(id, str) and database.find(id)):
+        if id is None:
+            raise BadInput("A board needs an id, by which others find it.")
+        id, database = checked_id(id), connect(db)
+        if not database.find(id):
             with suppress(Owned):  # Another process was first.
                 _net().run(id=id, db=database)
         self.id, self._store, self._run = id, database._store, _net().get(id, db=database)

@@ -20,6 +20,7 @@ from enactor.engine.vetting import as_json, schema_fault
 from enactor.hiding import hiding
 from enactor.listing import Listing
 from enactor.nets.gate import APPROVAL
+from enactor.nets.loop import USER
 from enactor.nets.messages import Call
 from enactor.nets.plan import PLAN
 
@@ -167,6 +168,8 @@ class Waiting:
     def _grant(self, safety: Safety, timeout_seconds: float, by: str | None) -> starting.Grant:
         if self.kind in (APPROVAL, PLAN) and self.calls:  # It would outlast its deadline, and then be in doubt.
             raise Refused(f"Workitem {self.workitem} is a decision, with no work to start. Approve or deny it.")
+        if self.kind == USER and self._offer.standing:
+            raise Refused(f"Workitem {self.workitem} takes a message or an interruption, with no work to start.")
         return starting.start(self._store, self._offer, actor(by), safety, timeout_seconds)
 
     def _transition(self, verb: str) -> str:

@@ -110,7 +110,8 @@ class Run(Handle):
     ) -> History:
         """Stream the events that meet every condition. With `follow`, wait for more until the run has ended."""
         selection = Selection(transition, actor, kind, since, before)
-        read = partial(select, selection=selection, after=after if type(after) is int else self.log.point(after))
+        seq = self.log.point(after) if isinstance(after, str) else after or 0
+        read = partial(select, selection=selection, after=seq)
         return History(self.id, read(self.log, follow=follow, progress=progress), lambda: read(self.log))
 
     def at(self, point: int | str | None = None, /) -> Past:

@@ -5,7 +5,7 @@ a live run and a resumed one work on the same thing, and the writer keeps no way
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
@@ -212,43 +212,31 @@ class SeqColour(Colour):
 
     def _converted(self, python: Any) -> Value:
         """Of a sequence that a driver has extended, only the new items are converted."""
-        if not (isinstance(python, Seq) and self._has_checked(python)):
-            return super()._converted(python)
-        added = super()._converted(Seq(seq.tail_of(python)))
-        return self._sequence(seq.extended(python, seq.cells_of(added.python)))
-
-    def _has_checked(self, sequence: Seq[Any]) -> bool:
-        """Whether all its items, but for the new ones, were written as this colour."""
-        return all(first.colour is self.item for first in seq.cells_of(sequence, 0, 1))
+        return self._extend(python, self.item._converted) if isinstance(python, Seq) else super()._converted(python)
 
     def _load(self, stored: Stored) -> Value:
         if isinstance(stored, str):
             if not isinstance(data := from_json(stored), list):
                 raise self._unexpected(data)
             stored = [to_json(item).decode() for item in data]
-        cells: list[Value] = []
-        try:
-            for item in stored:
-                cells.append(self.item._load(item))
-        except Exception as error:
-            raise _flaw(error).within(len(cells)) from None
-        return self._sequence(seq.extended(Seq(), cells))
+        return self._extend(Seq(stored), self.item._load)
 
     def _write(self, python: Any, known: Known | None, survey: Survey | None = None) -> Value:
         if not isinstance(python, Seq):
             raise self._unexpected(python)
-        if not self._has_checked(python):
-            python = Seq(python)
-        cells: list[Value] = []
-        try:
-            for item in seq.tail_of(python):
-                cells.append(self.item._checked(item, known))
-        except Exception as error:
-            raise _flaw(error).within(len(python) - len(seq.tail_of(python)) + len(cells)) from None
-        return self._sequence(seq.extended(python, cells))
+        return self._extend(python, lambda item: self.item._checked(item, known))
 
-    def _sequence(self, written: Seq[Any]) -> Value:
-        return Value(self, written, "", frozen=True)
+    def _extend(self, sequence: Seq[Any], check: Callable[[Any], Value]) -> Value:
+        """Check the items that have not been written as this colour yet."""
+        if (first := seq.cells_of(sequence, 0, 1)) and first[0].colour is not self.item:
+            sequence = Seq(sequence)
+        tail, cells = seq.tail_of(sequence), []
+        try:
+            for item in tail:
+                cells.append(check(item))
+        except Exception as error:
+            raise _flaw(error).within(len(sequence) - len(tail) + len(cells)) from None
+        return Value(self, seq.extended(sequence, cells), "", frozen=True)
 
 
 def whole(stored: Stored) -> str:

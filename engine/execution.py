@@ -184,12 +184,8 @@ class Execution:
             body["settings"] = {name: packer.data(settings[name]) for name in changed}
         if unset := [name for name in stored if settings and name not in settings]:
             body["unset"] = unset  # Or the record would go on naming code that the enactment has left behind.
-        if any(work.options and not work.standing for work in self.state.work.values()):
-            for name in (name for name in (*changed, *unset) if name in program.pinned and name in stored):
-                raise Refused(
-                    f"Enactment {log.enactment!r} has work waiting whose {name} was {stored[name]}, and would now be "
-                    f"{settings.get(name, 'none')}. Resume it as it was set up, or cancel it."
-                )
+        if change := pinned_change(self.state, stored, program):
+            raise Refused(f"Enactment {log.enactment!r} {change}. Resume it as it was set up, or cancel it.")
         if structure.fingerprint != self.state.fingerprint:
             body["net"], self.journal.structure = structure.fingerprint, structure
         if body:
@@ -210,6 +206,15 @@ def marking_of(log: Log, net: Net | None) -> Marking:
         value = Value(colour_of(Any), data, text, frozen=True)  # Nobody else has this copy.
         marking.add(Token(*position(token_id), place, value, at_ms))
     return marking
+
+
+def pinned_change(state: State, stored: Mapping[str, Any], program: Program) -> str | None:
+    """How a program would change the meaning of an enactment's waiting work, if it would."""
+    if any(work.options and not work.standing for work in state.work.values()):
+        for name in program.pinned:
+            if name in stored and stored[name] != (now := _plain(program.settings.get(name))):
+                return f"has work waiting whose {name} was {stored[name]}, and would now be {now or 'none'}"
+    return None
 
 
 def check_same_start(log: Log, net: Net, start: Start) -> None:

@@ -16,7 +16,7 @@ from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.colours import Value
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput, ColourMismatch, Refused, locate
-from enactor.engine.execution import Execution
+from enactor.engine.execution import Execution, pinned_change
 from enactor.engine.firing import bind_constants
 from enactor.engine.inspection import brief
 from enactor.engine.log.events import Body, Kind
@@ -123,6 +123,8 @@ class _Move:
         if self._state.ended:
             fit.problems.append("it has ended; to go on from it, fork it and migrate the fork")
             return
+        if change := pinned_change(self._state, self._log.settings(self._state), self._migration.program):
+            fit.problems.append(f"it {change}")  # Or no code could resume it: neither the old, nor the new.
         self._route_tokens()
         constants, disturbed = self._constants(), list(self._disturbed())
         fit.moved, fit.problems = len(self._took), list(dict.fromkeys([*fit.problems, *self._obstacles(disturbed)]))

@@ -166,6 +166,8 @@ def test_an_approval_cannot_be_started_and_so_put_in_doubt():
 
     with pytest.raises(Refused, match="Approve or deny it"):
         run.waiting[0].start()
+    with pytest.raises(Refused, match="takes a message"):
+        run._database.workitem(run._store.offers(run.id, standing=True)[0].id).start()
     assert [each.kind for each in run.waiting] == ["approval"]
 
 

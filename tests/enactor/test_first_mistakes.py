@@ -28,6 +28,7 @@ def agent(**options):
         (lambda: agent(tools=[Board("b").tools]), "one flat list"),
         (lambda: agent(tools=[Board("b")]), "<Board 'b'> is not a tool: give its .tools"),
         (lambda: agent().resume(agent().enqueue("Go")), "An id is text, such as `run.id`, not <Run"),
+        (lambda: Board(None), "needs an id"),
         (lambda: connect().find(17), "An id is text"),
         (lambda: connect().workitem(agent().run("Go").waiting[0]), "An id is text"),
         (lambda: agent().enqueue("Go").wait(timedelta(seconds=1)), "timeout_seconds is a number"),
@@ -95,3 +96,4 @@ def test_a_run_is_not_its_id_and_a_snapshots_name_is_a_point():
 
     seq = run.snapshot("asked")
     assert [entry.seq for entry in run.history("asked")] == [seq + 1]
+    assert len(list(run.history(None))) == seq + 1

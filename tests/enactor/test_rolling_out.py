@@ -16,6 +16,7 @@ from enactor.storage import database
 from tests.support import fleet
 from tests.support.cli import enactor
 from tests.support.fleet import effects
+from tests.support.jobs import jobs
 from tests.support.staging import until
 
 
@@ -94,7 +95,7 @@ def test_a_machine_whose_clock_is_wrong_neither_delays_a_run_nor_shortens_a_dead
         with Worker(agent):
             reach("waiting", run)
             reach("waiting", fork)
-        started = run.waiting[0].start(timeout_seconds=600)
+        started = jobs(connect()).run().waiting[0].start(timeout_seconds=600)
     assert abs(started.deadline.timestamp() - time.time() - 600) < 300
 
 

@@ -74,6 +74,8 @@ def test_a_bad_item_is_refused_by_its_index_and_leaves_no_trace():
         written(trunk.append(2, "three"))
     with pytest.raises(ColourMismatch, match="field '0': expected str"):
         written(trunk, str)
+    with pytest.raises(ColourMismatch, match="field '2': Input should be a valid integer"):
+        colour_of(Seq[int]).accept(trunk.append("2", "three"), "here")
 
     assert written(trunk.append(4)) == Seq([1, 4])
 

@@ -15,7 +15,7 @@ from alembic.migration import MigrationContext
 
 from enactor import Agent, BadInput, Board, Refused, Scripted, StoreError, call, connect
 from enactor.background import running_loop
-from enactor.engine import mailbox
+from enactor.engine import clock as local_clock
 from enactor.engine.errors import Owned
 from enactor.storage import migrations
 from enactor.storage.postgres import clock, wiping
@@ -190,7 +190,7 @@ def test_leases_and_events_go_by_the_servers_clock(url, monkeypatch):
     ahead = SimpleNamespace(
         time=lambda: time.time() + 3600, time_ns=lambda: time.time_ns() + 3600 * 10**9, monotonic=time.monotonic
     )
-    for module in (mailbox, clock):
+    for module in (local_clock, clock):
         monkeypatch.setattr(module, "time", ahead)
     with closing(connect(url)) as db:
         with pytest.raises(Owned):

@@ -4,7 +4,21 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel
 
-from enactor import Agent, InDoubt, Net, Refused, Scripted, Stale, call, connect, const, free, read, take
+from enactor import (
+    Agent,
+    InDoubt,
+    Net,
+    Refused,
+    Scripted,
+    Stale,
+    call,
+    connect,
+    const,
+    free,
+    read,
+    take,
+    workspace_tools,
+)
 from tests.support.agents import Shop, firings
 from tests.support.cli import enactor
 
@@ -218,12 +232,17 @@ def test_a_run_that_a_new_join_would_strand_is_moved_only_if_that_is_allowed():
     assert [fit.ok for fit in new.check_migration()] == [True], "it is on this net already"
 
 
-def test_an_agent_takes_up_only_the_runs_that_have_its_name():
+def test_an_agent_takes_up_only_the_runs_that_have_its_name(tmp_path):
     def agent(name, **options):
-        return Agent(Scripted([call("refund", order="17", cents=5)]), tools=Shop().tools, name=name, **options)
+        script = Scripted([call("refund", order="17", cents=5)])
+        return Agent(script, name=name, **{"tools": Shop().tools, **options})
 
     for name in ("support", "billing", None):
         agent(name).run("Go", id=f"of-{name}")
+
+    agent(None, tools=workspace_tools(tmp_path)).enqueue("Go")
+    with pytest.raises(Refused, match="agent name was support"):  # Neither of them could resume it afterwards.
+        agent("billing", planning=True).migrate("of-support")
 
     for name in ("billing", None):
         assert [fit.id for fit in agent(name, planning=True).check_migration()] == [f"of-{name}"]
