@@ -1,7 +1,7 @@
 """A value comes back from the store exactly as it went in, or is refused by name. Nobody can change it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -269,3 +269,10 @@ def test_text_in_a_union_is_written_only_if_it_is_read_back_as_text(other):
     assert text_first.load(text_first.write("plain", "here").text, "here").get() == "plain"
     with pytest.raises(ColourMismatch, match="would come back from JSON as"):
         text_last.write("plain", "here")
+
+
+def test_stored_json_is_read_as_todays_colour_has_it():
+    stored = colour_of(str | date).write("2026-01-01", "here").text
+
+    assert colour_of(str | date).load(stored, "here").get() == "2026-01-01"
+    assert colour_of(date | str).load(stored, "here").get() == date(2026, 1, 1)
