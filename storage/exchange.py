@@ -214,8 +214,7 @@ def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[A
         state = rows.CLAIMED if claim else rows.OPEN
         connection.execute(insert(offers), _offer_row(key, position, offer, state, claim))
     for number, command in enumerate(head.mail, ours.mail_count + 1):
-        kept = {"enactment": key, "number": number, "verb": command.verb.value, "workitem": command.workitem}
-        connection.execute(insert(commands), {**kept, "command": rows.command_text(command)})
+        connection.execute(insert(commands), rows.command_row(key, number, command))
     if rebuild.snapshot and is_visible:
         seq, text, digest = rebuild.snapshot
         connection.execute(insert(snapshots), {"enactment": key, "seq": seq, "state": text, "digest": digest})

@@ -11,7 +11,7 @@ from enactor.engine.errors import Stale, UnknownId
 from enactor.engine.mailbox import admit
 from enactor.engine.store import Command, Mail, Status, Verb
 from enactor.storage import rows
-from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_text, enactment_row, offer_of
+from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_row, enactment_row, offer_of
 from enactor.storage.schema import commands, enactments, offers
 
 ENDED = (Status.FINISHED.value, Status.CANCELLED.value)
@@ -126,6 +126,5 @@ def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: in
 
 def _keep(connection: Connection, row: Row[Any], command: Command, status: Any) -> None:
     number = row.mail_count + 1
-    kept = {"enactment": row.key, "number": number, "verb": command.verb.value, "workitem": command.workitem}
-    connection.execute(_KEEP, {**kept, "command": command_text(command)})
+    connection.execute(_KEEP, command_row(row.key, number, command))
     connection.execute(update(enactments).where(enactments.c.key == row.key).values(mail_count=number, status=status))

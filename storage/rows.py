@@ -70,6 +70,16 @@ def offer_of(row: Row[Any], enactment: str, fingerprint: str = "") -> Offer:
     )
 
 
+def command_row(key: int, number: int, command: Command) -> dict[str, Any]:
+    return {
+        "enactment": key,
+        "number": number,
+        "verb": command.verb.value,
+        "workitem": command.workitem,
+        "command": command_text(command),
+    }
+
+
 def command_text(command: Command) -> str:
     return to_json(vars(command)).decode()
 
