@@ -1,12 +1,22 @@
-"""Ctrl-C, SIGTERM and a hang-up all mean the same: stop, and lose nothing."""
+"""Ctrl-C, SIGTERM and a hang-up all mean the same: stop, and lose nothing.
+
+A forked child, such as a process pool's, gets the system's defaults back, so that its pool can end it. A handler in
+Python would not do: it waits for C code to return, and Python 3.13.0 may never run it in the child of a thread.
+"""
 
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+_in_force: dict[object, list[signal.Signals]] = {}
+"""The signals that each open `on_stop` block has taken over."""
+
+_forking = threading.local()
 
 
 @contextmanager
@@ -14,18 +24,35 @@ def on_stop(handler: Callable[[int], object]) -> Iterator[None]:
     """Call `handler` with each such signal. Only the main thread can. One that is ignored, as by nohup, stays so."""
     stops = _STOPS if threading.current_thread() is threading.main_thread() else ()
     heeded = [each for each in stops if signal.getsignal(each) is not signal.SIG_IGN]
-    pid = os.getpid()
 
     def handle(number: int, _: object) -> None:
-        if os.getpid() == pid:
-            handler(number)
-        else:  # A forked child, such as a process pool's, which its pool must be able to end.
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
+        handler(number)
 
     before = {each: signal.signal(each, handle) for each in heeded}
     try:
+        _in_force[handle] = heeded
         yield
     finally:
+        _in_force.pop(handle, None)
         for each, previous in before.items():
             signal.signal(each, previous)
+
+
+def _hold_back() -> None:
+    """Or a signal that reached the child before it had its defaults would be lost."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+
+
+def _let_through() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _restore_defaults() -> None:
+    for each in chain(*_in_force.values()):
+        if callable(signal.getsignal(each)):  # Ours, or one that uvicorn has set over it.
+            signal.signal(each, signal.SIG_DFL)
+    _in_force.clear()
+    _let_through()
+
+
+os.register_at_fork(before=_hold_back, after_in_parent=_let_through, after_in_child=_restore_defaults)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import forking
 from tests.support.cli import Process, enactor, spawned
 from tests.support.openai_server import Answer, tool_call
 from tests.support.sizes import thorough
@@ -14,23 +15,6 @@ from tests.support.staging import until
 pytestmark = pytest.mark.usefixtures("launcher")
 
 SLOW = "echo once >> effects; while [ -e hold ] && [ $SECONDS -lt 60 ]; do sleep 0.05; done"
-
-FORKING = """
-import multiprocessing, time
-from enactor import Agent, Scripted, call
-
-def fork() -> str:
-    "Fork a process, and end it."
-    context = multiprocessing.get_context("fork")
-    begun = context.Event()
-    (child := context.Process(target=lambda: (begun.set(), [time.sleep(0.01) for _ in range(1000)]))).start()
-    begun.wait()
-    child.terminate()
-    child.join()
-    return str(child.exitcode)
-
-agent = Agent(Scripted(lambda dialog: dialog[-1].results[0].text if dialog[-1].results else call("fork")), tools=[fork])
-"""
 
 
 @pytest.fixture
@@ -109,5 +93,4 @@ def test_ctrl_c_prints_the_exact_command_that_resumes(serve):
 
 
 def test_a_tool_can_end_a_process_that_it_has_forked():
-    Path("forking.py").write_text(FORKING)
-    assert spawned("run", "Go", "--app", "forking:agent").out == f"{-signal.SIGTERM}\n"
+    assert spawned("run", "Go", "--app", "tests.support.forking:agent").out == f"{forking.ENDED_BY_SIGTERM}\n"

@@ -15,7 +15,7 @@ import httpx
 import pytest
 
 from enactor.web.server import listen
-from tests.support import payments
+from tests.support import forking, payments
 from tests.support.api import TOKEN, hurry, messages, ok, refunder
 from tests.support.cli import Process, enactor
 from tests.support.payments import due
@@ -63,6 +63,17 @@ def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(launcher, db
     assert re.fullmatch("paid 500: [0-9a-f]{32}", closed)
     assert [each.actor for each in run.history(kind=["started", "fired"])] == ["shell", "shell"]
     assert (result.code, result.out) == (0, "") and TOKEN not in result.err
+
+
+def test_its_workers_tool_can_end_a_process_that_it_has_forked(launcher, monkeypatch):
+    monkeypatch.setenv("ENACTOR_TOKEN", TOKEN)
+    app = "--app", "tests.support.forking:agent"
+    with Process("serve", "--port", "0", "--worker", *app) as server:
+        with client(server.stdout.readline().strip(), TOKEN) as api:
+            ok(api.get("/server"))  # Now that it serves, uvicorn has set signal handlers of its own.
+        enactor("run", "Go", "--id", "job", "--detach", *app)
+        until(lambda: enactor("show", "job", "--json").json["status"] == "finished")
+    assert enactor("show", "job", "--json").json["answer"] == forking.ENDED_BY_SIGTERM
 
 
 def test_it_stops_while_a_request_waits_for_a_locked_store(launcher, monkeypatch):
