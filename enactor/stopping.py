@@ -40,11 +40,13 @@ def on_stop(handler: Callable[[int], object]) -> Iterator[None]:
 
 def _hold_back() -> None:
     """Or a signal that reached the child before it had its defaults would be lost."""
-    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    if _in_force:
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
 
 
 def _let_through() -> None:
-    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+    if (mask := vars(_forking).pop("mask", None)) is not None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _restore_defaults() -> None:
