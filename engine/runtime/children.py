@@ -61,9 +61,13 @@ class Children:
     def due_ms(self) -> int | None:
         return min((wait.due_ms for wait in self._waits.values() if wait.due_ms is not None), default=None)
 
+    @property
+    def active(self) -> bool:
+        return any(wait.task for wait in self._waits.values())
+
     def busy(self, state: State, now_ms: int) -> bool:
         """Whether a child is running, or has reason to."""
-        return any(wait.task or self._is_wanted(key, state, now_ms) for key, wait in self._waits.items())
+        return self.active or any(self._is_wanted(key, state, now_ms) for key in self._waits)
 
     def all_parked(self, state: State) -> bool:
         return all(self._is_parked(key) for key in state.work if _is_suspended(key, state))

@@ -56,6 +56,11 @@ class Courier:
         if underway := [posted for posted, each in self._underway.items() if each == enactment]:
             await asyncio.wait(underway, timeout=DRAIN_SECONDS)
 
+    async def finish(self) -> None:
+        """Wait until every result is through, however long that takes."""
+        while self._underway:
+            await asyncio.wait(list(self._underway))
+
     def _post(self, command: Command) -> None:
         try:
             _persist(partial(self._store.post, command), command.enactment)

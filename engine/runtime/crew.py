@@ -65,9 +65,15 @@ class Crew:
 
     def disband(self, tell: Callable[[Report], None]) -> None:
         """The owner is going. Pass on the reports that it did not commit, and those still to come."""
+
+        def pass_on(report: Report) -> None:
+            self._awaited.pop(report.launch, None)
+            tell(report)
+            self._wake()
+
         self.book()
         for flight in (*self._awaited.values(), *self._overdue.values()):
-            flight.tell = tell
+            flight.tell = pass_on
             if not flight.launch.policy.reserves:
                 flight.stop(Why.RECALL)
         for report in self.reports:

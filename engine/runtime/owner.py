@@ -7,12 +7,14 @@ away, loaded again, and given the same reports.
 
 import asyncio
 import contextlib
+import logging
+import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
 from enactor.engine import tidying
 from enactor.engine.driver import Program, Start
-from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError
+from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError, describe
 from enactor.engine.execution import Execution, check_same_start
 from enactor.engine.log.reading import Log
 from enactor.engine.machine import Input, Machine
@@ -23,7 +25,7 @@ from enactor.engine.runtime.children import Children
 from enactor.engine.runtime.crew import Crew
 from enactor.engine.runtime.subscriptions import Audience
 from enactor.engine.runtime.threads import in_thread, outlast
-from enactor.engine.store import Batch, Birth, Lease, Mail, Status, Verdict
+from enactor.engine.store import Batch, Birth, Lease, Mail, Status, StoreClosed, Verdict
 
 if TYPE_CHECKING:
     from enactor.engine.runtime.runtime import Runtime
@@ -36,6 +38,8 @@ WATCH_SECONDS = 0.05
 
 LONGEST_SLEEP_SECONDS = 30
 """The loop's clock stands still while a laptop sleeps, and due times do not."""
+
+logger = logging.getLogger("enactor")
 
 
 class Owner:
@@ -95,7 +99,7 @@ class Owner:
                 await self._sleep()
                 await self._turn(self._lease)
         finally:
-            await self._let_go()
+            await self._let_go(sys.exception())
 
     async def _create(self, start: Start) -> bool:
         runtime, program = self._runtime, self._program
@@ -273,14 +277,30 @@ class Owner:
         self._mail_due = True
         self._woken.set()
 
-    async def _let_go(self) -> None:
+    async def _let_go(self, cause: BaseException | None) -> None:
         self._runtime.keeper.drop(self._enactment)
-        self._children.stop()
         self._crew.disband(self._runtime.courier.deliver)
         if self._lease:
             with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
                 await in_thread(partial(self._store.release, self._lease))
+        if isinstance(cause, Exception) and not isinstance(cause, StoreClosed):
+            await self._see_out(cause)
+        self._children.stop()
         await self._runtime.courier.drain(self._enactment)  # The process may be about to exit.
+
+    async def _see_out(self, cause: Exception) -> None:
+        """Wait for the work under way. A process that exited now would cut it off, and lose its result."""
+        self._due_ms = None
+        if self._is_working:
+            logger.warning(
+                "Waiting for the work under way in %s, to keep its result. %s", self._enactment, describe(cause)
+            )
+        while self._is_working:
+            await self._sleep()
+
+    @property
+    def _is_working(self) -> bool:
+        return self._crew.active or self._children.active
 
     def _close(self, task: asyncio.Task[None]) -> None:
         self._runtime.forget(self._enactment)

@@ -131,6 +131,7 @@ class Worker:
         finally:
             if self._running:
                 await asyncio.wait(self._running.values())
+            await self.runtime.courier.finish()
 
     def _wake(self) -> None:
         self._woken.set()

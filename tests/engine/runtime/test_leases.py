@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
@@ -90,7 +89,6 @@ def _be_fenced(path, tally, read_only):
     with pytest.raises(LeaseLost):
         held(connect(path, lease_seconds=3600), tally, read_only=read_only).run(id="one")
     tally.add("fenced")
-    time.sleep(3600)  # Its driver may still be on its way to the mailbox.
 
 
 @pytest.fixture

@@ -161,16 +161,17 @@ def test_a_result_outlasts_a_full_disk(db, monkeypatch, read_only):
     assert (done(net.resume("one")), len(calls)) == (["x" * 100_000], 1)
 
 
-def test_nobody_is_asked_about_work_whose_result_is_in_the_mail(db, latch, no_grace):
-    """The store fails, so the owner goes while its driver works on. The result arrives as the next one starts."""
+def test_nobody_is_asked_about_work_whose_result_is_in_the_mail(db, latch, no_grace, caplog):
+    """The store fails, and the owner is stopped while its driver works on. The result comes as the next one starts."""
     net = jobs(db, lambda job, workitem: latch(workitem) if job == "slow" else job, todo=["slow", "fast"])
 
     def fail():
         raise StoreError("Not now.")
 
     before_commit(db, has("fired"), fail)
-    with pytest.raises(StoreError):
-        net.run(id="one")
+    first = net.start(id="one")
+    until(lambda: "Waiting for the work under way" in caplog.text)
+    first.stop()
     delivered = threading.Event()
     db._store.watch(delivered)
     before_commit(db, has("doubted"), lambda: (latch.open(), delivered.wait()))
