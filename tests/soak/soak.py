@@ -90,6 +90,14 @@ class Soak:
         self._until(fleet, lambda: all(each.done() for each in self._fed) and fleet.awake == fleet.workers)
         for each in self._fed:
             each.result()
+        self._finish(fleet)
+        # A run in doubt seems at rest until a worker that was stopped posts its result, which may be as it drains.
+        while not self._is_over(fleet):
+            for worker in fleet.workers:
+                fleet.replace(worker)
+            self._finish(fleet)
+
+    def _finish(self, fleet):
         while not self._until(fleet, lambda: self._is_over(fleet), most_seconds=15, every_seconds=1):
             statuses = Counter(str(summary.status) for summary in self.db.runs())
             self._say(f"{dict(statuses)}, with {len(self._at_work(fleet))} workers in a tool")

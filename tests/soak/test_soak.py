@@ -10,6 +10,7 @@ from tests.simulation import people
 from tests.simulation.record import Note
 from tests.simulation.workload import Fate, Workload
 from tests.soak.effects import Reader, RealWorld
+from tests.soak.fleet import Fleet
 from tests.soak.soak import Sizes, Soak
 from tests.soak.verdict import verdict
 from tests.support.postgres import Server
@@ -27,6 +28,16 @@ def test_a_tiny_soak_passes(tmp_path, on_postgres):
     assert figures["SIGKILL"] == figures["SIGSTOP past the lease"] == figures["SIGSTOP within the lease"] == 1
     assert figures.get("server crashes", 0) == on_postgres
     assert min(figures["risky tool calls"], figures["events that subscribers heard of"]) > 0
+
+
+@pytest.mark.thorough
+def test_work_that_turns_up_as_the_workers_drain_is_done_before_the_verdict(tmp_path, monkeypatch):
+    drain = Fleet.drain
+    with Soak(tmp_path, Sizes(runs=0, workers=1, blows=0, limit_seconds=100)) as soak:
+        monkeypatch.setattr(Fleet, "drain", lambda fleet: (drain(fleet), soak.agent.enqueue("look", id="late")))
+        soak.run()
+        figures, violations = soak.verdict()
+    assert (violations, figures["runs finished"]) == ([], 1)
 
 
 class Approving(random.Random):
