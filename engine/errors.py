@@ -59,7 +59,7 @@ class LeaseLost(Refused):
         self.enactment = enactment
         super().__init__(
             f"Another process took over enactment {enactment!r} after this one's lease ran out. "
-            "Nothing more was written from here."
+            "Any result from here goes to it by mail."
         )
 
 

@@ -55,7 +55,7 @@ class Children:
     ) -> None:
         self._runtime, self._audience, self._callers, self._tell = runtime, audience, callers, tell
         self._waits: dict[str, _Wait] = {}
-        self._stopped = False
+        self._draining = False
 
     @property
     def due_ms(self) -> int | None:
@@ -94,15 +94,22 @@ class Children:
                 wait.task = self._runtime.loop.create_task(self._attend(wait))
                 wait.task.add_done_callback(partial(self._attended, key))
 
+    def drain(self) -> None:
+        """Have each finish the work that it has under way, and start no more."""
+        self._draining = True
+        for wait in self._waits.values():
+            if wait.task:
+                self._runtime.drain_one(wait.suspended.child_id)
+
     def stop(self) -> None:
-        self._stopped = True
+        self._draining = True
         for wait in self._waits.values():
             if wait.task and not wait.task.cancelling():
                 wait.task.cancel()
 
     @property
     def _is_leaving(self) -> bool:
-        return self._stopped or self._runtime.draining
+        return self._draining or self._runtime.draining
 
     def _is_parked(self, key: str) -> bool:
         """A parent that leaves with a child's mail unseen must stay queued, or nothing would wake it again."""
@@ -137,6 +144,9 @@ class Children:
         runtime, child, child_id = self._runtime, wait.suspended.child, wait.suspended.child_id
         look = partial(runtime.store.summary, child_id)
         summary = await start_thread(look)
+        if self._draining:
+            wait.stirred = True
+            return None
         # Mail for one child stirs them all. Its summary shows that a sibling has none, without loading it.
         if not (wait.parked and summary and _is_at_rest(summary, runtime.clock())):
             wait.parked, start = False, None if summary else replace(child.start, strict=False)

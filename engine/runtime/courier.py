@@ -26,6 +26,11 @@ class Courier:
         self._store = store
         self._underway: dict[asyncio.Future[None], str] = {}
 
+    @property
+    def undelivered(self) -> list[str]:
+        """The enactments whose results are on their way."""
+        return sorted(set(self._underway.values()))
+
     def deliver(self, report: Report) -> None:
         """Post a result, trying for as long as the process lives. Work that reserved nothing is just redone."""
         if not (isinstance(report, Finished) and report.launch.policy.reserves):

@@ -59,9 +59,9 @@ class Crew:
             self.reports.append(report)
         self._wake()
 
-    def stop(self) -> None:
+    def stop(self, why: Why = Why.SHUTDOWN) -> None:
         for flight in self._awaited.values():
-            flight.stop(Why.SHUTDOWN)
+            flight.stop(why)
 
     def disband(self, tell: Callable[[Report], None]) -> None:
         """The owner is going. Pass on the reports that it did not commit, and those still to come."""

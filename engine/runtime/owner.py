@@ -7,25 +7,24 @@ away, loaded again, and given the same reports.
 
 import asyncio
 import contextlib
-import logging
-import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
 from enactor.engine import tidying
 from enactor.engine.driver import Program, Start
-from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError, describe
+from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError
 from enactor.engine.execution import Execution, check_same_start
 from enactor.engine.log.reading import Log
 from enactor.engine.machine import Input, Machine
 from enactor.engine.owners import WORKER
 from enactor.engine.reports import Launch, Resume
+from enactor.engine.runtime.aftermath import Aftermath
 from enactor.engine.runtime.callers import Caller, Callers
 from enactor.engine.runtime.children import Children
 from enactor.engine.runtime.crew import Crew
 from enactor.engine.runtime.subscriptions import Audience
 from enactor.engine.runtime.threads import in_thread, outlast
-from enactor.engine.store import Batch, Birth, Lease, Mail, Status, StoreClosed, Verdict
+from enactor.engine.store import Batch, Birth, Lease, Mail, Status, Verdict
 
 if TYPE_CHECKING:
     from enactor.engine.runtime.runtime import Runtime
@@ -38,8 +37,6 @@ WATCH_SECONDS = 0.05
 
 LONGEST_SLEEP_SECONDS = 30
 """The loop's clock stands still while a laptop sleeps, and due times do not."""
-
-logger = logging.getLogger("enactor")
 
 
 class Owner:
@@ -56,9 +53,10 @@ class Owner:
         self._lease: Lease | None = None
         self._machine: Machine | None = None
         self._mail = Mail((), 0)
-        self._mail_due = self._resuming = self._stopping = False
+        self._mail_due = self._resuming = self._draining = self._stopping = False
         self._status = Status.QUEUED
         self._due_ms: int | None = None
+        self.aftermath: Aftermath | None = None
         self.task = runtime.loop.create_task(self._serve(first.start, lease))
         self.task.add_done_callback(self._close)
         if runtime.stopping:
@@ -79,9 +77,15 @@ class Owner:
             self.stop()
             await asyncio.wait([self.task])
 
+    def drain(self) -> None:
+        """Start nothing more, and let go when what is running is committed. Newcomers are left to the next owner."""
+        self._draining = True
+        self._children.drain()
+        self._woken.set()
+
     def stop(self) -> None:
         """Start nothing more, interrupt what is running, record what that leaves, and let go."""
-        self._stopping = True
+        self._draining = self._stopping = True
         self._callers.admitted += self._callers.newcomers  # Or they would start it again at once.
         self._callers.newcomers = []
         self._crew.stop()
@@ -99,7 +103,7 @@ class Owner:
                 await self._sleep()
                 await self._turn(self._lease)
         finally:
-            await self._let_go(sys.exception())
+            await self._let_go()
 
     async def _create(self, start: Start) -> bool:
         runtime, program = self._runtime, self._program
@@ -122,7 +126,7 @@ class Owner:
                     await self._leave_to_worker()
                 elif not (await self._look()).ended:  # Then its owner is only tidying up.
                     raise
-            if self._stopping or self._status.ended:
+            if self._draining or self._status.ended:
                 return None
 
     def _take_up(self, lease: Lease) -> None:
@@ -132,7 +136,7 @@ class Owner:
 
     async def _leave_to_worker(self) -> None:
         """Wait until it is no longer running there. A failure or pause that comes of that is only reported."""
-        while not self._stopping:
+        while not self._draining:
             await self._admit_newcomers()
             for caller in self._callers.admitted:
                 caller.revives = False
@@ -179,7 +183,7 @@ class Owner:
             self._alert()
 
     async def _admit_newcomers(self) -> None:
-        while self._callers.newcomers and not self._stopping:
+        while self._callers.newcomers and not self._draining:
             await self._admit(self._callers.newcomers[0])
 
     async def _admit(self, caller: Caller) -> None:
@@ -203,7 +207,7 @@ class Owner:
     async def _advance(self, machine: Machine, lease: Lease | Birth, *, always_commit: bool = False) -> bool:
         """Step, commit and act. False if the store turned the step down, and so nothing was done."""
         now_ms, reports = self._runtime.clock(), list(self._crew.reports)
-        revives, leaving = self._callers.reviving, self._stopping or self._runtime.draining
+        revives, leaving = self._callers.reviving, self._draining or self._runtime.draining
         inputs: list[Input] = [*self._mail.commands, *reports, *([Resume(revives)] if self._resuming else ())]
         launches, recalls = machine.step(now_ms, inputs, starting=not leaving, room=self._crew.room)
         self._crew.book(launches, () if leaving else machine.crowded_out)
@@ -241,7 +245,7 @@ class Owner:
             due_ms = min((due for due in dues if due is not None), default=None)
             if status is Status.WAITING and not self._children.all_parked(machine.state):
                 status = Status.RUNNING
-        release = resting and (halted or self._stopping or not self._callers.staying)
+        release = resting and (halted or self._draining or not self._callers.staying)
         batch = machine.journal.flush(lease, Status.QUEUED if release and status is Status.RUNNING else status, due_ms)
         batch.mail_count, batch.applied_mail, batch.release = self._mail.count, bool(self._mail.commands), release
         return batch
@@ -277,30 +281,17 @@ class Owner:
         self._mail_due = True
         self._woken.set()
 
-    async def _let_go(self, cause: BaseException | None) -> None:
-        self._runtime.keeper.drop(self._enactment)
-        self._crew.disband(self._runtime.courier.deliver)
+    async def _let_go(self) -> None:
+        runtime, crew, children = self._runtime, self._crew, self._children
+        runtime.keeper.drop(self._enactment)
+        crew.disband(runtime.courier.deliver)
+        if crew.active or children.active:
+            self.aftermath = Aftermath(self._store, runtime.courier, self._enactment, crew, children, self._woken)
+            runtime.see_out(self.aftermath)
         if self._lease:
             with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
                 await in_thread(partial(self._store.release, self._lease))
-        if isinstance(cause, Exception) and not isinstance(cause, StoreClosed):
-            await self._see_out(cause)
-        self._children.stop()
-        await self._runtime.courier.drain(self._enactment)  # The process may be about to exit.
-
-    async def _see_out(self, cause: Exception) -> None:
-        """Wait for the work under way. A process that exited now would cut it off, and lose its result."""
-        self._due_ms = None
-        if self._is_working:
-            logger.warning(
-                "Waiting for the work under way in %s, to keep its result. %s", self._enactment, describe(cause)
-            )
-        while self._is_working:
-            await self._sleep()
-
-    @property
-    def _is_working(self) -> bool:
-        return self._crew.active or self._children.active
+        await runtime.courier.drain(self._enactment)  # The process may be about to exit.
 
     def _close(self, task: asyncio.Task[None]) -> None:
         self._runtime.forget(self._enactment)

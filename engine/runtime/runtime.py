@@ -1,11 +1,14 @@
 """The runtime: the enactments that one event loop owns in one store."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable, Mapping
 
 from enactor.engine.clock import now_ms
 from enactor.engine.driver import Program, Start
+from enactor.engine.errors import describe
 from enactor.engine.owners import new_owner
+from enactor.engine.runtime.aftermath import Aftermath
 from enactor.engine.runtime.callers import Caller
 from enactor.engine.runtime.committer import Committer
 from enactor.engine.runtime.courier import Courier
@@ -13,7 +16,9 @@ from enactor.engine.runtime.keeper import Keeper
 from enactor.engine.runtime.owner import Owner
 from enactor.engine.runtime.slots import Slots
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.store import LEASE_SECONDS, Lease, Status, Store
+from enactor.engine.store import LEASE_SECONDS, Lease, Status, Store, StoreClosed
+
+logger = logging.getLogger("enactor")
 
 
 class Runtime:
@@ -41,6 +46,7 @@ class Runtime:
         self.keeper = Keeper(store, self.name, lease_seconds)
         self.courier = Courier(store)
         self._owners: dict[str, Owner] = {}
+        self._aftermaths: dict[asyncio.Task[None], Aftermath] = {}
 
     async def run(
         self,
@@ -61,6 +67,7 @@ class Runtime:
         A failure or pause that it finds is cleared, unless `revive` is false.
         `lease` is one that this runtime has claimed already. Cancelling the last caller stops it cleanly.
         If a worker is running it, that is waited for. Raises Owned if any other process is.
+        Except in a worker, an error is raised only when the work that it left under way is over.
         """
         while True:
             caller = Caller(start, stay, subscriptions, on_open, revive)
@@ -74,19 +81,33 @@ class Runtime:
             except asyncio.CancelledError:
                 await owner.leave(caller)
                 raise
+            except Exception as error:
+                if owner.aftermath and not (self.is_worker or isinstance(error, StoreClosed)):
+                    logger.warning("Waiting for the work under way in %s. %s", enactment, describe(error))
+                    await asyncio.wait([owner.aftermath.task])
+                raise
 
     @property
     def has_one_owner(self) -> bool:
         return len(self._owners) == 1
 
+    @property
+    def has_aftermaths(self) -> bool:
+        return bool(self._aftermaths)
+
     def owns(self, enactment: str) -> bool:
-        return enactment in self._owners
+        """Whether `stopped` has anything to stop. Any thread may ask."""
+        return enactment in self._owners or bool(self._aftermaths_of(enactment))
 
     async def stopped(self, enactment: str) -> None:
         """Stop running an enactment, leaving it ready to resume, and wait until that is done."""
         if owner := self._owners.get(enactment):
             owner.stop()
             await asyncio.wait([owner.task])
+        if aftermaths := self._aftermaths_of(enactment):
+            for aftermath in aftermaths:
+                aftermath.stop()
+            await asyncio.wait([aftermath.task for aftermath in aftermaths])
 
     def drain(self) -> None:
         """Start no more work, for good. Each enactment is let go when what it has under way is committed."""
@@ -94,11 +115,31 @@ class Runtime:
         for owner in self._owners.values():
             owner.wake()
 
+    def drain_one(self, enactment: str) -> None:
+        if owner := self._owners.get(enactment):
+            owner.drain()
+
     def stop(self) -> None:
         """`drain`, and interrupt what is under way."""
         self.draining = self.stopping = True
         for owner in self._owners.values():
             owner.stop()
+        for aftermath in self._aftermaths.values():
+            aftermath.stop()
+
+    def see_out(self, aftermath: Aftermath) -> None:
+        self._aftermaths[aftermath.task] = aftermath
+        aftermath.task.add_done_callback(self._aftermaths.pop)
+
+    async def finish(self) -> None:
+        """Wait until all that former owners left is over and in the mail, however long that takes."""
+        while self._aftermaths:
+            await asyncio.wait(list(self._aftermaths))
+        await self.courier.finish()
 
     def forget(self, enactment: str) -> None:
         del self._owners[enactment]
+
+    def _aftermaths_of(self, enactment: str) -> list[Aftermath]:
+        """Its own and its descendants'."""
+        return [each for each in list(self._aftermaths.values()) if f"{each.enactment}/".startswith(f"{enactment}/")]

@@ -102,13 +102,16 @@ class Worker:
             working.result()
         else:
             logger.warning("The worker could not reach the store to let go. Its leases will run out by themselves.")
+            for enactment in self.runtime.courier.undelivered:
+                logger.warning("A result of %s is not stored yet. It is lost if this process exits.", enactment)
 
     def drain(self, grace_seconds: float = GRACE_SECONDS) -> None:
         """Claim and start nothing more, and give the work under way so long to finish."""
-        if self._running and not self.runtime.draining:
+        is_busy = bool(self._running) or self.runtime.has_aftermaths
+        if is_busy and not self.runtime.draining:
             logger.info("The worker is stopping. Work under way has %g s to finish.", grace_seconds)
         self.runtime.drain()
-        self.runtime.loop.call_later(grace_seconds if self._running else 0, self.stop)
+        self.runtime.loop.call_later(grace_seconds if is_busy else 0, self.stop)
         self._wake()
 
     def stop(self) -> None:
@@ -131,7 +134,7 @@ class Worker:
         finally:
             if self._running:
                 await asyncio.wait(self._running.values())
-            await self.runtime.courier.finish()
+            await self.runtime.finish()
 
     def _wake(self) -> None:
         self._woken.set()

@@ -32,7 +32,7 @@ def verdict(record, agent, output):
         "events": sum(map(len, logs.values())),
         "doubts settled by a late result": sum(map(_settled_doubts, logs.values())),
         **_figures(record),
-        "leases lost, and writes fenced off": sum(map(_tells_of_a_lost_lease, output.splitlines())),
+        "leases lost, and writes fenced off": output.count("took over"),
     }
     found = Counter(violation.guarantee for violation in violations)
     return figures | {f"violations: {name}": found[name] for name in _CHARGES}, violations
@@ -56,11 +56,6 @@ def _figures(record):
         "retry-safe calls repeated": repeats[False],
         "unsafe calls repeated": repeats[True],
     }
-
-
-def _tells_of_a_lost_lease(line):
-    """An owner with work under way says so twice."""
-    return "took over" in line and "Waiting for" not in line
 
 
 def _settled_doubts(log):

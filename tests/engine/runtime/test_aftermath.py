@@ -1,0 +1,202 @@
+"""The work that an owner leaves under way is seen out, and holds up nothing else."""
+
+import asyncio
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from enactor import StoreError, Worker
+from enactor.engine.errors import LeaseLost
+from enactor.engine.runtime import worker as working
+from tests.support.jobs import done, jobs, offer
+from tests.support.staging import PATIENCE_SECONDS, before_commit, has, until
+
+
+def shortly(action):
+    """Late enough that whatever fails to wait for it has gone."""
+    threading.Timer(0.2, action).start()
+
+
+def usurp(path, ids="%", *, by="1 usurper elsewhere"):
+    """What a stall past the lease comes to: another owner. With `by=None`, it has been and gone."""
+    with closing(sqlite3.connect(path, timeout=PATIENCE_SECONDS)) as connection, connection:
+        connection.execute("UPDATE enactments SET owner = ?, epoch = epoch + 1 WHERE id LIKE ?", (by, ids))
+
+
+def mailed(db):
+    mail = [db._store.mail(summary.id) for summary in db.runs()]
+    return [command.binding["result"] for each in mail for command in each.commands]
+
+
+def as_child(db, child):
+    return jobs(db, lambda job: child.child(result=lambda _: job), idempotent=True)
+
+
+@pytest.fixture(params=["its own work", "a child's work"])
+def net(request, db, latch):
+    net = jobs(db, latch)
+    return as_child(db, net) if "child" in request.param else net
+
+
+def test_a_caller_hears_of_a_lost_lease_only_when_the_result_is_in_the_mail(db, path, net, latch, no_grace):
+    def stall():
+        latch.reached()
+        usurp(path)
+        shortly(latch.open)
+
+    threading.Thread(target=stall).start()
+    with pytest.raises(LeaseLost):
+        net.run()
+    assert (mailed(db), latch.calls[0].cancelled.is_set()) == (["late"], False)
+
+
+def test_a_worker_that_has_lost_a_lease_drains_the_work_all_the_same(db, path, net, latch, no_grace):
+    net.enqueue()
+    with Worker(net, grace_seconds=PATIENCE_SECONDS) as worker:
+        latch.reached()
+        usurp(path)
+        until(lambda: not worker._shift._worker.result().runtime.keeper._kept)
+        shortly(latch.open)
+    assert (mailed(db), latch.calls[0].cancelled.is_set()) == (["late"], False)
+
+
+def test_such_work_is_interrupted_when_the_grace_is_over(db, path, net, latch, no_grace):
+    net.enqueue()
+    with Worker(net, grace_seconds=0) as worker:
+        latch.reached()
+        usurp(path)
+        until(lambda: not worker._shift._worker.result().runtime.keeper._kept)
+    assert (mailed(db), latch.calls[0].cancelled.is_set()) == ([], True)
+
+
+def test_such_work_is_waited_for_only_until_its_timeout(db, path, latch, no_grace):
+    net = jobs(db, lambda workitem: (usurp(path), latch(workitem))[1], timeout_seconds=0.3)
+    with pytest.raises(LeaseLost):
+        net.run()
+    assert (mailed(db), latch.calls[0].cancelled.is_set()) == ([], True)
+
+
+def waited_for(net, path, latch, caplog):
+    """A run in the background that has lost its lease, and waits for its work."""
+    run = net.start(id="one")
+    latch.reached()
+    usurp(path, by=None)
+    until(lambda: "Waiting for the work under way in one." in caplog.text)
+    return run
+
+
+def test_a_cancel_reaches_such_work(db, path, net, latch, caplog):
+    run = waited_for(net, path, latch, caplog)
+    db.get("one").cancel()
+    until(latch.calls[0].cancelled.is_set)
+    latch.open()
+    with pytest.raises(LeaseLost):
+        run.join(PATIENCE_SECONDS)
+
+
+def test_stopping_the_run_interrupts_such_work(db, path, net, latch, no_grace, caplog):
+    waited_for(net, path, latch, caplog).stop()
+    assert latch.calls[0].cancelled.is_set()
+
+
+def test_starting_the_run_again_neither_waits_for_such_work_nor_interrupts_it(db, path, latch, no_grace, caplog):
+    run = waited_for(jobs(db, latch), path, latch, caplog)
+    assert offer(run.start().wait(), "in_doubt")
+    assert not latch.calls[0].cancelled.is_set()
+    latch.open()
+    until(lambda: not run.waiting)
+    assert done(run.wait()) == ["late"]
+
+
+def test_such_work_is_not_waited_for_once_the_store_is_closed(db, path, latch, no_grace, caplog):
+    run = waited_for(jobs(db, latch), path, latch, caplog)
+    db.close()
+    with pytest.raises(LeaseLost):
+        run.join(PATIENCE_SECONDS)
+    assert latch.calls[0].cancelled.is_set()
+
+
+def test_a_loop_that_closes_interrupts_such_work_quietly(db, path, net, latch, no_grace, caplog):
+    async def leave_it_running():
+        running = asyncio.create_task(net.run_async(id="one"))
+        await asyncio.to_thread(latch.reached)
+        usurp(path)
+        await asyncio.to_thread(until, lambda: "Waiting for the work under way in one." in caplog.text)
+        return running
+
+    assert (asyncio.run(leave_it_running()).cancelled(), latch.calls[0].cancelled.is_set()) == (True, True)
+
+
+def test_a_worker_takes_back_a_run_whose_first_attempt_is_stuck(db, path, latch, no_grace):
+    net = jobs(db, lambda workitem: "second" if latch.calls else latch(workitem), idempotent=True)
+    run = net.enqueue()
+    with Worker(net, concurrency=1, grace_seconds=0):
+        latch.reached()
+        usurp(path, by=None)
+        until(lambda: run.status == "finished")
+    assert done(run) == ["second"]
+
+
+@pytest.mark.parametrize("generations", [1, 2])
+def test_the_descendants_of_a_lost_run_commit_their_work_and_start_no_more(db, path, latch, caplog, generations):
+    net = jobs(db, latch, todo=["a", "b"], concurrency=1)
+    for _ in range(generations):
+        net = as_child(db, net)
+    run = net.start(id="one")
+    latch.reached()
+    usurp(path, "one", by=None)
+    until(lambda: "Waiting for the work under way in one." in caplog.text)
+    latch.open()
+    with pytest.raises(LeaseLost):
+        run.join(PATIENCE_SECONDS)
+    assert (done(db.get(latch.calls[0].enactment)), len(latch.calls)) == (["late"], 1)
+    assert (net.resume("one").status, len(latch.calls)) == ("finished", 2)
+
+
+def test_a_worker_that_takes_back_a_parent_goes_on_with_its_draining_child(db, path, latch):
+    net = as_child(db, jobs(db, latch, todo=["a", "b"], concurrency=1))
+    run = net.enqueue(id="one")
+    with Worker(net) as worker:
+        latch.reached()
+        usurp(path, "one", by=None)
+        until(lambda: worker._shift._worker.result().runtime.has_aftermaths and run.status == "running")
+        latch.open()
+        until(lambda: run.status == "finished")
+    assert len(latch.calls) == 2
+
+
+def test_a_store_that_fails_cuts_off_no_other_work(db, latch):
+    net = jobs(db, lambda job, workitem: latch(workitem) if job == "slow" else job, todo=["slow", "fast"])
+
+    def fail():
+        shortly(latch.open)
+        raise StoreError("Not now.")
+
+    before_commit(db, has("fired"), fail)
+    with pytest.raises(StoreError):
+        net.run(id="one")
+    assert (mailed(db), sorted(done(net.resume("one")))) == (["fast", "late"], ["fast", "late"])
+
+
+@pytest.mark.parametrize("gets_through", [True, False])
+def test_a_worker_that_stops_waits_for_a_result_on_its_way_or_names_it(
+    db, latch, no_grace, monkeypatch, caplog, gets_through
+):
+    monkeypatch.setattr(working, "LETTING_GO_SECONDS", PATIENCE_SECONDS if gets_through else 0.05)
+    net, post = jobs(db, latch, timeout_seconds=0.01), db._store.post
+    posting, unlocked = threading.Event(), threading.Event()
+    monkeypatch.setattr(db._store, "post", lambda command: (posting.set(), unlocked.wait(), post(command)))
+    run = net.enqueue()
+    with Worker(net):
+        until(lambda: run.waiting)
+        assert offer(run, "in_doubt")
+        latch.open()
+        until(posting.is_set)
+        if gets_through:
+            shortly(unlocked.set)
+    assert mailed(db) == (["late"] if gets_through else [])
+    assert (f"A result of {run.id} is not stored yet" in caplog.text) != gets_through
+    unlocked.set()
+    until(lambda: mailed(db))
