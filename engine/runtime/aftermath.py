@@ -26,14 +26,27 @@ class Aftermath:
         """`woken` is set whenever the crew, which has been disbanded, or the children have news."""
         self._store, self._courier, self.enactment = store, courier, enactment
         self._crew, self._children, self._woken = crew, children, woken
+        self.is_handed_on = False
+        """Whether the enactment has been run again here since. Then earlier callers no longer speak for the work."""
         children.drain()
         self.task = asyncio.get_running_loop().create_task(self._see_out())
         """Done when the results are in the mail."""
+        self.task.add_done_callback(lambda _: self.stop())  # Any work left has no store, or no loop, to report to.
 
     def stop(self) -> None:
         """Interrupt the work."""
         self._crew.stop()
         self._children.stop()
+
+    async def wait(self) -> None:
+        """Cancelling this interrupts the work, as cancelling an owner's last caller does."""
+        try:
+            await asyncio.wait([self.task])
+        except asyncio.CancelledError:
+            if not self.is_handed_on:
+                self.stop()
+                await asyncio.wait([self.task])
+            raise
 
     async def _see_out(self) -> None:
         watching = asyncio.create_task(self._watch())
@@ -42,9 +55,8 @@ class Aftermath:
             while (self._crew.active or self._children.active) and not watching.done():
                 await self._woken.wait()
                 self._woken.clear()
-        finally:  # Any work that is left has no store, or no loop, to report to.
+        finally:
             watching.cancel()
-            self.stop()
         await self._courier.drain(self.enactment)
 
     async def _watch(self) -> None:

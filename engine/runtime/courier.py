@@ -56,15 +56,10 @@ class Courier:
         self._underway[posted] = workitem.enactment
         posted.add_done_callback(self._underway.pop)
 
-    async def drain(self, enactment: str) -> None:
-        """Give an enactment's results a while to get through."""
-        if underway := [posted for posted, each in self._underway.items() if each == enactment]:
+    async def drain(self, enactment: str | None = None) -> None:
+        """Give an enactment's results, or all, a while to get through."""
+        if underway := [posted for posted, each in self._underway.items() if enactment in (None, each)]:
             await asyncio.wait(underway, timeout=DRAIN_SECONDS)
-
-    async def finish(self) -> None:
-        """Wait until every result is through, however long that takes."""
-        while self._underway:
-            await asyncio.wait(list(self._underway))
 
     def _post(self, command: Command) -> None:
         try:

@@ -7,6 +7,7 @@ away, loaded again, and given the same reports.
 
 import asyncio
 import contextlib
+import logging
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -37,6 +38,8 @@ WATCH_SECONDS = 0.05
 
 LONGEST_SLEEP_SECONDS = 30
 """The loop's clock stands still while a laptop sleeps, and due times do not."""
+
+logger = logging.getLogger("enactor")
 
 
 class Owner:
@@ -78,21 +81,33 @@ class Owner:
             await asyncio.wait([self.task])
 
     def drain(self) -> None:
-        """Start nothing more, and let go when what is running is committed. Newcomers are left to the next owner."""
-        self._draining = True
+        """Start nothing more, and let go when what is running is committed. Later callers get the next owner."""
+        self._start_no_more()
         self._children.drain()
-        self._woken.set()
 
     def stop(self) -> None:
         """Start nothing more, interrupt what is running, record what that leaves, and let go."""
-        self._draining = self._stopping = True
-        self._callers.admitted += self._callers.newcomers  # Or they would start it again at once.
-        self._callers.newcomers = []
+        self._start_no_more()
+        self._stopping = True
         self._crew.stop()
         self._children.stop()
+
+    def _start_no_more(self) -> None:
+        self._draining = True
+        self._callers.admitted += self._callers.newcomers  # Or they would start it again at once.
+        self._callers.newcomers = []
         self._woken.set()
 
     async def _serve(self, start: Start | None, claimed: Lease | None) -> None:
+        try:
+            await self._own(start, claimed)
+        except EnactorError as error:
+            if not self.task.cancelling():
+                raise
+            logger.warning("%s", error)  # The loop is closing, and would print a traceback that no caller can catch.
+            raise asyncio.CancelledError from None
+
+    async def _own(self, start: Start | None, claimed: Lease | None) -> None:
         try:
             await self._runtime.courier.drain(self._enactment)  # A result on its way is not work cut off.
             if claimed:
@@ -285,7 +300,9 @@ class Owner:
         runtime, crew, children = self._runtime, self._crew, self._children
         runtime.keeper.drop(self._enactment)
         crew.disband(runtime.courier.deliver)
-        if crew.active or children.active:
+        if self.task.cancelling():  # A closing loop runs no new task to its end.
+            self.stop()
+        elif crew.active or children.active:
             self.aftermath = Aftermath(self._store, runtime.courier, self._enactment, crew, children, self._woken)
             runtime.see_out(self.aftermath)
         if self._lease:

@@ -69,6 +69,8 @@ class Runtime:
         If a worker is running it, that is waited for. Raises Owned if any other process is.
         Except in a worker, an error is raised only when the work that it left under way is over.
         """
+        for aftermath in self._aftermaths_of(enactment):
+            aftermath.is_handed_on = True
         while True:
             caller = Caller(start, stay, subscriptions, on_open, revive)
             if owner := self._owners.get(enactment):
@@ -84,7 +86,7 @@ class Runtime:
             except Exception as error:
                 if owner.aftermath and not (self.is_worker or isinstance(error, StoreClosed)):
                     logger.warning("Waiting for the work under way in %s. %s", enactment, describe(error))
-                    await asyncio.wait([owner.aftermath.task])
+                    await owner.aftermath.wait()
                 raise
 
     @property
@@ -132,10 +134,10 @@ class Runtime:
         aftermath.task.add_done_callback(self._aftermaths.pop)
 
     async def finish(self) -> None:
-        """Wait until all that former owners left is over and in the mail, however long that takes."""
+        """Wait for the work that former owners left, and a while for results on their way to the mail."""
         while self._aftermaths:
             await asyncio.wait(list(self._aftermaths))
-        await self.courier.finish()
+        await self.courier.drain()
 
     def forget(self, enactment: str) -> None:
         del self._owners[enactment]

@@ -3,13 +3,15 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from contextlib import closing
 
 import pytest
 
 from enactor import StoreError, Worker
+from enactor.engine.clock import now_ms
 from enactor.engine.errors import LeaseLost
-from enactor.engine.runtime import worker as working
+from enactor.engine.runtime import aftermath, courier
 from tests.support.jobs import done, jobs, offer
 from tests.support.staging import PATIENCE_SECONDS, before_commit, has, until
 
@@ -22,7 +24,8 @@ def shortly(action):
 def usurp(path, ids="%", *, by="1 usurper elsewhere"):
     """What a stall past the lease comes to: another owner. With `by=None`, it has been and gone."""
     with closing(sqlite3.connect(path, timeout=PATIENCE_SECONDS)) as connection, connection:
-        connection.execute("UPDATE enactments SET owner = ?, epoch = epoch + 1 WHERE id LIKE ?", (by, ids))
+        change = "UPDATE enactments SET owner = ?, epoch = epoch + 1, lease_until_ms = ? WHERE id LIKE ?"
+        connection.execute(change, (by, now_ms() + 3_600_000, ids))
 
 
 def mailed(db):
@@ -40,7 +43,12 @@ def net(request, db, latch):
     return as_child(db, net) if "child" in request.param else net
 
 
-def test_a_caller_hears_of_a_lost_lease_only_when_the_result_is_in_the_mail(db, path, net, latch, no_grace):
+def test_a_caller_hears_of_a_lost_lease_only_when_the_result_is_in_the_mail(
+    db, path, net, latch, no_grace, monkeypatch
+):
+    post = db._store.post
+    monkeypatch.setattr(db._store, "post", lambda command: (time.sleep(0.1), post(command)))
+
     def stall():
         latch.reached()
         usurp(path)
@@ -118,12 +126,41 @@ def test_such_work_is_not_waited_for_once_the_store_is_closed(db, path, latch, n
     assert latch.calls[0].cancelled.is_set()
 
 
-def test_a_loop_that_closes_interrupts_such_work_quietly(db, path, net, latch, no_grace, caplog):
+def test_such_work_outlasts_a_store_that_cannot_be_read_for_a_while(db, path, latch, no_grace, caplog, monkeypatch):
+    monkeypatch.setattr(aftermath, "WATCH_SECONDS", 0.01)
+    run, looks = waited_for(jobs(db, latch), path, latch, caplog), []
+
+    def refuse(enactment):
+        looks.append(enactment)
+        raise StoreError("Not now.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(db._store, "summary", refuse)
+        until(lambda: len(looks) > 2)
+    latch.open()
+    with pytest.raises(LeaseLost):
+        run.join(PATIENCE_SECONDS)
+    assert (mailed(db), latch.calls[0].cancelled.is_set()) == (["late"], False)
+
+
+async def test_cancelling_the_call_interrupts_such_work(db, path, net, latch, no_grace, caplog):
+    running = asyncio.create_task(net.run_async(id="one"))
+    await asyncio.to_thread(latch.reached)
+    usurp(path)
+    await asyncio.to_thread(until, lambda: "Waiting for the work under way in one." in caplog.text)
+    running.cancel()
+    await asyncio.wait([running])
+    assert latch.calls[0].cancelled.is_set()
+
+
+@pytest.mark.parametrize("has_noticed", [True, False])
+def test_a_loop_that_closes_interrupts_such_work_quietly(db, path, net, latch, no_grace, caplog, has_noticed):
     async def leave_it_running():
         running = asyncio.create_task(net.run_async(id="one"))
         await asyncio.to_thread(latch.reached)
         usurp(path)
-        await asyncio.to_thread(until, lambda: "Waiting for the work under way in one." in caplog.text)
+        if has_noticed:
+            await asyncio.to_thread(until, lambda: "Waiting for the work under way in one." in caplog.text)
         return running
 
     assert (asyncio.run(leave_it_running()).cancelled(), latch.calls[0].cancelled.is_set()) == (True, True)
@@ -155,16 +192,36 @@ def test_the_descendants_of_a_lost_run_commit_their_work_and_start_no_more(db, p
     assert (net.resume("one").status, len(latch.calls)) == ("finished", 2)
 
 
-def test_a_worker_that_takes_back_a_parent_goes_on_with_its_draining_child(db, path, latch):
+@pytest.mark.parametrize("loses_it_again", [False, True])
+def test_a_worker_that_takes_back_a_parent_goes_on_with_its_child_while_it_has_it(db, path, latch, loses_it_again):
     net = as_child(db, jobs(db, latch, todo=["a", "b"], concurrency=1))
     run = net.enqueue(id="one")
     with Worker(net) as worker:
         latch.reached()
+        runtime, child = worker._shift._worker.result().runtime, latch.calls[0].enactment
         usurp(path, "one", by=None)
-        until(lambda: worker._shift._worker.result().runtime.has_aftermaths and run.status == "running")
+        until(lambda: runtime._owners[child]._callers.newcomers)
+        if loses_it_again:
+            usurp(path, "one")
+            until(lambda: len(runtime._aftermaths) == 2)
         latch.open()
-        until(lambda: run.status == "finished")
-    assert len(latch.calls) == 2
+        until(lambda: not runtime.has_aftermaths if loses_it_again else run.status == "finished")
+    assert len(latch.calls) == (1 if loses_it_again else 2)
+
+
+def test_a_child_that_was_about_to_run_does_not_once_its_parent_is_lost(db, path, caplog, monkeypatch):
+    summary, calls = db._store.summary, []
+
+    def look(enactment):
+        if "/" in enactment:
+            usurp(path)
+            until(lambda: "Waiting for the work under way in one." in caplog.text)
+        return summary(enactment)
+
+    monkeypatch.setattr(db._store, "summary", look)
+    with pytest.raises(LeaseLost):
+        as_child(db, jobs(db, lambda job: calls.append(job) or job)).run(id="one")
+    assert calls == []
 
 
 def test_a_store_that_fails_cuts_off_no_other_work(db, latch):
@@ -184,7 +241,7 @@ def test_a_store_that_fails_cuts_off_no_other_work(db, latch):
 def test_a_worker_that_stops_waits_for_a_result_on_its_way_or_names_it(
     db, latch, no_grace, monkeypatch, caplog, gets_through
 ):
-    monkeypatch.setattr(working, "LETTING_GO_SECONDS", PATIENCE_SECONDS if gets_through else 0.05)
+    monkeypatch.setattr(courier, "DRAIN_SECONDS", PATIENCE_SECONDS if gets_through else 0.05)
     net, post = jobs(db, latch, timeout_seconds=0.01), db._store.post
     posting, unlocked = threading.Event(), threading.Event()
     monkeypatch.setattr(db._store, "post", lambda command: (posting.set(), unlocked.wait(), post(command)))
