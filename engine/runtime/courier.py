@@ -1,7 +1,10 @@
 """Results whose owner is gone: it came to rest, lost its lease, or could not write. They go by mail."""
 
 import asyncio
+import atexit
 import logging
+import os
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +23,10 @@ DRAIN_SECONDS = 10
 
 logger = logging.getLogger("enactor")
 
+_in_transit: dict[threading.Event, tuple[str, float]] = {}
+"""For each result of this process: the event set on its arrival, its enactment, and how long an exit waits for it."""
+os.register_at_fork(after_in_child=_in_transit.clear)
+
 
 class Courier:
     def __init__(self, store: Store) -> None:
@@ -27,9 +34,8 @@ class Courier:
         self._underway: dict[asyncio.Future[None], str] = {}
 
     @property
-    def undelivered(self) -> list[str]:
-        """The enactments whose results are on their way."""
-        return sorted(set(self._underway.values()))
+    def active(self) -> bool:
+        return bool(self._underway)
 
     def deliver(self, report: Report) -> None:
         """Post a result, trying for as long as the process lives. Work that reserved nothing is just redone."""
@@ -52,7 +58,11 @@ class Courier:
             binding={name: from_json(value.json) for name, value in result.free.items()},
             note=result.notes,
         )
-        posted = start_thread(partial(self._post, command))
+        arrived = threading.Event()
+        _in_transit[arrived] = command.enactment, time.monotonic() + DRAIN_SECONDS
+        atexit.unregister(_hold_exit)
+        atexit.register(_hold_exit)  # The last to be registered runs first, and so while the store is open.
+        posted = start_thread(partial(self._post, command, arrived))
         self._underway[posted] = workitem.enactment
         posted.add_done_callback(self._underway.pop)
 
@@ -61,12 +71,22 @@ class Courier:
         if underway := [posted for posted, each in self._underway.items() if enactment in (None, each)]:
             await asyncio.wait(underway, timeout=DRAIN_SECONDS)
 
-    def _post(self, command: Command) -> None:
+    def _post(self, command: Command, arrived: threading.Event) -> None:
         try:
             _persist(partial(self._store.post, command), command.enactment)
             _persist(partial(tidying.tidy, self._store, command.enactment), command.enactment)
         except (BadInput, StoreError) as error:
             logger.warning("A late result of %s is not in its log: %s", command.enactment, error)
+        finally:
+            _in_transit.pop(arrived, None)
+            arrived.set()
+
+
+def _hold_exit() -> None:
+    """A result can come when no owner or caller is left to wait for it, as when its loop is closing."""
+    for arrived, (enactment, deadline) in _in_transit.copy().items():
+        if not arrived.wait(deadline - time.monotonic()):
+            logger.warning("Exiting with a result of %s not yet stored. Its work may be left in doubt.", enactment)
 
 
 def _persist(write: Callable[[], None], enactment: str) -> None:

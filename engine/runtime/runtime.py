@@ -134,9 +134,11 @@ class Runtime:
         aftermath.task.add_done_callback(self._aftermaths.pop)
 
     async def finish(self) -> None:
-        """Wait for the work that former owners left, and a while for results on their way to the mail."""
+        """Wait for the work that former owners left, and for results on their way: once stopped, only a while."""
         while self._aftermaths:
             await asyncio.wait(list(self._aftermaths))
+        while self.courier.active and not self.stopping:
+            await self.courier.drain()
         await self.courier.drain()
 
     def forget(self, enactment: str) -> None:

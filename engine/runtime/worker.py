@@ -102,12 +102,10 @@ class Worker:
             working.result()
         else:
             logger.warning("The worker could not reach the store to let go. Its leases will run out by themselves.")
-        for enactment in self.runtime.courier.undelivered:
-            logger.warning("A result of %s is not stored yet. It is lost if this process exits.", enactment)
 
     def drain(self, grace_seconds: float = GRACE_SECONDS) -> None:
         """Claim and start nothing more, and give the work under way so long to finish."""
-        is_busy = bool(self._running) or self.runtime.has_aftermaths
+        is_busy = bool(self._running) or self.runtime.has_aftermaths or self.runtime.courier.active
         if is_busy and not self.runtime.draining:
             logger.info("The worker is stopping. Work under way has %g s to finish.", grace_seconds)
         self.runtime.drain()

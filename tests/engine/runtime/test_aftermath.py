@@ -238,15 +238,15 @@ def test_a_store_that_fails_cuts_off_no_other_work(db, latch):
 
 
 @pytest.mark.parametrize("gets_through", [True, False])
-def test_a_worker_that_stops_waits_for_a_result_on_its_way_or_names_it(
-    db, latch, no_grace, monkeypatch, caplog, gets_through
+def test_a_worker_that_drains_waits_for_a_result_on_its_way_as_long_as_its_grace_lasts(
+    db, latch, no_grace, monkeypatch, gets_through
 ):
-    monkeypatch.setattr(courier, "DRAIN_SECONDS", PATIENCE_SECONDS if gets_through else 0.05)
+    monkeypatch.setattr(courier, "DRAIN_SECONDS", 0.01)
     net, post = jobs(db, latch, timeout_seconds=0.01), db._store.post
     posting, unlocked = threading.Event(), threading.Event()
     monkeypatch.setattr(db._store, "post", lambda command: (posting.set(), unlocked.wait(), post(command)))
     run = net.enqueue()
-    with Worker(net):
+    with Worker(net, grace_seconds=PATIENCE_SECONDS if gets_through else 0):
         until(lambda: run.waiting)
         assert offer(run, "in_doubt")
         latch.open()
@@ -254,6 +254,5 @@ def test_a_worker_that_stops_waits_for_a_result_on_its_way_or_names_it(
         if gets_through:
             shortly(unlocked.set)
     assert mailed(db) == (["late"] if gets_through else [])
-    assert (f"A result of {run.id} is not stored yet" in caplog.text) != gets_through
     unlocked.set()
     until(lambda: mailed(db))
