@@ -13,11 +13,13 @@ from sqlalchemy import select
 
 from enactor.drivers.tools.tool import Tool
 from enactor.engine.outcomes import Outcomes
+from enactor.engine.runtime import courier
 from enactor.engine.runtime.committer import Committer
 from enactor.engine.store import Lease, Receipt, Verdict
 from enactor.storage import batches
 from enactor.storage.schema import enactments
 from tests.simulation.simulation import simulate
+from tests.simulation.standins import Event
 from tests.simulation.world import CHANCES, STORM_SECONDS
 from tests.support.sizes import thorough
 
@@ -28,6 +30,7 @@ LEAST_SEEDS, MOST_SEEDS = 15, 200
 def test_the_guarantees_hold(seed):
     outcome = simulate(seed)
     assert not outcome.violations, str(outcome)
+    assert not any(isinstance(arrival, Event) for arrival in courier._in_transit.copy())  # It would trip the real exit.
 
 
 @pytest.mark.thorough
