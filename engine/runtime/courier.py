@@ -25,7 +25,8 @@ logger = logging.getLogger("enactor")
 
 _in_transit: dict[threading.Event, tuple[str, float]] = {}
 """For each result of this process: the event set on its arrival, its enactment, and how long an exit waits for it."""
-os.register_at_fork(after_in_child=_in_transit.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_transit.clear)
 
 
 class Courier:

@@ -54,3 +54,9 @@ def test_an_exit_waits_a_while_for_a_result_and_names_one_that_it_leaves(
     process = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE_SECONDS, check=True)
     assert [command.binding["result"] for command in db._store.mail("one").commands] == mailed
     assert process.stderr == said
+
+
+def test_the_runtime_imports_on_a_platform_without_fork():
+    script = "import os; del os.fork, os.register_at_fork; import enactor.engine.runtime.runtime"
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    assert (process.returncode, process.stderr) == (0, "")
