@@ -29,7 +29,7 @@ class Signature:
     """The arguments that a model supplies to `function`: all but those annotated as `hidden`."""
 
     def __init__(self, tool: str, function: Callable[..., Any], *, hidden: type) -> None:
-        self._tool, self._source = tool, _source(function)
+        self._tool, self._source, self._context_type = tool, _source(function), hidden
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise BadInput(f"Tool {tool!r} is a generator. Return the whole result instead.")
         parameters = _parameters(tool, function)
@@ -40,7 +40,7 @@ class Signature:
                     "A model passes each argument by name: declare them one by one."
                 )
         self._locals = {hidden.__name__: hidden} | _enclosing_names(self._source, parameters)
-        self.hidden = tuple(each.name for each in parameters if self._is_annotated(each, hidden))
+        self.hidden = tuple(each.name for each in parameters if self._is_context(each, self._source))
         self._visible = {each.name: each for each in parameters if each.name not in self.hidden}
         # In the model the real names are aliases, since BaseModel keeps `json`, `_x` and more for itself.
         self._fields = {name: f"argument {name}" for name in self._visible}
@@ -76,22 +76,38 @@ class Signature:
         values = self._model.model_validate_json(to_json(dict(arguments))).__dict__
         return {name: values[field] for name, field in self._fields.items()}
 
-    def adapt(self, role: str, function: Callable[..., Any]) -> Callable[[Mapping[str, Any]], Any]:
-        """Call `function` with those of the tool's arguments that it names."""
+    def adapt(self, role: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of `(arguments, context=None)` that gives `function` those arguments that it names.
+
+        The context goes to a parameter that is annotated as such, or named `context` or as the tool's own is.
+        """
         if inspect.iscoroutinefunction(function):
             raise BadInput(f"The {role} function of tool {self._tool!r} is async. Make it a plain function.")
         wanted: list[str] = []
+        for_context: list[str] = []
+        bound = getattr(function, "keywords", ())  # By functools.partial.
         for parameter in _parameters(self._tool, function):
+            by_name = parameter.kind in _BY_NAME
+            if parameter.name in bound:
+                continue
             if parameter.kind is parameter.VAR_KEYWORD:
-                return lambda arguments: function(**arguments)
-            if parameter.kind in _BY_NAME and parameter.name in self._visible:
+                wanted = [name for name in self._visible if name not in bound]
+            elif by_name and self._is_context(parameter, _source(function)):
+                for_context.append(parameter.name)
+            elif by_name and parameter.name in self._visible:
                 wanted.append(parameter.name)
-            elif parameter.name not in getattr(function, "keywords", ()):  # Filled by functools.partial.
+            elif by_name and parameter.name in (*self.hidden, "context"):
+                for_context.append(parameter.name)
+            else:
                 raise BadInput(
                     f"The {role} function of tool {self._tool!r} takes {str(parameter)!r}. "
-                    f"It can take these, by name: {', '.join(self._visible) or 'nothing'}."
+                    f"It can take these, by name: {', '.join(dict.fromkeys([*self._visible, 'context']))}."
                 )
-        return lambda arguments: function(**{name: arguments[name] for name in wanted})
+
+        def adapted(arguments: Mapping[str, Any], context: object = None) -> Any:
+            return function(**{name: arguments[name] for name in wanted} | dict.fromkeys(for_context, context))
+
+        return adapted
 
     @functools.cached_property
     def _docstring(self) -> "Docstring":
@@ -103,7 +119,7 @@ class Signature:
     def _model(self) -> type[BaseModel]:
         fields: dict[str, Any] = {
             self._fields[name]: (
-                Annotated[self._annotation(parameter), Field(alias=name)],
+                Annotated[self._annotation(parameter, self._source), Field(alias=name)],
                 ... if parameter.default is parameter.empty else parameter.default,
             )
             for name, parameter in self._visible.items()
@@ -113,12 +129,12 @@ class Signature:
         except PydanticUserError as error:
             raise self._not_json(error) from error
 
-    def _annotation(self, parameter: inspect.Parameter) -> Any:
+    def _annotation(self, parameter: inspect.Parameter, source: Any) -> Any:
         if parameter.annotation is parameter.empty:
             return Any
         # One at a time, so that a return type imported only for the type checker does no harm.
         holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
-        module = getattr(self._source, "__globals__", {})
+        module = getattr(source, "__globals__", {})
         try:
             return typing.get_type_hints(holder, module, self._locals, include_extras=True)["it"]
         except Exception as error:
@@ -127,14 +143,14 @@ class Signature:
                 "Define or import it at the top level of the module."
             ) from error
 
-    def _is_annotated(self, parameter: inspect.Parameter, kind: type) -> bool:
+    def _is_context(self, parameter: inspect.Parameter, source: Any) -> bool:
         try:
-            annotation = self._annotation(parameter)
+            annotation = self._annotation(parameter, source)
         except BadInput:
             return False  # Perhaps defined further down. If not, building the model says so.
         if typing.get_origin(annotation) in (typing.Union, UnionType, Annotated):
-            return kind in typing.get_args(annotation)
-        return annotation is kind
+            return self._context_type in typing.get_args(annotation)
+        return annotation is self._context_type
 
     def _not_json(self, error: PydanticUserError) -> BadInput:
         reason = error.message.splitlines()[0].partition(". ")[0]
