@@ -13,6 +13,8 @@ from enactor.engine.log.journal import INHERITED
 from enactor.engine.log.work import Phase, Safety
 from enactor.engine.reports import Launch
 
+FAILED_BEFORE = "This failed before the run was resumed. It is not retry-safe, so only a decision runs it again."
+
 
 class Dispatcher:
     def __init__(self, execution: Execution, drivers: Mapping[str, Driver], in_flight: Iterable[Launch]) -> None:
@@ -79,8 +81,8 @@ class Dispatcher:
         if launch.policy.reserves:
             workitem = launch.workitem
             body = {"role": workitem.role, "options": workitem.options(), "safety": launch.policy.safety}
-            if launch.policy.safety is not Safety.READ_ONLY and self._is_inherited(workitem):
-                self._execution.move(Kind.DOUBTED, workitem.work_key, body, reason=INHERITED)
+            if reason := self._why_in_doubt(launch):
+                self._execution.move(Kind.DOUBTED, workitem.work_key, body, reason=reason)
                 return
             self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
         self.launch(launch)
@@ -112,9 +114,14 @@ class Dispatcher:
         for key, choice in for_people.items():
             self._offer(key, choice)
 
-    def _is_inherited(self, workitem: Workitem) -> bool:
-        binding = next(iter(workitem.choice.values()))
-        return self._journal.state.inherits(workitem.work_key, [token.id for token in binding.taken or binding.read])
+    def _why_in_doubt(self, launch: Launch) -> str | None:
+        """Set if starting this could repeat an effect."""
+        key, safety = launch.workitem.work_key, launch.policy.safety
+        if safety is Safety.UNSAFE and self._journal.work(key).failed:
+            return FAILED_BEFORE
+        binding = next(iter(launch.workitem.choice.values()))
+        token_ids = [token.id for token in binding.taken or binding.read]
+        return INHERITED if safety is not Safety.READ_ONLY and self._journal.state.inherits(key, token_ids) else None
 
     def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Launch | None:
         work = self._journal.work(key)

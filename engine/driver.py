@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from enactor.engine.agenda import Choice
-from enactor.engine.errors import BadInput, DriverError
+from enactor.engine.errors import BadInput, InDoubt
 from enactor.engine.log.journal import Journal
+from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Options, Safety, idempotency_key, workitem_id
 from enactor.engine.marking import Binding, Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Tokens
+from enactor.engine.store import Store
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class Workitem:
 
     Index it by a variable's name for the value bound to it.
     """
+
+    store: Store
+    """Set when the work is launched."""
 
     def __init__(self, journal: Journal, work_key: str, choice: Choice) -> None:
         self.enactment, self.work_key, self.choice = journal.enactment, work_key, choice
@@ -57,6 +62,11 @@ class Workitem:
         event: threading.Event = vars(self).setdefault("cancelled", threading.Event())
         return event
 
+    @property
+    def log(self) -> Log:
+        """Its enactment's log. Reading it blocks, so do that in a thread."""
+        return Log(self.store, self.enactment)
+
     def preview(self, channel: str, text: str) -> None:
         """Show subscribers work in progress. It is not recorded."""
         if self.on_preview:
@@ -65,7 +75,7 @@ class Workitem:
     def raise_if_cancelled(self) -> None:
         """The way to stop early. Returning would count as having finished."""
         if self.cancelled.is_set():
-            raise DriverError("The work was stopped.")
+            raise InDoubt("The work was stopped.")
 
     @property
     def transitions(self) -> tuple[str, ...]:
@@ -113,7 +123,7 @@ class Policy:
     """False lets rivals win while the driver works, which then is cancelled. Only for read-only work."""
     timeout_seconds: float | None = None
     retries: int = 0
-    """Further attempts after the driver raises or, if the work is retry-safe, times out."""
+    """Further attempts after the driver raises. Unsafe work whose outcome is unknown gets none: it is in doubt."""
     backoff_seconds: float = 0.5
     """The first wait between attempts. It doubles each time."""
     max_backoff_seconds: float = 120

@@ -1,7 +1,7 @@
 """What becomes of a piece of work when its driver reports, or someone decides on it.
 
 Two rules shape all of this. A result is always recorded: it fires, is held until it can, or is shelved as
-late. And unsafe work never returns to `enabled` unless it is known to have failed, or a person says so.
+late. And unsafe work that has begun runs again only if its policy grants a retry, or a person says so.
 """
 
 from collections.abc import Mapping
@@ -22,6 +22,9 @@ from enactor.engine.log.work import Options, Phase, Safety
 from enactor.engine.marking import Binding
 from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended, Unsettled
 from enactor.engine.store import Command, Verb
+
+IF_HARMLESS = "If it changes nothing, declare it with read_only=True, and nobody will be asked."
+NOT_REPEATED = "It is not retry-safe, so it is in doubt: to run it again, resolve it with a retry, and resume."
 
 
 class Outcomes:
@@ -92,7 +95,7 @@ class Outcomes:
     def cut_off(self, key: str, reason: str, *, begun: bool = True) -> None:
         work = self._journal.work(key)
         if begun and work.safety is Safety.UNSAFE:
-            self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
+            self._execution.move(Kind.DOUBTED, key, {}, reason=f"{reason.removesuffix('.')}. {IF_HARMLESS}")
         else:  # It has not failed, but neither does a restart give it a new allowance of retries.
             self._release(key, ENGINE, reason, {"failures": work.failures} if work.failures else None)
 
@@ -234,16 +237,20 @@ class Outcomes:
                 self._complete_launch(launch, result)
                 return
         work = self._journal.work(key)
+        is_doubtful = work.phase is Phase.STARTED and work.safety is Safety.UNSAFE
         if self._is_stopped(work.options):  # The net asked for this, and will see to the tokens.
-            is_doubtful = work.phase is Phase.STARTED and work.safety is Safety.UNSAFE
             self._execution.move(Kind.DOUBTED if is_doubtful else Kind.WITHDRAWN, key, {}, actor, reason=reason)
             self._dispatcher.review(key)
             return
-        self._release(key, actor, reason)
+        if is_doubtful and work.is_running_here:
+            self._execution.move(Kind.DOUBTED, key, {}, actor, reason=reason)
+            reason = f"{reason.removesuffix('.')}. {NOT_REPEATED}"
+        else:
+            self._release(key, actor, reason, {"failed": True})
         self._journal.halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
 
-    def _release(self, key: str, actor: str, reason: str, backoff: Body | None = None) -> None:
-        self._execution.move(Kind.RELEASED, key, backoff or {}, actor, reason=reason)
+    def _release(self, key: str, actor: str, reason: str, body: Body | None = None) -> None:
+        self._execution.move(Kind.RELEASED, key, body or {}, actor, reason=reason)
         self._dispatcher.review(key)
 
     def _shelve(self, report: Report) -> None:

@@ -1,8 +1,8 @@
 """The driver of the `tools` role."""
 
 import asyncio
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,7 +11,7 @@ from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.results import storable
 from enactor.drivers.tools.tool import Invocation, Tool, ToolContext, ToolError
 from enactor.engine.driver import Child, Completion, Policy, Workitem
-from enactor.engine.errors import BadInput, InDoubt, Pause
+from enactor.engine.errors import BadInput, DriverError, InDoubt, Pause
 from enactor.engine.log.work import Safety
 from enactor.nets.calls import Approved, Safe
 from enactor.nets.messages import Call, Output
@@ -71,12 +71,23 @@ class Toolbox:
         if invocation.risky and not (isinstance(pending, Approved) or self._ungated):
             return _as_error(workitem, "This call is risky and has no approval, so it did not run.")
         context = ToolContext(workitem.enactment, workitem.key, workitem.cancelled, self._deps)
-        queue = invocation.tool.queue
-        async with self._queues.setdefault((workitem.enactment, queue), asyncio.Lock()) if queue else nullcontext():
+        async with self._in_turn(workitem.enactment, invocation.tool.queue):
             result = await _through_doubt(invocation, context)
         if isinstance(result, Child):
             return replace(result, finish=lambda marking: workitem.complete(result=storable(result.finish(marking))))
         return workitem.complete(result=result)
+
+    @asynccontextmanager
+    async def _in_turn(self, enactment: str, queue: str | None) -> AsyncIterator[None]:
+        lock = self._queues.setdefault((enactment, queue), asyncio.Lock()) if queue else asyncio.Lock()
+        try:
+            await lock.acquire()
+        except asyncio.CancelledError:
+            raise DriverError("It had not begun.") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
 
 async def _through_doubt(invocation: Invocation, context: ToolContext) -> str | Output | Child:

@@ -20,8 +20,9 @@ from pydantic import ValidationError
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.results import clip, storable, well_formed
 from enactor.drivers.tools.signature import Signature
+from enactor.engine.doubt import outcome_is_unknown
 from enactor.engine.driver import Child
-from enactor.engine.errors import BadInput, EnactorError, InDoubt, Pause, describe
+from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, Pause, describe
 from enactor.engine.runtime.executors import Elsewhere, Executors
 from enactor.engine.runtime.threads import invoke
 from enactor.nets.messages import Output
@@ -39,7 +40,7 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 class ToolError(EnactorError):
-    """A call failed or is not allowed. The message is meant for the model."""
+    """A call failed or is not allowed, and the tool knows that for sure. The message is meant for the model."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class ToolContext:
     def raise_if_cancelled(self) -> None:
         """The way to stop early. Returning would count as having finished."""
         if self.cancelled.is_set():
-            raise ToolError("The call was stopped.")
+            raise InDoubt("The call was stopped.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process cannot be told of a cancellation."""
@@ -172,8 +173,11 @@ class Invocation:
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit, Pause, InDoubt):
             raise
         except BaseException as error:
+            is_known = isinstance(error, ToolError | DriverError)
             if context.cancelled.is_set():  # It gave up as asked. The runtime knows why, and what follows.
-                raise
+                raise (DriverError if is_known else InDoubt)(_explain(error)) from error
+            if not (is_known or self.tool.retry_safe) and outcome_is_unknown(error):
+                raise InDoubt(f"It raised {_explain(error)}") from error
             return Output.error(_explain(error))
 
 

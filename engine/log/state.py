@@ -113,6 +113,8 @@ class State:
             case Kind.PAUSED | Kind.FAILED:
                 self.stop = Stop(str(kind), body.get("cause"), body["reason"])
             case Kind.RESUMED:
+                for work in self.work.values() if self.stop and self.stop.status == "failed" else ():
+                    work.failed = bool(work.is_open and work.reason and not (work.cleared or work.failures))
                 self.stop = None
             case Kind.ENDED:
                 status = "cancelled" if body["cause"] == "forced" else "finished"
@@ -155,15 +157,15 @@ class State:
     def _move(self, event: Event, body: Body) -> None:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]
         work = self.work.get(key) or Work()
-        is_inheritance = self.inherited is not None and kind == Kind.DOUBTED  # Doubted without having been started.
-        if (work.phase not in move.sources and not is_inheritance) or body.get("attempt", 1) != work.attempt:
+        is_repeat = kind == Kind.DOUBTED and (self.inherited is not None or work.failed)  # Doubted before its start.
+        if (work.phase not in move.sources and not is_repeat) or body.get("attempt", 1) != work.attempt:
             raise damaged(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
         if kind == Kind.FIRED and body.get("took"):
             self.work.pop(key, None)
             return
         if move.target is Phase.ENABLED:
             child = work.child if kind == Kind.RELEASED else None  # The next attempt waits for the same one.
-            cleared = work.cleared or work.phase is Phase.IN_DOUBT
+            cleared = (work.cleared or work.phase is Phase.IN_DOUBT) and not body.get("failed")
             work = Work(attempt=work.attempt, round=work.round + (kind == Kind.FIRED), child=child, cleared=cleared)
             work.failures, work.not_before_ms = body.get("failures", 0), body.get("not_before_ms", 0)
         if "options" in body:

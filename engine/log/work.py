@@ -93,7 +93,9 @@ class Work:
     reason: str | None = None
     result: dict[str, Any] | None = None
     cleared: bool = False
-    """A decision in this very enactment has taken it out of doubt."""
+    """A decision in this very enactment has said to run it again."""
+    failed: bool = False
+    """Its last attempt failed the enactment, which has been resumed since."""
 
     @property
     def is_open(self) -> bool:

@@ -7,12 +7,14 @@ from enactor.engine.reports import Launch, Report
 from enactor.engine.runtime.flight import Flight, Why
 from enactor.engine.runtime.slots import Slots
 from enactor.engine.runtime.subscriptions import Audience, Preview
+from enactor.engine.store import Store
 
 
 class Crew:
     def __init__(
-        self, drivers: Mapping[str, Driver], audience: Audience, slots: Slots, wake: Callable[[], None]
+        self, store: Store, drivers: Mapping[str, Driver], audience: Audience, slots: Slots, wake: Callable[[], None]
     ) -> None:
+        self._store = store
         self._drivers, self._audience, self._slots, self._wake = drivers, audience, slots, wake
         self._booked: list[str] = []
         """The roles of the slots that are held for launches not yet committed."""
@@ -81,7 +83,7 @@ class Crew:
 
     def _launch(self, launch: Launch) -> None:
         workitem, role = launch.workitem, launch.workitem.role
-        workitem.on_preview = self._show
+        workitem.store, workitem.on_preview = self._store, self._show
         self.wanted[launch] = None
         flight = self._awaited[launch] = Flight(launch, self._drivers[role], self.hear, self._slots.door(role))
         if self._slots.limits(role):

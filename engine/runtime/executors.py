@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from enactor.engine.doubt import outcome_is_unknown
 from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, describe, locate
 from enactor.engine.runtime.threads import in_thread
 
@@ -128,7 +129,12 @@ def _carry_out(errand: _Errand) -> _Outcome:
         returned = errand.function(**errand.arguments)
         return _Outcome(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
     except (Exception, SystemExit) as raised:
-        error = raised if isinstance(raised, EnactorError) else DriverError(locate(raised), retryable=True)
+        if isinstance(raised, EnactorError):
+            error = raised
+        elif errand.ticket.is_needed and outcome_is_unknown(raised):
+            error = InDoubt(f"It raised {locate(raised)}")
+        else:
+            error = DriverError(locate(raised), retryable=True)
         return _Outcome(raised=(type(error), error.args, vars(error)))
 
 
@@ -139,7 +145,7 @@ def _outcome_of(future: "concurrent.futures.Future[_Outcome]", ticket: _Ticket, 
         # A future's own word that it was cancelled proves nothing: Dask's give it while the task runs on.
         if cancelled.is_set() and (ticket.punch() if ticket.is_needed else future.cancel()):
             future.cancel()
-            stopped = DriverError("The work was stopped.")
+            stopped = DriverError("It had not begun.")
             return _Outcome(raised=(DriverError, stopped.args, vars(stopped)))
     return future.result()
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from enum import Enum, auto
 
+from enactor.engine.doubt import outcome_is_unknown
 from enactor.engine.driver import Child, Completion, Driver
 from enactor.engine.errors import DriverError, InDoubt, Pause, describe, locate
 from enactor.engine.inspection import brief
@@ -91,8 +92,7 @@ class Flight:
                 raise
             except BaseException as error:
                 logger.debug("The driver of %r raised", self.launch.workitem, exc_info=True)
-                stopped = (self._why or self._loop_is_closing) and not isinstance(error, InDoubt)
-                report = self._stopped() if stopped else self._raised(error)
+                report = self._stopped(error) if self._why or self._loop_is_closing else self._raised(error)
         self.done = True
         self._cancel_timers()
         self.tell(report)
@@ -114,18 +114,20 @@ class Flight:
             return self._unfinished(describe(error))
         if isinstance(error, DriverError):
             return Failed(self.launch, describe(error), error.retryable, error.retry_after_seconds)
-        return Failed(self.launch, f"The driver of {self.launch.workitem.role!r} raised {locate(error)}", True)
+        reason = f"The driver of {self.launch.workitem.role!r} raised {locate(error)}"
+        return self._unfinished(reason) if outcome_is_unknown(error) else Failed(self.launch, reason, True)
 
-    def _stopped(self) -> Report:
+    def _stopped(self, error: BaseException) -> Report:
+        """It raised after it was told to stop. Only a DriverError says that it knows what it had done by then."""
         if self._loop_is_closing or self._why is Why.SHUTDOWN:
             return Lost(self.launch, INTERRUPTED)
-        if self._why is Why.RECALL:
-            return Failed(self.launch, "It was no longer wanted, and was stopped part-way.")
-        # Part of an effect may have been had. Failing the enactment would have the next resume repeat it.
-        reason = f"{self._timed_out}, and was stopped part-way."
-        if self.launch.policy.on_failure or self._given_up:
-            return Failed(self.launch, reason, self._retry_safe)
-        return self._unfinished(reason)
+        timed_out, is_known = self._why is Why.TIMEOUT, isinstance(error, DriverError)
+        reason = f"{self._timed_out if timed_out else 'It was no longer wanted'}, and was stopped part-way."
+        if is_known:
+            reason += f" {describe(error)}"
+        if is_known or self._retry_safe or self._given_up:
+            return Failed(self.launch, reason, timed_out and self._retry_safe)
+        return Lost(self.launch, reason)
 
     def _overdue(self) -> Report:
         if self._why is not Why.TIMEOUT:
@@ -133,8 +135,6 @@ class Flight:
         return self._unfinished(f"{self._timed_out}, and may still be running.")
 
     def _unfinished(self, reason: str) -> Report:
-        if self._why is Why.SHUTDOWN:
-            return Lost(self.launch, reason)
         return Failed(self.launch, reason, True) if self._retry_safe else Lost(self.launch, reason)
 
     @property

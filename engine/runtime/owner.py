@@ -51,7 +51,7 @@ class Owner:
         self._callers, self._audience = Callers(first), Audience(runtime.store, enactment)
         self._audience.add(first.subscriptions)
         self._audience.add(runtime.onlookers)
-        self._crew = Crew(program.drivers, self._audience, runtime.slots, self.wake)
+        self._crew = Crew(runtime.store, program.drivers, self._audience, runtime.slots, self.wake)
         self._children = Children(runtime, self._audience, self._callers, self._crew.hear)
         self._lease: Lease | None = None
         self._machine: Machine | None = None

@@ -66,6 +66,7 @@ def test_a_call_that_was_approved_but_has_not_started_does_not_start():
 def test_a_running_tool_is_stopped_and_one_that_finishes_keeps_its_result():
     post, started = Gatepost(), threading.Event()
 
+    @tool(read_only=True)
     async def stoppable() -> None:
         await post.hold()
 

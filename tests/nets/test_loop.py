@@ -56,7 +56,7 @@ def test_a_tool_that_cannot_give_a_result_gives_the_model_an_error():
     def broken() -> str:
         raise KeyError("gone")
 
-    @tool(timeout_seconds=0.05)
+    @tool(read_only=True, timeout_seconds=0.05)
     async def slow() -> str:
         await asyncio.Event().wait()
 

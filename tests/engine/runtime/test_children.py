@@ -81,7 +81,7 @@ def test_a_child_that_halts_halts_its_parent_and_resuming_the_parent_resumes_it(
             raise error
         return "mended"
 
-    run = over(db, jobs(db, worker)).run()
+    run = over(db, jobs(db, worker, idempotent=True)).run()
     assert (run.status, child_of(db, run).status) == (status, status)
     assert "No way." in run.reason
     assert (done(run.wait()), len(db.runs())) == (["mended"], 2)

@@ -9,6 +9,7 @@ import pytest
 
 from enactor import BadInput, Net, Stale, connect, free, read, take
 from enactor.engine.errors import InDoubt
+from enactor.engine.outcomes import IF_HARMLESS
 from tests.support.jobs import jobs
 from tests.support.staging import Latch, until
 
@@ -96,7 +97,7 @@ def test_waiting_for_a_run_that_failed_in_the_background_reports_it_and_does_not
         calls.append(1)
         raise RuntimeError("after the effect")
 
-    run = jobs(tmp_path / "db", worker).start()
+    run = jobs(tmp_path / "db", worker, idempotent=True).start()
     until(lambda: run.status == "failed")
 
     assert (run.wait().status, len(calls)) == ("failed", 1)
@@ -108,7 +109,7 @@ def test_a_driver_can_say_that_it_does_not_know_what_it_did(tmp_path):
         raise InDoubt("The line went dead.")
 
     (doubt,) = jobs(tmp_path / "db", worker, retries=3).run().waiting
-    assert (doubt.kind, doubt.reason) == ("in_doubt", "The line went dead.")
+    assert (doubt.kind, doubt.reason) == ("in_doubt", f"The line went dead. {IF_HARMLESS}")
 
 
 def test_a_driver_that_stops_early_as_asked_has_not_finished(tmp_path):

@@ -44,7 +44,7 @@ def test_attempts_share_a_key_but_not_an_id_and_each_waits_its_turn(db):
 
 def test_the_run_fails_when_the_retries_are_spent_and_a_resume_tries_again(db):
     worker = failing(OSError("first"), OSError("second"))
-    run = jobs(db, worker, retries=1, backoff_seconds=0).run()
+    run = jobs(db, worker, idempotent=True, retries=1, backoff_seconds=0).run()
     assert (run.status, len(worker.calls)) == ("failed", 2)
     assert "OSError: second" in run.reason
     assert done(run.wait()) == ["at last"]
@@ -52,7 +52,7 @@ def test_the_run_fails_when_the_retries_are_spent_and_a_resume_tries_again(db):
 
 @pytest.mark.parametrize("error", [DriverError("no"), DriverError("no", retryable=True, retry_after_seconds=3600)])
 def test_a_lasting_fault_is_not_retried(db, error):
-    run = jobs(db, failing(error), retries=5).run()
+    run = jobs(db, failing(error), idempotent=True, retries=5).run()
     assert (run.status, run.reason, kinds(run).count("started")) == ("failed", "no", 1)
 
 
@@ -151,5 +151,5 @@ def test_a_safe_thread_past_its_timeout_fails_and_its_result_is_recorded_but_not
     assert run.status == "failed"
     latch.open()
     until(lambda: db._store.mail(run.id).commands)
-    assert done(jobs(db, lambda: "second attempt").resume(run.id)) == ["second attempt"]
+    assert done(jobs(db, lambda: "second attempt", read_only=True).resume(run.id)) == ["second attempt"]
     assert entries(run, "late")[0].details["free"] == {"result": "late"}
