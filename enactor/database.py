@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.log.work import is_workitem_id
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Preview, Subscription
 from enactor.engine.store import LEASE_SECONDS, Status, Summary
 from enactor.hiding import hiding
 from enactor.inbox import Waiting, rows_of
+from enactor.naming import MIN_PREFIX_CHARS, is_generated
 from enactor.run import Run
 from enactor.storage.database import Durability
 from enactor.storage.locations import MEMORY, Location, Url, locate
@@ -43,13 +45,19 @@ class Database:
 
     def get(self, id: str) -> Run:
         """The run with this id. Raises UnknownId."""
-        if (run := self.by_prefix(id)).id != id:
-            raise UnknownId(f"There is no enactment {id!r}. Did you mean {run.id!r}?")
-        return run
+        try:
+            return Run(self, self._store.find_enactment(_text(id)))
+        except UnknownId as error:
+            if similar := self._store.ids_starting_with(id):
+                raise UnknownId(f"{error} Did you mean {' or '.join(map(repr, similar))}?") from None
+            raise
 
     def by_prefix(self, id: str) -> Run:
-        """Or the only one whose id starts so. This is for people: a program's `ticket-1` is not `ticket-17`."""
-        return Run(self, self._store.find_enactment(_text(id)))
+        """Or the only one whose id starts so, if that id was generated: `ticket-1` is never `ticket-17`."""
+        match self._store.ids_starting_with(_text(id)):
+            case [only] if is_generated(only) and len(id) >= MIN_PREFIX_CHARS:
+                return Run(self, only)
+        return self.get(id)
 
     def find(self, id: str) -> Run | None:
         """The run with exactly this id, if there is one."""
@@ -69,13 +77,12 @@ class Database:
 
     def workitem(self, id: str) -> Waiting:
         """An open workitem, by its id or a unique prefix. Raises UnknownId, or Stale if it is closed."""
-        try:
-            return Waiting(self._store, self._store.find_offer(_text(id)))
-        except UnknownId:
-            if (run := self.find(id)) is None:
-                raise
+        if not is_workitem_id(_text(id)) and (run := self.find(id)):
             waiting = ", ".join(each.workitem for each in run.waiting) or "none"
-            raise UnknownId(f"{id!r} is a run, not a workitem. The workitems that it waits for: {waiting}.") from None
+            raise UnknownId(f"{id!r} is a run, not a workitem. The workitems that it waits for: {waiting}.")
+        if len(id) < MIN_PREFIX_CHARS:
+            raise UnknownId(f"There is no workitem {id!r}. Give at least {MIN_PREFIX_CHARS} characters of its id.")
+        return Waiting(self._store, self._store.find_offer(id))
 
     def export(
         self, ids: Iterable[str], to: "File", *, format: str | None = None, progress: Progress | None = None

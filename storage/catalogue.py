@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, or_, select, tuple_
 
 from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.owners import is_dead
@@ -79,23 +79,30 @@ def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
     return _summarise(connection, rows, now_ms)
 
 
-def find_enactment(connection: Connection, prefix: str) -> str:
-    if row := connection.execute(BY_ID, {"id": prefix}).first():
-        existing(row, prefix)  # A deleted one's id must not be taken for a prefix of its fork's.
-        return prefix
-    ids = select(enactments.c.id).order_by(enactments.c.id)
-    # A prefix of a parent's id is one of its children's too, and means the parent.
-    siblings = ids.where(VISIBLE).where(
-        starts_with(enactments.c.id, prefix), enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")
-    )
-    found: str = _only(connection, siblings, prefix, "enactment", "list").id
-    return found
+def require_enactment(connection: Connection, id: str) -> None:
+    if (row := connection.execute(BY_ID, {"id": id}).first()) is None:
+        raise UnknownId(f"There is no enactment {id!r:.250}. `enactor list` shows what there is.")
+    existing(row, id)
+
+
+def ids_starting_with(connection: Connection, prefix: str) -> list[str]:
+    """The first few. A prefix of a parent's id is one of its children's too, so those are left out."""
+    depth = enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")
+    query = select(enactments.c.id).where(VISIBLE, starts_with(enactments.c.id, prefix), depth)
+    return list(connection.scalars(query.order_by(enactments.c.id).limit(_CANDIDATES_SHOWN))) if prefix else []
 
 
 def find_offer(connection: Connection, prefix: str) -> Offer:
-    row = _only(connection, _OFFERS.where(starts_with(offers.c.id, prefix)), prefix, "workitem", "inbox")
-    require_open(row)
-    return _offer(row)
+    query = _OFFERS.where(starts_with(offers.c.id, prefix)).limit(_CANDIDATES_SHOWN)
+    rows = connection.execute(query).all() if prefix else []
+    if not rows:
+        raise UnknownId(f"There is no workitem {prefix!r}. `enactor inbox` shows what there is.")
+    if len(rows) > 1:
+        raise UnknownId(
+            f"Several workitems start with {prefix!r}: {', '.join(row.id for row in rows)}. Give more of the id."
+        )
+    require_open(rows[0])
+    return _offer(rows[0])
 
 
 def started(connection: Connection, workitem: str) -> Offer | None:
@@ -134,17 +141,6 @@ def _last_seen(connection: Connection, ids: ColumnElement[str], after: str, *ord
     if (row := connection.execute(select(*order).where(ids == after)).first()) is None:
         raise BadInput(f"Nothing is listed as {after!r:.250}. If it has been deleted, start again from the first page.")
     return row
-
-
-def _only(connection: Connection, query: Select[Any], prefix: str, noun: str, command: str) -> Row[Any]:
-    rows = connection.execute(query.limit(_CANDIDATES_SHOWN)).all() if prefix else []
-    if not rows:
-        raise UnknownId(f"There is no {noun} {prefix!r}. `enactor {command}` shows what there is.")
-    if len(rows) > 1:
-        raise UnknownId(
-            f"Several {noun}s start with {prefix!r}: {', '.join(row.id for row in rows)}. Give more of the id."
-        )
-    return rows[0]
 
 
 def _status(row: Row[Any], now_ms: int) -> Status:

@@ -156,8 +156,12 @@ class SqlStore:
             )
         return imported
 
-    def find_enactment(self, prefix: str) -> str:
-        return self._read(lambda connection: catalogue.find_enactment(connection, _searchable(prefix)))
+    def find_enactment(self, id: str, /) -> str:
+        self._read(lambda connection: catalogue.require_enactment(connection, _searchable(id)))
+        return id
+
+    def ids_starting_with(self, prefix: str) -> list[str]:
+        return self._read(lambda connection: catalogue.ids_starting_with(connection, _searchable(prefix)))
 
     def find_offer(self, prefix: str) -> Offer:
         return self._read(lambda connection: catalogue.find_offer(connection, _searchable(prefix)))

@@ -13,7 +13,8 @@ from enactor.engine.errors import BadInput
 STREAM = "-"
 """In place of a file: stdin or stdout."""
 
-RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or a unique prefix of it.")]
+RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id. A generated one may be cut to a unique prefix.")]
+WholeRunId = Annotated[str, typer.Argument(metavar="ID", help="A run's whole id.")]
 At = Annotated[
     str | None, typer.Option("--at", metavar="SEQ|NAME", help="After this event, or at this snapshot. By default now.")
 ]

@@ -106,7 +106,7 @@ def _program(cli: Cli, first_word: str | None = None) -> typer.Typer:
 
     @program.callback()
     def enactor(db: DbOption = None, json: JsonOption = False) -> None:
-        """Run durable agents and workflows. Ids may be shortened to a unique prefix.
+        """Run durable agents and workflows. Generated ids may be shortened to a unique prefix.
 
         Exit codes: 0 done, 1 failed or refused, 2 bad usage or input, 3 waiting or paused.
         """

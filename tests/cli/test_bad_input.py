@@ -39,7 +39,7 @@ def test_an_unknown_id_is_named_with_the_way_to_find_one(gated):
 
 def test_an_ambiguous_prefix_lists_its_candidates(gated, serve):
     enactor("run", "Hello", "--id", "join", *serve("Hi.").options)
-    assert_one_message(enactor("show", "jo"), 2, "job, join")
+    assert_one_message(enactor("show", "jo"), 2, "'job' or 'join'")
 
 
 def test_a_stale_id_is_refused_and_the_first_decision_stands(gated):

@@ -21,7 +21,7 @@ def test_approving_runs_nothing_and_the_log_credits_who_did_it(gated):
         "status": "queued",
     }
     assert not Path("effects").exists() and len(gated.requests) == 1
-    assert enactor("resume", "jo").code == 0
+    assert enactor("resume", "job").code == 0
     assert Path("effects").read_text() == "once\n"
     assert ("approve", "ops") in firings("job")
 

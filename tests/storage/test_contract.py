@@ -151,16 +151,17 @@ def test_enactments_are_listed_newest_first_by_label_status_and_family(store):
 ODD_IDS = ["100%", "1000", "a_b", "axb", "Case", "case", "it's", "back\\slash", "é😀", "run", "run-2", "top", "top/kid"]
 
 
-def test_a_prefix_is_taken_literally(store):
+def test_a_prefix_is_taken_literally_and_only_a_whole_id_is_found(store):
     store.commit([birth(id) for id in ODD_IDS])
     meant = {"100%": "100%", "a_": "a_b", "C": "Case", "it'": "it's", "back\\": "back\\slash", "é": "é😀"}
-    meant |= {"run": "run", "run-": "run-2", "to": "top", "top/": "top/kid"}
-    assert {prefix: store.find_enactment(prefix) for prefix in meant} == meant
-    for prefix in ["", "%", "_", "1%", "CASE", "\0", "\ud800", "\U0010ffff"]:
+    meant |= {"run-": "run-2", "to": "top", "top/": "top/kid"}
+    assert {prefix: store.ids_starting_with(prefix) for prefix in meant} == {key: [id] for key, id in meant.items()}
+    assert (store.ids_starting_with("10"), store.find_enactment("run")) == (["100%", "1000"], "run")
+    strangers = ["", "%", "_", "1%", "CASE", "\0", "\ud800", "\U0010ffff"]
+    assert [id for prefix in strangers for id in store.ids_starting_with(prefix)] == []
+    for prefix in [*strangers, "run-", "top/"]:
         with pytest.raises(UnknownId, match="There is no enactment"):
             store.find_enactment(prefix)
-    with pytest.raises(UnknownId, match=r"Several .* 100%, 1000"):
-        store.find_enactment("10")
 
 
 def test_offers_are_listed_oldest_first_by_family_and_apart_from_standing_ones(store):

@@ -158,7 +158,7 @@ def test_a_database_must_be_able_to_hold_any_text(postgres):
     with pytest.raises(BadInput, match="encoded in LATIN1"):
         connect(latin)
     jobs(raw, lambda: "é😀\0").run(id="😀é")
-    assert done(connect(raw).by_prefix("😀")) == ["é😀\0"]
+    assert done(connect(raw).get("😀é")) == ["é😀\0"]
 
 
 def test_prefixes_are_by_code_point_whatever_the_databases_locale(postgres):

@@ -64,9 +64,9 @@ def erase(
     cli.err.line("Revoke the secret too: models, tools, exports and backups that were given it still have it.")
 
 
-def delete(cli: Cli, id: parsing.RunId) -> None:
+def delete(cli: Cli, id: parsing.WholeRunId) -> None:
     """Remove a run and its children for good. Its forks go on working."""
-    deletion = cli.database().by_prefix(id).delete()
+    deletion = cli.database().get(id).delete()
     if cli.json:
         cli.emit(asdict(deletion))
         return

@@ -14,7 +14,7 @@ from enactor.engine.errors import BadInput
 
 def export(
     cli: Cli,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Runs, or unique prefixes.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="The runs' ids.")] = None,
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default stdout.")] = STREAM,
     format: Annotated[
         str | None, typer.Option(metavar="jsonl|xes|csv", help="By default from the file's suffix, or else jsonl.")
