@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from enactor.database import Database, Db
 from enactor.drivers.models.answers import AnswerType
 from enactor.drivers.models.budget import MAX_STEPS, Budget
-from enactor.drivers.models.driver import ModelDriver
+from enactor.drivers.models.driver import MAX_OUTAGE_SECONDS, ModelDriver
 from enactor.drivers.models.model import Model, Request
 from enactor.drivers.models.race import Race, race
 from enactor.drivers.tools.driver import Toolbox
@@ -61,7 +61,8 @@ class Agent(Runnable):
         max_steps: The run pauses after so many model steps on one prompt.
         max_tokens: Or after so many tokens, in and out.
         max_seconds: Or so long after the prompt.
-        retries: Further attempts after a model's passing fault, such as a 429.
+        max_outage_seconds: How long a provider that is down or busy is waited for.
+        retries: Give up after so many further attempts instead, whatever the fault.
         deps: Handed to tools as `context.deps`, and never stored.
         db: The store; see `connect`.
     """
@@ -84,7 +85,8 @@ class Agent(Runnable):
         max_steps: int = MAX_STEPS,
         max_tokens: int | None = None,
         max_seconds: float | None = None,
-        retries: int = 3,
+        max_outage_seconds: float = MAX_OUTAGE_SECONDS,
+        retries: int | None = None,
         deps: Any = None,
         db: Db = None,
     ) -> None:
@@ -95,6 +97,10 @@ class Agent(Runnable):
         _require(
             steering_slots in range(conversation, MAX_SLOTS + 1),
             f"steering_slots is 0 to {MAX_SLOTS}, and a conversation needs one",
+        )
+        _require(
+            isinstance(max_outage_seconds, int | float) and max_outage_seconds >= 0,
+            f"max_outage_seconds is a number, zero or more, not {max_outage_seconds!r}",
         )
         lapse = None if approval_deadline is None else on_deadline
         self._shape = shape = Shape(net, conversation, steering_slots, planning, output is not None, lapse)
@@ -112,7 +118,15 @@ class Agent(Runnable):
         self.model = models = model if isinstance(model, Race) else race(model)
         self._answer_type = None if output in (None, str) else AnswerType(output)
         request, budget = self._request(system), Budget(max_steps, max_tokens, max_seconds)
-        thinker = ModelDriver(models, self._toolbox, request, budget, retries=retries, answer_type=self._answer_type)
+        thinker = ModelDriver(
+            models,
+            self._toolbox,
+            request,
+            budget,
+            retries=retries,
+            max_outage_seconds=max_outage_seconds,
+            answer_type=self._answer_type,
+        )
         self._settings: dict[str, Any] = {
             "agent": {**asdict(shape), **asdict(budget), "allow_risky": allow_risky},
             "models": [each.settings() for each in models.models],

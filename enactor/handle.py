@@ -53,7 +53,7 @@ class Handle:
 
     @property
     def reason(self) -> str | None:
-        """Why it failed, paused or was cancelled."""
+        """Why it failed, paused or was cancelled, or waits to try again."""
         return self.log.reason(self.log.state())
 
     @property

@@ -17,6 +17,8 @@ from enactor.engine.net import Net
 from enactor.engine.places import Tokens
 from enactor.engine.store import Store
 
+MAX_BACKOFF_SECONDS = 120
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -126,7 +128,9 @@ class Policy:
     """Further attempts after the driver raises. Unsafe work whose outcome is unknown gets none: it is in doubt."""
     backoff_seconds: float = 0.5
     """The first wait between attempts. It doubles each time."""
-    max_backoff_seconds: float = 120
+    max_backoff_seconds: float = MAX_BACKOFF_SECONDS
+    max_outage_seconds: float = 0
+    """An outage is waited out for so long, however many attempts that takes."""
     concurrency: int = 64
     """The most workitems of this role that run at once in one enactment."""
     on_failure: Callable[[Workitem, str], Completion] | None = None

@@ -61,12 +61,12 @@ class Machine:
     def status(self) -> Status:
         if self.state.stop:
             return Status(self.state.stop.status)
-        if self._dispatcher.flying or self._dispatcher.has_queued or self.retry_ms is not None:
+        if self._dispatcher.flying or self._dispatcher.has_queued:
             return Status.RUNNING
         live = [work for work in self.state.work.values() if work.listed or work.reserves]
         if any(work.is_running_here for work in live):
             return Status.RUNNING
-        if self.timer_ms is not None or any(not work.standing for work in live):
+        if self.timer_ms is not None or self.retry_ms is not None or any(not work.standing for work in live):
             return Status.WAITING
         return Status.IDLE
 

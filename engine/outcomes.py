@@ -21,6 +21,7 @@ from enactor.engine.log.journal import ENGINE, about
 from enactor.engine.log.work import Options, Phase, Safety
 from enactor.engine.marking import Binding
 from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended, Unsettled
+from enactor.engine.retries import next_attempt
 from enactor.engine.store import Command, Verb
 
 IF_HARMLESS = "If it changes nothing, declare it with read_only=True, and nobody will be asked."
@@ -212,19 +213,12 @@ class Outcomes:
         return agenda.allows(binding) and (self._journal.work(key).reserves or not agenda.is_reserved(binding))
 
     def _failed(self, report: Failed) -> None:
-        launch, policy = report.launch, report.launch.policy
-        key = launch.workitem.work_key
-        failures = self._journal.work(key).failures + 1
-        wait_seconds = report.retry_after_seconds
-        if wait_seconds is None:
-            # The jitter spreads out enactments that failed together, and needs no source of randomness.
-            jitter = 0.75 + int(launch.workitem.id[:2], 16) / 1024
-            wait_seconds = min(policy.backoff_seconds * 2 ** min(failures - 1, 30), policy.max_backoff_seconds) * jitter
-        if report.retryable and failures <= policy.retries and wait_seconds <= policy.max_backoff_seconds:
-            backoff = {"failures": failures, "not_before_ms": self._journal.now_ms + round(wait_seconds * 1000)}
-            self._release(key, launch.actor, report.reason, backoff)
+        launch, key = report.launch, report.launch.workitem.work_key
+        retry = next_attempt(report, self._journal.work(key), self._journal.now_ms)
+        if isinstance(retry, str):
+            self._give_up(key, launch, retry, launch.actor)
         else:
-            self._give_up(key, launch, report.reason, launch.actor)
+            self._release(key, launch.actor, report.reason, retry)
 
     def _give_up(self, key: str, launch: Launch | None, reason: str, actor: str) -> None:
         if launch and launch.policy.on_failure:

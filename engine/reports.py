@@ -31,6 +31,7 @@ class Failed:
     reason: str
     retryable: bool = False
     retry_after_seconds: float | None = None
+    is_outage: bool = False
 
 
 @dataclass(slots=True)

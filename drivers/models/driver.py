@@ -20,6 +20,8 @@ from enactor.engine.log.work import Safety
 from enactor.nets.calls import Ready, Window
 from enactor.nets.messages import Message, Text
 
+RETRIES = 3
+MAX_OUTAGE_SECONDS = 3600
 MAX_DRAFTS = 1000
 SUMMARY_TRIES = 3
 PROBE_SECONDS = 0.1
@@ -37,13 +39,20 @@ class ModelDriver:
         request: Request,
         budget: Budget,
         *,
-        retries: int,
+        retries: int | None,
+        max_outage_seconds: float = MAX_OUTAGE_SECONDS,
         answer_type: AnswerType | None = None,
     ) -> None:
         """`request` is all that is sent apart from the dialog."""
         self._models, self._toolbox, self._request = models, toolbox, request
         self._budget, self._answer_type = budget, answer_type
-        self._policy = Policy(Safety.READ_ONLY, reserves=False, retries=retries, actor=models.name)
+        self._policy = Policy(
+            Safety.READ_ONLY,
+            reserves=False,
+            retries=RETRIES if retries is None else retries,
+            max_outage_seconds=max_outage_seconds if retries is None else 0,
+            actor=models.name,
+        )
         self._probes: list[asyncio.Future[int | None]] = []
         self._drafts: OrderedDict[str, tuple[int, list[str]]] = OrderedDict()
         """For each enactment, its latest reply's place in the dialog, and its text so far."""

@@ -44,9 +44,15 @@ class ModelError(DriverError):
     """A request gave no usable reply. The message names the cause and the way out, and never a key."""
 
     def __init__(
-        self, fault: Fault, message: str, *, retryable: bool = False, retry_after_seconds: float | None = None
+        self,
+        fault: Fault,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after_seconds: float | None = None,
+        is_outage: bool = False,
     ) -> None:
-        self.fault = fault
+        self.fault, self.is_outage = fault, is_outage or fault in ("server", "rate_limit")
         super().__init__(message, retryable=retryable, retry_after_seconds=retry_after_seconds)
 
 

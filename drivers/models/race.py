@@ -103,6 +103,7 @@ class Race:
             f"Every model failed:{listed}",
             retryable=bool(passing),
             retry_after_seconds=min(waits) if waits and len(waits) == len(passing) else None,
+            is_outage=any(error.is_outage for error in passing),
         )
 
 

@@ -121,6 +121,7 @@ class RemoteModel:
             f"{self.name} at {self._settings.public_url}: {cause}{ending} {self._advice(error)}".rstrip(),
             retryable=error.retryable,
             retry_after_seconds=error.retry_after_seconds,
+            is_outage=error.is_outage,
         )
 
     def _advice(self, error: ModelError) -> str:

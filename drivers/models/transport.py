@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import ssl
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from datetime import UTC, datetime
 import httpx
 
 from enactor.drivers.credentials import basic_token
-from enactor.drivers.models.clients import borrow_client
+from enactor.drivers.models.clients import borrow_client, is_loopback
 from enactor.drivers.models.faults import NotFound, obey_retry_headers
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.reading import Reader
@@ -128,8 +129,11 @@ def _transport_error(error: Exception, settings: Settings) -> ModelError:
         silence = f"the server sent nothing for {settings.timeout_seconds:g} s"
         return ModelError("server", f"{silence}. If the model is slow, raise timeout_seconds", retryable=True)
     if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-        return ModelError("broken", f"the connection broke ({describe(error)})", retryable=True)
+        return ModelError("broken", f"the connection broke ({describe(error)})", retryable=True, is_outage=True)
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         remedy = "If it comes from a private authority, set SSL_CERT_FILE"
         return ModelError("rejected", f"the server's certificate is not trusted ({error}). {remedy}")
-    return ModelError("unreachable", f"cannot connect ({describe(error)})", retryable=True)
+    # A local server that nobody has started, or a misspelt host, is a mistake. Waiting would not mend it.
+    is_misspelt = f"[Errno {socket.EAI_NONAME}]" in str(error) and not settings.at_vendor
+    is_mistake = is_misspelt or is_loopback(httpx.URL(settings.base_url).host)
+    return ModelError("unreachable", f"cannot connect ({describe(error)})", retryable=True, is_outage=not is_mistake)

@@ -14,7 +14,7 @@ from enactor.engine.errors import BadInput, UnknownId, no_enactment
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import State, damaged
-from enactor.engine.log.work import workitem_id
+from enactor.engine.log.work import Phase, workitem_id
 from enactor.engine.store import Store, Verb
 
 
@@ -100,8 +100,15 @@ class Log:
         return {name: self.values.get(ref) for name, ref in state.settings.items()}
 
     def reason(self, state: State) -> str | None:
-        """Why the enactment failed, paused or was cancelled."""
-        return self.values.get(state.stop.reason) if state.stop and state.stop.reason else None
+        """Why the enactment failed, paused or was cancelled, or why it waits to try some work again."""
+        if state.stop:
+            return self.values.get(state.stop.reason) if state.stop.reason else None
+        for work in state.work.values():
+            if work.phase is Phase.ENABLED and work.not_before_ms and work.reason:
+                when, failure = iso(moment(work.not_before_ms)), self.values.get(work.reason)
+                if all(token in state.tokens for token in work.took):
+                    return f"Attempt {work.failures + 1} is due at {when}. The last one failed: {failure}"
+        return self._childs_reason(state)
 
     def history(self, after: int = 0, until: int | None = None) -> Iterator[Entry]:
         return map(self.entry, self.events(after, until))
@@ -128,6 +135,16 @@ class Log:
         details = dict(self._detail(event, name, item) for name, item in body.items())
         at, digest = moment(event.at_ms), event.hash.hex()
         return Entry(self.enactment, event.seq, event.kind, at, event.actor, transition, workitem, details, digest)
+
+    def _childs_reason(self, state: State) -> str | None:
+        """A parent is due when its children are. Only their present is read, so `state` must be the latest."""
+        children = [work.child for work in state.work.values() if work.child and work.phase is Phase.SUSPENDED]
+        summary = self.store.summary(self.enactment) if children else None
+        for child in children if summary and summary.due_ms and summary.seq == state.seq else ():
+            log = Log(self.store, child)
+            if reason := log.reason(log.state()):
+                return f"Child {child}: {reason}"
+        return None
 
     @cached_property
     def _origins(self) -> list[Event]:

@@ -78,6 +78,7 @@ class Work:
     """How often it has fired. Only a choice that takes no token can fire twice."""
     failures: int = 0
     not_before_ms: int = 0
+    outage_since_ms: int | None = None
     role: str = ""
     took: list[str] = field(default_factory=list)
     options: Options = field(default_factory=dict)

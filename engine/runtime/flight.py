@@ -113,7 +113,7 @@ class Flight:
         if isinstance(error, InDoubt):
             return self._unfinished(describe(error))
         if isinstance(error, DriverError):
-            return Failed(self.launch, describe(error), error.retryable, error.retry_after_seconds)
+            return Failed(self.launch, describe(error), error.retryable, error.retry_after_seconds, error.is_outage)
         reason = f"The driver of {self.launch.workitem.role!r} raised {locate(error)}"
         return self._unfinished(reason) if outcome_is_unknown(error) else Failed(self.launch, reason, True)
 

@@ -12,10 +12,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from enactor.engine import tidying
-from enactor.engine.driver import Program, Start
+from enactor.engine.driver import MAX_BACKOFF_SECONDS, Program, Start
 from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError
 from enactor.engine.execution import Execution, check_same_start
 from enactor.engine.log.reading import Log
+from enactor.engine.log.state import State
 from enactor.engine.machine import Input, Machine
 from enactor.engine.owners import WORKER
 from enactor.engine.reports import Launch, Resume
@@ -56,7 +57,7 @@ class Owner:
         self._lease: Lease | None = None
         self._machine: Machine | None = None
         self._mail = Mail((), 0)
-        self._mail_due = self._resuming = self._draining = self._stopping = False
+        self._mail_due = self._resuming = self._draining = self._stopping = self._has_told_of_outage = False
         self._status = Status.QUEUED
         self._due_ms: int | None = None
         self.aftermath: Aftermath | None = None
@@ -239,6 +240,8 @@ class Owner:
             self._crew.stop()
         if batch.cancels:
             await self._tidy(batch)
+        if machine.retry_ms is not None and not self._has_told_of_outage:
+            await self._tell_of_outage(machine.state)
         if self._lease:
             self._children.tend(machine.state, now_ms)
             self._callers.opened()
@@ -249,9 +252,10 @@ class Owner:
     def _is_resting(self, machine: Machine, now_ms: int, leaving: bool) -> bool:
         if self._crew.active or machine.journal.abandoned or self._children.busy(machine.state, now_ms):
             return False
-        soon = machine.timer_ms is not None and machine.timer_ms - now_ms <= PATIENCE_MS
-        sits_out = soon and not (machine.wants_people or self._runtime.is_worker)
-        return leaving or not (machine.retry_ms is not None or machine.crowded_out or sits_out)
+        timer_is_near = machine.timer_ms is not None and machine.timer_ms - now_ms <= PATIENCE_MS
+        retry_is_near = machine.retry_ms is not None and machine.retry_ms - now_ms <= MAX_BACKOFF_SECONDS * 1000
+        sits_out = (retry_is_near or (timer_is_near and not machine.wants_people)) and not self._runtime.is_worker
+        return leaving or not (machine.crowded_out or sits_out)
 
     def _batch(self, machine: Machine, lease: Lease | Birth, resting: bool) -> Batch:
         status, due_ms, halted = machine.status, None, machine.state.stop is not None
@@ -280,6 +284,14 @@ class Owner:
             self._hold(lease)
         self._audience.publish(batch.events)
         return True
+
+    async def _tell_of_outage(self, state: State) -> None:
+        """Once. A worker makes an owner for each attempt, so it tells only of the first."""
+        failures = [work.failures for work in state.work.values() if work.outage_since_ms]
+        if failures and (min(failures) == 1 or not self._runtime.is_worker):
+            self._has_told_of_outage = True
+            reason = await in_thread(partial(Log(self._store, self._enactment).reason, state))
+            logger.warning("Run %s waits out an outage. %s", self._enactment, reason, extra={"is_outcome": True})
 
     async def _tidy(self, batch: Batch) -> None:
         """Close the logs of abandoned children that are parked. Those that run see to their own."""

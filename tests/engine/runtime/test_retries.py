@@ -70,7 +70,7 @@ def test_a_backoff_and_its_count_outlast_a_restart(db, skip):
     run.stop()
     resumed = jobs(db, worker, retries=1).start(id=run.id)
     resumed.stop()
-    assert (run.status, len(worker.calls)) == ("queued", 1)
+    assert (run.status, len(worker.calls)) == ("waiting", 1)
     skip(timedelta(seconds=100))
     assert (resumed.wait().status, len(worker.calls)) == ("failed", 2)
 
