@@ -4,6 +4,8 @@ import base64
 from collections.abc import Iterable, Mapping
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from enactor.engine.scrubbing import HIDDEN, hide_credentials
+
 SHORTEST_SECRET = 8
 """A shorter value is a flag, a version or an ordinary word. Hiding each `1` would garble a message."""
 
@@ -36,6 +38,7 @@ def long_enough(candidates: Iterable[str]) -> list[str]:
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Hide these secrets, and any other that can be told by its form."""
     for secret in sorted(secrets, key=len, reverse=True):  # One may be a part of another.
-        text = text.replace(secret, "[hidden]")
-    return text
+        text = text.replace(secret, HIDDEN)
+    return hide_credentials(text)

@@ -9,6 +9,8 @@ import traceback
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from enactor.engine.scrubbing import hide_credentials
+
 
 class EnactorError(Exception):
     """The base of all the others."""
@@ -116,12 +118,12 @@ class Pause(EnactorError):
         super().__init__(message)
 
 
-def describe(error: BaseException) -> str:
-    """One storable line about an exception. Our own errors speak for themselves."""
-    text = str(error)
+def describe(error: BaseException, limit: int = 10_000) -> str:
+    """One storable line about an exception, with no credential in it. Our own errors speak for themselves."""
+    text = hide_credentials(str(error)[: 2 * limit])  # Before the cut, which could leave a password without its `@`.
     if not isinstance(error, EnactorError):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    return text[:10_000].encode(errors="replace").decode()
+    return text[:limit].encode(errors="replace").decode()
 
 
 def locate(error: BaseException) -> str:

@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from enactor.engine.dispatch import Dispatcher
 from enactor.engine.driver import Driver
-from enactor.engine.errors import FiringError
+from enactor.engine.errors import FiringError, describe
 from enactor.engine.execution import Execution
 from enactor.engine.log.events import Kind
 from enactor.engine.mailbox import precedence
@@ -99,7 +99,7 @@ class Machine:
         try:
             action(argument)
         except FiringError as error:
-            self.journal.halt(Kind.FAILED, error.transition, str(error))
+            self.journal.halt(Kind.FAILED, error.transition, describe(error))
 
     def _take(self, given: Input) -> None:
         if isinstance(given, Resume):

@@ -18,13 +18,14 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 from pydantic import ValidationError
 
 from enactor.drivers.models.model import ToolSpec
-from enactor.drivers.tools.results import clip, storable, well_formed
+from enactor.drivers.tools.results import MAX_CHARACTERS, clip, storable, well_formed
 from enactor.drivers.tools.signature import Signature
 from enactor.engine.doubt import outcome_is_unknown
 from enactor.engine.driver import Child
 from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, Pause, describe
 from enactor.engine.runtime.executors import Elsewhere, Executors
 from enactor.engine.runtime.threads import invoke
+from enactor.engine.scrubbing import hide_credentials
 from enactor.nets.messages import Output
 
 P = ParamSpec("P")
@@ -139,7 +140,7 @@ class Tool(ABC):
         try:
             return bool(self._risky(arguments))
         except ToolError as error:
-            raise ToolError(clip(str(error))) from error
+            raise ToolError(_explain(error)) from error
         except (Exception, SystemExit):
             return True  # A broken predicate must not open the gate.
 
@@ -317,7 +318,7 @@ def _faults(error: Exception) -> str:
             case "extra_forbidden":
                 lines.append(f"- {field}: no such argument")
             case _:
-                lines.append(f"- {field}: {fault['msg']} (got {fault['input']!r:.80})")
+                lines.append(f"- {field}: {hide_credentials(fault['msg'])} (got {fault['input']!r:.80})")
     if error.error_count() > len(lines):
         lines.append(f"- and {error.error_count() - len(lines)} more")
     return "\n".join(lines)
@@ -325,6 +326,7 @@ def _faults(error: Exception) -> str:
 
 def _explain(error: BaseException) -> str:
     try:
-        return (clip(str(error)) if isinstance(error, ToolError) else describe(error)) or type(error).__name__
+        text = clip(describe(error, 2 * MAX_CHARACTERS)) if isinstance(error, ToolError) else describe(error)
+        return text or type(error).__name__
     except Exception:  # Its __str__ is broken.
         return type(error).__name__
