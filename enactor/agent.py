@@ -262,7 +262,7 @@ class Agent(Runnable):
         text, typed = answer_in(token), self._answer_type
         if typed is None or text is None:
             return text
-        return None if typed.complaint(text) else typed.parse(text)  # An interrupted turn has no typed answer.
+        return None if token.get("partial") else typed.read(text)  # An interrupted turn has no typed answer.
 
 
 def _as_tool(given: Tool | Callable[..., Any]) -> Tool:

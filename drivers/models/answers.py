@@ -13,7 +13,10 @@ MAX_BAD_ANSWERS = 3
 
 ASKING = "Give your final answer as JSON alone, matching this schema:\n"
 
-_FENCED = re.compile(r"```\w*\s*(.*?)\s*```", re.DOTALL)
+_THINKING = "think|thinking|thought|reasoning"
+_THINKING_BEGINS = re.compile(rf"[<\[]({_THINKING})[>\]]", re.IGNORECASE)
+_THINKING_ENDS = re.compile(rf"[<\[]/(?:{_THINKING})[>\]]", re.IGNORECASE)
+_FENCE_OPENS = re.compile(r"```\w*$")
 
 
 class AnswerType:
@@ -33,17 +36,41 @@ class AnswerType:
     def instruction(self) -> str:
         return ASKING + json.dumps(self.schema)
 
-    def parse(self, text: str) -> Any:
-        """Raises ValidationError. A code fence around the JSON is forgiven."""
-        fenced = None if text.lstrip().startswith("{") else _FENCED.search(text)
-        value = self._adapter.validate_json(fenced[1] if fenced else text)
-        return value.value if self._wrapped else value
+    def read(self, text: str) -> Any:
+        """The value of an answer on record, which may have prose after it. None if it holds no one value."""
+        try:
+            return self._validate(_unwrapped(text)[0])
+        except ValidationError:
+            return None
 
     def complaint(self, text: str) -> str | None:
         """What to tell the model, if the text is not a valid answer."""
+        answer, afterword = _unwrapped(text)
+        if afterword:
+            return "Text follows that JSON, so it may be a draft. Answer again, with JSON alone."
         try:
-            self.parse(text)
+            self._validate(answer)
         except ValidationError as error:
             faults = [f"- {'.'.join(map(str, each['loc'])) or 'answer'}: {each['msg']}" for each in error.errors()[:10]]
             return "\n".join(["That answer does not match the schema:", *faults, "Answer again, with JSON alone."])
         return None
+
+    def _validate(self, answer: str) -> Any:
+        value = self._adapter.validate_json(answer)
+        return value.value if self._wrapped else value
+
+
+def _unwrapped(text: str) -> tuple[str, str]:
+    """What should be JSON, and the prose after it. Thinking is dropped, and so is a code fence with its introduction.
+
+    All from the first brace to the last is kept, so a reply with two objects in it is never valid.
+    """
+    if text.lstrip().startswith("{"):
+        return text, ""
+    text = _THINKING_ENDS.split(text)[-1]  # Some chat templates write the opening tag into the prompt.
+    start, end = text.find("{"), text.rfind("}") + 1
+    before, after = text[:start].rstrip(), text[end:].strip()
+    is_fenced = 0 < start < end and _FENCE_OPENS.search(before) and after.startswith("```")
+    if is_fenced and "{" not in after and not _THINKING_BEGINS.search(before):
+        return text[start:end], after.lstrip("`")
+    return text, ""
