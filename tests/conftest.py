@@ -27,6 +27,13 @@ def own_default_store(request, tmp_path, monkeypatch):
     monkeypatch.setenv("ENACTOR_DB", str(db))
 
 
+@pytest.fixture(autouse=True)
+def no_ambient_addresses(monkeypatch):
+    """No test reaches a gateway that the developer's shell names."""
+    for name in ("OLLAMA_HOST", "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture(params=["forked", pytest.param("fresh", marks=pytest.mark.thorough)])
 def launcher(request, monkeypatch):
     """For a test that starts a `Process` or a `Terminal`. Without it they start a fresh interpreter."""

@@ -2,16 +2,18 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from enactor.drivers.credentials import without_secrets
+from enactor.drivers.models.addresses import configured_url
 from enactor.drivers.models.anthropic import Messages
 from enactor.drivers.models.capacity import loaded_by_ollama
 from enactor.drivers.models.gemini import GenerateContent
+from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.openai_chat import ChatCompletions
 from enactor.drivers.models.openai_common import is_reasoning_model
 from enactor.drivers.models.openai_responses import Responses
@@ -19,6 +21,7 @@ from enactor.drivers.models.remote import Provider, RemoteModel
 from enactor.drivers.models.settings import Settings
 from enactor.drivers.models.wire import Wire
 from enactor.engine.errors import BadInput
+from enactor.nets.messages import Message
 
 DEFAULT_MODEL = "llama3.1"
 OPENAI_URL = "https://api.openai.com/v1"
@@ -37,23 +40,45 @@ PROVIDERS = {
         default_url="http://localhost:11434/v1",
         url_variable="OLLAMA_URL",
         probe=loaded_by_ollama,
-        if_unreachable="Run `ollama serve`, or set OLLAMA_URL to where Ollama is running.",
+        if_unreachable="Run `ollama serve`, or set OLLAMA_HOST or OLLAMA_URL to where Ollama is running.",
         if_not_found="Run `ollama pull {name}`, or choose a model from `ollama list`.",
         if_overflow="Shorten the dialog, or restart Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
     ),
-    "openai": Provider(wire=_openai_wire, default_url=OPENAI_URL, key_variables=("OPENAI_API_KEY",)),
-    "openai-responses": Provider(wire=Responses, default_url=OPENAI_URL, key_variables=("OPENAI_API_KEY",)),
+    "openai": Provider(
+        wire=_openai_wire, default_url=OPENAI_URL, url_variable="OPENAI_BASE_URL", key_variables=("OPENAI_API_KEY",)
+    ),
+    "openai-responses": Provider(
+        wire=Responses, default_url=OPENAI_URL, url_variable="OPENAI_BASE_URL", key_variables=("OPENAI_API_KEY",)
+    ),
     "anthropic": Provider(
-        wire=Messages, default_url="https://api.anthropic.com/v1", key_variables=("ANTHROPIC_API_KEY",)
+        wire=Messages,
+        default_url="https://api.anthropic.com/v1",
+        url_variable="ANTHROPIC_BASE_URL",
+        key_variables=("ANTHROPIC_API_KEY",),
     ),
     "google": Provider(
         wire=GenerateContent,
         default_url="https://generativelanguage.googleapis.com/v1beta",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     ),
 }
 
 _STORED_OPTIONS = ("base_url", "temperature", "max_output_tokens", "context_tokens", "timeout_seconds", "extra_body")
+
+
+class _AddressedByEnvironment(RemoteModel):
+    """Its address was read when it was made, but its key is read for each request, and may be another server's."""
+
+    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
+        settings, variable = self._settings, self._provider.url_variable
+        if (url := configured_url(variable)) and without_secrets(url) != settings.public_url:
+            raise ModelError(
+                "auth",
+                f"{self.name} was made for {settings.public_url}, and the environment now names another server. "
+                f"Nothing was sent. Set {variable} before the model is made, or give it a base_url.",
+            )
+        return await super().reply(request, preview)
 
 
 def model(
@@ -70,6 +95,7 @@ def model(
 ) -> RemoteModel:
     """The model that `spec` names as `PROVIDER:NAME`, or else the one in AGENT_MODEL.
 
+    Without a `base_url`, the vendor's own variable gives the address, such as OPENAI_BASE_URL.
     What is not set is not sent. Nothing is contacted, and no key is needed, until the first request.
     Raises BadInput for an unknown provider or an unusable setting.
     """
@@ -78,7 +104,8 @@ def model(
     settings = Settings(
         provider=provider_name,
         name=name,
-        base_url=base_url or _configured_url(provider),
+        base_url=base_url or configured_url(provider.url_variable) or provider.default_url,
+        environment_url=_environment_url(provider),
         temperature=temperature,
         max_output_tokens=max_output_tokens,
         context_tokens=context_tokens,
@@ -87,24 +114,30 @@ def model(
         extra_body=copy.deepcopy(dict(extra_body or {})),
         api_key=api_key,
     )
-    return RemoteModel(provider, replace(settings, at_vendor=_is_vendor(provider, settings.public_url)))
+    made = _AddressedByEnvironment if provider.key_variables and not base_url and api_key is None else RemoteModel
+    return made(provider, _located(provider, settings))
 
 
 def from_settings(settings: Mapping[str, Any]) -> RemoteModel:
     """The model whose `settings()` these are.
 
+    An address that was the default, or came from the provider's variable, gives way to that variable as it is now,
+    since the key beside it is for that server. If it is not set the address stays: it never falls back to the vendor's.
+
     Secrets were never in them. The key comes from the environment, as does a URL's password or query if
-    the provider's variable still names the same server. Headers are gone.
+    the provider's variable names the server. Headers are gone.
     """
     spec = f"{settings.get('provider')}:{settings.get('name', '')}"
     if settings.get("provider") == "scripted":
         raise BadInput(f"Model {spec!r} is a script, which is not stored. Resume from the code that made it.")
     options = {option: settings[option] for option in _STORED_OPTIONS if option in settings}
-    configured = _configured_url(PROVIDERS[_split(spec)[0]])
-    with suppress(ValueError):  # A malformed variable names no server.
-        if options.get("base_url") == without_secrets(configured):
-            options["base_url"] = configured
-    return model(spec, **options)
+    provider_name, name = _split(spec)
+    provider, url = PROVIDERS[provider_name], options.pop("base_url", None)
+    then, now = settings.get("environment_url"), _environment_url(provider)
+    if url in (None, then or provider.default_url, now):
+        url = configured_url(provider.url_variable) or url or provider.default_url
+    restored = Settings(provider=provider_name, name=name, base_url=url, environment_url=now or then, **options)
+    return RemoteModel(provider, _located(provider, restored))
 
 
 def _default_spec() -> str:
@@ -123,11 +156,14 @@ def _split(spec: str) -> tuple[str, str]:
     return provider, name
 
 
-def _is_vendor(provider: Provider, url: str) -> bool:
+def _located(provider: Provider, settings: Settings) -> Settings:
     """A provider that takes no key runs on the user's own machine, and has no vendor."""
-    return bool(provider.key_variables) and urlsplit(url).netloc.lower() == urlsplit(provider.default_url).netloc
+    is_default = urlsplit(settings.public_url).netloc.lower() == urlsplit(provider.default_url).netloc
+    return replace(settings, at_vendor=bool(provider.key_variables) and is_default)
 
 
-def _configured_url(provider: Provider) -> str:
-    from_environment = os.environ.get(provider.url_variable, "") if provider.url_variable else ""
-    return from_environment.strip() or provider.default_url
+def _environment_url(provider: Provider) -> str | None:
+    with suppress(BadInput):  # A malformed variable matters only where it would be used.
+        if url := configured_url(provider.url_variable):
+            return without_secrets(url)
+    return None

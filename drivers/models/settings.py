@@ -20,6 +20,8 @@ class Settings:
     provider: str
     name: str
     base_url: str = field(repr=False)
+    environment_url: str | None = None
+    """What the provider's variable named, without its secrets. A resume tells by this if it gave the base URL."""
     at_vendor: bool = False
     """The base URL is the vendor's own API, and not a gateway or a local server that speaks its protocol."""
     temperature: float | None = None
@@ -52,6 +54,7 @@ class Settings:
             "provider": self.provider,
             "name": self.name,
             "base_url": self.public_url,
+            "environment_url": self.environment_url,
             "temperature": self.temperature,
             "max_output_tokens": self.max_output_tokens,
             "context_tokens": self.context_tokens,
