@@ -177,17 +177,16 @@ def connect(
         raise BadInput(f"lease_seconds must be positive, not {lease_seconds!r}.")
     location = locate(db if db is not None else os.environ.get("ENACTOR_DB") or DEFAULT_DB)
 
-    def key() -> tuple[object, ...]:
-        # With the inode: writing on to a file that was deleted or replaced would lose everything silently.
-        inode = isinstance(location, str) and os.path.exists(location) and Path(location).stat().st_ino  # noqa: PTH110
-        return location, inode, os.getpid(), read_only, durability, lease_seconds
-
+    key = location, os.getpid(), read_only, durability, lease_seconds
     with _lock:
-        if (database := _connected.get(key())) is None:
+        for each in [each for its, each in _connected.items() if its[:2] == key[:2]]:
+            if each._store.database.is_gone:  # What is there now is another store.
+                each.close()
+        if (database := _connected.get(key)) is None:
             store = SqlStore(
                 location, create=create, durability=durability, read_only=read_only, lease_seconds=lease_seconds
             )
             database = Database(store, lease_seconds)
             if location != MEMORY:
-                _connected[key()] = database
+                _connected[key] = database
         return database

@@ -19,7 +19,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 from weakref import WeakSet
 
 from sqlalchemy import Connection, delete, text
@@ -59,6 +59,14 @@ class ConnectionLost(StoreBusy):
     """The database is restarting or out of reach. A commit that was under way may have been made."""
 
 
+class Signature(NamedTuple):
+    """Of a write that was committed."""
+
+    writer: str
+    serial: int
+    at_ms: int
+
+
 class Database(ABC):
     """Safe from any thread. Waiting is done between attempts, holding no connection and no lock."""
 
@@ -75,9 +83,11 @@ class Database(ABC):
         """Fit to be shown: it has no password."""
         self._read_only = read_only
         self._closed = threading.Event()
+        self._why_gone: str | None = None
         self._bells: WeakSet[threading.Event] = WeakSet()
         self._bells_lock = threading.RLock()
         self._idle_writers: list[tuple[str, Iterator[int]]] = []
+        self._last_signature: Signature | None = None
         self._has_swept = False
         self.is_unavailable = False
         """Whether someone has been waiting for it for a while."""
@@ -86,6 +96,11 @@ class Database(ABC):
     @property
     def is_just_back(self) -> bool:
         return time.monotonic() - self._missed_at < SETTLING_SECONDS
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether it is known to have been deleted or replaced since it was opened. It never waits."""
+        return self._why_gone is not None
 
     def read(self, action: Action[T]) -> T:
         """Run queries that each see what has been committed. They may be run again."""
@@ -185,16 +200,18 @@ class Database(ABC):
             name, serials = self._idle_writers.pop()
         except IndexError:
             name, serials = secrets.token_hex(12), itertools.count()
-        signature = {"id": f"{name} {os.getpid()}", "serial": next(serials)}  # A forked process inherits the names.
+        writer, serial = f"{name} {os.getpid()}", next(serials)  # A forked process inherits the names.
+        began_ms = self.now_ms()
 
         def sign(connection: Connection) -> bool:
             if not self._has_swept:
                 self._has_swept = True
                 connection.execute(delete(writers).where(writers.c.at_ms < self.now_ms() - WRITERS_KEPT_MS))
-            return bool(connection.execute(_SIGN, {**signature, "at_ms": self.now_ms()}).rowcount)
+            return bool(connection.execute(_SIGN, {"id": writer, "serial": serial, "at_ms": self.now_ms()}).rowcount)
 
         try:
             yield sign
+            self._last_signature = Signature(writer, serial, began_ms)
         finally:
             self._idle_writers.append((name, serials))
 
@@ -232,7 +249,19 @@ class Database(ABC):
         for bell in bells:
             bell.set()
 
+    def _gone(self, why: str) -> StoreClosed:
+        """Refuse everything from now on. To go on would be to have effects that nothing records."""
+        self._why_gone = self._why_gone or why
+        self._closed.set()
+        self._ring()
+        return self._closed_error()
+
     def _closed_error(self) -> StoreClosed:
+        if self._why_gone:
+            return StoreClosed(
+                f"The store {self.location} is no longer the one that this process opened: {self._why_gone}. "
+                "No more work is started. Check the store, then start the process again."
+            )
         return StoreClosed(f"The store {self.location} has been closed.")
 
     def _stored_format(self, connection: Connection) -> int:

@@ -14,6 +14,15 @@ __all__ = ["MEMORY", "Location", "Url", "locate", "open_database", "reveal"]
 Location = str | Url
 """An absolute path, `:memory:`, or a PostgreSQL URL. As text, none shows a password."""
 
+_CONNECTION_STRING = re.compile(
+    r"""[\s"']*(host|dbname|service|server|data\ source|dsn|driver)\s*=   # libpq's keywords, ODBC's and .NET's
+    | [\s"']*(sqlite|file|jdbc):
+    | (.*[\s;])?(password|pwd)\s*=
+    | (?![a-z]:[/\\]) (?!.*\.(db|sqlite3?)$) [^/\\]*[=:@$]              # Such as ann@host:5432/runs, or $URL
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
 
 def locate(db: str | os.PathLike[str] | Url) -> Location:
     if isinstance(db, Url):
@@ -21,11 +30,16 @@ def locate(db: str | os.PathLike[str] | Url) -> Location:
     if resembles_url(text := os.fspath(db)):
         return Url(text)
     scheme, is_url, rest = text.partition("://")
-    if is_url and scheme != "sqlite":
+    if is_url and not re.fullmatch(r"sqlite(\+\w+)?", scheme):
         other = f", not a {scheme}:// one" if re.fullmatch(r"[\w+]+", scheme) else ""
         raise BadInput(f"A store is on SQLite or PostgreSQL: give a path or a postgresql:// URL{other}.")
     if is_url and "?" in rest:
         raise BadInput("An sqlite:/// URL takes no options. Leave out the part from the question mark on.")
+    if not is_url and text != MEMORY and _CONNECTION_STRING.match(text):
+        raise BadInput(
+            "The store is named by what looks like a connection string, and not a path. For PostgreSQL write "
+            "postgresql://USER@HOST:PORT/DATABASE?OPTION=VALUE. For a file of that name, give its absolute path."
+        )
     if is_url:
         text = rest.removeprefix("/") or MEMORY
     if not text or "\0" in text:

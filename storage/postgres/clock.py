@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-TRUSTED_SECONDS = 10
+TRUSTED_SECONDS = 1
 
 
 class ServerClock:

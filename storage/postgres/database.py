@@ -6,8 +6,10 @@ for a lock or to insert a row, is simply run again.
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 from weakref import WeakSet
 
 import psycopg
@@ -16,7 +18,7 @@ from sqlalchemy import Connection, Engine, create_engine, exc, text
 
 from enactor.engine.errors import BadInput, StoreBusy, StoreError
 from enactor.storage import migrations
-from enactor.storage.database import Action, ConnectionLost, Database, Durability, NoStore, T
+from enactor.storage.database import WRITERS_KEPT_MS, Action, ConnectionLost, Database, Durability, NoStore, T
 from enactor.storage.postgres import wiping
 from enactor.storage.postgres.clock import ServerClock
 from enactor.storage.postgres.listening import CHANNEL, listen
@@ -26,7 +28,18 @@ from enactor.storage.postgres.urls import Url
 POOL_SIZE = 4
 """One more connection listens."""
 
-_NOW_MS = "SELECT date_part('epoch', clock_timestamp()) * 1000"
+POOLED_POLL_SECONDS = 0.25
+"""No notification comes through a pooler."""
+
+_NOW_MS = "date_part('epoch', clock_timestamp()) * 1000"
+_IDENTITY = (
+    "ARRAY[(SELECT oid FROM pg_database WHERE datname = current_database()), CAST(to_regclass('enactments') AS oid)]"
+)
+"""A database or a table that is made again gets a new number, even if it is restored from a dump."""
+_HAS_WRITE = (
+    "current_setting('transaction_read_only') = 'on' "  # A standby may only be behind.
+    "OR EXISTS (SELECT FROM writers WHERE id = '{0.writer}' AND serial >= {0.serial})"
+)
 _UPGRADE_LOCK = int.from_bytes(b"enactor")
 _TABLES = text(
     "SELECT relname FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid WHERE nspname = :schema"
@@ -34,7 +47,13 @@ _TABLES = text(
 _CHECKED_THEN_INSERTED = ("enactments_by_id", "nets_pkey")
 """Constraints that only a rival's insert can make us break. The next attempt will see its row."""
 
-_NOT_YET = ("the database system is", "too many clients", "too many connections", "connection slots are reserved")
+_NOT_YET = (
+    "the database system is",
+    "too many clients",
+    "too many connections",
+    "connection slots are reserved",
+    "no more connections allowed",
+)
 """How a server says that it will take a connection later. libpq passes on no code with these."""
 
 
@@ -49,6 +68,7 @@ class Postgres(Database):
         self._sessions = Sessions(url, durability, read_only, lease_seconds)
         self._clock = ServerClock()
         self._is_established = self._was_writable = False
+        self._identity: list[int] | None = None
         self._start_afresh()
         try:
             self._open(create and not read_only)
@@ -98,7 +118,7 @@ class Postgres(Database):
         session, self._lent.connection = _session(connection), connection
         try:
             if self._clock.is_stale:
-                self._clock.set(partial(_ask_time, session, _NOW_MS))
+                self._clock.set(partial(self._check, session.execute))
             return action(connection)
         except (exc.DBAPIError, psycopg.Error) as error:
             if session.closed:  # Whatever its last words were.
@@ -112,10 +132,22 @@ class Postgres(Database):
                 connection.invalidate()
 
     def _begin_reading(self, connection: Connection) -> None:
-        _session(connection).execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        _session(connection).begin("ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     def _begin_writing(self, connection: Connection) -> None:
-        self._clock.set(partial(_ask_time, _session(connection), f"BEGIN ISOLATION LEVEL READ COMMITTED; {_NOW_MS}"))
+        self._clock.set(partial(self._check, partial(_session(connection).begin, "ISOLATION LEVEL READ COMMITTED")))
+
+    def _check(self, ask: Callable[[bytes], psycopg.Cursor[Any]]) -> float:
+        """Make sure that this is still the store that was opened, with all that we wrote. Gives the server's time."""
+        last, identity = self._last_signature, self._identity
+        is_kept = last and last.at_ms > self.now_ms() - WRITERS_KEPT_MS
+        query = f"SELECT {_NOW_MS}, {_IDENTITY}, {_HAS_WRITE.format(last) if is_kept else 'true'}"
+        ((now_ms, found, has_write),) = ask(query.encode()).fetchall()
+        if identity and found != identity:
+            raise self._gone("it was dropped, or restored from a dump")
+        if not has_write:
+            raise self._gone("it has lost commits, as in a restore or a failover")
+        return float(now_ms)
 
     def _commit(self, connection: Connection, ring: bool) -> None:
         session = _session(connection)
@@ -158,6 +190,8 @@ class Postgres(Database):
 
     def _connect(self) -> Session:
         session = self._sessions.open()
+        if session.is_pooled:
+            self.poll_seconds = POOLED_POLL_SECONDS
         with self._open_lock:
             self._open_sessions.add(session)
             if self._closed.is_set():
@@ -173,6 +207,7 @@ class Postgres(Database):
             self._require_current(version)
         elif version < migrations.FORMAT:
             self._transact(self._upgrade, wait=True, ring=False)  # Unsigned, since it can be repeated.
+        self._identity = self.read(lambda connection: connection.scalar(text(f"SELECT {_IDENTITY}")))
 
     def _check_server(self, connection: Connection) -> None:
         if (encoding := connection.scalar(text("SHOW server_encoding"))) not in ("UTF8", "SQL_ASCII"):
@@ -203,6 +238,8 @@ class Postgres(Database):
     def _explain(self, error: BaseException | None) -> Exception:
         where, code = f"The store {self.location}", getattr(error, "sqlstate", None) or ""
         cause = str(error).strip().partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+        if self._identity and (isinstance(error, psycopg.errors.UndefinedTable) or _is_missing(cause)):
+            return self._gone(f"it was dropped ({cause})")
         if code in ("40001", "40P01", "55P03", "57014"):  # Serialisation, deadlock, lock timeout, cancellation.
             return StoreBusy(f"{where} is locked.")
         if isinstance(error, psycopg.errors.UniqueViolation) and error.diag.constraint_name in _CHECKED_THEN_INSERTED:
@@ -222,20 +259,17 @@ class Postgres(Database):
 
 def _session(connection: Connection) -> Session:
     session = connection.connection.driver_connection
-    assert isinstance(session, psycopg.Connection)
+    assert isinstance(session, Session)
     return session
 
 
-def _ask_time(session: Session, statements: str) -> float:
-    cursor = session.execute(statements.encode())
-    while cursor.nextset():
-        pass
-    return float(cursor.fetchall()[0][0])
+def _is_missing(cause: str) -> bool:
+    return cause.startswith("database") and "does not exist" in cause
 
 
 def _remedy(cause: str) -> str:
     if "password" in cause:
         return "Give the right one in the URL, in PGPASSWORD or in ~/.pgpass."
-    if cause.startswith("database") and "does not exist" in cause:
+    if _is_missing(cause):
         return "Make it with `createdb`, or name another."
     return "Check the URL, and that the server is running."

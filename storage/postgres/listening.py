@@ -16,6 +16,8 @@ def listen(connect: Callable[[], Session], ring: Callable[[], None], closed: thr
     """Until `closed`, on a session of its own. Others report an outage: here it only means listening again."""
     while not closed.is_set():
         with contextlib.suppress(psycopg.Error), contextlib.closing(connect()) as session:
+            if session.is_pooled:  # The server's session would go on listening, for whoever had it next.
+                return
             session.execute(f"LISTEN {CHANNEL}")
             ring()  # For whatever was missed while nobody listened.
             for _ in session.notifies():

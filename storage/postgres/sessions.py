@@ -1,16 +1,21 @@
-"""Opening a session on the server, and how it is set up."""
+"""Opening a session on the server, and how its transactions are set up.
+
+A pooler, such as PgBouncer, may lend the server's session to another client after each transaction. So settings are
+made for one transaction at a time, and nothing is prepared.
+"""
 
 import contextlib
 import os
 import re
 import socket
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import psycopg
 from psycopg.abc import Buffer, Params, Query
 from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 
 from enactor.storage.database import Durability
 from enactor.storage.postgres.urls import Url, malformed
@@ -20,20 +25,36 @@ SCHEMA = "enactor"
 SILENCE_SECONDS = 15
 """Each end gives up on a peer that has acknowledged nothing for this long."""
 
-Session = psycopg.Connection[Any]
-
 _DEFAULTS: dict[str, str | int] = {
-    "fallback_application_name": "enactor",
     "keepalives_idle": SILENCE_SECONDS // 3,
     "keepalives_interval": SILENCE_SECONDS // 3,
     "keepalives_count": 2,
     "tcp_user_timeout": SILENCE_SECONDS * 1000,
 }
+_UNPOOLED_SETUP = """
+    SET tcp_keepalives_idle = {keepalives_idle}; SET tcp_keepalives_interval = {keepalives_interval};
+    SET tcp_keepalives_count = {keepalives_count}; SET tcp_user_timeout = {tcp_user_timeout};
+    SELECT set_config('application_name', 'enactor', false) WHERE current_setting('application_name') = ''
+""".format_map(_DEFAULTS)
+"""For a session that is ours alone."""
 _SYNCHRONOUS_COMMIT = {
     # A server that waits for a standby too goes on doing so.
-    "full": "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-    "normal": "SET synchronous_commit = off",
+    "full": "replace(current_setting('synchronous_commit'), 'off', 'on')",
+    "normal": "'off'",
 }
+
+
+class Session(psycopg.Connection[Any]):
+    settings: bytes
+    """The statement with which each transaction begins."""
+    is_pooled: bool
+
+    def begin(self, mode: str, query: bytes = b"") -> psycopg.Cursor[Any]:
+        """Gives the result of `query`, which goes in the same message."""
+        cursor = psycopg.ClientCursor(self).execute(b"BEGIN %s; %s; %s" % (mode.encode(), self.settings, query))
+        while cursor.nextset():
+            pass
+        return cursor
 
 
 class Sessions:
@@ -47,14 +68,11 @@ class Sessions:
             "lock_timeout": 500,
             "statement_timeout": 0,
             "jit": "off",
-            "tcp_keepalives_idle": _DEFAULTS["keepalives_idle"],
-            "tcp_keepalives_interval": _DEFAULTS["keepalives_interval"],
-            "tcp_keepalives_count": _DEFAULTS["keepalives_count"],
-            "tcp_user_timeout": _DEFAULTS["tcp_user_timeout"],
-            **({"default_transaction_read_only": "on"} if read_only else {}),
+            **({"transaction_read_only": "on"} if read_only else {}),
         }
-        statements = [f"SET {name} = {value}" for name, value in settings.items()]
-        self._setup = "; ".join([*statements, _SYNCHRONOUS_COMMIT[durability]])
+        values = {name: f"'{value}'" for name, value in settings.items()}
+        values["synchronous_commit"] = _SYNCHRONOUS_COMMIT[durability]
+        self._settings = "SELECT " + ", ".join(f"set_config('{name}', {it}, true)" for name, it in values.items())
         defaults = _DEFAULTS if "PGCONNECT_TIMEOUT" in os.environ else {**_DEFAULTS, "connect_timeout": 5}
         given = _option_names(url)
         self._defaults: dict[str, Any] = {name: value for name, value in defaults.items() if name not in given}
@@ -62,8 +80,13 @@ class Sessions:
     def open(self) -> Session:
         """Raises psycopg.Error."""
         try:
-            session = psycopg.connect(
-                self._url.reveal(), autocommit=True, cursor_factory=_Cursor, client_encoding="utf8", **self._defaults
+            session = Session.connect(
+                self._url.reveal(),
+                autocommit=True,
+                prepare_threshold=None,
+                cursor_factory=_Cursor,
+                client_encoding="utf8",
+                **self._defaults,
             )
         except psycopg.Error as error:
             # A new one, since psycopg's keeps the password in its `pgconn` and in its frames.
@@ -75,8 +98,12 @@ class Sessions:
     def _set_up(self, session: Session) -> Session:
         session.adapters.register_dumper(str, _TextDumper)
         session.adapters.register_loader("text", _TextLoader)
+        session.settings = self._settings.encode()
         try:
-            session.execute(self._setup.encode())
+            # A pooler greets its clients with a process id of its own making.
+            session.is_pooled = session.execute("SELECT pg_backend_pid()").fetchall() != [(session.info.backend_pid,)]
+            if not session.is_pooled:
+                session.execute(_UNPOOLED_SETUP.encode())
         except BaseException:
             session.close()
             raise
@@ -104,6 +131,16 @@ class _Cursor(psycopg.ClientCursor[Any]):
     The server times a client out only between requests. One that stalled half-way through a request of several
     messages, such as a prepared statement or a pipeline, would keep its locks for ever.
     """
+
+    def execute(self, query: Any, params: Params | None = None, **options: Any) -> Self:
+        """A request outside a transaction is one by itself, and so begins with the settings."""
+        session = self.connection
+        assert isinstance(session, Session)
+        if session.pgconn.transaction_status != TransactionStatus.IDLE:
+            return super().execute(query, params, **options)
+        super().execute(b"%s; %s" % (session.settings, query.encode() if isinstance(query, str) else query), params)
+        self.nextset()
+        return self
 
     def executemany(self, query: Query, params_seq: Iterable[Params], *, returning: bool = False) -> None:
         self.execute(";".join(self.mogrify(query, each) for each in params_seq).encode())

@@ -11,13 +11,13 @@ from enactor.engine.errors import BadInput
 
 _HOST = r"(?:\[[^]/@]*\]|[^:/?@,\[]*)(?::\d*)?"
 _URL = re.compile(
-    rf"""(?P<scheme>postgres(?:ql)?(?:\+psycopg)?)://
+    rf"""(?P<scheme>postgres(?:ql)?(?:\+\w+)?)://
     (?:(?P<user>[^:/?@]*)(?::(?P<password>(?:(?!\?\w+=)[^/@])*))?@)?
     (?P<place>{_HOST}(?:,{_HOST})*(?:/[^?@]*)?)
     (?:\?(?P<query>[^&=]+=[^&=]*(?:&[^&=]+=[^&=]*)*)?&?)?""",
     re.VERBOSE,
 )
-_MEANT_AS_URL = re.compile(r"\s*postgres(ql)?(\+\w+)?(:|//[^/]*@)|(.*\s)?password\s*=", re.IGNORECASE)
+_MEANT_AS_URL = re.compile(r"\s*postgres(ql)?(\+\w+)?(:|//[^/]*@)", re.IGNORECASE)
 _SECRET_OPTION = re.compile("password|secret|scram_.*_key", re.IGNORECASE)
 
 

@@ -1,7 +1,8 @@
 """Ridding the tables' files of what has been overwritten.
 
-An update leaves the old row where it lies, and VACUUM only marks its room as free. VACUUM FULL writes new files, but
-copies into them whatever an older transaction might still read. So those transactions are waited out first.
+An update leaves the old row where it lies, and VACUUM only marks its room as free. CLUSTER writes new files, but copies
+into them whatever an older transaction might still read. So those transactions are waited out first. (VACUUM FULL
+does the same, but cannot run in a transaction, and so not with our settings.)
 """
 
 import time
@@ -23,7 +24,7 @@ _IS_HELD_BACK = text("""
         UNION ALL SELECT slot.xmin FROM pg_replication_slots slot
     ) AS readers (xmin)
 """)
-_FILE = text("SELECT pg_relation_filenode(CAST(:name AS regclass))")
+_IS_OURS = text("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = CAST(:name AS regclass)")
 
 
 def wipe(database: Database) -> str | None:
@@ -39,7 +40,7 @@ def wipe(database: Database) -> str | None:
 
 
 def _rewrite(connection: Connection, table: str) -> bool:
-    """Says whether it did: VACUUM passes over a table that is not ours with no more than a warning."""
-    before = connection.scalar(_FILE, {"name": table})
-    connection.exec_driver_sql(f"VACUUM FULL {table}")
-    return bool(connection.scalar(_FILE, {"name": table}) != before)
+    """Says whether it may."""
+    if is_ours := bool(connection.scalar(_IS_OURS, {"name": table})):
+        connection.exec_driver_sql(f"CLUSTER {table} USING {table}_pkey; ALTER TABLE {table} SET WITHOUT CLUSTER")
+    return is_ours

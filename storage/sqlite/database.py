@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +13,8 @@ from enactor.engine.errors import BadInput, StoreBusy, StoreError
 from enactor.engine.store import STORE_FILES
 from enactor.storage import migrations
 from enactor.storage.database import Action, Database, Durability, NoStore, T
-from enactor.storage.sqlite import files, locks
+from enactor.storage.sqlite import checkpoints, files, locks
+from enactor.storage.sqlite.identity import Identity
 from enactor.storage.sqlite.viewing import View
 
 MEMORY = ":memory:"
@@ -30,17 +30,29 @@ class Sqlite(Database):
             raise BadInput("A store in memory starts empty, so there is nothing in it to read. Name a file.")
         if self.path:
             files.prepare(self.path, create and not read_only)
+            if self.path.parent.name == files.DEFAULT_FOLDER and not read_only:
+                files.ignore_in_git(self.path.parent)
         self._lock = threading.RLock()
         self._durability = durability
         self._open()
 
+    @property
+    def is_gone(self) -> bool:
+        with suppress(StoreError):
+            self._attempt(lambda _: None, wait=False)
+        return super().is_gone
+
     def shrink(self) -> None:
         files.shrink(self)
+        self._empty_log()
 
     def wipe(self) -> str | None:
-        if files.wipe(self):
+        if files.wipe(self, self._empty_log):
             return None
         return f"{self.location} and its -wal file, because another program is in the middle of reading them. Close it"
+
+    def _empty_log(self) -> bool:
+        return self.read(lambda _: not self.path or checkpoints.empty_log(self._raw, self.path))
 
     def _attempt(self, action: Action[T], wait: bool) -> T:
         if not self._lock.acquire(timeout=-1 if wait else 0.001):
@@ -48,21 +60,36 @@ class Sqlite(Database):
         try:
             if self._connection.closed:
                 raise self._closed_error()
+            self._require_same_files()
             return self._on_current_file(action)
-        except (DBAPIError, sqlite3.Error) as error:
+        except (DBAPIError, sqlite3.Error, FileNotFoundError) as error:
+            self._require_same_files()
             raise self._explain(error) from error
         finally:
             self._lock.release()
+
+    def _require_same_files(self) -> None:
+        if self._identity and (change := self._identity.change()):
+            if self._identity.has_lost_a_file and not self._why_gone:
+                # A log that was deleted has commits to save. One that is left would spoil the next file at this path.
+                with suppress(sqlite3.Error):
+                    self._raw.rollback()
+                    self._raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            raise self._gone(change)
 
     def _begin_reading(self, connection: Connection) -> None:
         self._raw.execute("BEGIN")
 
     def _begin_writing(self, connection: Connection) -> None:
+        if self.path and self._identity and checkpoints.log_bytes(self.path) > checkpoints.LOG_BYTES:
+            with suppress(sqlite3.OperationalError):  # The next write tries again.
+                checkpoints.checkpoint(self._raw, self.path)
         # IMMEDIATE, because a transaction that has read cannot wait for the write lock: it would deadlock.
         self._raw.execute("BEGIN IMMEDIATE")
 
     def _commit(self, connection: Connection, ring: bool) -> None:
         self._raw.execute("COMMIT")
+        self._require_same_files()
 
     def _roll_back(self, connection: Connection) -> None:
         if self._raw.in_transaction:
@@ -74,7 +101,8 @@ class Sqlite(Database):
                 self._close()
 
     def _open(self) -> None:
-        self._close: Callable[[], None] = self._dispose
+        self._hold: locks.Hold | None = None
+        self._identity: Identity | None = None
         self._view = View(self.path) if self.path and self._read_only else None
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool, paramstyle="named")
         event.listen(self._engine, "handle_error", _stay_connected)
@@ -90,10 +118,19 @@ class Sqlite(Database):
             if self.path and not (self._view and self._view.is_frozen):
                 STORE_FILES[self] = self.path
                 self.read(self._version)  # Having read in WAL mode, SQLite has made the index file.
-                self._close = locks.hold(self.path, self._dispose)
+                self._hold = locks.Hold(self.path)
+                self._identity = Identity(self.path, self._hold.descriptors)
         except BaseException:
             self.close()
             raise
+
+    def _close(self) -> None:
+        if not self._hold:
+            return self._dispose()
+        with suppress(StoreError):
+            self._require_same_files()
+        self._identity = None
+        return self._hold.let_go(self._dispose, tidy=not self._why_gone)
 
     def _dispose(self) -> None:
         self._connection.close()
@@ -130,7 +167,8 @@ class Sqlite(Database):
             with suppress(OSError):  # An empty file that we were handed, as by `touch`. It may not be ours to change.
                 self.path.chmod(0o600)
         # A commit changes a row or two on each of a few pages, so small ones are quicker. Only a new file heeds this.
-        pragmas = ("page_size=2048", "journal_mode=WAL", f"synchronous={self._durability}", "secure_delete=ON")
+        pragmas = ["page_size=2048", "journal_mode=WAL", f"synchronous={self._durability}", "secure_delete=ON"]
+        pragmas += ("fullfsync=ON", *checkpoints.PRAGMAS)  # Without it, macOS leaves a commit in the drive's cache.
         self.read(lambda _: [self._raw.execute(f"PRAGMA {each}").fetchall() for each in pragmas])
         if version < migrations.FORMAT:
             self.write(migrations.upgrade)

@@ -2,8 +2,8 @@
 
 POSIX drops all of a process's locks on a file when any descriptor of it is closed, so a tool that copies or
 searches the store's folder would make SQLite's connection invisible. The next process to close the store would
-then delete the write-ahead log from under it, and with it every later commit. Linux has locks that belong to one
-descriptor and survive this. We hold those on the two ranges by which SQLite sees that a store is in use.
+then delete the write-ahead log from under it. Linux and macOS have locks that belong to one descriptor and survive
+this. We hold those on the two ranges by which SQLite sees that a store is in use. Windows has only such locks.
 """
 
 import contextlib
@@ -15,53 +15,58 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-_RANGES = {"": (0x40000002, 510), "-shm": (128, 1)}
+_RANGES = {"": (0x40000002, 510), "-shm": (128, 1)} if sys.platform in ("linux", "darwin") else {}
 """By file suffix: SQLite's shared lock on the database, and its "dead man's switch" on the index."""
+
+_F_OFD_SETLK_ON_MACOS = 90
 
 
 @dataclass
 class _Held:
-    descriptors: list[int]
+    descriptors: dict[str, int]
     connections: int = 0
 
 
-_held: dict[tuple[int, int, int], _Held] = {}
+_held: dict[tuple[int, ...], _Held] = {}
 _lock = threading.RLock()
 
 
-def hold(path: Path, close: Callable[[], None]) -> Callable[[], None]:
-    """Back up an open connection's locks. Gives the function that lets go of them and calls `close`."""
-    if sys.platform != "linux":
-        return close
-    status = path.stat()
-    key = os.getpid(), status.st_dev, status.st_ino
-    with _lock:
-        if key not in _held:
-            held = _held[key] = _Held([])
-            for suffix, (start, length) in _RANGES.items():
-                with contextlib.suppress(OSError):  # Not every file system has such locks.
-                    held.descriptors.append(os.open(f"{path}{suffix}", os.O_RDONLY))
-                    _set(held.descriptors[-1], start, length, locked=True)
-        _held[key].connections += 1
+class Hold:
+    """Backs up an open connection's locks."""
 
-    def let_go() -> None:
+    def __init__(self, path: Path) -> None:
+        files = [file.stat() for suffix in _RANGES if (file := Path(f"{path}{suffix}")).exists()]
+        self._key = (os.getpid(), *(number for each in files for number in (each.st_dev, each.st_ino)))
         with _lock:
-            _held[key].connections -= 1
+            if self._key not in _held:
+                held = _held[self._key] = _Held({})
+                for suffix, (start, length) in _RANGES.items():
+                    with contextlib.suppress(OSError):  # Not every file system has such locks.
+                        held.descriptors[suffix] = os.open(f"{path}{suffix}", os.O_RDONLY)
+                        _set(held.descriptors[suffix], start, length, locked=True)
+            _held[self._key].connections += 1
+            self.descriptors = _held[self._key].descriptors
+
+    def let_go(self, close: Callable[[], None], *, tidy: bool) -> None:
+        """With `tidy`, the last connection to close copies the log into the file and deletes it, as usual."""
+        with _lock:
+            _held[self._key].connections -= 1
             # A forked child shares the descriptors, and must not unlock them for its parent.
-            descriptors = [] if _held[key].connections or os.getpid() != key[0] else _held.pop(key).descriptors
-            for descriptor in descriptors:  # Unlocked first, so that SQLite can tidy up if it is the last.
+            is_last = not _held[self._key].connections and os.getpid() == self._key[0]
+            descriptors = list(_held.pop(self._key).descriptors.values()) if is_last else []
+            for descriptor in descriptors if tidy else ():
                 with contextlib.suppress(OSError):
                     _set(descriptor, 0, 0, locked=False)
             close()
             for descriptor in descriptors:  # Closed last, since that drops SQLite's own locks.
                 os.close(descriptor)
 
-    return let_go
-
 
 def _set(descriptor: int, start: int, length: int, *, locked: bool) -> None:
-    if sys.platform == "linux":
-        import fcntl
+    import fcntl
 
-        kind = fcntl.F_RDLCK if locked else fcntl.F_UNLCK
+    kind = fcntl.F_RDLCK if locked else fcntl.F_UNLCK
+    if sys.platform == "linux":
         fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0))
+    else:
+        fcntl.fcntl(descriptor, _F_OFD_SETLK_ON_MACOS, struct.pack("qqihh", start, length, 0, kind, os.SEEK_SET))

@@ -3,12 +3,15 @@
 import json
 import sqlite3
 import stat
+import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from enactor import BadInput, StoreError, connect
 from enactor.storage.locations import locate
+from enactor.storage.sqlite import checkpoints
 from enactor.storage.sqlite.database import Sqlite
 from tests.support.jobs import jobs
 from tests.support.sizes import thorough
@@ -37,8 +40,55 @@ def test_only_its_owner_can_read_the_file_and_its_side_files(path, touched):
 def test_every_connection_uses_wal_and_syncs_fully_unless_told_otherwise(path, options, synchronous):
     for _ in ("made", "reopened"):
         with closing(Sqlite(str(path), **options)) as database:
-            found = [database._raw.execute(f"PRAGMA {each}").fetchone()[0] for each in ("journal_mode", "synchronous")]
-        assert found == ["wal", synchronous]
+            names = "journal_mode", "synchronous", "fullfsync", "wal_autocheckpoint"
+            found = [database._raw.execute(f"PRAGMA {each}").fetchone()[0] for each in names]
+        assert found == ["wal", synchronous, 1, 0]
+
+
+def test_git_ignores_a_folder_made_for_a_store_and_no_folder_of_the_users(tmp_path):
+    for folder in (".enactor", "mine", "kept/.enactor"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "kept/.enactor/.gitignore").write_text("*.db\n")
+    for folder in (".enactor", "mine", "kept/.enactor", "new/er"):
+        connect(tmp_path / folder / "runs.db").close()
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    seen = subprocess.check_output(["git", "ls-files", "--others", "--exclude-per-directory=.gitignore"], cwd=tmp_path)
+    assert seen.split() == [b"kept/.enactor/.gitignore", b"mine/runs.db"]
+
+
+def test_nothing_is_copied_from_the_log_while_another_connection_can_write(path):
+    with closing(connect(path)) as db, closing(sqlite3.connect(path, isolation_level=None)) as writer:
+        jobs(db).run()
+        before = path.stat().st_size
+        writer.execute("BEGIN IMMEDIATE")
+        for copy in (checkpoints.checkpoint, checkpoints.empty_log):
+            with pytest.raises(sqlite3.OperationalError, match="locked"):
+                copy(db._store.database._raw, path)
+        assert path.stat().st_size == before
+        writer.rollback()
+        assert checkpoints.empty_log(db._store.database._raw, path) and path.stat().st_size > before
+
+
+def _write_much(number, barrier, path):
+    db = connect(path, durability="normal")
+    barrier.wait()
+    for count in range(40):
+        jobs(db, lambda: "x" * 100_000).run(id=f"{number}-{count}")
+        if count % 15 == 14:
+            db.get(f"{number}-{count}").delete()
+
+
+def test_processes_that_checkpoint_in_turn_lose_nothing(path, processes):
+    with closing(connect(path)) as db:
+        processes.together(3, _write_much, path)
+        assert (len(db.runs()), sql(path, "PRAGMA integrity_check")) == (3 * 38, [("ok",)])
+
+
+def test_the_log_stays_short(path):
+    with closing(connect(path, durability="normal")) as db:
+        for _ in range(60):
+            jobs(db, lambda: "x" * 100_000).run()
+        assert checkpoints.log_bytes(path) < 1.2 * checkpoints.LOG_BYTES < path.stat().st_size
 
 
 def _create_and_run(number, barrier, path):
@@ -96,6 +146,16 @@ def test_a_place_that_cannot_hold_a_store_is_refused_and_nothing_is_made(tmp_pat
 
 def test_a_location_is_a_path_or_an_sqlite_url(path):
     assert locate(path) == locate(f"sqlite:///{path}") == str(path.resolve())
+    assert locate(f"sqlite+aiosqlite:///{path}") == str(path.resolve())
+    for odd in (
+        "runs",
+        "env=prod/runs.db",
+        "runs-12:30.db",
+        "ann@work.sqlite",
+        "data/a=b",
+        str(path.parent / "host=a"),
+    ):
+        assert locate(odd) == str(Path(odd).resolve())
     assert locate("sqlite://") == locate(":memory:") == ":memory:"
     for bad in ("", "a\0b", "mysql://somewhere/db"):
         with pytest.raises(BadInput):

@@ -29,6 +29,8 @@ def told(error):
         ("postgres://ann:sesame%40:?#@[::1]/runs?sslmode=require", "postgres://ann@[::1]/runs?sslmode=require"),
         ("postgresql+psycopg://a:1,b:2/runs?password=sesame&user=x@y", "postgresql+psycopg://a:1,b:2/runs?user=x@y"),
         ("postgresql:///runs?host=/run/x&sslpassword=sesame&%70assword=sesame", "postgresql:///runs?host=/run/x"),
+        ("postgresql+asyncpg://ann:sesame@db.invalid/runs", "postgresql+asyncpg://ann@db.invalid/runs"),
+        ("postgresql+psycopg2://ann:sesame@db.invalid/runs", "postgresql+psycopg2://ann@db.invalid/runs"),
         ("postgresql://", "postgresql://"),
     ],
 )
@@ -54,14 +56,29 @@ def test_a_url_is_shown_without_its_secrets_and_reaches_libpq_whole(typed, shown
         "postgresql:/ann:sesame@{server}/runs",
         "postgresql//ann:sesame@{server}/runs",
         " postgresql://ann:sesame@{server}/runs",
-        "postgresql+asyncpg://ann:sesame@{server}/runs",
         "postgress://ann:sesame@{server}/runs",
         "host=127.0.0.1 password=sesame",
+        "user=ann dbname=sesame",
+        "dbname=sesame.db",
+        "service=sesame",
+        "'sslmode=require host=/run/sesame'",
+        "Server={server};Database=sesame",
+        "Data Source=sesame.db",
+        "ann:sesame@{server}/runs",
+        "{server}/sesame",
+        "jdbc:postgresql://{server}/sesame",
+        "mysql:host={server};dbname=sesame",
+        "sqlite:sesame.db",
+        "file:sesame.db?mode=ro",
+        "DATABASE_URL=postgresql://ann:sesame@{server}/runs",
+        "${{sesame}}",
     ],
 )
 def test_a_malformed_url_is_refused_without_being_repeated(typed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("psycopg.connect", lambda *_, **__: pytest.fail("A misread URL could lead anywhere."))
+    monkeypatch.setattr(
+        "psycopg.Connection.connect", lambda *_, **__: pytest.fail("A misread URL could lead anywhere.")
+    )
     with pytest.raises(BadInput, match="postgresql://") as caught:
         connect(typed.format(server=f"127.0.0.1:{free_port()}"))
     assert (SECRET in told(caught.value), list(tmp_path.iterdir())) == (False, [])

@@ -16,7 +16,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -127,6 +127,29 @@ class Server:
             self._process.send_signal(how)
             self._process.wait(PATIENCE_SECONDS)
             psutil.wait_procs(children, PATIENCE_SECONDS)
+
+
+@contextmanager
+def pgbouncer(server, url):
+    """Gives `url` as it is through a PgBouncer in transaction mode, whose clients all share one session."""
+    folder, port = Path(tempfile.mkdtemp(dir=server.folder)), free_port()
+    folder.chmod(0o755)
+    (folder / "users").write_text(f'"{USER}" "{PASSWORD}"\n')
+    (folder / "config").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = scram-sha-256\nauth_file = {folder / 'users'}\npool_mode = transaction\ndefault_pool_size = 1\n"
+    )
+    command = [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", folder / "config"]
+    with (folder / "log").open("w") as log, subprocess.Popen(command, stderr=log, **server._how) as process:
+        try:
+            while "process up" not in (said := (folder / "log").read_text()):
+                if process.poll() is not None:
+                    raise RuntimeError(f"PgBouncer did not start:\n{said}")
+                time.sleep(0.02)
+            yield url.replace(f":{server.port}/", f":{port}/")
+        finally:
+            process.kill()
 
 
 def sql(url, statement, parameters=None):
