@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_mod
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
+from enactor.drivers.tools import partials
 from enactor.engine.errors import BadInput
 
 if typing.TYPE_CHECKING:
@@ -26,13 +27,15 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 
 
 class Signature:
-    """The arguments that a model supplies to `function`: all but those annotated as `hidden`."""
+    """The arguments that a model supplies to `function`: all but those annotated as `hidden` or already bound."""
 
     def __init__(self, tool: str, function: Callable[..., Any], *, hidden: type) -> None:
         self._tool, self._source, self._context_type = tool, _source(function), hidden
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise BadInput(f"Tool {tool!r} is a generator. Return the whole result instead.")
-        parameters = _parameters(tool, function)
+        parameters, self._bound = _parameters(tool, function)
+        if self._bound:  # Any *args and **kwargs are for whoever binds them.
+            parameters = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         for parameter in parameters:
             if parameter.kind not in _BY_NAME:
                 raise BadInput(
@@ -85,27 +88,27 @@ class Signature:
             raise BadInput(f"The {role} function of tool {self._tool!r} is async. Make it a plain function.")
         wanted: list[str] = []
         for_context: list[str] = []
-        bound = getattr(function, "keywords", ())  # By functools.partial.
-        for parameter in _parameters(self._tool, function):
+        parameters, its_own = _parameters(self._tool, function)
+        offered = [name for name in (*self._visible, *self._bound) if name not in its_own]
+        for parameter in parameters:
             by_name = parameter.kind in _BY_NAME
-            if parameter.name in bound:
-                continue
             if parameter.kind is parameter.VAR_KEYWORD:
-                wanted = [name for name in self._visible if name not in bound]
+                wanted = offered
             elif by_name and self._is_context(parameter, _source(function)):
                 for_context.append(parameter.name)
-            elif by_name and parameter.name in self._visible:
+            elif by_name and parameter.name in offered:
                 wanted.append(parameter.name)
             elif by_name and parameter.name in (*self.hidden, "context"):
                 for_context.append(parameter.name)
             else:
                 raise BadInput(
                     f"The {role} function of tool {self._tool!r} takes {str(parameter)!r}. "
-                    f"It can take these, by name: {', '.join(dict.fromkeys([*self._visible, 'context']))}."
+                    f"It can take these, by name: {', '.join(dict.fromkeys([*offered, 'context']))}."
                 )
 
         def adapted(arguments: Mapping[str, Any], context: object = None) -> Any:
-            return function(**{name: arguments[name] for name in wanted} | dict.fromkeys(for_context, context))
+            values = {**arguments, **self._bound}
+            return function(**{name: values[name] for name in wanted} | dict.fromkeys(for_context, context))
 
         return adapted
 
@@ -169,9 +172,9 @@ class Untitled(GenerateJsonSchema):
         return False
 
 
-def _parameters(tool: str, function: Callable[..., Any]) -> list[inspect.Parameter]:
+def _parameters(tool: str, function: Callable[..., Any]) -> tuple[list[inspect.Parameter], dict[str, Any]]:
     try:
-        return list(inspect.signature(function).parameters.values())
+        return partials.split(function)
     except (TypeError, ValueError) as error:
         raise BadInput(f"Tool {tool!r} needs a Python function in place of {function!r}.") from error
 

@@ -18,6 +18,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 from pydantic import ValidationError
 
 from enactor.drivers.models.model import ToolSpec
+from enactor.drivers.tools.partials import underlying
 from enactor.drivers.tools.results import MAX_CHARACTERS, clip, storable, well_formed
 from enactor.drivers.tools.signature import Signature
 from enactor.engine.doubt import outcome_is_unknown
@@ -77,6 +78,8 @@ class Tool(ABC):
     """What its arguments are relative to, such as a folder. That cannot change while a call waits."""
     queue: str | None = None
     """A run's calls of tools with the same queue run one after another, in call order."""
+    rarely_risky = False
+    """It is of use even to an agent with no gate, where its few risky calls are refused."""
 
     def __init__(
         self,
@@ -123,6 +126,10 @@ class Tool(ABC):
     @property
     def may_be_risky(self) -> bool:
         return self._risky is not False
+
+    @property
+    def needs_gate(self) -> bool:
+        return self.may_be_risky and not self.rarely_risky
 
     @property
     def retry_safe(self) -> bool:
@@ -196,7 +203,11 @@ class FunctionTool(Tool, Generic[P, R]):
         executor: Executors | None = None,
         **options: Any,
     ) -> None:
-        name = getattr(function, "__name__", repr(function)) if name is None else name
+        name = (
+            getattr(function, "__name__", getattr(underlying(function), "__name__", repr(function)))
+            if name is None
+            else name
+        )
         if isinstance(function, FunctionTool):
             function = function._function
         self._function: Callable[P, R] = function
@@ -285,6 +296,9 @@ def tool(
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Offer a function, sync or async, to a model. Its signature and docstring describe it.
 
+    What `functools.partial` has bound is hidden from the model. Given a tool, or a partial of one, this keeps the
+    options that are not given again.
+
     Args:
         name: What the model calls it. The function's name by default.
         description: Replaces the docstring's description.
@@ -302,8 +316,14 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         BadInput: No model could call this function as it is declared.
     """
     if function is None:
-        return functools.partial(FunctionTool, **options)
-    return FunctionTool(function, **options)
+        return functools.partial(tool, **options)
+    original = underlying(function)
+    if not isinstance(original, FunctionTool):
+        return FunctionTool(function, **options)
+    made = FunctionTool(function, **original._options | options)
+    made.acts_on, made.queue, made.rarely_risky = original.acts_on, original.queue, original.rarely_risky
+    made._elsewhere = made._elsewhere if "executor" in options else original._elsewhere
+    return made
 
 
 def _faults(error: Exception) -> str:
