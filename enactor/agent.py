@@ -110,7 +110,7 @@ class Agent(Runnable):
 
         _require(isinstance(tools, Iterable), "tools is a list, even of one")
         declared = list(map(_as_tool, tools))
-        risky = ", ".join(each.name for each in declared if each.may_be_risky)
+        risky = ", ".join(each.name for each in declared if each.needs_gate)
         waiver = "Use net='gate', or waive it with allow_risky=True"
         _require(net != "react" or allow_risky or not risky, f"net 'react' has no gate for {risky}. {waiver}")
         self._toolbox = Toolbox(declared, deps=deps, ungated=allow_risky or net == "plan")

@@ -1,15 +1,17 @@
 """Which paths the file tools may touch: those in the workspace, links resolved, bar the store's.
 
-Everything is decided by name and by stat. Opening a file to look would do harm: when a process closes
+The bounds are decided by name and by stat. Opening a file to look would do harm: when a process closes
 any descriptor of a file, POSIX drops all the locks that it holds on it, SQLite's included.
 """
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from enactor.drivers.tools.secret_files import has_secret_name, holds_private_key
 from enactor.drivers.tools.tool import ToolError
 from enactor.engine.store import STORE_FILES
 
@@ -44,6 +46,21 @@ class Fence:
         if any(self._is_stores(step) for step in steps):
             raise ToolError(f"{path} belongs to Enactor's store, which tools may not touch.")
         return real
+
+    def holds_credentials(self, path: str) -> bool:
+        """Whether `path` is, or leads to, a well-known file of credentials. Raises ToolError if out of bounds."""
+        real = self.resolve(path)
+        return not os.path.isdir(real) and (  # noqa: PTH112 (Path.is_dir raises for a name that is too long.)
+            has_secret_name(self.root / path)
+            or has_secret_name(real)
+            or _identity(real) in self._secret_identities
+            or holds_private_key(real)
+        )
+
+    @functools.cached_property
+    def _secret_identities(self) -> set[tuple[int, int] | None]:
+        """The workspace's own `.env` and the like may be links, hard or symbolic, to files with harmless names."""
+        return {_identity(file) for file in self.root.iterdir() if has_secret_name(file)} - {None}
 
     def name(self, path: Path) -> str:
         """A path in the workspace as the model should write it."""

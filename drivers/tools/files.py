@@ -12,11 +12,13 @@ from enactor.drivers.tools import textfile
 from enactor.drivers.tools.diff import unified_diff
 from enactor.drivers.tools.fence import Fence, reporting
 from enactor.drivers.tools.results import MAX_CHARACTERS
-from enactor.drivers.tools.textfile import LINE_END, UTF_8, WINDOWS_1252, Encoding, NotText
+from enactor.drivers.tools.textfile import LINE_END, Encoding, EncodingName, NotText, Undecodable
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError, tool
 
 PAGE_CHARACTERS = MAX_CHARACTERS - 300
 """Leaves room for the notes, which a later cut would remove."""
+
+_NOT_SHOWN = "[A file of credentials. What it holds now is not shown.]\n"
 
 _changing = threading.Lock()
 """The calls of one reply run in parallel. Without this, one of two edits to a file would be lost."""
@@ -27,22 +29,27 @@ def file_tools(fence: Callable[[], Fence]) -> list[Tool]:
         fence().resolve(path)  # Nobody should be asked to approve what cannot be done.
         return True
 
-    def preview_write(path: str, content: str) -> str:
+    def preview_write(path: str, content: str, encoding: str | None) -> str:
+        if fence().holds_credentials(path):
+            return unified_diff(path, _NOT_SHOWN if fence().resolve(path).exists() else None, content)
         with reporting(path):
-            old, _ = _replaced(fence().resolve(path))
+            old, _ = _replaced(fence().resolve(path), encoding)
         return unified_diff(path, old, _in_style_of(old, content))
 
-    def preview_edit(path: str, old_string: str, new_string: str) -> str:
+    def preview_edit(path: str, old_string: str, new_string: str, encoding: str | None) -> str:
+        if fence().holds_credentials(path):
+            return _NOT_SHOWN + unified_diff(path, f"{old_string}\n", f"{new_string}\n")
         with reporting(path):
-            old, _ = textfile.load(fence().resolve(path))
+            old, _ = _editable(fence().resolve(path), encoding)
         return unified_diff(path, old, _edit(path, old, old_string, new_string)[0])
 
-    @tool(read_only=True)
+    @tool(read_only=True, risky=lambda path: fence().holds_credentials(path))
     def read_file(
         context: ToolContext,
         path: str,
         offset: Annotated[int, Field(ge=1)] = 1,
         limit: Annotated[int, Field(ge=1)] = 200,
+        encoding: EncodingName | None = None,
     ) -> str:
         """Read part of a text file. Each line comes after its number and a tab, which are not in the file.
 
@@ -50,50 +57,46 @@ def file_tools(fence: Callable[[], Fence]) -> list[Tool]:
             path: The file, relative to the workspace.
             offset: The first line to show, counting from 1.
             limit: The most lines to show.
+            encoding: Only for a file that is not UTF-8, such as `shift_jis`.
         """
-        with reporting(path), textfile.open_lines(fence().resolve(path), context) as opened:
-            lines, encoding = opened
-            page = "\n".join(_page(lines, offset, limit))
-        return f"{page}\n[Not UTF-8: read as Windows-1252.]" if encoding is WINDOWS_1252 else page
+        with reporting(path), textfile.open_lines(fence().resolve(path), encoding, context) as lines:
+            return "\n".join(_page(lines, offset, limit))
 
     @tool(risky=risky_unless_forbidden, preview=preview_write)
-    def write_file(path: str, content: str) -> str:
+    def write_file(path: str, content: str, encoding: EncodingName | None = None) -> str:
         """Create a file and its folders, or replace all of a file. To change part of one, use edit_file.
 
         Args:
             path: The file, relative to the workspace.
-            content: The whole text. An existing file keeps its encoding and line ends.
+            content: The whole text. An existing file keeps its line ends and byte-order mark.
+            encoding: Only for a file that is not UTF-8.
         """
         with reporting(path), _changing:
             target = fence().resolve(path)
-            old, encoding = _replaced(target)
-            text = _in_style_of(old, content)
-            try:
-                data = encoding.encode(text)
-            except UnicodeEncodeError:  # None of the old text remains, so the file can change encoding.
-                data, encoding = UTF_8.encode(text), UTF_8
-            textfile.save(target, data)
-        return f"Wrote {len(data)} bytes to {path}, as {encoding.name}."
+            old, used = _replaced(target, encoding)
+            textfile.save(target, data := _encoded(path, _in_style_of(old, content), used))
+        return f"Wrote {len(data)} bytes to {path}, as {used.name}."
 
     @tool(risky=risky_unless_forbidden, preview=preview_edit)
-    def edit_file(path: str, old_string: Annotated[str, Field(min_length=1)], new_string: str) -> str:
+    def edit_file(
+        path: str,
+        old_string: Annotated[str, Field(min_length=1)],
+        new_string: str,
+        encoding: EncodingName | None = None,
+    ) -> str:
         """Replace the first occurrence of some text in a file.
 
         Args:
             path: The file, relative to the workspace.
             old_string: The exact text, with its indentation and without line numbers.
             new_string: What to put in its place.
+            encoding: Only for a file that is not UTF-8.
         """
         with reporting(path), _changing:
             target = fence().resolve(path)
-            old, encoding = textfile.load(target)
+            old, used = _editable(target, encoding)
             new, report = _edit(path, old, old_string, new_string)
-            try:
-                textfile.save(target, encoding.encode(new))
-            except UnicodeEncodeError as error:
-                raise ToolError(
-                    f"{path} is in {encoding.name}, which has no {new[error.start]!r}. Nothing was changed."
-                ) from error
+            textfile.save(target, _encoded(path, new, used))
         return report
 
     return [read_file, write_file, edit_file]
@@ -142,14 +145,35 @@ def _line_of(match: re.Match[str]) -> int:
     return len(LINE_END.findall(match.string, 0, match.start())) + 1
 
 
-def _replaced(path: Path) -> tuple[str | None, Encoding]:
-    """The text that writing to `path` would replace: None if there is no file."""
+def _editable(path: Path, named: str | None) -> tuple[str, Encoding]:
+    data, encoding = textfile.load(path, named)
+    text = encoding.decode(data)
+    if encoding.encode(text) != data:  # Some encodings have two spellings of one character.
+        raise OSError(f"saving it as {encoding.name} would change bytes outside the edit")
+    return text, encoding
+
+
+def _replaced(path: Path, named: str | None) -> tuple[str | None, Encoding]:
+    """The text that writing to `path` would replace, or None if there is no file, and the encoding to write in."""
+    encoding = Encoding(named or "UTF-8")
     try:
-        return textfile.load(path)
+        data, encoding = textfile.load(path, named)
+        return encoding.decode(data), encoding
     except FileNotFoundError:
-        return None, UTF_8
+        return None, encoding
     except NotText as error:
-        return f"[{error}]\n", UTF_8
+        return f"[{error}]\n", encoding
+    except Undecodable:
+        if named is None:  # Whatever reads this file expects its encoding, so a change must be asked for.
+            raise
+        return f"[text that is not {encoding.name}]\n", encoding
+
+
+def _encoded(path: str, text: str, encoding: Encoding) -> bytes:
+    try:
+        return encoding.encode(text)
+    except UnicodeEncodeError as error:
+        raise ToolError(f"{path}: {encoding.name} has no {text[error.start]!r}. Nothing was changed.") from error
 
 
 def _in_style_of(old: str | None, content: str) -> str:

@@ -1,40 +1,40 @@
 """A fetched body as readable text."""
 
-import contextlib
-import io
+import codecs
 import re
 
-from enactor.drivers.tools.textfile import NotText, detect
+from enactor.drivers.tools.textfile import NotText, encoding_of
 
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _BINARY_TYPES = ("application/pdf", "audio/", "font/", "image/", "video/")
 _UNREAD_TAGS = ("script", "style", "template", "svg")
+_WEB_MEANINGS = {"iso-8859-1": "cp1252", "latin1": "cp1252"}
+"""What the WHATWG Encoding Standard defines these names to mean."""
 
 
 def readable(body: bytes, media_type: str, charset: str | None, *, cut: bool) -> str:
-    """HTML as Markdown, and other text as it is. Anything binary is only named."""
+    """HTML as Markdown, and other text as it is. Anything binary is only named. Raises UnicodeError."""
     from bs4.dammit import EncodingDetector
 
-    if cut:  # Half a character at the end would make UTF-8 look like Windows-1252.
-        body = re.sub(rb"[\xc2-\xf4][\x80-\xbf]{0,2}\Z", b"", body)
     is_html = media_type in _HTML_TYPES or (not media_type and b"<html" in body[:1024].lower())
     try:
         if media_type.startswith(_BINARY_TYPES) and not media_type.endswith("+xml"):
             raise NotText
-        text = _decode(body, charset or EncodingDetector.find_declared_encoding(body, is_html))
+        text = _decode(body, charset or EncodingDetector.find_declared_encoding(body, is_html), cut=cut)
     except NotText:
         return f"[The response is binary ({media_type or 'no type given'}), not text.]"
     return (_markdown(text) if is_html else text) or "[The response has no text.]"
 
 
-def _decode(body: bytes, declared: str | None) -> str:
-    """As in a browser, a BOM outranks what is declared, which outranks a guess."""
-    if declared and not body.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
-        codec = "cp1252" if declared.lower() in ("iso-8859-1", "latin1", "us-ascii") else declared
-        with contextlib.suppress(LookupError, ValueError):
-            return body.decode(codec, "replace")
-    encoding = detect(io.BytesIO(body))
-    return body.removeprefix(encoding.bom).decode(encoding.name, "replace")
+def _decode(body: bytes, declared: str | None, *, cut: bool) -> str:
+    """As in a browser, a BOM outranks what is declared, and a bad byte in a declared encoding becomes U+FFFD."""
+    try:
+        encoding = encoding_of(body, _WEB_MEANINGS.get(declared.lower(), declared) if declared else None)
+        "".encode(encoding.name)
+    except (LookupError, ValueError):  # A name that means nothing declares nothing.
+        return _decode(body, None, cut=cut)
+    decoder = codecs.getincrementaldecoder(encoding.name)("replace" if declared or encoding.bom else "strict")
+    return decoder.decode(body.removeprefix(encoding.bom), final=not cut)
 
 
 def _markdown(html: str) -> str:

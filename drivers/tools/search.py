@@ -7,7 +7,7 @@ from pathlib import Path
 from enactor.drivers.tools import patterns, textfile
 from enactor.drivers.tools.fence import Fence, reporting
 from enactor.drivers.tools.results import MAX_CHARACTERS, clip
-from enactor.drivers.tools.textfile import MAX_LINE_CHARACTERS, NotText
+from enactor.drivers.tools.textfile import MAX_LINE_CHARACTERS, EncodingName, NotText
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError, tool
 
 CLUTTER = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
@@ -43,8 +43,10 @@ def search_tools(fence: Callable[[], Fence]) -> list[Tool]:
             files = _matching(bounds, bounds.resolve(path), pattern, context)
             return _gather(map(bounds.name, files)) or "[No file matches.]"
 
-    @tool(read_only=True)
-    def grep(context: ToolContext, pattern: str, path: str = ".", include: str = "*") -> str:
+    @tool(read_only=True, risky=lambda path: fence().holds_credentials(path))
+    def grep(
+        context: ToolContext, pattern: str, path: str = ".", include: str = "*", encoding: EncodingName | None = None
+    ) -> str:
         """Search text files, giving `path:line:text` for each line that matches.
 
         Binary files are skipped, and so are folders like .git, .venv and node_modules unless named.
@@ -53,17 +55,21 @@ def search_tools(fence: Callable[[], Fence]) -> list[Tool]:
             pattern: A regular expression in Python's syntax. Begin it with `(?i)` to ignore case.
             path: A file, or a folder to search at any depth, relative to the workspace.
             include: In a folder, search only the files whose names match this, such as `*.{py,md}`.
+            encoding: Only for files that are not UTF-8.
         """
         bounds, search = fence(), patterns.regular_expression(pattern)
 
         def hits(file: Path) -> Iterator[str]:
-            return _hits(file, bounds.name(file), search, context)
+            return _hits(file, bounds.name(file), encoding, search, context)
 
         def hits_in(folder: Path) -> Iterator[str]:
             names = include if include.startswith(("/", "./")) else f"**/{include or '*'}"
             for file in _matching(bounds, folder, names, context):
                 try:
-                    yield from hits(file)
+                    if bounds.holds_credentials(str(file)):
+                        yield f"[{bounds.name(file)} was not searched: it holds credentials. Naming it needs approval.]"
+                    else:
+                        yield from hits(file)
                 except NotText:
                     continue
                 except OSError as error:
@@ -92,8 +98,8 @@ def _matching(bounds: Fence, folder: Path, pattern: str, context: ToolContext) -
             yield file
 
 
-def _hits(file: Path, name: str, search: patterns.Search, context: ToolContext) -> Iterator[str]:
-    with textfile.open_lines(file, context) as (lines, _):
+def _hits(file: Path, name: str, encoding: str | None, search: patterns.Search, context: ToolContext) -> Iterator[str]:
+    with textfile.open_lines(file, encoding, context) as lines:
         for number, line in enumerate(lines, 1):
             if (start := search(line)) is not None:
                 yield f"{name}:{number}:{_excerpt(line, start)}"

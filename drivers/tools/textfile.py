@@ -1,4 +1,4 @@
-"""Text files as people save them: any BOM, any line ends, UTF-8 or Windows-1252."""
+"""Text files with any line ends: in UTF-8, in what a byte-order mark declares, or in an encoding that is named."""
 
 import codecs
 import contextlib
@@ -11,12 +11,14 @@ import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
+
+from pydantic import AfterValidator
 
 from enactor.drivers.tools.tool import ToolContext
 
 MAX_WHOLE_BYTES = 16 * 2**20
-"""The most that is held in memory to be edited, and the most that is scanned to tell the encoding."""
+"""The most that is held in memory to be edited."""
 
 MAX_LINE_CHARACTERS = 2**20
 
@@ -30,25 +32,43 @@ class NotText(OSError):
     """The file is binary, special or too large to take whole."""
 
 
+class Undecodable(OSError):
+    """The file is not in the encoding that it was taken to be in. No other is ever guessed."""
+
+
+def _known(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("no such text encoding") from None
+    return name
+
+
+EncodingName = Annotated[str, AfterValidator(_known)]
+
+
 @dataclass(frozen=True)
 class Encoding:
     name: str
     bom: bytes = b""
 
     def decode(self, data: bytes) -> str:
-        """Lose nothing: even bytes that mean nothing in this encoding come back from `encode`."""
-        return data.removeprefix(self.bom).decode(self.name, self._errors)
+        with self.decoding():
+            return data.removeprefix(self.bom).decode(self.name)
 
     def encode(self, text: str) -> bytes:
-        return self.bom + text.encode(self.name, self._errors)
+        return self.bom + text.encode(self.name)
 
-    @property
-    def _errors(self) -> str:
-        return "surrogatepass" if self.name.startswith(("UTF-16", "UTF-32")) else "surrogateescape"
+    @contextlib.contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            if self.bom:
+                raise Undecodable(f"marked as {self.name}, but damaged") from error
+            raise Undecodable(f"not {self.name} text. If you know its encoding, give that as `encoding`") from error
 
 
-UTF_8 = Encoding("UTF-8")
-WINDOWS_1252 = Encoding("Windows-1252")
 _MARKED = (
     Encoding("UTF-8", codecs.BOM_UTF8),
     Encoding("UTF-32-LE", codecs.BOM_UTF32_LE),  # Before UTF-16, whose mark begins this one.
@@ -58,46 +78,35 @@ _MARKED = (
 )
 
 
-def detect(file: BinaryIO) -> Encoding:
-    """Tell the encoding from the BOM, or else by trying UTF-8. Raises NotText."""
-    chunk = file.read(_CHUNK_BYTES)
+def encoding_of(data: bytes, named: str | None) -> Encoding:
+    """What a byte-order mark at the start of `data` declares, or else what is named, or else UTF-8. Raises NotText."""
     for encoding in _MARKED:
-        if chunk.startswith(encoding.bom):
+        if data.startswith(encoding.bom):
             return encoding
-    if b"\0" in chunk:
+    encoding = Encoding(named or "UTF-8")
+    if b"\0" in data[:_CHUNK_BYTES] and b"\0" not in encoding.encode("a"):
         raise NotText("a binary file (or UTF-16 without a byte-order mark), not text")
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        while chunk and file.tell() <= MAX_WHOLE_BYTES:
-            decoder.decode(chunk)
-            chunk = file.read(_CHUNK_BYTES)
-        decoder.decode(chunk, final=not chunk)
-    except UnicodeDecodeError:
-        return WINDOWS_1252
-    return UTF_8
+    return encoding
 
 
 @contextlib.contextmanager
-def open_lines(path: Path, context: ToolContext) -> Iterator[tuple[Iterator[str], Encoding]]:
+def open_lines(path: Path, named: str | None, context: ToolContext) -> Iterator[Iterator[str]]:
     """Stream a file's lines, without their ends. A line stops after MAX_LINE_CHARACTERS."""
     with _open(path) as file:
-        encoding = detect(file)
+        encoding = encoding_of(file.read(_CHUNK_BYTES), named)
         file.seek(len(encoding.bom))
-        with io.TextIOWrapper(file, encoding.name, errors="replace") as text:
-            yield _lines(text, context), encoding
+        with io.TextIOWrapper(file, encoding.name) as text, encoding.decoding():
+            yield _lines(text, context)
 
 
-def load(path: Path) -> tuple[str, Encoding]:
-    """A whole file, with its line ends as they are."""
+def load(path: Path, named: str | None) -> tuple[bytes, Encoding]:
+    """A whole text file."""
     with _open(path) as file:
         data = file.read(MAX_WHOLE_BYTES + 1)
-    encoding = detect(io.BytesIO(data))
+    encoding = encoding_of(data, named)
     if len(data) > MAX_WHOLE_BYTES:
         raise NotText(f"over {MAX_WHOLE_BYTES // 2**20} MiB, too large to take whole")
-    try:
-        return encoding.decode(data), encoding
-    except UnicodeDecodeError as error:
-        raise NotText(f"marked as {encoding.name}, but damaged: {error.reason}") from error
+    return data, encoding
 
 
 def save(path: Path, data: bytes) -> None:

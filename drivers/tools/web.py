@@ -16,7 +16,7 @@ from enactor.drivers import tls
 from enactor.drivers.tools.addresses import is_public
 from enactor.drivers.tools.pages import readable
 from enactor.drivers.tools.tool import Tool, ToolError, tool
-from enactor.engine.errors import describe
+from enactor.engine.errors import InDoubt, describe
 from enactor.engine.runtime.threads import in_thread
 
 if TYPE_CHECKING:
@@ -40,16 +40,32 @@ def web_tool(*, allow_private_hosts: bool) -> Tool:
         """
         import httpx
 
+        progress = _Progress()
         try:
             async with asyncio.timeout(FETCH_SECONDS):
-                reply = await _follow(httpx.URL(url.strip()), allow_private_hosts)
+                reply = await _follow(httpx.URL(url.strip()), allow_private_hosts, progress)
+        except asyncio.CancelledError as error:
+            raise progress.failure(f"The fetch of {url} was stopped.") from error
         except TimeoutError as error:
-            raise ToolError(f"{url} did not arrive within {FETCH_SECONDS:g} seconds.") from error
+            raise progress.failure(f"{url} did not arrive within {FETCH_SECONDS:g} seconds.") from error
         except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, zlib.error) as error:
-            raise ToolError(f"{url} could not be fetched. {describe(error)}") from error
+            raise progress.failure(f"{url} could not be fetched. {describe(error)}") from error
         return await in_thread(reply.text)
 
     return webfetch
+
+
+class _Progress:
+    """Even a GET can have an effect, so one that was sent and never answered is in doubt."""
+
+    _unanswered = False
+
+    async def trace(self, event: str, _: object) -> None:
+        if event.endswith(("send_request_headers.started", "receive_response_headers.complete")):
+            self._unanswered = event.endswith("started")
+
+    def failure(self, problem: str) -> Exception:
+        return InDoubt(f"{problem} The request had been sent.") if self._unanswered else ToolError(problem)
 
 
 @dataclass(frozen=True)
@@ -61,16 +77,19 @@ class _Reply:
     def text(self) -> str:
         response, cut = self.response, len(self.body) > MAX_BODY_BYTES
         media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        text = readable(self.body, media_type, response.charset_encoding, cut=cut)
+        answered = f"{self.url} answered {response.status_code} {response.reason_phrase}."
+        try:
+            text = readable(self.body, media_type, response.charset_encoding, cut=cut)
+        except UnicodeError as error:
+            raise ToolError(f"{answered} Its text is not UTF-8, and it declares no encoding that fits.") from error
         if not response.is_success:
-            status = f"{response.status_code} {response.reason_phrase}"
-            raise ToolError(f"{self.url} answered {status}.\n{text:.2000}")
+            raise ToolError(f"{answered}\n{text:.2000}")
         return f"{text}\n[Cut here: only {MAX_BODY_BYTES // 2**20} MiB are fetched.]" if cut else text
 
 
-async def _follow(url: "httpx.URL", allow_private_hosts: bool) -> _Reply:
+async def _follow(url: "httpx.URL", allow_private_hosts: bool, progress: _Progress) -> _Reply:
     for _ in range(MAX_REDIRECTS + 1):
-        reply = await _get(url, await _addresses(url, allow_private_hosts))
+        reply = await _get(url, await _addresses(url, allow_private_hosts), progress)
         if not reply.response.has_redirect_location:
             return reply
         url = url.join(reply.response.headers["location"])
@@ -88,7 +107,7 @@ async def _addresses(url: "httpx.URL", allow_private_hosts: bool) -> list[str]:
     return addresses
 
 
-async def _get(url: "httpx.URL", addresses: list[str]) -> _Reply:
+async def _get(url: "httpx.URL", addresses: list[str], progress: _Progress) -> _Reply:
     import httpx
 
     # A client for each hop, so that no connection verified for one name serves another. The
@@ -102,7 +121,7 @@ async def _get(url: "httpx.URL", addresses: list[str]) -> _Reply:
 
     async def ask(address: str) -> _Reply:
         pinned, name = url.copy_with(host=address), url.raw_host.decode()
-        async with client.stream("GET", pinned, extensions={"sni_hostname": name}) as response:
+        async with client.stream("GET", pinned, extensions={"sni_hostname": name, "trace": progress.trace}) as response:
             return _Reply(url, response, b"" if response.has_redirect_location else await _body(response))
 
     async with client:

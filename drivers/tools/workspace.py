@@ -15,13 +15,18 @@ from enactor.engine.paths import user_path
 
 
 def workspace_tools(
-    root: str | Path = ".", *, protect: str | Path | Iterable[str | Path] = (), allow_private_hosts: bool = False
+    root: str | Path = ".",
+    *,
+    protect: str | Path | Iterable[str | Path] = (),
+    pass_env: str | Iterable[str] = (),
+    allow_private_hosts: bool = False,
 ) -> list[Tool]:
     """run_bash, read_file, write_file, edit_file, list_files, glob_files, grep and webfetch.
 
     Args:
         root: The folder that the file tools stay inside. run_bash starts there, but is not confined.
         protect: Stores that the file tools must not see, beside `.enactor` folders and those open in this process.
+        pass_env: Names of environment variables that run_bash gets, beside a few harmless ones such as PATH.
         allow_private_hosts: Let webfetch reach loopback, private and link-local addresses.
     """
     folder = user_path(root).resolve()
@@ -30,11 +35,11 @@ def workspace_tools(
     stores = [protect] if isinstance(protect, str | Path) else protect
     fence = functools.partial(Fence, folder, [user_path(store).absolute() for store in stores])
     tools = [
-        shell_tool(folder),
+        shell_tool(folder, [pass_env] if isinstance(pass_env, str) else pass_env),
         *file_tools(fence),
         *search_tools(fence),
         web_tool(allow_private_hosts=allow_private_hosts),
     ]
     for each in tools:
-        each.acts_on = str(folder)
+        each.acts_on, each.rarely_risky = str(folder), each.read_only
     return tools

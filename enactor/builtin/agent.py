@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from enactor.agent import Agent
-from enactor.builtin.options import LIMITS, WORKSPACE, Options
+from enactor.builtin.options import LIMITS, PASS_ENV, WORKSPACE, Options
 from enactor.drivers.models import registry
 from enactor.drivers.models.model import Model
 from enactor.drivers.models.race import Race
@@ -38,8 +38,9 @@ class BuiltInAgent(Agent):
         if given.allow_risky and net != "react":
             raise BadInput("--allow-risky goes with --net react. The other nets always ask.")
         workspace = user_path(given.workspace or recorded.get(WORKSPACE, ".")).resolve()
-        tools = workspace_tools(workspace, protect=filter(None, [store]))
-        self.withheld = [each.name for each in tools if each.may_be_risky] if net == "react" and not allow_risky else []
+        pass_env = list(given.pass_env or recorded.get(PASS_ENV, ()))
+        tools = workspace_tools(workspace, protect=filter(None, [store]), pass_env=pass_env)
+        self.withheld = [each.name for each in tools if each.needs_gate] if net == "react" and not allow_risky else []
         limits = {name: limit for name in LIMITS if (limit := getattr(given, name) or before.get(name))}
         super().__init__(
             _race(given, recorded),
@@ -52,6 +53,8 @@ class BuiltInAgent(Agent):
             **limits,
         )
         self._settings[WORKSPACE] = str(workspace)
+        if pass_env:
+            self._settings[PASS_ENV] = pass_env
 
 
 def _race(given: Options, recorded: Mapping[str, Any]) -> Race:

@@ -11,6 +11,8 @@ from enactor.nets.agents import NetName
 WORKSPACE = "workspace"
 """The setting that marks a run as the built-in agent's. Any other needs --app."""
 
+PASS_ENV = "pass_env"
+"""The setting that names the shell's further variables. Their values are never recorded."""
 
 LIMITS = ("max_steps", "max_tokens", "max_seconds")
 
@@ -27,6 +29,7 @@ class Options:
     max_steps: int | None = None
     max_tokens: int | None = None
     max_seconds: float | None = None
+    pass_env: Sequence[str] | None = None
     workspace: str | None = None
     system: str | None = None
     allow_risky: bool | None = None

@@ -33,7 +33,7 @@ def agent(subject: Agent) -> Markup | None:
     structure = describe(subject._program.net)
     if not (picture := diagram(structure)):
         return None
-    tools = [f"{name} (risky)" if each.may_be_risky else name for name, each in subject._toolbox.tools.items()]
+    tools = [f"{name} (risky)" if each.needs_gate else name for name, each in subject._toolbox.tools.items()]
     models = ", ".join(each.name for each in subject.model.models)
     setup = table([(faint("model"), models), (faint("tools"), ", ".join(tools) or "none")])
     return card("Agent", setup, picture, facts=f"net {structure['name']}, {_size(structure)}")

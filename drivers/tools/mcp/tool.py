@@ -63,7 +63,10 @@ class McpTool(Tool):
 
     async def call(self, arguments: Arguments, context: ToolContext) -> Output:
         server = self._server
-        client = await server.reach()
+        try:
+            client = await server.reach()
+        except asyncio.CancelledError:
+            raise ToolError(f"The {server.name} had not been reached, so the call did not run.") from None
         try:
             result = await server.call(client, self._listed.name, arguments, context.key)
         except asyncio.CancelledError:

@@ -35,6 +35,9 @@ ContextTokens = Annotated[int | None, typer.Option(metavar="N", help="The models
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many model steps; at first 40.")]
 MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many tokens on one prompt.")]
 MaxSeconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="Pause this long after the prompt.")]
+PassEnv = Annotated[
+    list[str] | None, typer.Option("--pass-env", metavar="NAME", help="Give run_bash this variable. May be repeated.")
+]
 Workspace = Annotated[str | None, typer.Option(metavar="DIR", help="Where the tools work; by default here.")]
 System = Annotated[str | None, typer.Option(metavar="TEXT", help="Replace the system prompt.")]
 AllowRisky = Annotated[
@@ -56,6 +59,7 @@ def run(
     max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
+    pass_env: PassEnv = None,
     workspace: Workspace = None,
     system: System = None,
     allow_risky: AllowRisky = False,
@@ -73,7 +77,7 @@ def run(
     from enactor.cli.attending import Attendant
     from enactor.cli.outcome import report_enqueued
 
-    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds
+    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds, pass_env
     options = Options(net, *changeable, workspace, system, allow_risky or None)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id)
@@ -94,6 +98,7 @@ def chat(
     max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
+    pass_env: PassEnv = None,
     workspace: Workspace = None,
     system: System = None,
     allow_risky: AllowRisky = False,
@@ -109,7 +114,7 @@ def chat(
     from enactor.cli.apps import App
     from enactor.cli.outcome import report
 
-    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds
+    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds, pass_env
     options = Options(net, *changeable, workspace, system, allow_risky or None)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id, conversation=True)
@@ -132,6 +137,7 @@ def resume(
     max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
+    pass_env: PassEnv = None,
     app: AppSpec = None,
 ) -> int:
     """Carry on with a run, with the settings that it had.
@@ -145,7 +151,7 @@ def resume(
     from enactor.cli.attending import Attendant
     from enactor.cli.outcome import report
 
-    options = Options(None, models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds)
+    options = Options(None, models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds, pass_env)
     # The app is loaded this early only if it may be what says where the store is.
     code = App.named(cli, app, options) if app is not None and cli.named_db is None else None
     existing = cli.database().by_prefix(id)

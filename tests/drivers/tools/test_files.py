@@ -10,6 +10,8 @@ from enactor.drivers.tools.results import MAX_CHARACTERS
 ENCODINGS = [
     (b"", "utf-8"),
     (b"", "cp1252"),
+    (b"", "gb18030"),
+    (b"", "utf-16-le"),
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
@@ -25,12 +27,12 @@ async def test_encoding_and_line_ends_are_read_and_kept(bom, codec, end, root, m
 
     file = root / "menu.txt"
     file.write_bytes(saved("café\n5 €\nend\n"))
-    note = "\n[Not UTF-8: read as Windows-1252.]" if codec == "cp1252" else ""
-    assert await model.call("read_file", path="menu.txt") == f"1\tcafé\n2\t5 €\n3\tend{note}"
-    assert await model.call("grep", pattern="^café$|€$") == "menu.txt:1:café\nmenu.txt:2:5 €"
-    await model.call("edit_file", path="menu.txt", old_string="\n5 €\n", new_string="\nthé\n6 €\n")
+    named = {} if bom or codec == "utf-8" else {"encoding": codec}
+    assert await model.call("read_file", path="menu.txt", **named) == "1\tcafé\n2\t5 €\n3\tend"
+    assert await model.call("grep", pattern="^café$|€$", **named) == "menu.txt:1:café\nmenu.txt:2:5 €"
+    await model.call("edit_file", path="menu.txt", old_string="\n5 €\n", new_string="\nthé\n6 €\n", **named)
     assert file.read_bytes() == saved("café\nthé\n6 €\nend\n")
-    await model.call("write_file", path="menu.txt", content="fermé\n")
+    await model.call("write_file", path="menu.txt", content="fermé\n", **named)
     assert file.read_bytes() == saved("fermé\n")
 
 
@@ -101,7 +103,7 @@ async def test_edit_replaces_the_first_occurrence_literally(root, model):
 
 async def test_edit_leaves_every_other_byte_alone(root, model):
     (root / "a").write_bytes(b"\x81\xe9\none\r\ntwo\rend")
-    await model.call("edit_file", path="a", old_string="one", new_string="1\n1")
+    await model.call("edit_file", path="a", old_string="one", new_string="1\n1", encoding="latin-1")
     assert (root / "a").read_bytes() == b"\x81\xe9\n1\r\n1\r\ntwo\rend"
 
 
@@ -111,7 +113,7 @@ async def test_edit_leaves_every_other_byte_alone(root, model):
 )
 async def test_edit_that_cannot_be_made_changes_nothing(old, new, complaint, root, model):
     (root / "a").write_bytes(b"caf\xe9\r\n")
-    assert complaint in await model.fail("edit_file", path="a", old_string=old, new_string=new)
+    assert complaint in await model.fail("edit_file", path="a", old_string=old, new_string=new, encoding="cp1252")
     assert (root / "a").read_bytes() == b"caf\xe9\r\n"
 
 
@@ -121,10 +123,42 @@ async def test_edit_that_misses_by_white_space_shows_what_is_there(root, model):
     assert text.endswith(r"at line 2, where the file has 'one  \n\ttwo'.")
 
 
-async def test_write_moves_to_utf8_when_the_old_encoding_cannot_hold_the_text(root, model):
-    (root / "a").write_bytes(b"caf\xe9")
-    assert "UTF-8" in await model.call("write_file", path="a", content="茶")
-    assert (root / "a").read_bytes() == "茶".encode()
+@pytest.mark.parametrize(("codec", "word"), [("shift_jis", "予定表"), ("gbk", "菜单"), ("iso8859_2", "Łódź")])
+async def test_no_encoding_is_guessed(codec, word, root, model):
+    (root / "a").write_bytes(before := f"{word} a\\b\n".encode(codec))
+    edit = {"path": "a", "old_string": "\\", "new_string": "/"}
+    for text in (
+        await model.fail("read_file", path="a"),
+        await model.fail("grep", path="a", pattern="b"),
+        await model.call("grep", pattern="b"),
+        await model.fail("write_file", path="a", content=word),
+        await model.fail("edit_file", **edit),
+        model.preview("edit_file", **edit),
+    ):
+        assert "not UTF-8 text. If you know its encoding, give that as `encoding`" in text
+    assert (root / "a").read_bytes() == before
+    await model.call("edit_file", **edit, encoding=codec)
+    assert (root / "a").read_bytes() == f"{word} a/b\n".encode(codec)
+    await model.call("write_file", path="a", content=word, encoding="utf-8")
+    assert (root / "a").read_bytes() == word.encode()
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "complaint"),
+    [
+        (b"a\x87\x90", "cp932", "would change bytes outside the edit"),
+        (b"a\x00", "utf-16", "would change bytes outside the edit"),
+        (codecs.BOM_UTF8 + b"a\xff", None, "marked as UTF-8, but damaged"),
+        (b"a" * 100_000 + b"\xe9", None, "not UTF-8"),
+        (b"a", "klingon", "no such text encoding"),
+        (b"a", "hex", "no such text encoding"),
+    ],
+    ids=range(6),
+)
+async def test_edit_refuses_a_file_that_it_could_not_save_as_it_was(data, encoding, complaint, root, model):
+    (root / "a").write_bytes(data)
+    assert complaint in await model.fail("edit_file", path="a", old_string="a", new_string="b", encoding=encoding)
+    assert (root / "a").read_bytes() == data
 
 
 async def test_parallel_edits_to_one_file_all_land(root, model):

@@ -4,6 +4,7 @@ import pytest
 
 from enactor.drivers.tools import patterns
 from enactor.drivers.tools.results import CUT_MARK
+from enactor.engine.errors import InDoubt
 
 SLOW_PATTERN = "^(a|aa)+$"
 
@@ -78,4 +79,5 @@ async def test_pattern_that_is_slow_over_many_lines_stops_when_cancelled(root, m
     await asyncio.sleep(0.2)
     context.cancelled.set()
     search.cancel()
-    assert "was stopped" in await search
+    with pytest.raises(InDoubt, match="was stopped"):
+        await search

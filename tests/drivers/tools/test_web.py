@@ -13,6 +13,7 @@ import pytest
 from enactor.drivers.tools import web
 from enactor.drivers.tools.addresses import is_public
 from enactor.drivers.tools.results import CUT_MARK
+from enactor.engine.errors import InDoubt
 
 
 class Site:
@@ -171,3 +172,26 @@ async def test_failure_status_is_an_error_with_the_servers_words(site, trusting)
 async def test_server_that_stalls_is_given_up_on(site, trusting, monkeypatch):
     monkeypatch.setattr(web, "FETCH_SECONDS", 0.3)
     assert "did not arrive" in await trusting.fail("webfetch", url=site.page("/", None))
+
+
+@pytest.mark.parametrize("hangs_up", [True, False])
+async def test_request_that_was_sent_and_not_answered_is_in_doubt(hangs_up, trusting, monkeypatch):
+    async def serve(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        if not hangs_up:
+            await reader.read()
+        writer.close()
+
+    monkeypatch.setattr(web, "FETCH_SECONDS", 1)
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        with pytest.raises(InDoubt, match="had been sent"):
+            await trusting.call("webfetch", url=url)
+    assert "could not be fetched" in await trusting.fail("webfetch", url=url)
+
+
+async def test_no_encoding_is_guessed_for_a_page(site, trusting):
+    body = "予定表".encode("shift_jis")
+    assert "not UTF-8" in await trusting.fail("webfetch", url=site.page("/", body, content_type="text/plain"))
+    url = site.page("/", body, content_type="text/plain; charset=Shift_JIS")
+    assert await trusting.call("webfetch", url=url) == "予定表"

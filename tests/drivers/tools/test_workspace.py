@@ -31,12 +31,12 @@ async def assert_nothing_is_visible(model):
 def test_tools_have_the_promised_names_and_arguments(model):
     assert {name: list(each.spec.parameters["properties"]) for name, each in model.tools.items()} == {
         "run_bash": ["command"],
-        "read_file": ["path", "offset", "limit"],
-        "write_file": ["path", "content"],
-        "edit_file": ["path", "old_string", "new_string"],
+        "read_file": ["path", "offset", "limit", "encoding"],
+        "write_file": ["path", "content", "encoding"],
+        "edit_file": ["path", "old_string", "new_string", "encoding"],
         "list_files": ["path"],
         "glob_files": ["pattern", "path"],
-        "grep": ["pattern", "path", "include"],
+        "grep": ["pattern", "path", "include", "encoding"],
         "webfetch": ["url"],
     }
 
@@ -44,7 +44,7 @@ def test_tools_have_the_promised_names_and_arguments(model):
 def test_each_tool_is_either_read_only_or_risky_and_never_retried(model):
     for name, each in model.tools.items():
         risky = name in {"run_bash", "write_file", "edit_file", "webfetch"}
-        assert (each.may_be_risky, each.read_only, each.retry_safe) == (risky, not risky, not risky)
+        assert (each.needs_gate, each.read_only, each.retry_safe) == (risky, not risky, not risky)
     assert model.tools["write_file"].prepare({"path": "a", "content": ""}).risky
 
 

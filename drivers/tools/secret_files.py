@@ -1,0 +1,37 @@
+"""Which files are known to hold credentials."""
+
+import re
+from pathlib import Path
+
+_NAMES = r"""
+    \.env(rc)? | \.env[._-][^/]* | [^/]*\.env | \.envs/.* | \.env~ | \.flaskenv | \.dev\.vars | \.secrets
+    | id_(rsa|dsa|ecdsa|ed25519)[^/]* | [^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|keytab) | \.(ssh|gnupg)/.*
+    | \.(aws|azure|kube|oci)/.* | \.config/(gcloud|gh|doctl|rclone)/.* | kubeconfig | \.s3cfg | \.boto | \.vault-token
+    | [^/]*\.(tfvars|tfstate)(\.json|\.backup)? | \.terraformrc | credentials\.tfrc\.json
+    | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | credentials | application_default_credentials\.json
+    | (client_secret|service[-_]?account)[^/]*\.json
+    | [._]netrc | \.git-credentials | \.git/config | \.pgpass | \.pg_service\.conf | \.my\.cnf | \.htpasswd
+    | \.npmrc | \.yarnrc(\.yml)? | \.pypirc | pip\.(conf|ini) | auth\.(json|toml) | nuget\.config | \.m2/settings\.xml
+    | \.gradle/gradle\.properties | \.docker/config\.json | \.dockercfg | huggingface/(token|stored_tokens)
+"""
+_HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
+_PRIVATE_KEY = rb"PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+([A-Za-z0-9+/]{16}|[A-Za-z-]+: )"
+"""Keys go by any name, and a service account's is quoted in JSON."""
+
+_HEAD_BYTES = 4096
+
+
+def has_secret_name(path: Path) -> bool:
+    """Case is ignored because some file systems ignore it."""
+    name = path.as_posix().casefold()
+    return not name.endswith(_HARMLESS) and bool(re.search(rf"/({_NAMES})\Z", name, re.VERBOSE | re.DOTALL))
+
+
+def holds_private_key(path: Path) -> bool:
+    try:
+        if not path.is_file():  # Opening a FIFO waits for a writer.
+            return False
+        with path.open("rb") as file:
+            return bool(re.search(_PRIVATE_KEY, file.read(_HEAD_BYTES)))
+    except OSError:
+        return False  # Then no tool can read it either.
