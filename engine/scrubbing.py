@@ -31,8 +31,10 @@ _PATTERNS = (
     # A private key.
     r"PRIVATE\ KEY(?:\ BLOCK)?----- (?P<secret> (?: [^-] | -(?!----) )++ )",
     # A URL's login. A password may hold an unescaped / ? # or @, but a port is no password.
-    r""":// (?P<secret> [^\s:/?\#"<>\[]*+ : (?!\d++[/?\#',)]) (?:(?!://)[^\s"])* | [^\s/?\#"<>]+ ) @""",
+    r""":// (?!USER:PASSWORD@)
+        (?P<secret> [^\s:/?\#"<>\[]*+ : (?!\d++[/?\#',)]) (?:(?!://)[^\s"])* | [^\s/?\#"<>]+ ) @""",
     r"""(?<![^\s'"=(]) (?!mailto:) \w++ : (?P<secret> [^\s:@/]++ ) @ (?!sha\d) [\w.-]++ [:/(]""",
+    r"%3A%2F%2F (?P<secret> (?: (?!%2F) [\w%.~+-] )+ ) %40",
     # A URL's query, and the paths of the services that put the secret there.
     rf"""[?&] (?: (?: [\w.-]{{0,64}}? (?:{_SECRET_NAME}|signature) | key | sig | appid | jwt ) =
         | [\w.-]{{1,64}}+ = {_RANDOM} )
@@ -46,8 +48,9 @@ _PATTERNS = (
     rf"\b (?: bearer\ | basic\ (?=[a-z\d+/]{{8}}) ) {_NOT_PROSE} (?P<secret> [\w.~+/=-]++ )",
     # A name and its value: in a connection string, a call, a dict, a header or a command line.
     rf""";\ ? \w{{0,32}}? {_SECRET_NAME} = (?P<secret> [^;\n"'{{]++ ) ;""",
-    rf"{_SECRET_NAME} (?: \ ?=(?!=)\ ? | {_QUOTE}\ ?:\ ?(?![{{]) ) {_NOT_EMPTY} {_VALUE}",
+    rf"{_SECRET_NAME} (?: =(?!=) | \ =(?!=)\ ? | {_QUOTE}\ ?:\ ?(?![{{]) ) {_NOT_EMPTY} {_VALUE}",
     rf"{_SECRET_NAME} :\ ? (?= (?:{_QUOTE})?+ {_NOT_PROSE} ) {_VALUE}",
+    rf"(?: \bx-[\w-]{{0,32}}? {_SECRET_NAME} | api-key | private-token ) :\ ? {_VALUE}",
     rf"- {_SECRET_NAME} {_QUOTE},\ ? (?=b?{_QUOTE}[^-]) {_VALUE}",
     rf"(?<![\w-]) -- [\w-]{{0,32}}? {_SECRET_NAME} \  (?!-) {_NOT_PROSE} {_VALUE}",
     r"""(?<![\w-]) (?:-u|--user) (?:\ |',\ ') [\w.@-]{1,64}+ : (?P<secret> [^\s"']++ )""",

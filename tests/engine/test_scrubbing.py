@@ -25,6 +25,8 @@ FORMS = [
     "PGPASSWORD=~ psql",
     "cannot parse shop:~@db.test:5432",
     "Authorization: Bearer ~\nAccept: */*",
+    "X-Auth-Token: ~\nAccept: */*",
+    "https://api.test/?next=ftp%3A%2F%2F~%40host.test",
     "Proxy-Authorization: Basic ~",
     "{'Cookie': '~'}",
     "{'Authorization': '~', 'Accept': '*/*'}",
@@ -80,6 +82,8 @@ def test_an_awkward_credential_is_hidden_whole(form, secret):
         "duplicate key value violates a constraint. Key (id)=(17) exists.",
         "missing fields ['password', 'email']",
         "write to mailto:ann@shop.test, or clone git@host.test:shop/app",
+        "Pass api_key= or set the variable, as in api_key=...",
+        "Write it as postgresql://USER:PASSWORD@HOST/DATABASE",
         "if token == expected: pass",
     ],
 )

@@ -289,3 +289,14 @@ def test_a_missing_sdk_names_the_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(BadInput, match=r"enactor\[mcp\]"):
         mcp_tools(Stdio(tmp_path).command)
+
+
+def test_a_timeout_before_the_call_is_sent_is_no_doubt(stdio):
+    with stdio.connect(safe=["hang"], timeout_seconds=0.3) as tools:
+        process = psutil.Process(stdio.pids[-1])
+        process.suspend()
+        try:
+            run = agent(tools, call("hang")).run("Go")
+        finally:
+            process.resume()
+    assert "the call did not run" in results(run)[0].text
