@@ -5,10 +5,12 @@ own (DNS rebinding), and the Origin check stops one from calling it from another
 """
 
 import ipaddress
+import json
 import re
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass, field
 from hmac import compare_digest
+from itertools import islice
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -22,6 +24,11 @@ from enactor.engine.inspection import MAX_TOKEN_BYTES
 from enactor.web.problems import problem
 
 MAX_BODY_BYTES = MAX_TOKEN_BYTES
+MAX_BODY_VALUES = 500_000
+"""Parsed, a value such as `[]` takes twenty times its bytes, and is copied as it is checked."""
+
+_VALUE_OPENING = re.compile(r'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"?)*+(?:[,\[{]|\Z)', re.DOTALL)
+"""All up to the next comma or opening bracket that is not in a string."""
 
 
 @dataclass(frozen=True)
@@ -104,17 +111,23 @@ def _as_json(scope: Scope) -> Scope:
 
 
 def _bounded(receive: Receive) -> Receive:
-    size = 0
+    body = bytearray()
 
     async def counting() -> Message:
-        nonlocal size
         message = await receive()
-        size += len(message.get("body", b""))
-        if size > MAX_BODY_BYTES:
+        body.extend(message.get("body", b""))
+        if len(body) > MAX_BODY_BYTES:
             raise HTTPException(413, f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MB.")
+        if message["type"] == "http.request" and not message.get("more_body") and _has_too_many_values(body):
+            raise HTTPException(413, f"The body is over the limit of {MAX_BODY_VALUES:,} JSON values.")
         return message
 
     return counting
+
+
+def _has_too_many_values(body: bytearray) -> bool:
+    text = body.decode(json.detect_encoding(body), errors="replace")  # As the parser will read it.
+    return any(islice(_VALUE_OPENING.finditer(text), MAX_BODY_VALUES + 1, None))
 
 
 def _host_name(url: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from enactor.engine.errors import BadInput, describe
 from enactor.engine.log.work import Safety
@@ -37,6 +37,16 @@ class Body(BaseModel):
 
     by: Annotated[str, Field(min_length=1, max_length=200), _passing(checked_actor)] | None = None
     """Who does this, for the log. By default whoever started the work, or else the server's login name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_stray(cls, data: Any) -> Any:
+        """Drop all unknown fields but the first. Each would be an error of its own, and only one is reported."""
+        if not isinstance(data, dict):
+            return data
+        known = cls.model_fields.keys()
+        stray = next((name for name in data if name not in known), None)
+        return {name: value for name, value in data.items() if name in known or name == stray}
 
     @field_validator("*", mode="before")
     @classmethod
@@ -105,6 +115,14 @@ class NewFork(Body):
     """Steering for an agent, even a finished one."""
     marking: dict[str, list[Any]] | None = None
     """New tokens for the places named."""
+
+    @field_validator("marking", mode="before")
+    @classmethod
+    def _lists(cls, marking: Any) -> Any:
+        """Stop at the first place that is wrong, as pydantic would not."""
+        if isinstance(marking, dict) and not all(isinstance(tokens, list) for tokens in marking.values()):
+            raise ValueError("Give each place a list of tokens")
+        return marking
 
 
 class NewSnapshot(Body):

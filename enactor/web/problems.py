@@ -12,6 +12,9 @@ from enactor.engine.errors import BadInput, EnactorError, Refused, StoreError, U
 
 HANDLED = (EnactorError, RequestValidationError, HTTPException)
 
+MAX_ERROR_CHARS = 4000
+"""An error can quote its request."""
+
 _STATUSES = ((UnknownId, 404), (BadInput, 422), (Refused, 409), (StoreError, 503), (Exception, 500))
 
 
@@ -34,7 +37,7 @@ def blaming(field: str) -> Iterator[None]:
 
 def problem(status: int, error: str, field: str | None = None, headers: Mapping[str, str] | None = None) -> Response:
     # As ASCII, because a message can quote text that is not Unicode.
-    return Response(json.dumps({"error": error, "field": field}), status, headers, "application/json")
+    return Response(json.dumps({"error": error[:MAX_ERROR_CHARS], "field": field}), status, headers, "application/json")
 
 
 async def explain(request: Request, error: Exception) -> Response:

@@ -1,11 +1,11 @@
 """What the routes are made of. Each is a plain function, so FastAPI runs it, and its store calls, in a thread."""
 
 from collections.abc import Callable, Iterable
-from itertools import islice
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Security
 from fastapi.security import HTTPBearer
+from pydantic_core import to_json
 
 from enactor.database import Database
 from enactor.engine.errors import no_enactment
@@ -16,6 +16,7 @@ from enactor.web.shapes import Problem
 T = TypeVar("T")
 
 PAGE_ITEMS = 50
+PAGE_BYTES = 16 * 2**20
 LAST_SEQ = 2**53 - 1
 
 _PROBLEMS: dict[int | str, str] = {
@@ -61,7 +62,12 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give.
 
 
 def page(found: Iterable[T], limit: int, row: Callable[[T], dict[str, Any]], cursor: str) -> dict[str, Any]:
-    """Up to `limit` rows. If one more is found, `next` is the last one's `cursor` field."""
-    taken = list(islice(found, limit + 1))
-    items = [row(each) for each in taken[:limit]]
-    return {"items": items, "next": items[-1][cursor] if len(taken) > limit else None}
+    """Up to `limit` rows, or as many as fill PAGE_BYTES. If one more is found, `next` is the last one's `cursor`."""
+    items: list[dict[str, Any]] = []
+    size = 0
+    for each in found:
+        if len(items) == limit or size >= PAGE_BYTES:
+            return {"items": items, "next": items[-1][cursor]}
+        items.append(row(each))
+        size += len(to_json(items[-1]))
+    return {"items": items, "next": None}

@@ -30,6 +30,7 @@ class Server(uvicorn.Server):
             app,
             log_config=None,
             access_log=False,  # The console's address holds the token.
+            http="h11",  # It bounds a request's headers, which are read before the token is checked.
             lifespan="off",
             ws="none",
             server_header=False,
