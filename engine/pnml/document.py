@@ -2,11 +2,12 @@
 
 import codecs
 import re
+from itertools import count
 from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from enactor.engine.pnml.model import Unreadable
+from enactor.engine.pnml.model import MAX_DOCUMENT_BYTES, MAX_ELEMENTS, Unreadable
 
 _OPENINGS = {  # Longest first: the mark of UTF-32 starts with that of UTF-16.
     codecs.BOM_UTF32_LE: "utf-32",
@@ -23,11 +24,22 @@ _DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
 
 
 def parse(document: bytes | str) -> Element:
+    if len(document) > MAX_DOCUMENT_BYTES:
+        raise Unreadable(f"it is over the limit of {MAX_DOCUMENT_BYTES // 2**20} MB")
     text = (document if isinstance(document, str) else _decoded(document)).lstrip("\ufeff")
     if not text.strip():
         raise Unreadable("it is empty")
-    tree, parser = TreeBuilder(), expat.ParserCreate("utf-8")
-    parser.StartElementHandler = lambda tag, attributes: tree.start(tag.rpartition(":")[2], attributes)
+    if text.count("=") > 2 * MAX_ELEMENTS:  # The parser gathers an element's attributes before they can be counted.
+        raise Unreadable(f"it has over {2 * MAX_ELEMENTS:,} XML attributes, which is the limit")
+    tree, parser, numbers = TreeBuilder(), expat.ParserCreate("utf-8"), count(1)
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if next(numbers) > MAX_ELEMENTS:
+            raise Unreadable(f"it has over {MAX_ELEMENTS:,} XML elements, which is the limit")
+        tree.start(tag.rpartition(":")[2], attributes)
+
+    parser.buffer_text = True  # Or each line and each character reference is a string of its own.
+    parser.StartElementHandler = start
     parser.EndElementHandler = lambda tag: tree.end(tag.rpartition(":")[2])
     parser.CharacterDataHandler = tree.data
     parser.StartDoctypeDeclHandler = _refuse_doctype

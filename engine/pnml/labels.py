@@ -12,6 +12,8 @@ from xml.etree.ElementTree import Element
 from enactor.engine.pnml.model import MAX_TOKENS, Unreadable
 
 _DECORATION = ("graphics", "toolspecific")
+_MAX_PARTS = 1000
+"""Of a list of token classes and their counts. What follows stays in one piece, which is no number."""
 _WHOLE = re.compile(r"\+?0*([0-9]+)(?:\.0)?")
 _INTERVAL = re.compile(r"[\[(]\s*(\w+)\s*,\s*(\w+)\s*[\])]")
 
@@ -65,7 +67,7 @@ class Numbers:
         return low.isdecimal() and (high.isdecimal() or high.lower() == "inf")
 
     def count(self, text: str, what: str) -> int:
-        parts = [part.strip() for part in text.split(",")]
+        parts = [part.strip() for part in text.split(",", _MAX_PARTS)]
         if len(parts) % 2 or not all(part[:1].isalpha() for part in parts[::2]):
             return self._whole(text, what)
         counts = [(name, self._whole(count, what)) for name, count in zip(parts[::2], parts[1::2], strict=True)]

@@ -3,7 +3,13 @@
 from dataclasses import dataclass, field
 
 MAX_TOKENS = 1_000_000
-"""In the initial marking, or on one arc. An enactment keeps each token apart."""
+"""In the initial marking, or taken or put by one transition. A firing keeps each token apart."""
+MAX_TOTAL_WEIGHT = 10 * MAX_TOKENS
+MAX_DOCUMENT_BYTES = 64 * 2**20
+MAX_ELEMENTS = 1_000_000
+MAX_NODES_AND_ARCS = 100_000
+MAX_NAME_CHARS = 500
+"""A net's structure repeats a place's name on each of its arcs."""
 
 
 class Unreadable(Exception):

@@ -7,7 +7,15 @@ from xml.etree.ElementTree import Element
 
 from enactor.engine.pnml.document import parse
 from enactor.engine.pnml.labels import Numbers, content, describe, label
-from enactor.engine.pnml.model import MAX_TOKENS, Link, Model, Unreadable
+from enactor.engine.pnml.model import (
+    MAX_NAME_CHARS,
+    MAX_NODES_AND_ARCS,
+    MAX_TOKENS,
+    MAX_TOTAL_WEIGHT,
+    Link,
+    Model,
+    Unreadable,
+)
 
 Node = tuple[str, str]
 """A kind, place or transition, and an id. Some tools give one id to a node of each kind."""
@@ -60,6 +68,8 @@ class _Reader:
         self._finals: list[Element] = []
         self._refined: set[Node] = set()
         self._gather()
+        if (size := len(self._nodes) + len(self._arcs)) > MAX_NODES_AND_ARCS:
+            raise Unreadable(f"it has {size:,} places, transitions and arcs, and the limit is {MAX_NODES_AND_ARCS:,}")
         self._resolve_references()
         self._names = _unique_names({node: each for node, each in self._nodes.items() if node not in self._refined})
 
@@ -74,6 +84,7 @@ class _Reader:
             raise Unreadable(f"it starts with {tokens:,} tokens, and the limit is {MAX_TOKENS:,}")
         for arc in self._arcs:
             self._connect(arc, model)
+        _limit_weights(model)
         for name, capacity in (capacities := self._counts(places, "capacity")).items():
             if model.marking[name] > capacity:
                 raise Unreadable(f"place {name!r} starts with more tokens than its capacity of {capacity}")
@@ -182,6 +193,17 @@ class _Reader:
         return dict(+counts)
 
 
+def _limit_weights(model: Model) -> None:
+    total = 0
+    for name, links in model.transitions.items():
+        taken, put = sum(link.needed for link in links.values()), sum(link.put for link in links.values())
+        if (tokens := max(taken, put)) > MAX_TOKENS:
+            raise Unreadable(f"transition {name!r} moves {tokens:,} tokens at once, and the limit is {MAX_TOKENS:,}")
+        total += taken + put
+    if total > MAX_TOTAL_WEIGHT:
+        raise Unreadable(f"the weights of its arcs come to {total:,}, and the limit is {MAX_TOTAL_WEIGHT:,}")
+
+
 def _require_plain(element: Element) -> None:
     for child in element:
         if child.tag in _HIGH_LEVEL_LABELS:
@@ -236,4 +258,6 @@ def _name(element: Element) -> str:
 
 
 def _tidy(text: str) -> str:
+    if len(text := " ".join(text.split(maxsplit=MAX_NAME_CHARS))) > MAX_NAME_CHARS:
+        raise Unreadable(f"the name or id {text[:40]!r}... is over the limit of {MAX_NAME_CHARS} characters")
     return " ".join("".join(each if each.isprintable() else " " for each in text).split())

@@ -252,3 +252,36 @@ def test_a_label_that_changes_the_firing_rule_is_never_passed_over(body, cause):
 
 def test_an_arc_whose_kind_is_inhibitor_inhibits():
     assert size(from_pnml(document(NODES, arc("a", "t", label("kind", "inhibitor")), arc("t", "b")))) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (NODES + arc("t", "a", weight(600_000)) + arc("t", "b", weight(600_000)), "moves 1,200,000 tokens at once"),
+        (NODES + arc("a", "t", weight(1_000_000)) * 2, "moves 2,000,000 tokens at once"),
+        (
+            place("a") + "".join(transition(each) + arc("a", each, weight(1_000_000)) for each in "bcdefghijkl"),
+            "come to 11,000,000",
+        ),
+        (NODES + place("c", more=label("name", "x" * 501)), "limit of 500 characters"),
+    ],
+    ids=["puts", "parallel arcs", "all arcs", "name"],
+)
+def test_figures_are_limited_together_as_well_as_singly(body, cause):
+    with pytest.raises(BadInput, match=cause):
+        from_pnml(document(body))
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "cause"),
+    [
+        ("document.MAX_DOCUMENT_BYTES", 100, "over the limit"),
+        ("document.MAX_ELEMENTS", 8, "over 8 XML elements"),
+        ("document.MAX_ELEMENTS", 2, "over 4 XML attributes"),
+        ("reading.MAX_NODES_AND_ARCS", 4, "5 places, transitions and arcs"),
+    ],
+)
+def test_a_documents_size_is_limited(monkeypatch, limit, value, cause):
+    monkeypatch.setattr(f"enactor.engine.pnml.{limit}", value)
+    with pytest.raises(BadInput, match=cause):
+        from_pnml(document(PAIRING))
