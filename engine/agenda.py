@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Any
 
 from enactor.engine.colours import Value
-from enactor.engine.enabling import Index, Listing, Matcher, Urgent
+from enactor.engine.enabling import Index, Listing, Matcher, Shared, Urgent
 from enactor.engine.errors import FiringError, locate
 from enactor.engine.marking import Binding, Marking, Rank, Token
 from enactor.engine.net import Net
@@ -37,9 +37,10 @@ class Agenda:
         self._stirred_urgent: dict[Urgent, None] = {}
         self._stirred_listings: dict[Listing, None] = {}
         self._arcs_from: dict[str, list[tuple[Matcher, Index, Stirred]]] = {name: [] for name in net.places}
+        shared = Shared()
         for name, transition in net.transitions.items():
             matcher = self._matchers[name] = (Urgent if transition.urgent else Listing)(
-                transition, constants, self.reserved
+                transition, constants, self.reserved, shared
             )
             stirred: Stirred = self._stirred_urgent if transition.urgent else self._stirred_listings
             stirred[matcher] = None
@@ -66,10 +67,15 @@ class Agenda:
             self.marking.remove(token)
             self.reserved.discard(token.id)
             self._unindexed.pop(token.id, None)
-            for matcher, index, stirred in self._arcs_from[token.place]:
-                if token.id in index.partition_of:
-                    matcher.remove(index, token)
-                    stirred[matcher] = None
+            holders = [  # Found first, because indexes can share their tokens.
+                (matcher, index, stirred, index.partition_of[token.id])
+                for matcher, index, stirred in self._arcs_from[token.place]
+                if token.id in index.partition_of
+            ]
+            for matcher, index, stirred, partition in holders:
+                index.discard(token)
+                matcher.note_removal(index, partition)
+                stirred[matcher] = None
         for token in made:
             self.marking.add(token)
             self._unindexed[token.id] = token

@@ -4,6 +4,7 @@ A value is written by taking it to JSON and back. What the net then sees is the 
 a live run and a resumed one work on the same thing, and the writer keeps no way to change it.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
@@ -310,12 +311,21 @@ def _mismatch(where: str, error: Exception) -> ColourMismatch:
     return ColourMismatch(where, flaw.field, flaw.problem)
 
 
+def first_error(error: ValidationError) -> Mapping[str, Any]:
+    """Among very many it comes without its input: pydantic lists all or none, at a kilobyte each unless as text."""
+    if error.error_count() <= 1000:
+        return error.errors()[0]
+    listed = error.json(include_url=False, include_context=False, include_input=False)
+    first: Mapping[str, Any] = json.JSONDecoder().raw_decode(listed, 1)[0]
+    return first
+
+
 def _flaw(error: Exception) -> Flaw:
     """A colour's validators and serialisers are the user's code, and can raise anything."""
     if isinstance(error, Flaw):
         return error
     if not isinstance(error, ValidationError):
         return Flaw(describe(error))
-    first = error.errors()[0]
-    found = "" if first["type"] == "missing" else f", found {brief(first['input'])}"
+    first = first_error(error)
+    found = "" if first["type"] == "missing" or "input" not in first else f", found {brief(first['input'])}"
     return Flaw(first["msg"] + found, *first["loc"])

@@ -8,6 +8,7 @@ from enactor.engine.driver import Driver, Policy, Workitem
 from enactor.engine.errors import FiringError, locate
 from enactor.engine.execution import Execution
 from enactor.engine.inspection import brief
+from enactor.engine.limits import Offers
 from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.journal import INHERITED
 from enactor.engine.log.work import Phase, Safety
@@ -28,6 +29,7 @@ class Dispatcher:
         self._busy = Counter(launch.workitem.role for launch in self.flying.values())
         self._queues: defaultdict[str, OrderedDict[str, Launch]] = defaultdict(OrderedDict)
         self._room: dict[str, int] = {}
+        self._offers = Offers(self._agenda.marking)
         self._backoff_ms: dict[str, int] = {}
         self._review = dict.fromkeys([*self.flying, *execution.state.work])
 
@@ -111,6 +113,7 @@ class Dispatcher:
                 self._queues[launch.workitem.role][launch.workitem.work_key] = launch
             if starting:
                 self._start_queued()
+        self._limit_offers(for_people)
         for key, choice in for_people.items():
             self._offer(key, choice)
 
@@ -126,6 +129,7 @@ class Dispatcher:
     def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Launch | None:
         work = self._journal.work(key)
         for_people.pop(key, None)
+        self._offers.discard(key)
         self._backoff_ms.pop(key, None)
         for queue in self._queues.values():
             queue.pop(key, None)
@@ -142,6 +146,7 @@ class Dispatcher:
             if launch := self.plan(key, choice):
                 return launch
             for_people[key] = choice
+            self._offers.add(key, choice)
         return None
 
     def _heads(self) -> list[Launch]:
@@ -163,6 +168,13 @@ class Dispatcher:
             if self._agenda.is_reserved(next(iter(workitem.choice.values()))):
                 continue  # A rival started a moment ago.
             self.start(launch)
+
+    def _limit_offers(self, for_people: dict[str, Choice]) -> None:
+        """Only a new offer is refused: those in the inbox can always be decided."""
+        new = next((key for key in for_people if self._journal.work(key).phase is not Phase.OFFERED), None)
+        if new and (excess := self._offers.excess()):
+            self._review |= dict.fromkeys(for_people)
+            raise FiringError(next(iter(for_people[new])), excess)
 
     def _offer(self, key: str, choice: Choice) -> None:
         work = self._journal.work(key)

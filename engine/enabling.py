@@ -13,6 +13,7 @@ to any other arc disturbs them all.
 import heapq
 from collections import Counter, OrderedDict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 
@@ -20,6 +21,7 @@ from enactor.engine.arcs import ArcKind, Input, Inscription
 from enactor.engine.colours import Value
 from enactor.engine.errors import FiringError, locate
 from enactor.engine.inspection import brief
+from enactor.engine.limits import Backlog
 from enactor.engine.marking import Binding, Token, Variables
 from enactor.engine.transitions import Transition
 
@@ -52,7 +54,7 @@ class Index:
         self.partition_of: dict[str, Hashable] = {}
 
     def add(self, token: Token) -> Hashable:
-        """Gives the token's partition, or REFUSED."""
+        """Gives the token's partition, or REFUSED. Adding it again changes nothing."""
         arc, partition = self.arc, token.value.identity if self.by_value else WHOLE
         if arc.variant is not None and not isinstance(token.value.python, arc.variant):
             return REFUSED
@@ -67,21 +69,42 @@ class Index:
         pool[token.id], self.partition_of[token.id] = token, partition
         return partition
 
-    def remove(self, token: Token) -> Hashable:
-        partition = self.partition_of.pop(token.id)
+    def discard(self, token: Token) -> None:
+        if (partition := self.partition_of.pop(token.id, REFUSED)) is REFUSED:
+            return
         if len(pool := self.pools[partition]) == 1:
             del self.pools[partition]
         else:
             del pool[token.id]
-        return partition
+
+    def share(self, others: dict[Hashable, "Index"]) -> None:
+        """Arcs that admit and split a place's tokens alike keep them once, however many transitions there are."""
+        if not self.arc.inspects:
+            first = others.setdefault((self.arc.place, self.arc.variant, self.by_value), self)
+            self.pools, self.partition_of = first.pools, first.partition_of
 
     def pool(self, partition: Hashable) -> Collection[Token]:
         pool = self.pools.get(partition if self.split else WHOLE)
         return pool.values() if pool else ()
 
 
+@dataclass
+class Shared:
+    """What the matchers of one marking have in common."""
+
+    indexes: dict[Hashable, Index] = field(default_factory=dict)
+    backlog: Backlog = field(default_factory=Backlog)
+
+
 class Matcher:
-    def __init__(self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]) -> None:
+    def __init__(
+        self,
+        transition: Transition,
+        constants: Mapping[str, Value],
+        reserved: Collection[str],
+        shared: Shared | None = None,
+    ) -> None:
+        self._shared = shared or Shared()
         self.transition, self._constants, self._reserved = transition, constants, reserved
         arcs = transition.inputs
         keyed = [name for name, arc in arcs.items() if arc.key is not None and arc.required]
@@ -98,6 +121,8 @@ class Matcher:
             )
             for name, arc in arcs.items()
         ]
+        for index in self.indexes if shared else ():
+            index.share(self._shared.indexes)
         self._lead = next((index for index in self.indexes if index.name == lead), None)
         self._required = [index for index in self.indexes if index.arc.required]
         self._required_pools = [index.pools for index in self._required]
@@ -117,8 +142,8 @@ class Matcher:
         self.disturb(index, partition)
         return True
 
-    def remove(self, index: Index, token: Token) -> None:
-        self.disturb(index, index.remove(token))
+    def note_removal(self, index: Index, partition: Hashable) -> None:
+        self.disturb(index, partition)
 
     def disturb(self, index: Index, partition: Hashable) -> None:
         if index.split:
@@ -206,8 +231,14 @@ class Matcher:
 
 
 class Urgent(Matcher):
-    def __init__(self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]) -> None:
-        super().__init__(transition, constants, reserved)
+    def __init__(
+        self,
+        transition: Transition,
+        constants: Mapping[str, Value],
+        reserved: Collection[str],
+        shared: Shared | None = None,
+    ) -> None:
+        super().__init__(transition, constants, reserved, shared)
         self._heap: list[tuple[Age, int, Hashable]] = []
         """Partitions, by the age that their first binding has at best. Only an entry in `_queued` counts."""
         self._queued: dict[Hashable, int] = {}
@@ -215,8 +246,7 @@ class Urgent(Matcher):
         self._parked: dict[Hashable, None] = {} if self._lead else {WHOLE: None}
         """Their oldest token was tried in vain, and is not worth another look until something is disturbed."""
 
-    def remove(self, index: Index, token: Token) -> None:
-        partition = index.remove(token)
+    def note_removal(self, index: Index, partition: Hashable) -> None:
         if index.split and self._lead and partition not in self._lead.pools:
             self._disturbed.pop(partition, None)
             self._parked.pop(partition, None)
@@ -263,8 +293,14 @@ class Urgent(Matcher):
 
 
 class Listing(Matcher):
-    def __init__(self, transition: Transition, constants: Mapping[str, Value], reserved: Collection[str]) -> None:
-        super().__init__(transition, constants, reserved)
+    def __init__(
+        self,
+        transition: Transition,
+        constants: Mapping[str, Value],
+        reserved: Collection[str],
+        shared: Shared | None = None,
+    ) -> None:
+        super().__init__(transition, constants, reserved, shared)
         self._found: dict[Hashable, list[Binding]] = {}
 
     def changes(self) -> tuple[list[Binding], dict[Binding, int | None]]:
@@ -280,6 +316,7 @@ class Listing(Matcher):
             for bindings in self._found.values():
                 gone += bindings
             self._found = {}
+            self._shared.backlog.remove(gone)
         self._disturbed, self._all_disturbed = {}, False
         return gone, come
 
@@ -287,16 +324,22 @@ class Listing(Matcher):
         self._steps = 0
         partitions = dict.fromkeys([*self._found, *self._partitions()]) if self._all_disturbed else self._disturbed
         found: dict[Hashable, list[Binding]] = {}
+        backlog = Backlog(self._shared.backlog.bindings, self._shared.backlog.tokens)
         for partition in partitions:
-            now = found[partition] = list(self._search(partition))
+            backlog.remove(self._found.get(partition, ()))
+        for partition in partitions:
+            now = found[partition] = []
             before = self._found.get(partition, ())
             old = {tuple(each.tokens.values()): each for each in before} if before else {}
-            for position, binding in enumerate(now):
+            for binding in self._search(partition):
+                backlog.add(binding)
                 if old and (kept := old.pop(tuple(binding.tokens.values()), None)):
-                    now[position] = kept
+                    now.append(kept)
                 else:
+                    now.append(binding)
                     come[binding] = self._due_ms(binding)
             gone += old.values()
+        self._shared.backlog = backlog
         for partition, bindings in found.items():
             self._found.pop(partition, None)
             if bindings:

@@ -9,8 +9,9 @@ from pydantic_core import from_json, to_json
 from enactor.engine.agenda import Agenda, Choice
 from enactor.engine.colours import Colour, Value, colour_of
 from enactor.engine.driver import Program, Start
-from enactor.engine.errors import BadInput, NetChanged, Refused
+from enactor.engine.errors import BadInput, FiringError, NetChanged, Refused
 from enactor.engine.firing import Produced, bind_constants, fire, initial_marking
+from enactor.engine.limits import crowding
 from enactor.engine.log.events import Body, Kind, position
 from enactor.engine.log.journal import ENGINE, Journal, about
 from enactor.engine.log.packing import Packed, Packer
@@ -50,6 +51,8 @@ class Execution:
         net, journal = program.net, Journal(enactment, State())
         journal.structure, journal.now_ms = structure_of(net), now_ms
         produced, constants = initial_marking(net, start.tokens), bind_constants(net, start.constants)
+        if excess := crowding(len(produced)):
+            raise BadInput(f"Net {net.name!r} would start with {excess}.")
         self, packer = cls(net, journal, constants), journal.packer()
         self._constants = {name: packer.value(value) for name, value in constants.items()}
         body = {
@@ -107,6 +110,8 @@ class Execution:
     def occur(self, binding: Binding, key: str | None = None, result: Result | None = None) -> None:
         """Fire an enabled binding. If this raises FiringError, nothing has changed."""
         produced = fire(binding, result.free if result else {})
+        if (gain := len(produced) - len(binding.taken)) > 0 and (excess := crowding(len(self._tokens) + gain)):
+            raise FiringError(binding.transition.name, f"would leave {excess}")
         took, read = [token.id for token in binding.taken], [token.id for token in binding.read]
         inputs = [*map(self._tokens.__getitem__, took + read), *self._held.get(key or "", ())]
         for constant in binding.transition.constants.values():

@@ -1,8 +1,9 @@
 """Checking what comes from outside, with a stored schema at most and none of the net's code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
-from functools import partial
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -13,23 +14,36 @@ from enactor.engine.errors import BadInput
 from enactor.engine.inspection import MAX_TOKEN_BYTES, Flaw, Survey, unstorable
 from enactor.engine.structure import Json
 
+_ERRORS_PER_KEYWORD = 5
 _FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
 
 
 def schema_fault(schema: Mapping[str, Any], data: Any) -> str | None:
     """What is wrong with some JSON data, as `field: problem`."""
-    from jsonschema import Draft202012Validator, FormatChecker, exceptions
+    from jsonschema import FormatChecker, exceptions
     from referencing import Registry
 
     formats = FormatChecker(())
     for name, annotation in _FORMATS.items():
         formats.checks(name, raises=ValidationError)(partial(_has_format, annotation))
     # An empty registry, so that a stored schema cannot make this process fetch a URL.
-    validator = Draft202012Validator(dict(schema), registry=Registry(), format_checker=formats)
+    validator = _validator_class()(dict(schema), registry=Registry(), format_checker=formats)
     if (error := exceptions.best_match(validator.iter_errors(data))) is None:
         return None
     field = ".".join(map(str, error.absolute_path))
     return f"{field}: {error.message:.300}" if field else f"{error.message:.300}"
+
+
+@cache
+def _validator_class() -> Any:
+    """Each keyword stops at a few errors. `anyOf` would otherwise keep one for each wrong item of a long list."""
+    from jsonschema import Draft202012Validator, validators
+
+    def few(keyword: Callable[..., Iterable[Any] | None], *arguments: Any) -> Iterable[Any]:
+        return islice(keyword(*arguments) or (), _ERRORS_PER_KEYWORD)
+
+    keywords = {name: partial(few, keyword) for name, keyword in Draft202012Validator.VALIDATORS.items()}
+    return validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
 
 
 def _has_format(annotation: type, data: object) -> bool:
@@ -43,7 +57,9 @@ def binding_fault(transition: str, free: Json, binding: Any) -> str | None:
     if not isinstance(binding, dict):
         return "A binding is a JSON object, with a field for each free variable."
     if unknown := binding.keys() - free.keys():
-        return f"{transition!r} has no free variable {min(unknown)!r}; it has {', '.join(map(repr, free)) or 'none'}."
+        return (
+            f"{transition!r} has no free variable {min(unknown)!r:.80}; it has {', '.join(map(repr, free)) or 'none'}."
+        )
     for name, variable in free.items():
         if name not in binding:
             if variable["required"]:

@@ -7,12 +7,16 @@ from typing import IO, Annotated, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from enactor.engine.colours import first_error
 from enactor.engine.errors import BadInput
 from enactor.engine.history.records import FORMAT, VERSION, Record
 
 R = TypeVar("R", bound=Record)
 
 _RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="record")])
+
+_HEADER_CHARS = 65_536
+"""No more is read until the header has passed: the wrong file may be one line of gigabytes."""
 
 _BLANK = " \t\r\n\ufeff\x1a"
 """With a byte-order mark that a tool has added to one that was there, and the end-of-file mark of `copy`."""
@@ -69,9 +73,11 @@ class Lines:
 
     def _read(self, file: IO[str]) -> Iterator[str]:
         file.seek(0)
-        for line in file:
+        limit = _HEADER_CHARS
+        while line := file.readline(limit):
             self.number += 1
             if text := line.strip(_BLANK):
+                limit = -1
                 yield text
 
     def _check_header(self, text: str | None) -> None:
@@ -94,7 +100,7 @@ class Lines:
         try:
             return _RECORD.validate_json(text)
         except ValidationError as error:
-            first = error.errors(include_url=False, include_input=False)[0]
+            first = first_error(error)
         if first["type"] == "json_invalid":
             cause = first["msg"].removeprefix("Invalid JSON: ").replace("line 1 ", "")
             state = "cut short" if cause.startswith("EOF") else "damaged"

@@ -59,7 +59,7 @@ class Journal:
         event.hash = event.expected_hash(state.hash)
         state.apply(event, body)
         self.pending.append(event)
-        self.pending_chars += sum(map(len, values))
+        self.pending_chars += len(event.body) + sum(map(len, values))
 
     def move(
         self,
