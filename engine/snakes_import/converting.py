@@ -23,6 +23,7 @@ from enactor.engine.assembling import Blueprint, Variables, assemble
 from enactor.engine.errors import MalformedNet
 from enactor.engine.net import Net
 from enactor.engine.places import Place, Tokens
+from enactor.engine.pnml.model import MAX_TOKENS
 from enactor.engine.snakes import PetriNet
 from enactor.engine.snakes_import.annotations import (
     Annotation,
@@ -188,6 +189,8 @@ def _always_fits(output: tuple[Place[Any], Callable[[Any], object], Annotation])
 
 
 def _faults(petri: PetriNet) -> Iterator[str]:
+    if (tokens := sum(len(place.tokens) for place in petri.place())) > MAX_TOKENS:  # SNAKES only counts equal ones.
+        yield f"it starts with {tokens:,} tokens, and the limit is {MAX_TOKENS:,}"
     for base, nodes in ((nets.Place, petri.place()), (nets.Transition, petri.transition())):
         for node in nodes:
             what = f"{base.__name__.lower()} {node.name!r}"

@@ -167,3 +167,10 @@ def with_a_subclass():
 def test_what_cannot_be_kept_faithfully_is_refused_with_the_cause(net, cause):
     with pytest.raises(BadInput, match=cause):
         from_snakes(net)
+
+
+def test_a_marking_that_snakes_only_counts_is_refused_before_it_is_spelled_out():
+    net = petri({"pool": [dot]}, use=({"pool": black}, {}))
+    net.place("pool").tokens *= 2_000_000
+    with pytest.raises(BadInput, match="starts with 2,000,000 tokens, and the limit is 1,000,000"):
+        from_snakes(net)
