@@ -126,6 +126,7 @@ class Agent(Runnable):
             retries=retries,
             max_outage_seconds=max_outage_seconds,
             answer_type=self._answer_type,
+            conversation=conversation,
         )
         self._settings: dict[str, Any] = {
             "agent": {**asdict(shape), **asdict(budget), "allow_risky": allow_risky},

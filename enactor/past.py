@@ -16,7 +16,7 @@ from enactor.engine.store import Status
 from enactor.hiding import hiding
 from enactor.listing import Listing
 from enactor.nets.agents import net_for_setting
-from enactor.nets.messages import Message
+from enactor.nets.messages import Message, failure_in
 
 
 @hiding("log", "state", "token")
@@ -41,6 +41,10 @@ class Past(Point):
     @property
     def answer(self) -> Any:
         return self._read_answer(self.marking.get("answer", [None])[-1])
+
+    @property
+    def reason(self) -> str | None:
+        return super().reason or failure_in(self.marking.get("answer", [None])[-1])
 
     def diff(self, other: Point) -> Diff:
         """What differs, going from this point to another, in any run."""

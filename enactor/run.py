@@ -29,7 +29,7 @@ from enactor.inbox import Waiting, actor, rows_of, take_up
 from enactor.listing import History, Listing
 from enactor.naming import checked_id, checked_labels
 from enactor.nets.memory import todos_of
-from enactor.nets.messages import Image, Message, Text, Usage
+from enactor.nets.messages import Image, Message, Text, Usage, failure_in
 from enactor.nets.todos import Todo
 from enactor.nets.usage import usage_in
 from enactor.past import Past, recorded_net
@@ -65,6 +65,11 @@ class Run(Handle):
     def answer(self) -> Any:
         """An agent's answer, or None while there is none. For any other net, its token in `answer`."""
         return self._read_answer(self._newest("answer"))
+
+    @property
+    def reason(self) -> str | None:
+        """Why it failed, paused or was cancelled, or why an agent's last turn ended with no answer."""
+        return super().reason or failure_in(self._newest("answer"))
 
     @property
     def dialog(self) -> list[Message]:
@@ -266,6 +271,8 @@ class Run(Handle):
 
 def answer_in(token: Any) -> Any:
     """What a token of the place `answer` says: an agent's text, or else the token itself."""
+    if failure_in(token):
+        return None
     is_message = isinstance(token, dict) and token.get("role") == "assistant" and "parts" in token
     return Message.model_validate(token).text if is_message else token
 

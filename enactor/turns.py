@@ -126,4 +126,6 @@ def _answer(run: Run, message: Message, after: int) -> Any:
     answer = run.answer  # Read first: if nothing has come between by the time of the check, it is ours.
     if _prompts(run, after) not in ([], [message]):
         raise Unanswered(run, "someone else interrupted this turn, or began another.")
+    if answer is None and (reason := run.reason):
+        raise Unanswered(run, reason)
     return answer

@@ -47,6 +47,8 @@ class Workitem:
         self.attempt, self._round = work.attempt, work.round
         self.role = next(iter(choice.values())).transition.role or ""
         self.on_preview: Callable[[Workitem, str, str], None] | None = None
+        self.discarded: list[Completion] = []
+        """Results that the driver paid for and cannot use. They are recorded as late, however the work ends."""
 
     @cached_property
     def id(self) -> str:

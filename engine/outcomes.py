@@ -40,6 +40,8 @@ class Outcomes:
         flying = self._dispatcher.flying.get(key) is launch
         if flying:
             self._dispatcher.land(key)
+        while launch.workitem.discarded:
+            self._shelve(Finished(launch, launch.workitem.discarded.pop(0)))
         work = self._journal.work(key)
         is_ours = work.started_as == attempt and work.ticket_digest is None
         wanted = is_ours or (flying and not work.reserves and work.attempt == attempt)

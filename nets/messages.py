@@ -3,10 +3,12 @@
 These classes are part of the stored format. A new field needs a default, and none may be renamed.
 """
 
+import base64
 import operator
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, cast
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, SerializeAsAny
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, SerializeAsAny, field_validator
 
 
 def sparse(default: Any) -> Any:
@@ -29,7 +31,13 @@ class Image(Frozen):
     type: Literal["image"] = "image"
     media_type: str
     data: str
-    """Base64."""
+    """Base64. Raw bytes are encoded."""
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _encoded(cls, data: object) -> object:
+        is_raw = isinstance(data, bytes | bytearray) and not re.fullmatch(rb"[\w+/=\s-]*", data)
+        return base64.b64encode(cast(bytes, data)) if is_raw else data
 
 
 class Reasoning(Frozen):
@@ -99,6 +107,10 @@ class Message(Frozen):
     usage: Usage | None = sparse(None)
     partial: bool = sparse(False)
     """The reply was cut short, by the output limit or by an interruption."""
+    failure: str | None = sparse(None)
+    """Why this reply ends its turn with no answer."""
+    omitted: tuple[int, ...] = sparse(())
+    """The positions of earlier messages that a provider refused, and that requests leave out from here on."""
 
     @classmethod
     def user(cls, *content: str | Text | Image) -> "Message":
@@ -116,3 +128,8 @@ class Message(Frozen):
     @property
     def results(self) -> tuple[Result, ...]:
         return tuple([part for part in self.parts if part.type == "result"])
+
+
+def failure_in(token: Any) -> str | None:
+    """Why a turn has no answer, given its token in the place `answer` as JSON data."""
+    return token.get("failure") if isinstance(token, dict) and token.get("role") == "assistant" else None

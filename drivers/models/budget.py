@@ -1,17 +1,31 @@
-"""What one prompt may cost."""
+"""What one prompt may cost, and how a reply is held to that while it is written."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from enactor.drivers.models.model import ModelError
 from enactor.engine.errors import BadInput, Pause
 from enactor.nets.calls import Ready
 
 MAX_STEPS = 40
+MAX_REPLY_TOKENS = 250_000
+"""For any one reply, whatever the budget. It bounds the memory that a reply takes."""
+MAX_REPLY_SECONDS = 3600
+"""For one reply, where there is no `max_seconds`."""
+
+
+@dataclass(frozen=True)
+class Left:
+    """What a prompt may still spend. None means that there is no budget."""
+
+    tokens: float | None
+    seconds: float | None
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Checked before each model step, so the step that crosses a limit is allowed to finish."""
-
     max_steps: int = MAX_STEPS
     max_tokens: int | None = None
     max_seconds: float | None = None
@@ -21,8 +35,8 @@ class Budget:
             if not ((limit is None and name != "max_steps") or (isinstance(limit, int | float) and limit > 0)):
                 raise BadInput(f"{name} must be a positive number, not {limit!r}.")
 
-    def check(self, ready: Ready, seconds: float) -> None:
-        """Raises Pause, named for the limit."""
+    def left(self, ready: Ready, seconds: float) -> Left:
+        """Raises Pause, named for the limit, if one is spent."""
         for name, spent, unit in (
             ("max_steps", ready.steps, "steps"),
             ("max_tokens", ready.tokens, "tokens"),
@@ -30,3 +44,58 @@ class Budget:
         ):
             if (limit := getattr(self, name)) is not None and spent >= limit:
                 raise Pause(name, f"This prompt has taken {spent:,.0f} {unit}. Resume with a higher {name}.")
+        return Left(self.max_tokens and self.max_tokens - ready.tokens, self.max_seconds and self.max_seconds - seconds)
+
+
+class Meter:
+    """Cancels a model's step once it has written, or taken, more than is left."""
+
+    def __init__(self, left: Left) -> None:
+        self._left = left
+        self._most_tokens = min(left.tokens or MAX_REPLY_TOKENS, MAX_REPLY_TOKENS)
+        self._shown = 0.0
+        self._reported: float | None = None
+        self._deadline: asyncio.Timeout | None = None
+        self.has_stopped = False
+
+    @property
+    def tokens(self) -> int:
+        """An estimate. A model that reports nothing is measured by its previews."""
+        return round(self._shown if self._reported is None else self._reported)
+
+    def show(self, text: str) -> None:
+        self._shown += max(1, len(text) / 4)
+        self._check()
+
+    def report(self, tokens: float) -> None:
+        self._reported = (self._reported or 0) + tokens
+        self._check()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Raises Pause at the end of a budget, and ModelError at the limits of any reply."""
+        self._deadline = deadline = asyncio.timeout(self._left.seconds or MAX_REPLY_SECONDS)
+        try:
+            async with deadline:
+                yield
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            self.has_stopped = True
+            raise self._cause() from None
+        finally:
+            self._deadline = None
+
+    def _check(self) -> None:
+        if self.tokens > self._most_tokens and self._deadline and not self._deadline.expired():
+            self._deadline.reschedule(0)
+
+    def _cause(self) -> Pause | ModelError:
+        if self.tokens > MAX_REPLY_TOKENS and self._most_tokens == MAX_REPLY_TOKENS:
+            problem = f"{MAX_REPLY_TOKENS:,} tokens, the most for any reply. Set max_output_tokens to end it sooner"
+        elif self.tokens <= self._most_tokens and not self._left.seconds:
+            problem = f"{MAX_REPLY_SECONDS:,} seconds. Set max_seconds to allow more"
+        else:
+            name = "max_tokens" if self.tokens > self._most_tokens else "max_seconds"
+            return Pause(name, f"This prompt reached its {name} in the middle of a reply. Resume with a higher {name}.")
+        return ModelError("broken", f"The model's reply was stopped after {problem}.", blames="length")

@@ -1,34 +1,31 @@
 """Keeping a long dialog within a model's context window. All of this is pure.
 
-Sizes are estimates. Where the server has reported a count, that is trusted if it is the higher.
+The `room` is what the window holds besides the system prompt, the tools and the user's latest message.
 """
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from itertools import islice
 
+from enactor.drivers.models import sizes
 from enactor.drivers.models.model import Request
+from enactor.drivers.models.sizes import Count
 from enactor.nets.calls import Window
-from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result, Text
-
-CHARS_PER_TOKEN = 3.5
-IMAGE_TOKENS = 1500
+from enactor.nets.messages import Message, Reasoning, Text
 
 COMPACT_AT = 0.8
 """Of the window. The rest is room for the reply, and for the estimate to be wrong."""
 KEEP = 0.25
-"""The share of the window that the newest messages may keep, word for word."""
+"""The share of the room that the newest messages may keep, word for word."""
 TRANSCRIPT = 0.6
-"""The share that the request for a summary may fill."""
+"""The share of the window that the request for a summary may fill."""
 
 SUMMARY = 0.15
-"""The share that a summary is cut to."""
+"""The share of the room that a summary is cut to."""
 NEWEST_RESULTS = 0.4
-"""The share that the newest results are cut to. The model has yet to see them, so they are not summarised."""
+"""The share of it that the newest results are cut to. The model has yet to see them, so they are not summarised."""
 HOPELESS = 1.5
 """A request this many times the window is not sent, since some servers would silently drop most of it."""
 
-MAX_QUOTED_CHARS = 2000
 TOO_LONG = "\n[This result was too long for the context window, and its middle is left out. Ask for less at a time.]"
 
 SUMMARISER = (
@@ -39,75 +36,71 @@ SUMMARISER = (
 )
 
 
-def view(dialog: Sequence[Message], window: Window) -> Sequence[Message]:
-    """What the model is shown."""
+def view(dialog: Sequence[Message], window: Window, prompts: Sequence[int]) -> Sequence[Message]:
+    """What the model is shown. The messages at `prompts` are quoted whole, if the summary covers them."""
     if not window.start:
         return dialog
     opening = f"The conversation so far was too long to show. Here is a summary:\n\n{window.summary}"
-    prompt = next((index for index in reversed(range(len(dialog))) if dialog[index].role == "user"), window.start)
-    if prompt < window.start:
-        opening += f"\n\nThe user's latest message was:\n\n{_clipped(dialog[prompt].text, MAX_QUOTED_CHARS)}"
+    quoted = [part for position in prompts if position < window.start for part in dialog[position].parts]
+    if quoted:
+        opening += "\n\nThe user's latest message was:\n\n"
     kept = [_shortened(message, window.max_result_chars) for message in dialog[window.start : window.made_at]]
-    return (Message.user(opening), *kept, *dialog[window.made_at :])
+    return (Message(role="user", parts=(Text(text=opening), *quoted)), *kept, *dialog[window.made_at :])
 
 
-def estimate(request: Request, fresh: int) -> float:
-    """The tokens of a request whose last `fresh` messages were written since the window last moved."""
-    sizes = [tokens(message) for message in request.dialog]
-    fixed = (len(request.system or "") + len(json.dumps([asdict(tool) for tool in request.tools]))) / CHARS_PER_TOKEN
-    for index in reversed(range(len(sizes) - fresh, len(sizes))):
-        if usage := request.dialog[index].usage:
-            return max(fixed + sum(sizes), usage.input_tokens + usage.output_tokens + sum(sizes[index + 1 :]))
-    return fixed + sum(sizes)
+def latest_prompts(dialog: Sequence[Message], bad_answers: int) -> list[int]:
+    """Where the user's latest message is, and the complaints about invalid answers that followed it."""
+    positions = (index for index in reversed(range(len(dialog))) if dialog[index].role == "user")
+    return sorted(islice(positions, 1 + bad_answers))
 
 
-def next_start(dialog: Sequence[Message], window: Window, window_tokens: float) -> int | None:
+def next_start(dialog: Sequence[Message], window: Window, room: float, count: Count) -> int | None:
     """Where the window should start next, between whole exchanges, or None if nothing can be left out."""
     # What the model has yet to see is kept: a prompt, or results with their calls, unless those alone overflow.
     start = len(dialog) - (2 if dialog[-1].role == "tool" else 1)
     if start <= window.start:
-        return len(dialog) if dialog[-1].role == "tool" else None
+        return len(dialog) if dialog[-1].role == "tool" and window.start < len(dialog) else None
     kept = 0.0
     for index in reversed(range(window.start + 1, len(dialog))):
-        kept += tokens(dialog[index])
-        if kept > KEEP * window_tokens:
+        kept += sizes.of_message(dialog[index], count)
+        if kept > KEEP * room:
             break
         if dialog[index].role != "tool":
             start = min(start, index)
     return start
 
 
-def summary_request(dialog: Sequence[Message], window: Window, start: int, window_tokens: float) -> Request:
+def summary_request(
+    dialog: Sequence[Message], window: Window, start: int, window_tokens: float, count: Count
+) -> Request:
     """Asks for a summary of what is about to be left out. It is plain text, cut to fit."""
-    room = int(TRANSCRIPT * window_tokens * CHARS_PER_TOKEN)
     entries = [f"Summary of what came before:\n{window.summary}"] if window.summary else []
     entries += [_entry(message) for message in dialog[window.start : start]]
-    share = _fair_share(sorted(map(len, entries)), room)
-    transcript = _clipped("\n\n".join(_clipped(entry, share) for entry in entries), room)
+    tokens = TRANSCRIPT * window_tokens
+    share = _fair_share(sorted(map(len, entries)), _chars_within("\n\n".join(entries), tokens, count))
+    transcript = "\n\n".join(_clipped(entry, share) for entry in entries)
+    transcript = _clipped(transcript, _chars_within(transcript, tokens, count))
     return Request([Message.user(f"{transcript}\n\nNow write the summary.")], SUMMARISER)
 
 
-def max_result_chars(dialog: Sequence[Message], window_tokens: float) -> int:
-    return int(NEWEST_RESULTS * window_tokens * CHARS_PER_TOKEN / max(len(dialog[-1].results), 1))
+def max_result_chars(dialog: Sequence[Message], room: float, count: Count) -> int:
+    """0 if none of the newest results needs to be cut."""
+    texts = [result.text for result in dialog[-1].results]
+    fitting = [_chars_within(text, NEWEST_RESULTS * room / len(texts), count) for text in texts]
+    return min((chars for chars, text in zip(fitting, texts, strict=True) if chars < len(text)), default=0)
 
 
-def cut_to_fit(summary: Message, window_tokens: float) -> Message:
-    text = _clipped(summary.text, max(int(SUMMARY * window_tokens * CHARS_PER_TOKEN), 200))
+def cut_to_fit(summary: Message, room: float, count: Count) -> Message:
+    text = _clipped(summary.text, max(_chars_within(summary.text, SUMMARY * room, count), 200))
     return Message(role="assistant", parts=(Text(text=text),), model=summary.model, usage=summary.usage)
 
 
-def tokens(message: Message) -> float:
-    return 4 + sum(map(_part_tokens, message.parts))
-
-
-def _part_tokens(part: Part) -> float:
-    if isinstance(part, Image):
-        return IMAGE_TOKENS
-    if isinstance(part, Result):
-        return 8 + sum(map(_part_tokens, part.content))
-    text = _line(part)
-    # Outside ASCII a character is often a token or more.
-    return len(text) / CHARS_PER_TOKEN + (len(text.encode()) - len(text)) / 3
+def _chars_within(text: str, tokens: float, count: Count) -> int:
+    """The length to clip a text to, for it to be no more than so many tokens."""
+    chars = len(text)
+    while chars > 20 and (size := count(_clipped(text, chars))) > tokens:
+        chars = max(int(0.98 * chars * tokens / size), 20)
+    return chars
 
 
 def _shortened(message: Message, chars: int) -> Message:
@@ -123,15 +116,9 @@ def _shortened(message: Message, chars: int) -> Message:
 
 
 def _entry(message: Message) -> str:
-    return f"[{message.role}]\n" + "\n".join(_line(part) for part in message.parts if not isinstance(part, Reasoning))
-
-
-def _line(part: Part) -> str:
-    if isinstance(part, Call):
-        return f"calls {part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
-    if isinstance(part, Result):
-        return f"error: {part.text}" if part.is_error else part.text
-    return "(an image)" if isinstance(part, Image) else part.text
+    return f"[{message.role}]\n" + "\n".join(
+        sizes.as_line(part) for part in message.parts if not isinstance(part, Reasoning)
+    )
 
 
 def _fair_share(lengths: list[int], room: int) -> int:

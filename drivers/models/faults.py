@@ -20,8 +20,10 @@ _FAULTS: dict[int, Fault] = {
 
 
 class Rejected(ModelError):
+    """The request is at fault, whatever its dialog says."""
+
     def __init__(self, message: str) -> None:
-        super().__init__("rejected", message)
+        super().__init__("rejected", message, blames="other")
 
 
 class NotFound(Rejected):
@@ -49,6 +51,8 @@ def from_status(status: int, message: str, fault: Fault | None = None) -> ModelE
     if status == 404 and fault is None:
         return NotFound(message)
     fault = fault or _FAULTS.get(status, "server" if status >= 500 else "rejected")
+    if fault == "rejected" and status not in (400, 415, 422, 500):
+        return Rejected(message)
     return ModelError(fault, message, retryable=fault in ("rate_limit", "server"))
 
 

@@ -39,6 +39,8 @@ def portable(request: Request, model: str) -> Iterator[Message]:
             yield message.model_copy(update={"parts": tuple(parts) or (Text(text="(empty message)"),)})
         elif any(not isinstance(part, Text) or part.text.strip() for part in parts):
             yield message.model_copy(update={"parts": tuple(parts)})
+        elif message.failure:  # Some chat templates insist on a reply between two prompts.
+            yield message.model_copy(update={"parts": (Text(text="(no reply)"),)})
 
 
 def prompted(dialog: Iterable[Message]) -> Iterator[Message]:

@@ -1,7 +1,7 @@
 """What every model provider is asked, and how it answers or fails."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from enactor.engine.errors import DriverError
@@ -24,6 +24,8 @@ class Request:
     tools: Sequence[ToolSpec] = ()
     output_schema: Mapping[str, Any] | None = None
     """The JSON Schema, of an object, that the final answer should match. The system prompt says so too."""
+    report: Callable[[float], None] = field(default=lambda tokens: None, repr=False, compare=False)
+    """For a model that writes more than it previews: to be told of about how many more tokens have come."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ Fault = Literal[
     "unreachable", "auth", "billing", "rate_limit", "overflow", "rejected", "server", "broken", "refused", "empty"
 ]
 
+Blame = Literal["dialog", "length", "other"]
+"""What was said, the length of the reply, or anything else: the settings, the account, the server."""
+
 
 class ModelError(DriverError):
     """A request gave no usable reply. The message names the cause and the way out, and never a key."""
@@ -51,8 +56,13 @@ class ModelError(DriverError):
         retryable: bool = False,
         retry_after_seconds: float | None = None,
         is_outage: bool = False,
+        blames: Blame | None = None,
+        reply: Message | None = None,
     ) -> None:
+        """`reply` is what the model had written, and was billed for, all the same."""
         self.fault, self.is_outage = fault, is_outage or fault in ("server", "rate_limit")
+        self.reply = reply
+        self.blames: Blame = blames or ("dialog" if fault in ("rejected", "refused", "overflow") else "other")
         super().__init__(message, retryable=retryable, retry_after_seconds=retry_after_seconds)
 
 

@@ -104,6 +104,8 @@ class Race:
             retryable=bool(passing),
             retry_after_seconds=min(waits) if waits and len(waits) == len(passing) else None,
             is_outage=any(error.is_outage for error in passing),
+            blames=next((error.blames for error in known if error.blames != "other"), "other"),
+            reply=next((error.reply for error in known if error.reply), None),
         )
 
 

@@ -19,6 +19,10 @@ from enactor.nets.messages import Call, Message, Reasoning, Text, Usage
 
 Written = Text | Reasoning | Call
 
+BYTES_PER_TOKEN = 4
+PART_BYTES = 40
+"""What the start of a call or a block counts as, so that a stream of empty ones has an end too."""
+
 
 @dataclass
 class Prose:
@@ -63,6 +67,10 @@ class Reader(ABC):
         self._settings, self._position = settings, position
         self._stop_reason = ""
         self._usage: Usage | None = None
+        self._unshown_bytes = 0
+        """What the event being read adds to the reply and not to the preview, such as a call's arguments."""
+        self.tokens = 0.0
+        """An estimate of what has been written. Any event counts as at least one."""
         self.ended = False
         """The server has said that no event follows."""
 
@@ -73,6 +81,12 @@ class Reader(ABC):
 
     def read(self, event: Event) -> list[Delta]:
         """Take in an event and give what it adds to the preview. Raises ModelError if it reports one."""
+        self._unshown_bytes = 0
+        deltas = self._read(event)
+        self.tokens += max(1, (self._unshown_bytes + sum(len(each.text.encode()) for each in deltas)) / BYTES_PER_TOKEN)
+        return deltas
+
+    def _read(self, event: Event) -> list[Delta]:
         self.ended |= event.data.strip() == "[DONE]"
         if self.ended or not self._heeds(event.name):
             return []
@@ -90,9 +104,15 @@ class Reader(ABC):
         """The reply, once the body is over. Raises ModelError if there is no usable one."""
         if not self.complete:
             raise ModelError("broken", "the reply ended without a finish reason", retryable=True)
-        cut_off = self._judge_stop() == "cut off"
         written = [draft.part() for draft in self._drafts()]
         parts = [part for part in written if isinstance(part, Call) or part.text or part.opaque]
+        try:
+            cut_off = self._judge_stop() == "cut off"
+        except ModelError as error:
+            error.reply = Message(
+                role="assistant", parts=tuple(parts), model=self._settings.spec, usage=self._usage, partial=True
+            )
+            raise
         return assistant_message(
             parts,
             model=self._settings.spec,

@@ -7,7 +7,7 @@ protocol. So one reading serves all the wires.
 import json
 import re
 
-from enactor.drivers.models.faults import Overflow, SchemaRefused, SignatureRefused, from_status
+from enactor.drivers.models.faults import Overflow, Rejected, SchemaRefused, SignatureRefused, from_status
 from enactor.drivers.models.fields import Json, as_objects
 from enactor.drivers.models.model import Fault, ModelError
 
@@ -16,8 +16,19 @@ _TELLTALES: dict[Fault, str] = {
     "billing": "insufficient_quota|billing_error|billing_not_active|credit balance is too low|API usage limits"
     "|credits are depleted|enable billing|PerDay",
     "auth": "API_KEY_INVALID",  # Gemini's is a 400.
-    "rejected": "Failed to parse tool call arguments",  # llama.cpp's 500 for a history it will never accept.
+    "refused": "content_filter|content_policy_violation|input was flagged",  # The last is OpenRouter's 403.
+    # Local servers answer 500 to a history or an image that they will never accept.
+    "rejected": "Failed to parse tool call arguments|image input is not supported|image: unknown format"
+    "|missing data required for image|[Ff]ailed to (load|process|decode) image",
 }
+_SETTING = re.compile(
+    r"(unsupported|unknown|unrecognized) (parameter|value|field|name|request argument)|(invalid|unknown|no such) model"
+    r"|not a valid model|model\b.{0,80}(not found|not exist|decommissioned)|not support (tools|thinking|chat)"
+    r"|\b(temperature|top_p|max_(\w+_)?tokens|reasoning_effort|tool.choice|stream_options|generation_?config)\b"
+    r"|\btools[.\[]\d|invalid schema|location is not supported",
+    re.I,
+)
+"""A 400 that is about how the model is set up, and so would meet any message."""
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size_error|maximum context length|prompt is too long"
     "|exceed context limit|input token count.{0,20} exceeds the maximum"
@@ -94,6 +105,8 @@ def _classify(status: int, report: Json, message: str) -> ModelError:
     if status == 400 and "reasoning_effort" in message and "tools" in message:
         message = message.rstrip(".") + ". To use tools with this model, name its provider as openai-responses"
     fault = next((fault for fault, pattern in _TELLTALES.items() if re.search(pattern, evidence)), None)
+    if status in (400, 422) and not fault and _SETTING.search(evidence):
+        return Rejected(message)
     error = from_status(status, message, fault)
     if error.retryable:
         error.retry_after_seconds = _retry_delay_seconds(report)

@@ -42,6 +42,8 @@ class RemoteModel:
         self._provider, self._settings, self._wire = provider, settings, provider.wire(settings)
         self._capacity = Capacity(settings, provider.probe, self._fetch)
         self._refused_schema: Mapping[str, Any] | None = None
+        self.truncates = self._capacity.truncates
+        """Its server silently drops what does not fit the context window."""
 
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self._settings.public_url}>"
@@ -60,6 +62,7 @@ class RemoteModel:
     async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
         key = self._key()
         try:
+            await self._capacity.check(request)
             reply = await self._negotiate(request, key, preview)
         except ModelError as error:
             if isinstance(error, Overflow):
@@ -91,10 +94,10 @@ class RemoteModel:
                     raise
                 self._refused_schema, request = request.output_schema, replace(request, output_schema=None)
 
-    async def _fetch(self, address: str) -> str:
+    async def _fetch(self, address: str, post: object) -> str:
         from enactor.drivers.models.transport import fetch
 
-        return await fetch(address, self._wire, self._settings, self._key())
+        return await fetch(address, self._wire, self._settings, self._key(), post)
 
     def _key(self) -> str | None:
         """Looked up for each request, so that a model can be named and inspected without its key."""
@@ -122,6 +125,8 @@ class RemoteModel:
             retryable=error.retryable,
             retry_after_seconds=error.retry_after_seconds,
             is_outage=error.is_outage,
+            blames=error.blames,
+            reply=error.reply,
         )
 
     def _advice(self, error: ModelError) -> str:

@@ -50,7 +50,7 @@ def assistant_message(
     kept = list(parts)
     calls = [(index, part) for index, part in enumerate(parts) if isinstance(part, Call)]
     if not calls and not any(isinstance(part, Text) and part.text.strip() for part in parts):
-        raise _empty(cut_off)
+        raise _empty(cut_off, Message(role="assistant", parts=tuple(parts), model=model, usage=usage, partial=True))
     ids: set[str] = set()
     for index, call in calls:
         if not call.id or call.id in ids:
@@ -60,13 +60,15 @@ def assistant_message(
     return Message(role="assistant", parts=tuple(kept), model=model, usage=usage, partial=cut_off)
 
 
-def _empty(cut_off: bool) -> ModelError:
+def _empty(cut_off: bool, reply: Message) -> ModelError:
     if not cut_off:
-        return ModelError("empty", "the reply held no text and no call", retryable=True)
+        return ModelError("empty", "the reply held no text and no call", retryable=True, reply=reply)
     return ModelError(
         "empty",
         "the reply reached its output limit before any text or whole call. "
         "Raise max_output_tokens, or the server's context window",
+        blames="length",
+        reply=reply,
     )
 
 

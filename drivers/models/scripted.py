@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 from pydantic import JsonValue
 
+from enactor.drivers.models.faults import Rejected
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.pairing import PairingCheck
 from enactor.drivers.models.settings import limit_problem
@@ -86,7 +87,7 @@ class Scripted:
     async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
         self.requests.append(request)
         if problem := self._pairing.problem(request.dialog):
-            raise ModelError("rejected", f"{self.name} refuses this dialog, as a real API would: {problem}.")
+            raise Rejected(f"{self.name} refuses this dialog, as a real API would: {problem}.")
         if self._context_tokens and (size := _tokens(request)) > self._context_tokens:
             raise ModelError("overflow", f"{self.name} takes {self._context_tokens} tokens, and was sent {size}.")
         reply = await self._next(request.dialog)
@@ -105,8 +106,7 @@ class Scripted:
             step = self._script(dialog)
             return _as_reply(await step if inspect.isawaitable(step) else step)
         if self._played == len(self._script):
-            raise ModelError(
-                "rejected",
+            raise Rejected(
                 f"The script of {self.name} is exhausted: it was asked for step {self._played + 1} "
                 f"of {self._played}. Add a step, or give a function of the dialog.",
             )

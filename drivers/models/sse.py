@@ -21,8 +21,13 @@ class EventParser:
         self._unended = bytearray()
         self._after_cr = False
         self._name = ""
-        self._data: list[str] = []
-        self._unframed: list[str] = []
+        self._data = bytearray()
+        self._unframed = bytearray()
+
+    @property
+    def held_bytes(self) -> int:
+        """How much has come that is not yet part of a whole event."""
+        return len(self._unended) + len(self._data) + len(self._unframed)
 
     def feed(self, chunk: bytes) -> list[Event]:
         if not chunk:
@@ -45,24 +50,28 @@ class EventParser:
         """
         events = self._end_line() + self._end_event()
         if self._unframed:
-            events.append(Event("\n".join(self._unframed), "unframed"))
+            events.append(Event(_text(self._unframed), "unframed"))
         return events
 
     def _end_line(self) -> list[Event]:
-        line = self._unended.removeprefix(BOM_UTF8).rstrip(b"\r\n").decode(errors="replace")
+        line = bytes(self._unended).removeprefix(BOM_UTF8).rstrip(b"\r\n")
         self._unended.clear()
         if not line.strip():
             return self._end_event()
-        field, _, value = line.partition(":")
-        if field == "data":
-            self._data.append(value.removeprefix(" "))
-        elif field == "event":
-            self._name = value.strip()
-        elif field not in ("", "id", "retry"):
-            self._unframed.append(line)
+        field, _, value = line.partition(b":")
+        if field == b"data":
+            self._data += value.removeprefix(b" ") + b"\n"
+        elif field == b"event":
+            self._name = _text(value.strip())
+        elif field not in (b"", b"id", b"retry"):
+            self._unframed += line + b"\n"
         return []
 
     def _end_event(self) -> list[Event]:
-        event = Event("\n".join(self._data), self._name or "message")
-        self._name, self._data = "", []
+        event = Event(_text(self._data), self._name or "message")
+        self._name, self._data = "", bytearray()
         return [event] if event.data else []
+
+
+def _text(lines: bytearray) -> str:
+    return lines.removesuffix(b"\n").decode(errors="replace")

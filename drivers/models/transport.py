@@ -11,7 +11,7 @@ import httpx
 
 from enactor.drivers.credentials import basic_token
 from enactor.drivers.models.clients import borrow_client, is_loopback
-from enactor.drivers.models.faults import NotFound, obey_retry_headers
+from enactor.drivers.models.faults import NotFound, Rejected, obey_retry_headers
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.reading import Reader
 from enactor.drivers.models.refusals import response_error
@@ -22,6 +22,7 @@ from enactor.engine.errors import describe
 from enactor.nets.messages import Message
 
 MAX_REPLY_BYTES = 128 * 2**20
+MAX_EVENT_BYTES = 4 * 2**20
 MAX_SHORT_BYTES = 2**16
 FETCH_SECONDS = 2
 LINGER_SECONDS = 0.25
@@ -48,25 +49,25 @@ async def exchange(
             if not response.is_success:
                 refusal = response_error(response.status_code, await _short_body(response))
                 raise obey_retry_headers(refusal, response.headers, datetime.now(UTC))
-            await _read_events(response, reader, preview, deadline, patience)
+            await _read_events(response, reader, preview, request.report, deadline, patience)
     except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
         if not reader.complete:
             raise _transport_error(error, settings) from None
     return reader.message()
 
 
-async def fetch(address: str, wire: Wire, settings: Settings, key: str | None) -> str:
-    """Get a short document, without waiting long. Raises NotFound if asking again would not help."""
+async def fetch(address: str, wire: Wire, settings: Settings, key: str | None, post: object = None) -> str:
+    """Get a short document, without waiting long, or `post` JSON for one. Raises NotFound if no retry would help."""
     url, headers = _addressed(address, wire.headers(key), settings)
     try:
         async with (
             borrow_client(url) as client,
-            asyncio.timeout(FETCH_SECONDS),
-            client.stream("GET", url, headers=headers) as response,
+            asyncio.timeout(settings.timeout_seconds if post else FETCH_SECONDS),
+            client.stream("POST" if post else "GET", url, headers=headers, json=post) as response,
         ):
             body = await _short_body(response)
     except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
-        raise ModelError("unreachable", describe(error), retryable=True) from None
+        raise _transport_error(error, settings) from None
     if response.is_success:
         return body
     refusal = response_error(response.status_code, body)
@@ -77,7 +78,7 @@ def _addressed(address: str, ours: dict[str, str], settings: Settings) -> tuple[
     try:
         url = httpx.URL(address)
     except httpx.InvalidURL as error:
-        raise ModelError("rejected", f"the base URL is unusable ({error})") from None
+        raise Rejected(f"the base URL is unusable ({error})") from None
     headers = httpx.Headers(ours)
     if token := basic_token(settings.base_url):  # Moved out of the URL, which httpx logs.
         headers["Authorization"] = f"Basic {token}"
@@ -90,6 +91,7 @@ async def _read_events(
     response: httpx.Response,
     reader: Reader,
     preview: Callable[[Delta], None],
+    report: Callable[[float], None],
     deadline: asyncio.Timeout,
     patience: float,
 ) -> None:
@@ -99,11 +101,16 @@ async def _read_events(
                 preview(delta)
 
     parser, loop, size = EventParser(), asyncio.get_running_loop(), 0
+    report(0)
     async for chunk in response.aiter_bytes():
-        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-            raise ModelError("broken", f"the reply ran past {MAX_REPLY_BYTES >> 20} MiB. Set max_output_tokens")
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES or parser.held_bytes > MAX_EVENT_BYTES:
+            limits = f"{MAX_REPLY_BYTES >> 20} MiB, or {MAX_EVENT_BYTES >> 20} MiB in one event"
+            raise ModelError("broken", f"the reply ran past {limits}. Set max_output_tokens", blames="length")
         if not reader.ended and (events := parser.feed(chunk)):
+            before = reader.tokens
             deliver(events)
+            if not reader.ended:  # A whole reply has been paid for, so it is kept.
+                report(reader.tokens - before)
             if not deadline.expired():
                 deadline.reschedule(loop.time() + (LINGER_SECONDS if reader.ended else patience))
     deliver(parser.close())
@@ -132,7 +139,7 @@ def _transport_error(error: Exception, settings: Settings) -> ModelError:
         return ModelError("broken", f"the connection broke ({describe(error)})", retryable=True, is_outage=True)
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         remedy = "If it comes from a private authority, set SSL_CERT_FILE"
-        return ModelError("rejected", f"the server's certificate is not trusted ({error}). {remedy}")
+        return Rejected(f"the server's certificate is not trusted ({error}). {remedy}")
     # A local server that nobody has started, or a misspelt host, is a mistake. Waiting would not mend it.
     is_misspelt = f"[Errno {socket.EAI_NONAME}]" in str(error) and not settings.at_vendor
     is_mistake = is_misspelt or is_loopback(httpx.URL(settings.base_url).host)

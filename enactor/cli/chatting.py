@@ -52,6 +52,8 @@ class _Chat(Attendant):
         elif status is Status.PAUSED:  # Resuming would only meet the same limit.
             self.desk.screen.line((f"Starting a new turn with: {CARRY_ON}", "dim"))
             self.say(CARRY_ON)
+        elif status is Status.IDLE and self.run.reason:
+            raise Refused("The turn that failed is over. Say something else, or ask for the rest.")
         else:
             super().retry()
 

@@ -61,8 +61,8 @@ class Narrator:
             self.give_way()
         elif notice.kind == Kind.RELEASED:
             self._released(notice)
-        elif notice.kind in (Kind.FAILED, Kind.PAUSED) and (speech := self._speech_in(notice)):
-            speech.drop()
+        elif notice.kind in (Kind.FAILED, Kind.PAUSED) and (speech := self._speech_in(notice)) and speech.drop():
+            self._line(notice, ("The text above does not count.", "yellow"))
 
     def give_way(self) -> None:
         """Something else is about to be written, so the next result has to name its call."""
@@ -112,9 +112,13 @@ class Narrator:
         self._last_failure = ""
         if not (speech := self._speech_in(entry)):
             return
+        if message.failure and not message.text and speech.drop():
+            self._line(entry, ("The text above does not count.", "yellow"))
         speech.settle(message.text)
         self.give_way()
-        if message.partial:
+        if message.failure:
+            self._line(entry, ("The turn failed: ", "bold red"), one_line(message.failure))
+        elif message.partial:
             self._line(entry, ("The reply was cut short.", "yellow"))
         if entry.transition == "reject_answer":
             self._line(entry, ("That answer is not of the type wanted, so it goes back to the model.", "yellow"))

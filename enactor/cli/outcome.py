@@ -30,6 +30,9 @@ def report(
     if interrupted and not status.ended:
         _explain_interruption(cli, run, waiting)
     elif status is Status.FINISHED or status is Status.IDLE:
+        if answer is None and (reason := run.reason):
+            cli.err.line((f"The last turn of run {run.id} failed: ", "bold red"), reason)
+            return Exit.FAILED
         if answer is None:
             cli.err.line(f"Run {run.id} is {status}.")
     elif status is Status.CANCELLED:
@@ -59,7 +62,8 @@ def give_answer(cli: Cli, answer: object) -> None:
 
 def _document(run: Run, status: Status, answer: object, waiting: list[Waiting]) -> dict[str, object]:
     rows = [each.json() for each in waiting]
-    return {"id": run.id, "status": status, "answer": to_jsonable_python(answer), "waiting": rows}
+    why = {"reason": reason} if (reason := run.reason) else {}
+    return {"id": run.id, "status": status, "answer": to_jsonable_python(answer), "waiting": rows, **why}
 
 
 def _explain_interruption(cli: Cli, run: Run, waiting: list[Waiting]) -> None:

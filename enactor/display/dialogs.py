@@ -41,7 +41,8 @@ def _spelt_out(line: str) -> str:
 
 def _message(message: Message) -> tuple[Piece, Piece]:
     parts = abridged(message.parts, "part", lambda shown: element("div", "", *map(_part, shown)), PARTS_SHOWN)
-    return faint(message.role), element("div", "", parts, faint("(cut short)") if message.partial else None)
+    failure = element("div", "", badge("failed", RED), passage(message.failure)) if message.failure else None
+    return faint(message.role), element("div", "", parts, faint("(cut short)") if message.partial else None, failure)
 
 
 def _part(part: Part) -> Markup:

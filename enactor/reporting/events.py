@@ -62,7 +62,7 @@ def _value(data: Any) -> str:
         return call_line(call, GIST_CHARS)
     with suppress(ValidationError):
         message = Message.model_validate(data)
-        return ", ".join(call_line(call, GIST_CHARS) for call in message.calls) or message.text
+        return message.failure or ", ".join(call_line(call, GIST_CHARS) for call in message.calls) or message.text
     with suppress(ValidationError):
         output = Output.model_validate(data)
         text = " ".join(part.text if isinstance(part, Text) else f"[{part.media_type}]" for part in output.content)

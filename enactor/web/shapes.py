@@ -138,7 +138,7 @@ class Enactment(Heading):
     snapshots: dict[str, int]
     labels: dict[str, str]
     reason: str | None
-    """Why it failed, paused or was cancelled."""
+    """Why it failed, paused or was cancelled, or why an agent's last turn ended with no answer."""
     answer: Any
     marking: dict[str, list[Any]]
     dialog: list[dict[str, Any]]

@@ -109,7 +109,7 @@ def test_invalid_output_is_given_up_on_and_the_instance_stays_usable():
 
 
 def test_a_failed_call_that_is_repeated_is_carried_on():
-    guide = Guide(Scripted(["Hello.", ModelError("rejected", "Out of credit."), "Goodbye."]))
+    guide = Guide(Scripted(["Hello.", ModelError("billing", "Out of credit."), "Goodbye."]))
     guide.tell("Hi")
     with pytest.raises(Unanswered, match="Out of credit"):
         guide.tell("Bye")

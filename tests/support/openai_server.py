@@ -137,13 +137,19 @@ class OllamaServer(OpenAIServer):
     def __init__(self, *script: Any, context_tokens: int | None = None, **options: Any) -> None:
         super().__init__(*script, **options)
         self._context_tokens = context_tokens
+        self.loaded: set[str] = set()
+
+    def post(self, path: str, headers: dict[str, str], body: bytes, client_port: int) -> Raw:
+        self.loaded.add(json.loads(body).get("model", ""))
+        if path == "/api/generate":
+            return Raw(b'{"done": true, "done_reason": "load"}', 200, JSON)
+        return super().post(path, headers, body, client_port)
 
     def get(self, path: str) -> Raw:
         absent = super().get(path)
         if path != "/api/ps" or self._context_tokens is None:
             return absent
-        names = {request.body["model"] for request in self.requests}
-        tagged = [name if ":" in name else f"{name}:latest" for name in names]
+        tagged = [name if ":" in name else f"{name}:latest" for name in self.loaded]
         loaded = [{"name": name, "model": name, "context_length": self._context_tokens} for name in tagged]
         return Raw(json.dumps({"models": loaded}).encode(), 200, JSON)
 

@@ -6,7 +6,7 @@ from typing import Literal
 from enactor.drivers.models.faults import Overflow
 from enactor.drivers.models.fields import Json, as_count, as_object, as_objects, as_text, pack, unpack
 from enactor.drivers.models.model import Delta, ModelError
-from enactor.drivers.models.reading import CallDraft, Draft, Prose, Reader
+from enactor.drivers.models.reading import PART_BYTES, CallDraft, Draft, Prose, Reader
 from enactor.drivers.models.settings import Settings
 from enactor.nets.messages import Usage
 
@@ -68,6 +68,7 @@ class MessagesReader(Reader):
             case _:
                 return []
         self._blocks.append(draft)
+        self._unshown_bytes += PART_BYTES + len(str(block.get("input") or ""))
         self._block_at[index] = draft
         return self._add(draft, block)
 
@@ -75,11 +76,13 @@ class MessagesReader(Reader):
         """A block and the deltas that extend it name their fields alike."""
         if isinstance(draft, CallDraft):
             draft.pieces.append(as_text(piece.get("partial_json")))
+            self._unshown_bytes += len(draft.pieces[-1])
             return []
         if draft.kind == "text":
             return draft.add(as_text(piece.get("text")))
         for field in ("signature", "data"):
             if more := as_text(piece.get(field)):
+                self._unshown_bytes += len(draft.opaque or "")  # A signature comes whole, unless it is endless.
                 draft.opaque = pack({field: unpack(draft.opaque).get(field, "") + more, "prefix": self._prefix})
         return draft.add(as_text(piece.get("thinking")))
 

@@ -7,7 +7,7 @@ from enactor.drivers.models.faults import SignatureRefused
 from enactor.drivers.models.fields import Json, as_count, as_object, as_objects, as_text, pack
 from enactor.drivers.models.gemini.request import SIGNATURE
 from enactor.drivers.models.model import Delta, ModelError
-from enactor.drivers.models.reading import CallDraft, Draft, Prose, Reader
+from enactor.drivers.models.reading import PART_BYTES, CallDraft, Draft, Prose, Reader
 from enactor.drivers.models.settings import Settings
 from enactor.nets.messages import Usage
 
@@ -50,6 +50,7 @@ class GeminiReader(Reader):
             call = as_object(part["functionCall"])
             id, name = as_text(call.get("id")), as_text(call.get("name"))
             self._parts.append(CallDraft(id, name, call.get("args"), opaque=pack({**signed, "id": id})))
+            self._unshown_bytes += PART_BYTES + len(str(call))
             return []
         prose = Prose("reasoning" if part.get("thought") else "text", opaque=pack(signed))
         match self._parts:  # A signature covers its own part, so only unsigned pieces are joined.
@@ -57,6 +58,7 @@ class GeminiReader(Reader):
                 prose = last
             case _:
                 self._parts.append(prose)
+                self._unshown_bytes += PART_BYTES
         return prose.add(as_text(part.get("text")))
 
 

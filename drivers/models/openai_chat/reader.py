@@ -6,7 +6,7 @@ from enactor.drivers.models.fields import Json, as_count, as_object, as_objects,
 from enactor.drivers.models.model import Delta, ModelError
 from enactor.drivers.models.openai_chat.request import ECHOED_REASONING
 from enactor.drivers.models.openai_common import check_refusal, text_of, usage_from
-from enactor.drivers.models.reading import CallDraft, Draft, Prose, Reader
+from enactor.drivers.models.reading import PART_BYTES, CallDraft, Draft, Prose, Reader
 from enactor.drivers.models.settings import Settings
 
 _ABANDONED = ("error", "abort", "insufficient_system_resource")
@@ -17,7 +17,7 @@ class ChatReader(Reader):
     def __init__(self, settings: Settings, position: int) -> None:
         super().__init__(settings, position)
         self._reasoning, self._text = Prose("reasoning"), Prose("text")
-        self._refusal = ""
+        self._refusal: list[str] = []
         self._calls: list[CallDraft] = []
         self._call_at: dict[int, CallDraft] = {}
 
@@ -35,8 +35,8 @@ class ChatReader(Reader):
     def _judge_stop(self) -> Literal["whole", "cut off"]:
         if self._stop_reason in _ABANDONED:
             raise ModelError("server", f"the server gave up the reply: {self._stop_reason}", retryable=True)
-        check_refusal(self._refusal, self._stop_reason)
-        return "cut off" if self._stop_reason == "length" else "whole"
+        check_refusal("".join(self._refusal), self._stop_reason)
+        return "cut off" if self._stop_reason in ("length", "model_length") else "whole"
 
     def _drafts(self) -> list[Draft]:
         return [self._reasoning, self._text, *self._calls]
@@ -44,7 +44,9 @@ class ChatReader(Reader):
     def _add(self, delta: Json, streamed: bool) -> list[Delta]:
         if echoed := as_text(delta.get(ECHOED_REASONING)):
             self._reasoning.opaque = ECHOED_REASONING
-        self._refusal += as_text(delta.get("refusal"))
+        if refusal := as_text(delta.get("refusal")):
+            self._refusal.append(refusal)
+            self._unshown_bytes += len(refusal)
         fragments = as_objects(delta.get("tool_calls"))
         if not fragments and (legacy := as_object(delta.get("function_call"))):
             fragments = [{"function": legacy}]
@@ -60,6 +62,8 @@ class ChatReader(Reader):
         if draft is None or _starts_another_call(draft, id, name, arguments):
             draft = self._call_at[index] = CallDraft()
             self._calls.append(draft)
+            self._unshown_bytes += PART_BYTES + len(name)
+        self._unshown_bytes += len(str(arguments or "")) or 1
         draft.id, draft.name = draft.id or id, draft.name or name
         if isinstance(arguments, str):
             draft.pieces.append(arguments)

@@ -6,7 +6,7 @@ from typing import Literal
 from enactor.drivers.models.fields import Json, as_object, as_objects, as_text, pack
 from enactor.drivers.models.model import Delta, ModelError
 from enactor.drivers.models.openai_common import check_refusal, text_of, usage_from
-from enactor.drivers.models.reading import CallDraft, Draft, Prose, Reader
+from enactor.drivers.models.reading import BYTES_PER_TOKEN, PART_BYTES, CallDraft, Draft, Prose, Reader
 from enactor.drivers.models.refusals import stream_error
 from enactor.drivers.models.settings import Settings
 
@@ -15,6 +15,7 @@ class ResponsesReader(Reader):
     def __init__(self, settings: Settings, position: int) -> None:
         super().__init__(settings, position)
         self._items: list[Json] = []
+        self._tokens_before_item = 0.0
 
     def _take(self, chunk: Json) -> list[Delta]:
         match chunk.get("type"):
@@ -25,7 +26,13 @@ class ResponsesReader(Reader):
             case "response.reasoning_summary_part.added" if chunk.get("summary_index"):
                 return [Delta("reasoning", "\n\n")]
             case "response.output_item.done":
-                self._items.append(as_object(chunk.get("item")))
+                self._items.append(item := as_object(chunk.get("item")))
+                size = len(str(item.get("arguments") or item.get("content") or ""))
+                streamed = round((self.tokens - self._tokens_before_item) * BYTES_PER_TOKEN)
+                self._unshown_bytes += PART_BYTES + max(size - streamed, 0)
+                self._tokens_before_item = self.tokens + self._unshown_bytes / BYTES_PER_TOKEN
+            case "response.function_call_arguments.delta" | "response.refusal.delta":
+                self._unshown_bytes += len(as_text(chunk.get("delta")))
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self._finish({"status": kind.removeprefix("response.")} | as_object(chunk.get("response")))
             case None if "output" in chunk:

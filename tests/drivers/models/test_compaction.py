@@ -126,10 +126,10 @@ def chatting(summary="A summary."):
 def test_a_message_that_cannot_fit_is_not_sent_and_fails_only_its_own_turn():
     script, agent = chatting()
     run = agent.run("word " * 10_000)
-    assert (run.status, script.requests) == ("failed", [])
+    assert (run.status, script.requests) == ("idle", [])
     assert "context window" in run.reason
 
-    assert run.interrupt().wait().send("Never mind").wait().answer == "Yes."
+    assert run.send("Never mind").wait().answer == "Yes."
 
 
 def test_a_summary_that_runs_on_is_cut_to_fit():

@@ -142,10 +142,10 @@ def test_a_model_that_never_says_its_window_holds_up_no_rival():
     assert Agent(race(mute, Scripted(["Quick."]))).run("Go").answer == "Quick."
 
 
-def test_an_answer_that_was_cut_short_is_reported(caplog):
+def test_an_answer_that_was_cut_short_is_reported():
     with OpenAIServer([Answer("The total is 12", finish="length")]) as server:
         run = Agent(model("openai:m", base_url=server.base_url)).run("Go")
-    assert run.dialog[-1].partial and "cut short" in caplog.text
+    assert (run.status, run.answer) == ("paused", None) and "cut short" in run.reason
 
 
 @pytest.mark.parametrize("options", [{"model": [Scripted([])]}, {"tools": len}, {"output": {"type": "object"}}])

@@ -1,0 +1,69 @@
+"""Leaving out of requests what a provider has refused, so that it spoils no later turn. All of this is pure.
+
+A provider does not say which message it objects to. The suspects are those that no model has replied to yet.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from enactor.nets.messages import Image, Message, Part, Result, Text
+
+Positions = tuple[int, ...]
+"""Of messages in a dialog. Naming one takes out its images or, if it has none left, all that it says."""
+
+_NO_IMAGE = Text(text="[An image is left out here, because the model's provider refused it.]")
+_NO_TEXT = Text(text="[This is left out, because the model's provider refused it or it was too long.]")
+
+
+def on_record(dialog: Sequence[Message], start: int) -> Positions:
+    """What is left out from `start` on. Each reply carries the whole list, so only the last one is read."""
+    last = next((message for message in reversed(dialog) if message.role == "assistant"), None)
+    return tuple(each for each in last.omitted if start <= each < len(dialog)) if last else ()
+
+
+def without(dialog: Sequence[Message], omitted: Positions) -> Sequence[Message]:
+    """The dialog with a note in place of each thing left out. Every call keeps its result."""
+    if not omitted:
+        return dialog
+    shown = list(dialog)
+    for position in omitted:
+        shown[position] = _blanked(shown[position])
+    return shown
+
+
+def to_try(shown: Sequence[Message], start: int) -> Iterator[Positions]:
+    """After a refusal: what else to leave out, such that the newest message may yet be answered."""
+    earlier: Positions = ()
+    for position in reversed(range(start, len(shown) - 1)):
+        message = shown[position]
+        if message.role == "assistant" and message.parts:
+            break
+        if message.role != "assistant" and _blanked(message) != message:
+            earlier = (position, *earlier)
+    yield from ((position,) for position in earlier)
+    everything = earlier + tuple(position for position in earlier if _has_image(shown[position]))
+    if len(everything) > 1:
+        yield everything
+    # Images that were accepted once can be too many by now, or meet a model that takes none.
+    images = tuple(position for position in range(start, len(shown) - 1) if _has_image(shown[position]))
+    if not _has_image(shown[-1]) and set(images) - set(earlier):
+        yield images
+
+
+def _has_image(message: Message) -> bool:
+    parts = (*message.parts, *(part for result in message.results for part in result.content))
+    return any(isinstance(part, Image) for part in parts)
+
+
+def _blanked(message: Message) -> Message:
+    parts: Sequence[Part]
+    if _has_image(message):
+        parts = [_imageless(part) for part in message.parts]
+    else:
+        parts = [each.model_copy(update={"content": (_NO_TEXT,)}) for each in message.results] or [_NO_TEXT]
+    return message.model_copy(update={"parts": tuple(parts)})
+
+
+def _imageless(part: Part) -> Part:
+    if isinstance(part, Result):
+        return part.model_copy(update={"content": tuple(map(_imageless, part.content))})
+    return _NO_IMAGE if isinstance(part, Image) else part

@@ -1,0 +1,58 @@
+"""Estimates of how many tokens a text, a message or a request holds."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+
+from enactor.drivers.models.model import Request
+from enactor.nets.messages import Call, Image, Message, Part, Result
+
+Count = Callable[[str], float]
+
+CHARS_PER_TOKEN = 3.5
+IMAGE_TOKENS = 1500
+
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}| {2,8}|[^ ]| (?![A-Za-z])")
+"""About a token: part of a word, some indentation, or any other character but the space before a word."""
+_UNUSUAL = re.compile(r"[b-df-hj-np-tv-xz]{3}|[a-z][A-Z]|[jqzJQZ]")
+"""Spellings at which a word tends to break into more tokens."""
+
+
+def typical(text: str) -> float:
+    """Right for English and code. Outside ASCII a character is often a token or more."""
+    return len(text) / CHARS_PER_TOKEN + (len(text.encode()) - len(text)) / 3
+
+
+def cautious(text: str) -> float:
+    """Errs high, also for numbers, Base64 and other scripts: for a server that drops what does not fit."""
+    return _PIECE.subn("", text)[1] + _UNUSUAL.subn("", text)[1] + 0.85 * (len(text.encode()) - len(text))
+
+
+def of_request(request: Request, count: Count, fresh: int = 0) -> float:
+    """If the server reported a count with one of the last `fresh` messages, that is trusted where it is higher."""
+    sizes = [of_message(message, count) for message in request.dialog]
+    tools = json.dumps([asdict(tool) for tool in request.tools], ensure_ascii=False)
+    total = count(request.system or "") + count(tools) + sum(sizes)
+    for index in reversed(range(len(sizes) - fresh, len(sizes))):
+        if usage := request.dialog[index].usage:
+            return max(total, usage.input_tokens + usage.output_tokens + sum(sizes[index + 1 :]))
+    return total
+
+
+def of_message(message: Message, count: Count) -> float:
+    return 4 + sum(_of_part(part, count) for part in message.parts)
+
+
+def as_line(part: Part) -> str:
+    if isinstance(part, Call):
+        return f"calls {part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
+    if isinstance(part, Result):
+        return f"error: {part.text}" if part.is_error else part.text
+    return "(an image)" if isinstance(part, Image) else part.text
+
+
+def _of_part(part: Part, count: Count) -> float:
+    if isinstance(part, Result):
+        return 8 + sum(_of_part(each, count) for each in part.content)
+    return IMAGE_TOKENS if isinstance(part, Image) else count(as_line(part))
