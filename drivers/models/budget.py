@@ -14,6 +14,8 @@ MAX_REPLY_TOKENS = 250_000
 """For any one reply, whatever the budget. It bounds the memory that a reply takes."""
 MAX_REPLY_SECONDS = 3600
 """For one reply, where there is no `max_seconds`."""
+MARGIN_TOKENS = 50
+"""How far a reply may seem to pass a budget, since the events that frame it are counted too."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Meter:
 
     def __init__(self, left: Left) -> None:
         self._left = left
-        self._most_tokens = min(left.tokens or MAX_REPLY_TOKENS, MAX_REPLY_TOKENS)
+        self._most_tokens = min((left.tokens or MAX_REPLY_TOKENS) + MARGIN_TOKENS, MAX_REPLY_TOKENS)
         self._shown = 0.0
         self._reported: float | None = None
         self._deadline: asyncio.Timeout | None = None

@@ -73,5 +73,5 @@ class EventParser:
         return [event] if event.data else []
 
 
-def _text(lines: bytearray) -> str:
+def _text(lines: bytes | bytearray) -> str:
     return lines.removesuffix(b"\n").decode(errors="replace")

@@ -53,7 +53,10 @@ class _Chat(Attendant):
             self.desk.screen.line((f"Starting a new turn with: {CARRY_ON}", "dim"))
             self.say(CARRY_ON)
         elif status is Status.IDLE and self.run.reason:
-            raise Refused("The turn that failed is over. Say something else, or ask for the rest.")
+            *_, asked, failed = self.run.dialog  # A prompt that was acted on, or partly answered, is not sent twice.
+            again = asked.text if asked.role == "user" and asked.text and not failed.text else CARRY_ON
+            self.desk.screen.line((f"Starting a new turn with: {again}", "dim"))
+            self.say(again)
         else:
             super().retry()
 
@@ -99,6 +102,8 @@ class _Chat(Attendant):
         if status is Status.IDLE:
             if self._owes_answer and not desk.is_interactive and (answer := run.answer) is not None:
                 give_answer(self._cli, answer)
+            if self._owes_answer and run.reason:
+                screen.line(("/retry tries again. Or say something else.", "dim"))
             self._owes_answer = False
         if status.ended or desk.has_left or (status is Status.WAITING and not desk.is_interactive):
             return False
