@@ -102,7 +102,9 @@ class _Chat(Attendant):
         if status is Status.IDLE:
             if self._owes_answer and not desk.is_interactive and (answer := run.answer) is not None:
                 give_answer(self._cli, answer)
-            if self._owes_answer and run.reason:
+            if self._owes_answer and (reason := run.reason):
+                if not desk.is_interactive:  # At a terminal it has been narrated.
+                    screen.line(("The turn failed: ", "bold red"), reason)
                 screen.line(("/retry tries again. Or say something else.", "dim"))
             self._owes_answer = False
         if status.ended or desk.has_left or (status is Status.WAITING and not desk.is_interactive):

@@ -112,8 +112,6 @@ class Narrator:
         self._last_failure = ""
         if not (speech := self._speech_in(entry)):
             return
-        if message.failure and not message.text and speech.drop():
-            self._line(entry, ("The text above does not count.", "yellow"))
         speech.settle(message.text)
         self.give_way()
         if message.failure:

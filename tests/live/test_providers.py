@@ -94,3 +94,9 @@ def test_ollama_races_llamacpp_over_two_protocols_and_the_tool_runs_once(ollama,
     for entry in rounds:
         [loser] = entry.details["notes"]["rivals"]
         assert {entry.actor, loser["model"]} == names and loser["outcome"] in ("cancelled", "too late")
+
+
+@pytest.mark.parametrize("text", ["word " * CONTEXT_TOKENS, "请不要删除发票表" * 150], ids=["words", "CJK"])
+async def test_ollama_is_not_sent_a_first_request_that_it_would_truncate(ollama, text):
+    error = await error_from(smol("ollama", ollama), Message.user(text))
+    assert error.fault == "overflow" and f"holds {CONTEXT_TOKENS:,}" in str(error)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from enactor import Agent, ModelError, Reply, Scripted, call, connect, tool
+from enactor import Agent, Image, ModelError, Reply, Scripted, call, connect, tool
 from enactor.drivers.models.compaction import SUMMARISER
 from enactor.nets.messages import Usage
 from tests.support.agents import firings, results, said
@@ -145,3 +145,23 @@ def test_the_newest_result_is_shown_cut_rather_than_summarised_unseen():
 
     (shown,) = script.requests[-1].dialog[-1].results
     assert shown.text.startswith("000000,") and "Ask for less" in shown.text
+
+
+@pytest.mark.parametrize("words", [500, 4000])
+def test_the_latest_message_stays_whole_with_its_image(words):
+    text, image = " ".join(f"w{n:03}" for n in range(words)), Image(media_type="image/png", data="aGk=")
+    script = Windowed(4, 10_000, tells=True, strict=True)
+    run = Agent(script, tools=[fetch]).run([text, image])
+
+    assert run.answer == "Done." and "compact" in firings(run)
+    for request in script.requests:
+        assert request.system == SUMMARISER or (text in request.dialog[0].text and image in request.dialog[0].parts)
+
+
+def test_a_complaint_about_an_answer_does_not_take_the_place_of_the_prompt():
+    steps = iter(["no", call("fetch", page=1), call("fetch", page=2), '{"value": 1}'])
+    script = Scripted(
+        lambda dialog: "A summary." if "write the summary" in dialog[-1].text else next(steps), context_tokens=4000
+    )
+    assert Agent(script, tools=[fetch], output=int).run("Count the pages").answer == 1
+    assert "Count the pages" in script.requests[-1].dialog[0].text

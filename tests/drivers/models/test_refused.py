@@ -1,0 +1,117 @@
+"""What a provider refuses costs one turn, and no more."""
+
+import base64
+
+import pytest
+
+from enactor import Agent, Contextual, Image, ModelError, Scripted, Unanswered, Worker, call, model, prompt, tool
+from enactor.drivers.models.refusals import response_error
+from tests.support import Answer, Failure
+from tests.support.staging import until
+
+BAD_IMAGE = Image(media_type="image/png", data="YmFk")
+
+
+def picky(dialog):
+    """Refuses a dialog that holds the word "rude" or the bad image, and otherwise quotes the last message."""
+    if any(word in message.model_dump_json() for message in dialog for word in ("rude", BAD_IMAGE.data)):
+        return ModelError("rejected", "Not allowed.")
+    return call("photograph") if dialog[-1].text == "Look" else f"You said: {dialog[-1].text}"
+
+
+@tool(read_only=True)
+def photograph() -> Image:
+    return BAD_IMAGE
+
+
+@pytest.mark.parametrize("tell", ["send", "steer"])
+@pytest.mark.parametrize("bad", ["rude", ["What is it?", BAD_IMAGE], ["rude", BAD_IMAGE], "Look"])
+def test_a_refusal_fails_its_turn_and_later_ones_are_answered(bad, tell, caplog):
+    script = Scripted(picky)
+    chat = Agent(script, tools=[photograph], conversation=True).run("Hi").send(bad).wait()
+    assert (chat.status, chat.answer, chat.reason, chat.at().reason) == ("idle", None, "Not allowed.", "Not allowed.")
+    assert "Not allowed." in caplog.text
+
+    assert (getattr(chat, tell)("Sorry").wait().answer, chat.reason) == ("You said: Sorry", None)
+    before = len(script.requests)
+    assert chat.send("Bye").wait().answer == "You said: Bye" and len(script.requests) == before + 1
+    assert script.requests[-1].dialog[0].text == "Hi" and chat.replay().ok
+
+
+@pytest.mark.parametrize("conversation", [True, False])
+@pytest.mark.parametrize("tell", ["send", "steer"])
+def test_a_worker_answers_the_message_queued_behind_a_refused_one(conversation, tell):
+    agent = Agent(Scripted(picky), conversation=conversation)
+    run = getattr(agent.enqueue("rude"), tell)("Sorry")
+    with Worker(agent):
+        until(lambda: run.status in ("idle", "finished", "failed"))
+    assert run.answer == "You said: Sorry"
+
+
+def test_of_several_unanswered_messages_only_the_refused_one_is_left_out():
+    script = Scripted(picky)
+    assert Agent(script).enqueue("One").steer("rude").steer("Three").wait().answer == "You said: Three"
+    first, second, _ = script.requests[-1].dialog
+    assert first.text == "One" and "left out" in second.text
+
+
+def test_an_old_image_that_a_new_model_refuses_is_left_out():
+    Agent(Scripted(["A cat."]), conversation=True).run(["What is it?", BAD_IMAGE], id="chat")
+    assert Agent(Scripted(picky), conversation=True).get("chat").send("Thanks").wait().answer == "You said: Thanks"
+
+
+def test_a_single_run_fails_and_can_be_steered_on():
+    run = Agent(Scripted(picky)).run("rude")
+    assert (run.status, run.reason) == ("failed", "Not allowed.")
+    assert run.steer("Sorry").wait().answer == "You said: Sorry"
+
+
+def test_a_contextual_agent_raises_and_goes_on():
+    class Guide(Contextual):
+        @prompt
+        def tell(self, words: str) -> str:
+            """{words}"""
+
+    guide = Guide(Scripted(picky))
+    with pytest.raises(Unanswered, match="Not allowed"):
+        guide.tell("rude")
+    assert guide.tell("Sorry") == "You said: Sorry"
+
+
+@pytest.mark.parametrize("provider", ["openai", "openai-responses", "anthropic", "google"])
+def test_every_protocol_takes_the_dialog_after_a_refusal_and_a_filtered_reply(serve, provider):
+    server = serve(Failure("rejected"), Answer("Secret", finish="content_filter"), "Fine.", provider=provider)
+    chat = Agent(model(f"{provider}:m", base_url=server.base_url), conversation=True).run("First")
+    assert chat.send("Second").wait().answer is None and chat.usage[f"{provider}:m"].output_tokens
+    assert chat.send("Third").wait().answer == "Fine." and not server.rejections
+    assert not any(word in str(server.requests[-1].body) for word in ("First", "Second", "Secret"))
+
+
+def test_a_wrong_key_fails_the_run_so_that_a_resume_asks_again(replying):
+    chat = Agent(replying(Failure("auth"), "Hello."), conversation=True).run("Hi")
+    assert chat.status == "failed"
+    assert chat.wait().answer == "Hello." and len(chat.dialog) == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "blames"),
+    [
+        (400, "Could not process image", "dialog"),
+        (413, "Too large", "dialog"),
+        (403, "Your input was flagged for violence", "dialog"),
+        (500, "image: unknown format", "dialog"),
+        (400, "Unsupported parameter: 'top_k'", "other"),
+        (400, "gemma does not support tools", "other"),
+        (400, "Invalid model name passed in", "other"),
+        (404, "No such model", "other"),
+        (405, "Method not allowed", "other"),
+    ],
+)
+def test_a_refusal_of_the_dialog_is_told_from_one_of_the_settings(status, said, blames):
+    error = response_error(status, said)
+    assert (error.blames, error.retryable) == (blames, False)
+
+
+@pytest.mark.parametrize("data", [b"\x89PNG\r\n", base64.b64encode(b"\x89PNG\r\n"), "iVBORw0K"])
+def test_an_image_takes_raw_bytes_or_base64(data):
+    assert Image(media_type="image/png", data=data).data == "iVBORw0K"
