@@ -60,7 +60,7 @@ def test_a_failed_turn_says_why_and_can_be_retried_or_left_behind(serve):
     result = piped("one\n/retry\ntwo\nthree\n/retry\n/nope\n", *server.options)
     assert (result.code, result.out) == (0, "A.\nC.\n")
     assert all(text in result.err for text in ("Bad day.", "Worse day.", "Nothing has failed", "no command /nope"))
-    assert server.said[0] == "one" and server.said[-1].endswith("three")
+    assert server.said[1] == "one" and server.said[-1] == "three" and "two" not in server.said
 
 
 def test_a_paused_turn_goes_on_with_its_limits_afresh(serve):

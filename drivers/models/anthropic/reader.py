@@ -95,6 +95,7 @@ class MessagesReader(Reader):
         if not (usage := as_object(fields.get("usage"))):
             return
         details = as_object(usage.get("output_tokens_details"))
+        self._unshown_bytes += len(usage) + len(details)
         self._counts |= {name: count for name, value in (usage | details).items() if (count := as_count(value))}
         fresh, read, written = (
             self._counts.get(f"{kind}input_tokens", 0) for kind in ("", "cache_read_", "cache_creation_")

@@ -10,6 +10,9 @@ from enactor.drivers.models.reading import BYTES_PER_TOKEN, PART_BYTES, CallDraf
 from enactor.drivers.models.refusals import stream_error
 from enactor.drivers.models.settings import Settings
 
+_ITEM_FRAME_BYTES = 200
+"""About what an item's ids and field names take."""
+
 
 class ResponsesReader(Reader):
     def __init__(self, settings: Settings, position: int) -> None:
@@ -27,7 +30,7 @@ class ResponsesReader(Reader):
                 return [Delta("reasoning", "\n\n")]
             case "response.output_item.done":
                 self._items.append(item := as_object(chunk.get("item")))
-                size = len(str(item.get("arguments") or item.get("content") or ""))
+                size = len(str(item)) - len(as_text(item.get("encrypted_content"))) - _ITEM_FRAME_BYTES
                 streamed = round((self.tokens - self._tokens_before_item) * BYTES_PER_TOKEN)
                 self._unshown_bytes += PART_BYTES + max(size - streamed, 0)
                 self._tokens_before_item = self.tokens + self._unshown_bytes / BYTES_PER_TOKEN
