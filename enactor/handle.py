@@ -11,6 +11,7 @@ from enactor import background
 from enactor.engine.driver import Program, Start
 from enactor.engine.enqueuing import enqueue
 from enactor.engine.errors import BadInput, no_enactment
+from enactor.engine.hindrances import why_held_up
 from enactor.engine.log.reading import Log
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread
@@ -53,8 +54,8 @@ class Handle:
 
     @property
     def reason(self) -> str | None:
-        """Why it failed, paused or was cancelled, or waits to try again."""
-        return self.log.reason(self.log.state())
+        """Why it failed, paused or was cancelled, waits to try again, or is left by workers."""
+        return why_held_up(self._store, self.summary) or self.log.reason(self.log.state())
 
     @property
     def log(self) -> Log:

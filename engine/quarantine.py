@@ -1,9 +1,9 @@
 """Setting aside an enactment that keeps killing the workers that run it.
 
-The store counts each takeover from an owner that did not let go, and any progress clears the count. All that
-shared a dead worker are counted alike, so a worker takes only one suspect at a time: the innocent then make
-progress, and only the culprit's count goes on rising. Workers can die for other reasons too, so one that takes a
-suspect whose count is high claims nothing else until that has made progress.
+The store counts each takeover from an owner that did not let go. Nothing tells which of a dead worker's runs killed
+it, so each is a **suspect**, and has a **trial**: a worker runs it with no other run beside it, until it comes to
+rest or has had TRIAL_SECONDS and finished all the work then under way. Letting go of it clears it, and progress
+alone does not. So only the culprit's count goes on rising, and the later crashes cost no other run anything.
 """
 
 from enactor.engine import tidying
@@ -14,6 +14,7 @@ from enactor.engine.log.work import Phase
 from enactor.engine.store import Lease, Status, Store, Verb, Verdict
 
 MAX_CRASHES = 7
+TRIAL_SECONDS = 5
 CAUSE = "crashes"
 
 

@@ -215,16 +215,13 @@ class Verdict(Enum):
     """Not written: the id is taken."""
 
 
-SUSPECT_CRASHES = 2
-ISOLATED_CRASHES = 4
-
-
 class Demand(NamedTuple):
     """What a worker is ready to take on."""
 
     owner: str
     lease_seconds: float
     nets: Sequence[str]
+    """An enactment of another net is claimed only once, when no other worker has, to note what code it needs."""
     programs: Sequence[str]
     """The keys of its code. An enactment that is known to need any other is left alone."""
     ready_by_ms: int
@@ -241,7 +238,16 @@ class Demand(NamedTuple):
 class Claim(NamedTuple):
     lease: Lease
     crashes: int
-    """How many owners in a row have gone without letting go of it, and without making progress."""
+    """How many owners in a row have gone without letting go of it. Unless that is 0, it is a suspect."""
+
+
+class Hindrance(NamedTuple):
+    """Why the last worker that claimed an enactment did not run it. One of the two is set."""
+
+    program: str | None = None
+    """The key of the code that it needs, which that worker lacked."""
+    cause: str | None = None
+    """The error for which it was put off."""
 
 
 class Receipt(NamedTuple):
@@ -328,10 +334,13 @@ class Store(Protocol):
 
     # Workers.
     def claim_ready(self, demand: Demand) -> list[Claim]:
-        """Lease top-level enactments that could go on, longest ready first. No owner gets two suspects at once."""
+        """Lease top-level enactments that could go on, longest ready first. A suspect is given alone."""
 
-    def hand_back(self, lease: Lease, *, program: str | None = None, not_before_ms: int | None = None) -> None:
-        """Release a lease, leaving the enactment to workers that have this program, or until this time."""
+    def hand_back(self, lease: Lease, hindrance: Hindrance) -> None:
+        """Release a lease. The enactment is left to workers that have the program, or else for DEFER_SECONDS."""
+
+    def hindrances(self, enactments: Collection[str]) -> Mapping[str, Hindrance]:
+        """For those of them that were handed back."""
 
     def dead_owners(self) -> list[str]:
         """Those that hold leases, and were processes on this host."""

@@ -25,6 +25,12 @@ _MAIL = (
     .outerjoin(commands, commands.c.enactment == enactments.c.key)
     .order_by(commands.c.number)
 )
+# Work that a crash left in doubt did not run when its enactment was cleared, and may be what caused the crash.
+_SUSPECT_AGAIN = (
+    update(enactments)
+    .where(enactments.c.id == bindparam("root"), enactments.c.crashes < 0)
+    .values(crashes=-enactments.c.crashes)
+)
 _KEEP = insert(commands)
 _OFFER = select(offers).where(offers.c.id == bindparam("id"))
 _OFFERS = select(offers).where(offers.c.enactment == bindparam("key"), offers.c.state == bindparam("state"))
@@ -58,6 +64,8 @@ def post(connection: Connection, command: Command, now_ms: int) -> None:
         _claim(connection, row, command, now_ms)
         # It met its deadline by this clock. The sender's may be fast, and then a replay would find it late.
         _keep(connection, row, replace(command, at_ms=min(command.at_ms, now_ms)), _AWOKEN)
+    if command.verb is Verb.RETRY:
+        connection.execute(_SUSPECT_AGAIN, {"root": row.id.partition("/")[0]})
     wake_ancestors(connection, row.id)
 
 

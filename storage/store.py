@@ -19,6 +19,7 @@ from enactor.engine.store import (
     Claim,
     Command,
     Demand,
+    Hindrance,
     Lease,
     Mail,
     Offer,
@@ -210,8 +211,11 @@ class SqlStore:
         is_worthwhile = self._read(partial(ask, claiming.any_ready))
         return self._write(partial(ask, claiming.claim_ready)) if is_worthwhile else []
 
-    def hand_back(self, lease: Lease, *, program: str | None = None, not_before_ms: int | None = None) -> None:
-        self._write(lambda connection: claiming.hand_back(connection, lease, program, not_before_ms))
+    def hand_back(self, lease: Lease, hindrance: Hindrance) -> None:
+        self._write(lambda connection: claiming.hand_back(connection, lease, hindrance, self._clock()))
+
+    def hindrances(self, enactments: Collection[str]) -> Mapping[str, Hindrance]:
+        return self._read(lambda connection: claiming.hindrances(connection, enactments))
 
     def dead_owners(self) -> list[str]:
         return self._read(claiming.dead_owners)

@@ -17,6 +17,7 @@ from pydantic_core import from_json
 
 from enactor.engine.errors import ColourMismatch, EnactorError, LeaseLost, Owned, Refused, StoreError, describe, locate
 from enactor.engine.execution import marking_of
+from enactor.engine.hindrances import put_off
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
@@ -158,6 +159,7 @@ class Children:
                 if not (runtime.is_worker and summary) or isinstance(error, Owned | LeaseLost):
                     raise
                 logger.warning("Cannot run %s, and will try again in %g s. %s", child_id, DEFER_SECONDS, error)
+                await start_thread(partial(put_off, runtime.store, child_id, describe(error)))
                 wait.park(runtime.clock() + round(DEFER_SECONDS * 1000))
                 return None
             if report := await self._report(wait.suspended, status):

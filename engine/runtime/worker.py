@@ -18,11 +18,21 @@ from enactor.engine.driver import Program
 from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED
-from enactor.engine.quarantine import MAX_CRASHES, set_aside
+from enactor.engine.quarantine import MAX_CRASHES, TRIAL_SECONDS, set_aside
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread, start_thread
-from enactor.engine.store import DEFER_SECONDS, LEASE_SECONDS, Claim, Demand, Lease, Status, Store, StoreClosed
+from enactor.engine.store import (
+    DEFER_SECONDS,
+    LEASE_SECONDS,
+    Claim,
+    Demand,
+    Hindrance,
+    Lease,
+    Status,
+    Store,
+    StoreClosed,
+)
 from enactor.engine.tidying import tidy
 
 CONCURRENCY = 32
@@ -81,6 +91,10 @@ class Worker:
         )
         self._store, self._repertoire, self._concurrency = store, repertoire, concurrency
         self._running: dict[str, asyncio.Task[None]] = {}
+        self._suspect: str | None = None
+        """Nothing is claimed while it has one."""
+        self._dismissed: set[str] = set()
+        """Those of its runs that it has told to finish their work under way and let go."""
         self._woken, self._bell = asyncio.Event(), _Bell(self.runtime.loop, self._wake)
         self._over = asyncio.Event()
         self._dead: Collection[str] = ()
@@ -145,7 +159,7 @@ class Worker:
             timer.cancel()
 
     async def _claim(self) -> None:
-        if len(self._running) >= self._concurrency:
+        if self._suspect or len(self._running) >= self._concurrency:
             return
         try:
             await self._call_roll()
@@ -159,6 +173,8 @@ class Worker:
             return
         self._is_troubled = False
         for claim in claims:
+            if claim.crashes:
+                self._suspect = claim.lease.enactment
             task = self._running[claim.lease.enactment] = self.runtime.loop.create_task(self._attend(claim))
             task.add_done_callback(partial(self._attended, claim.lease.enactment))
 
@@ -195,6 +211,8 @@ class Worker:
             elif claim.crashes >= MAX_CRASHES:
                 await in_thread(partial(set_aside, self._store, lease, self.runtime.clock()))
                 logger.warning("Set aside %s: %d workers in a row died running it.", lease.enactment, claim.crashes)
+            elif claim.crashes:
+                await self._try_alone(lease, code)
             else:
                 await self._enact(lease, code)
         except LeaseLost as error:
@@ -202,11 +220,36 @@ class Worker:
         except Exception as error:
             await self._defer(lease, describe(error))
 
-    async def _enact(self, lease: Lease, code: Code) -> None:
+    async def _try_alone(self, lease: Lease, code: Code) -> None:
+        """A suspect's trial. The other runs first finish their work under way, and go back to the queue."""
+        runtime, suspect, timers = self.runtime, lease.enactment, list[asyncio.TimerHandle]()
+        logger.info("Running %s alone: a process died or stalled while running it.", suspect)
+        runtime.keeper.keep(lease, lambda: None)
+        try:
+            while others := {each: task for each, task in self._running.items() if each != suspect}:
+                for each in others:  # Again each time, for those that had not begun.
+                    self._dismiss(each)
+                await asyncio.wait(others.values(), timeout=LONGEST_SLEEP_SECONDS)
+            if runtime.draining:  # A batch that let go of it would clear it, untried.
+                await in_thread(partial(self._store.release, lease))
+                return
+            await self._enact(
+                lease, code, lambda: timers.append(runtime.loop.call_later(TRIAL_SECONDS, self._dismiss, suspect))
+            )
+        finally:
+            runtime.keeper.drop(suspect)
+            for timer in timers:
+                timer.cancel()
+
+    def _dismiss(self, enactment: str) -> None:
+        self._dismissed.add(enactment)
+        self.runtime.drain_one(enactment)
+
+    async def _enact(self, lease: Lease, code: Code, on_open: Callable[[], object] | None = None) -> None:
         status = await self.runtime.run(
-            lease.enactment, code.program, subscriptions=code.subscriptions, revive=False, lease=lease
+            lease.enactment, code.program, subscriptions=code.subscriptions, on_open=on_open, revive=False, lease=lease
         )
-        if status is Status.QUEUED and not self.runtime.draining:
+        if status is Status.QUEUED and not (self.runtime.draining or lease.enactment in self._dismissed):
             await self._defer(lease, "It has work under way that no driver here takes up.")
         else:
             level = logging.WARNING if status in (Status.FAILED, Status.PAUSED) else logging.INFO
@@ -214,19 +257,21 @@ class Worker:
 
     async def _pass_over(self, lease: Lease, key: str) -> None:
         """The key is noted in the store, so that no worker without this code claims the enactment again."""
-        await in_thread(partial(self._store.hand_back, lease, program=key))
+        await in_thread(partial(self._store.hand_back, lease, Hindrance(program=key)))
         if key not in self._strangers:
             self._strangers.add(key)
             logger.info("Leaving %s and its like to other workers: it needs %s.", lease.enactment, key)
 
     async def _defer(self, lease: Lease, reason: str) -> None:
         logger.warning("Cannot run %s, and will try again in %g s. %s", lease.enactment, DEFER_SECONDS, reason)
-        not_before_ms = self.runtime.clock() + round(DEFER_SECONDS * 1000)
         with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
-            await in_thread(partial(self._store.hand_back, lease, not_before_ms=not_before_ms))
+            await in_thread(partial(self._store.hand_back, lease, Hindrance(cause=reason)))
 
     def _attended(self, enactment: str, _: asyncio.Task[None]) -> None:
         del self._running[enactment]
+        self._dismissed.discard(enactment)
+        if enactment == self._suspect:
+            self._suspect = None
         self._wake()
 
 

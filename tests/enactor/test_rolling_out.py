@@ -38,7 +38,8 @@ def test_a_worker_that_lacks_a_childs_net_leaves_the_family_to_one_that_has_it(t
     run = old.run(f"risky|{tmp_path}|pay")
     run.waiting[0].approve()
     with Worker(new):
-        until(lambda: "started on a different net" in caplog.text)
+        until(lambda: "started on a different net" in (run.reason or ""))
+    assert "started on a different net" in caplog.text
     assert (run.status != "failed", effects(tmp_path)) == (True, [])
     with Worker(old):
         reach("finished", run)

@@ -14,7 +14,7 @@ from enactor.engine.clock import now_ms
 from enactor.engine.owners import new_owner
 from enactor.engine.quarantine import MAX_CRASHES
 from enactor.engine.runtime import worker as working
-from enactor.engine.store import ISOLATED_CRASHES, Demand
+from enactor.engine.store import Demand
 from tests.support import fleet, office
 from tests.support.fleet import effects
 from tests.support.staging import until
@@ -254,10 +254,19 @@ def test_other_nets_and_versions_are_left_to_the_worker_that_knows_them(db, stra
     foreign = [enqueue(theirs, number) for number in range(3)]
     with Worker(ours, concurrency=1):
         reach("finished", enqueue(ours, 1))
+        until(lambda: all(run.reason for run in foreign))
     assert [(run.status, kinds(run)) for run in foreign] == [("queued", ["created"])] * 3
+    assert f"It needs net {theirs.name!r} version {theirs.version!r}" in foreign[0].reason
     assert claim_as_if_to_die(db, ours) == []
     with Worker(theirs):
         reach("finished", *foreign)
+    assert foreign[0].reason is None
+
+
+def test_a_worker_takes_no_lease_from_the_stalled_owner_of_a_net_that_it_does_not_know(db):
+    run = enqueue(jobs(lambda job: job, name="other"), 1)
+    db._store.claim(run.id, "1 a elsewhere", -1)
+    assert claim_as_if_to_die(db, jobs(lambda job: job)) == []
 
 
 @pytest.mark.parametrize(
@@ -308,6 +317,7 @@ def test_what_cannot_be_run_is_put_off_and_holds_up_nothing(db, caplog, monkeypa
     (warning,) = [record.getMessage() for record in caplog.records if record.levelno == logging.WARNING]
     assert misfit.id in warning
     assert "cannot be loaded" in warning
+    assert "cannot be loaded" in misfit.reason
     later = Demand("1 a elsewhere", 1, ["jobs"], [], now_ms() + working.DEFER_SECONDS * 1000, 9)
     assert [claim.lease.enactment for claim in db._store.claim_ready(later)] == [misfit.id]
 
@@ -388,37 +398,79 @@ def test_a_run_that_keeps_killing_workers_is_set_aside_until_it_is_resumed(db):
     assert net.resume(run.id).status == "finished"
 
 
-def test_a_worker_takes_one_suspect_at_a_time_and_progress_clears_it(db):
-    first, second = Hold(), Hold()
-    child = jobs(lambda job: (first if job > 0 else second)(job), name="child", concurrency=1)
+def test_a_suspect_is_alone_whatever_progress_its_children_make(db, monkeypatch):
+    monkeypatch.setattr(working, "TRIAL_SECONDS", 600)
+    hold, done = Hold(), []
+    child = jobs(lambda job: hold(job) if job == 1 else done.append(job) or job, name="child", read_only=True)
     net = jobs(lambda job: child.child(child.places["todo"](job, -job), result=lambda _: job), idempotent=True)
-    runs = [enqueue(net, number) for number in (1, 2, 3)]
-    assert [len(claim_as_if_to_die(db, net)) for _ in range(3)] == [3, 3, 1]
+    runs = [enqueue(net, 1)]
+    claim_as_if_to_die(db, net)
+    runs.append(enqueue(net, 2))
     with Worker(net):
-        until(lambda: first.begun)
-        enqueue(net, 4)
-        until(lambda: 4 in first.begun)
-        assert len(first.begun) == 2
-        first.go.set()
-        until(lambda: len(second.begun) == 4)  # No run has come to rest: their children's progress has told.
-        second.go.set()
+        until(lambda: any("fired" in kinds(db.get(each.id)) for each in db.runs()))
+        threading.Timer(0.3, lambda: done.append("released") or hold.go.set()).start()
         reach("finished", *runs)
+    assert done[:2] == [-1, "released"]
 
 
-def test_a_worker_claims_nothing_beside_a_prime_suspect(db):
-    hold = Hold()
-    net = jobs(lambda job: hold(job) if job == 1 else job, idempotent=True)
-    suspect = enqueue(net, 1)
-    for _ in range(ISOLATED_CRASHES):
-        claim_as_if_to_die(db, net)
-    bystander = enqueue(net, 2)
-    with Worker(net):
+def test_a_busy_worker_finishes_its_work_under_way_before_it_runs_a_suspect(db):
+    hold, done = Hold(), []
+    net = jobs(lambda job: done.append(hold(job) if job == 1 else job) or job, concurrency=1)
+    lease = db._store.claim((suspect := enqueue(net, 9)).id, "1 a elsewhere", 3600)
+    busy = enqueue(net, 1, 2)
+    with Worker(net) as worker:
         until(lambda: hold.begun)
-        owner = db._store.database.read(lambda sql: sql.exec_driver_sql("SELECT max(owner) FROM enactments").scalar())
-        assert db._store.claim_ready(Demand(owner, 10, [net.name], [], now_ms(), 10, [suspect.id], [])) == []
-        assert bystander.status == "queued"
+        db._store.renew([lease], -1)
+        until(lambda: busy.id in worker._shift._worker.result()._dismissed)
         hold.go.set()
-        reach("finished", suspect, bystander)
+        reach("finished", busy, suspect)
+    assert done == [1, 9, 2]
+
+
+def test_suspects_that_never_come_to_rest_are_cleared_and_then_share_a_worker(db, monkeypatch):
+    monkeypatch.setattr(working, "TRIAL_SECONDS", 0.05)
+    at_work, most = set(), []
+
+    async def work(job):
+        at_work.add(job)
+        most.append(len(at_work))
+        await asyncio.sleep(0.01)
+        at_work.remove(job)
+        return job
+
+    net = Net("endless")
+    todo = net.place("todo", int)
+
+    @net.transition(puts=[todo], role="clerk")
+    def do(job: int = take(todo), result: int = free()) -> Tokens:
+        return todo(result)
+
+    net.driver("clerk")(work)
+    runs = [enqueue(net, number) for number in range(3)]
+    for _ in range(MAX_CRASHES + 1):  # Crashes with a trial in between do not add up.
+        most.clear()
+        assert [claim.crashes for claim in claim_as_if_to_die(db, net)] == [0, 0, 0]
+        with Worker(net):
+            until(lambda: 3 in most)
+        assert most[:3] == [1, 1, 1]
+    assert [run.status for run in runs] == ["queued"] * 3
+
+
+def test_a_suspect_is_not_cleared_while_a_dead_owner_holds_its_child(db):
+    child = Net("child")
+    child.transition(role="boss", name="approve")(lambda job=take(child.place("todo", int)): None)
+    net = jobs(lambda job: child.child(child.places["todo"](job), result=lambda _: job), idempotent=True)
+    run = enqueue(net, 1).wait()
+    (row,) = run.waiting
+    db._store.claim(row.enactment, "1 a elsewhere", 3600)
+    row.approve()
+    at_work = "UPDATE enactments SET status = 'running'"
+    db._store.database.write(lambda sql: sql.exec_driver_sql(at_work))
+    claim_as_if_to_die(db, net)
+    with Worker(net):
+        reach("waiting", run)
+    (claim,) = until(lambda: claim_as_if_to_die(db, net))
+    assert claim.crashes == 1
 
 
 def test_a_dead_process_on_this_host_is_not_waited_out(db):
