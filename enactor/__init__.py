@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from enactor.board import Change as Change
     from enactor.contextual import Contextual, prompt
     from enactor.database import Database, connect
+    from enactor.drivers.deps import RunInfo as RunInfo
     from enactor.drivers.models.model import Model as Model
     from enactor.drivers.models.model import ModelError
     from enactor.drivers.models.model import Request as Request
@@ -112,6 +113,7 @@ _HOMES = {
     "board": "Board Change",
     "contextual": "Contextual prompt",
     "database": "Database connect",
+    "drivers.deps": "RunInfo",
     "drivers.models.model": "Model ModelError Request",
     "drivers.models.race": "Race fallback race",
     "drivers.models.registry": "model",

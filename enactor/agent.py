@@ -5,10 +5,13 @@ from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, get_args
 
+from enactor.answers import Question
 from enactor.database import Database, Db
+from enactor.drivers.agent import AgentDriver
+from enactor.drivers.deps import Deps, Supply
 from enactor.drivers.models.answers import AnswerType
 from enactor.drivers.models.budget import MAX_STEPS, Budget
-from enactor.drivers.models.driver import MAX_OUTAGE_SECONDS, ModelDriver
+from enactor.drivers.models.driver import MAX_OUTAGE_SECONDS, ModelDriver, SystemFunction
 from enactor.drivers.models.model import Model, Request
 from enactor.drivers.models.race import Race, race
 from enactor.drivers.tools.driver import Toolbox
@@ -16,7 +19,7 @@ from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
 from enactor.engine import drawing
 from enactor.engine.amending import MAX_NAME_CHARS
-from enactor.engine.driver import Child, Driver, Program, Start
+from enactor.engine.driver import Child, Program, Start
 from enactor.engine.errors import BadInput
 from enactor.engine.marking import Marking
 from enactor.engine.seq import Seq
@@ -25,8 +28,8 @@ from enactor.engine.structure import Json, structure_of
 from enactor.hiding import hiding
 from enactor.naming import checked_labels, is_name
 from enactor.nets import memory
-from enactor.nets.agents import NAME, NetName, Shape, agent_net
-from enactor.nets.calls import Risky
+from enactor.nets.agents import DEPS, NAME, SYSTEM_FUNCTION, NetName, Shape, agent_net
+from enactor.nets.calls import Ready, Risky
 from enactor.nets.gate import DEADLINE, Verdict
 from enactor.nets.loop import MODEL, TOOLS
 from enactor.nets.steering import MAX_SLOTS, SLOTS
@@ -48,7 +51,7 @@ class Agent(Runnable):
         name: What its runs are known by: no other agent can take one over while work waits in it. Without a name,
             workers know it by its models, system prompt and tools, so a change to any of those makes it another agent.
         tools: Made with `@tool`. A plain function counts as a tool that is neither risky nor retry-safe.
-        system: The system prompt.
+        system: The system prompt, or a function of the `ToolContext` that gives it for each step.
         output: The type of the final answer. An invalid one goes back to the model.
         net: `gate` holds each risky call for approval, `plan` has each reply's calls reviewed, `plan+gate`
             does both, and `react` neither.
@@ -63,7 +66,7 @@ class Agent(Runnable):
         max_seconds: Or so long after the prompt.
         max_outage_seconds: How long a provider that is down or busy is waited for.
         retries: Give up after so many further attempts instead, whatever the fault.
-        deps: Handed to tools as `context.deps`, and never stored.
+        deps: Handed to tools as `context.deps`, and never stored. Or a function of a `RunInfo` that builds them.
         db: The store; see `connect`.
     """
 
@@ -73,7 +76,7 @@ class Agent(Runnable):
         *,
         name: str | None = None,
         tools: Iterable[Tool | Callable[..., Any]] = (),
-        system: str | None = None,
+        system: str | SystemFunction | None = None,
         output: Any = None,
         net: NetName = "gate",
         conversation: bool = False,
@@ -113,11 +116,11 @@ class Agent(Runnable):
         risky = ", ".join(each.name for each in declared if each.needs_gate)
         waiver = "Use net='gate', or waive it with allow_risky=True"
         _require(net != "react" or allow_risky or not risky, f"net 'react' has no gate for {risky}. {waiver}")
-        self._toolbox = Toolbox(declared, deps=deps, ungated=allow_risky or net == "plan")
+        self._toolbox = Toolbox(declared, ungated=allow_risky or net == "plan")
 
         self.model = models = model if isinstance(model, Race) else race(model)
         self._answer_type = None if output in (None, str) else AnswerType(output)
-        request, budget = self._request(system), Budget(max_steps, max_tokens, max_seconds)
+        request, budget = self._request("" if callable(system) else system), Budget(max_steps, max_tokens, max_seconds)
         thinker = ModelDriver(
             models,
             self._toolbox,
@@ -127,6 +130,7 @@ class Agent(Runnable):
             max_outage_seconds=max_outage_seconds,
             answer_type=self._answer_type,
             conversation=conversation,
+            system=system if callable(system) else None,
         )
         self._settings: dict[str, Any] = {
             "agent": {**asdict(shape), **asdict(budget), "allow_risky": allow_risky},
@@ -143,40 +147,80 @@ class Agent(Runnable):
             self._settings["output"] = request.output_schema
         if acts_on := sorted({each.acts_on for each in declared if each.acts_on}):
             self._settings["working folder"] = ", ".join(acts_on)
-        drivers: dict[str, Driver] = {MODEL: thinker, TOOLS: self._toolbox}
+        if deps is not None:
+            self._settings[DEPS] = True
+        if callable(system):
+            self._settings[SYSTEM_FUNCTION] = getattr(system, "__qualname__", type(system).__name__)
+        own = None if deps is None else Deps.of(deps)
+        self._driver = AgentDriver(thinker, self._toolbox, own, Supply.for_all(own), shape.reviewed)
+        drivers = dict.fromkeys((MODEL, TOOLS), self._driver)
         self._program = Program(agent_net(shape), drivers, self._settings, pinned=[NAME, "working folder"])
 
     def run(
-        self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, stay: bool = False
+        self,
+        prompt: Prompt,
+        *,
+        id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        stay: bool = False,
+        by: str | None = None,
+        deps: Any = None,
     ) -> Run:
         """Start a run and `wait` for it: until it has answered, or needs a person.
 
         An id that exists is carried on if its prompt was the same, and is an error if not.
+        `by` is the prompt's sender. `deps` serve that sender's messages through this run, in place of the agent's.
         """
-        return self._new(id, self._program, None)._wait(self._start(prompt, labels), None, stay)
+        run, start = self._prepare(prompt, id, labels, by, deps)
+        return run._wait(start, None, stay)
 
     async def run_async(
-        self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, stay: bool = False
+        self,
+        prompt: Prompt,
+        *,
+        id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        stay: bool = False,
+        by: str | None = None,
+        deps: Any = None,
     ) -> Run:
         """`run`, on the caller's event loop."""
-        return await self._new(id, self._program, None)._wait_async(self._start(prompt, labels), stay)
+        run, start = self._prepare(prompt, id, labels, by, deps)
+        return await run._wait_async(start, stay)
 
     def start(
-        self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, stay: bool = False
+        self,
+        prompt: Prompt,
+        *,
+        id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        stay: bool = False,
+        by: str | None = None,
+        deps: Any = None,
     ) -> Run:
         """`run` in the background: this returns as soon as the run is committed."""
-        return self._new(id, self._program, None)._begin(self._start(prompt, labels), stay)
+        run, start = self._prepare(prompt, id, labels, by, deps)
+        return run._begin(start, stay)
 
-    def enqueue(self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None) -> Run:
+    def enqueue(
+        self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, by: str | None = None
+    ) -> Run:
         """Commit a run and leave it queued. Nothing runs until a worker takes it, or it is waited for."""
-        return self._new(id, self._program, None)._enqueue(self._start(prompt, labels))
+        run, start = self._prepare(prompt, id, labels, by, None)
+        return run._enqueue(start)
 
-    def get(self, id: str) -> Run:
-        """An existing run, with this agent at hand. Nothing runs until it is waited for."""
-        return self._existing(id, self._program, None)
+    def get(self, id: str, *, deps: Any = None) -> Run:
+        """An existing run, with this agent at hand. Nothing runs until it is waited for.
 
-    def resume(self, id: str, *, stay: bool = False) -> Run:
-        return self.get(id).wait(stay=stay)
+        `deps` serve the message that is next to be worked on, in place of those that came with it.
+        """
+        run = self._existing(id, self._program, None)
+        if run._supply and deps is not None:
+            run._supply.resume_with(deps)
+        return run
+
+    def resume(self, id: str, *, stay: bool = False, deps: Any = None) -> Run:
+        return self.get(id, deps=deps).wait(stay=stay)
 
     def child(self, prompt: Prompt) -> Child:
         """For a retry-safe tool or driver to return: run this agent as a child, and give its answer."""
@@ -250,13 +294,27 @@ class Agent(Runnable):
             system = f"{system}\n\n{typed.instruction}" if system else typed.instruction
         return Request((), system, specs, typed.schema if typed else None)
 
+    def _prepare(
+        self, prompt: Prompt, id: str | None, labels: Mapping[str, str] | None, by: str | None, deps: Any
+    ) -> tuple[Run, Start]:
+        run, start = self._new(id, self._program, None), self._start(prompt, labels)
+        ready = self._program.net.places["ready"](Ready(origin=run._origin(by, deps, is_first=True)))
+        # A one-off job's answer is its last, with whatever was sent to it meanwhile, unless it is one sender's.
+        run._question, run._gives_own_answer = (
+            Question(),
+            self._shape.conversation or by is not None or deps is not None,
+        )
+        return run, replace(start, tokens=start.tokens + ready, ignoring=["ready"])
+
     def _start(self, prompt: Prompt, labels: Mapping[str, str] | None) -> Start:
         dialog = self._program.net.places["dialog"](Seq([user_message(prompt)]))
         return Start(dialog, self._constants, checked_labels(labels))
 
     def _handle(self, database: Database, id: str, program: Program) -> Run:
-        run = super()._handle(database, id, program)
-        run._read_answer = self._read_answer
+        """Each handle has a driver of its own, for the deps that are given through it."""
+        driver = replace(self._driver, supply=Supply(self._driver.deps))
+        run = super()._handle(database, id, replace(program, drivers=dict.fromkeys((MODEL, TOOLS), driver)))
+        run._read_answer, run._supply = self._read_answer, driver.supply
         return run
 
     def _read_answer(self, token: Any) -> Any:

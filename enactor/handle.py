@@ -4,15 +4,21 @@ import asyncio
 import concurrent.futures
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from enactor import background
+from enactor.answers import Question
+from enactor.drivers.deps import Supply
 from enactor.engine.driver import Program, Start
 from enactor.engine.enqueuing import enqueue
 from enactor.engine.errors import BadInput, no_enactment
 from enactor.engine.hindrances import why_held_up
 from enactor.engine.log.reading import Log
+from enactor.engine.runtime.callers import Unable
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread
 from enactor.engine.store import Status, Summary
@@ -23,10 +29,22 @@ if TYPE_CHECKING:
 DRAIN_SECONDS = 1.0
 """How long a finished wait gives subscribers to catch up."""
 
+HANDOVER_SECONDS = 2.0
+"""How long a wait gives the sender of an earlier message to take it up."""
+
 logger = logging.getLogger("enactor")
 
 _OUTCOME = {"is_outcome": True}
 """Marks a log record that a caller who reports how the run ended can leave out."""
+
+
+@dataclass
+class _Background:
+    """Shared by a handle and its copies."""
+
+    future: concurrent.futures.Future[None] | None = None
+    is_unheard: bool = False
+    """The run was left going, and nobody has been told yet how that ended."""
 
 
 class Handle:
@@ -38,9 +56,12 @@ class Handle:
         self.id = id
         self._database, self._store, self._program = database, database._store, program
         self._subscriptions = list(hooks)
-        self._unheard = False
-        """It was left going in the background, and nobody has been told yet how that ended."""
-        self._going: concurrent.futures.Future[None] | None = None
+        self._background = _Background()
+        self._supply: Supply | None = None
+        self._question: Question | None = None
+        """The last message that was sent through this handle."""
+        self._gives_own_answer = False
+        """Whether `answer` is the one to that message, and not the latest."""
 
     @property
     def summary(self) -> Summary:
@@ -85,11 +106,11 @@ class Handle:
 
         Raises what stopped it, such as a StoreError.
         """
-        if self._going is not None:
-            if not concurrent.futures.wait([self._going], timeout_seconds).done:
+        if self._background.future is not None:
+            if not concurrent.futures.wait([self._background.future], timeout_seconds).done:
                 return False
-            self._unheard = False
-            self._going.result()
+            self._background.is_unheard = False
+            self._background.future.result()
         return True
 
     def stop(self) -> None:
@@ -111,7 +132,7 @@ class Handle:
         was_halted = before is not None and before.status in (Status.FAILED, Status.PAUSED)
         enqueue(self._store, self.id, self._program, start)
         self._store.find_enactment(self.id)  # Raises if the id is that of a deleted run, kept for its forks.
-        self._unheard = not was_halted  # A worker may fail it before it is waited for.
+        self._background.is_unheard = not was_halted  # A worker may fail it before it is waited for.
         return self
 
     def _begin(self, start: Start | None, stay: bool) -> Self:
@@ -120,8 +141,8 @@ class Handle:
         future = self._submit(start, stay, opened.set)
         future.add_done_callback(lambda _: opened.set())
         opened.wait()
-        self._unheard = True
-        superseded, self._going = self._going, future
+        self._background.is_unheard = True
+        superseded, self._background.future = self._background.future, future
         if superseded is not None:
             superseded.cancel()  # Only now: cancelling the last waiter would interrupt the work under way.
         if future.done():
@@ -136,9 +157,10 @@ class Handle:
             done, _ = concurrent.futures.wait([future], timeout_seconds)
         except KeyboardInterrupt as interrupt:
             self.stop()
+            future.cancel()
             interrupt.add_note(f"Enactment {self.id!r} has stopped cleanly. Carry on with .resume({self.id!r}).")
             raise
-        self._unheard = not done
+        self._background.is_unheard = not done
         if done:
             future.result()
         else:
@@ -150,27 +172,59 @@ class Handle:
         if runtime and runtime.loop is not asyncio.get_running_loop():
             await asyncio.wrap_future(self._submit(start, stay))
         else:
-            await self._go(start, stay, not self._unheard)
-        self._unheard = False
+            await self._go(start, stay, not self._background.is_unheard)
+        self._background.is_unheard = False
         return self
 
     def _submit(
         self, start: Start | None, stay: bool, on_open: Callable[[], None] | None = None
     ) -> concurrent.futures.Future[None]:
         runtime = self._database._runtime_of(self.id)
-        return background.submit(self._go(start, stay, not self._unheard, on_open), runtime.loop if runtime else None)
+        return background.submit(
+            self._go(start, stay, not self._background.is_unheard, on_open), runtime.loop if runtime else None
+        )
 
     async def _go(
         self, start: Start | None, stay: bool, revive: bool, on_open: Callable[[], None] | None = None
     ) -> None:
         if self._program is None:
             raise BadInput(f"Running {self.id!r} needs its code. Call resume({self.id!r}) on its Agent or Net.")
-        status = await self._database._runtime().run(
-            self.id, self._program, start, stay=stay, subscriptions=self._subscriptions, on_open=on_open, revive=revive
-        )
+        runtime, hooks = self._database._runtime(), self._subscriptions
+        run = partial(runtime.run, self.id, self._program, start, stay=stay, subscriptions=hooks, on_open=on_open)
+        status = await self._until_answered(partial(run, revive=revive), stay, is_heard=revive)
         if status is Status.FAILED:
             logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason), extra=_OUTCOME)
         await catch_up(self._subscriptions)
+
+    async def _until_answered(self, run: Callable[..., Awaitable[Status]], stay: bool, *, is_heard: bool) -> Status:
+        """Run it, taking turns with the senders of other messages, who have other deps."""
+        question = self._question
+        if question and question.came_to_rest and is_heard:  # This wait is for whatever has come since.
+            question = self._question = None
+        if stay or question is None:
+            self._gives_own_answer = False
+        if self._supply and question is None:
+            self._supply.adopts_until_ms = self._store.now_ms()
+        seq, give_up_at = 0, 0.0
+        while True:
+            try:
+                status = await run(patient=bool(question and question.is_sent) or seq > 0)
+            except Unable as unable:
+                if unable.program is not self._program:
+                    continue
+                answer = await in_thread(partial(question.answer_ref, self.log)) if question else None
+                if question and answer and not stay:
+                    question.came_to_rest = self._gives_own_answer = True
+                    return Status.QUEUED
+                if seq < (seq := await in_thread(lambda: self.summary.seq)):
+                    give_up_at = time.monotonic() + HANDOVER_SECONDS * bool(question or stay)
+                if time.monotonic() >= give_up_at:
+                    raise
+                await asyncio.sleep(HANDOVER_SECONDS / 20)
+            else:
+                if question:
+                    question.came_to_rest = status in (Status.IDLE, Status.FINISHED)
+                return status
 
     def _log_failure(self, future: concurrent.futures.Future[None]) -> None:
         if not future.cancelled() and (error := future.exception()):

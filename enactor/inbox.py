@@ -16,13 +16,14 @@ from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
 from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Safety
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
-from enactor.engine.vetting import as_json, schema_fault
+from enactor.engine.vetting import as_json, checked_actor, schema_fault
 from enactor.hiding import hiding
 from enactor.listing import Listing
 from enactor.nets.gate import APPROVAL
 from enactor.nets.loop import USER
-from enactor.nets.messages import Call
+from enactor.nets.messages import Call, Origin
 from enactor.nets.plan import PLAN
+from enactor.nets.steering import SEND
 
 _FOR_PLANS = {"approve": "approve_proposal", "deny": "reject_proposal", "override": "manual_input"}
 _RUNNING_A_TOOL = ("run_tool", "run_safe", "run_risky")
@@ -106,7 +107,7 @@ class Waiting:
         self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None, by: str | None = None
     ) -> None:
         """Fire a transition with this free binding. Name it if the binding would suit more than one."""
-        mailbox.complete(self._store, self._offer, transition, {} if binding is None else binding, actor(by))
+        complete_offer(self._store, self._offer, transition, {} if binding is None else binding, actor(by))
 
     def start(
         self,
@@ -262,8 +263,19 @@ class Started:
         starting.fail(self._store, self._offer, reason, self._by, retry=retry)
 
 
-def take_up(store: Store, enactment: str, transition: str, binding: Mapping[str, Any], by: str | None) -> bool:
-    """Complete any one of an enactment's standing offers of a transition. False if none is open."""
+def complete_offer(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> None:
+    """A message for an agent is from whoever completes the offer, whatever the binding says of its origin."""
+    if (
+        SEND in offer.options
+        and isinstance(binding, Mapping)
+        and isinstance(message := as_json(binding.get("message")), dict)
+    ):
+        binding = {**binding, "message": {**message, "origin": Origin(sender=checked_actor(by))}}
+    mailbox.complete(store, offer, transition, binding, by)
+
+
+def take_up(store: Store, enactment: str, transition: str, binding: Mapping[str, Any], by: str | None) -> Offer | None:
+    """Complete any one of an enactment's standing offers of a transition, and give it. None if none is open."""
     tried: set[str] = set()
     while offers := [
         offer
@@ -273,8 +285,8 @@ def take_up(store: Store, enactment: str, transition: str, binding: Mapping[str,
         tried.add(offers[0].id)
         with suppress(Stale):  # Someone else was quicker to this one.
             mailbox.complete(store, offers[0], transition, binding, actor(by))
-            return True
-    return False
+            return offers[0]
+    return None
 
 
 def call_in(token: Any) -> Call | None:

@@ -21,10 +21,11 @@ from enactor.engine.log.reading import Log
 from enactor.engine.runtime.worker import Code
 from enactor.engine.structure import Json, outline, structure_of
 from enactor.net import Net
-from enactor.nets.agents import NAME, NetName
+from enactor.nets.agents import DEPS, NAME, SYSTEM_FUNCTION, NetName
 from enactor.nets.loop import MODEL, TOOLS
 
 BUILT_IN = "the built-in agent"
+WITH_DEPS = " with deps"
 
 
 class Apps:
@@ -39,6 +40,8 @@ class Apps:
                 remedy = "Give each Agent its own name=" if isinstance(app, Agent) else "Give each its own version="
                 raise BadInput(f"A worker could not tell two of these apps' runs apart: both are {key}. {remedy}.")
             self._codes[key] = Code(program, app._hooks)
+        # Deps do no harm to a run that was started without any.
+        self._codes = {key.removesuffix(WITH_DEPS): code for key, code in self._codes.items()} | self._codes
         self.nets: Collection[str] = sorted({code.program.net.name for code in self._codes.values()})
         self.programs: Collection[str] = list(self._codes)
         self.roles: Collection[str] = {role for code in self._codes.values() for role in code.program.drivers}
@@ -71,6 +74,7 @@ def key_of(structure: Json, settings: Mapping[str, Any]) -> str:
     net = f"net {structure['name']!r} version {structure['version']!r} ({_digest(outline(structure))})"
     if "agent" not in settings:
         return net
+    net += WITH_DEPS * (DEPS in settings)
     if name := settings.get(NAME):
         return f"agent {name!r} on {net}"
     models = [(each.get("provider"), each.get("name")) for each in settings["models"]]
@@ -83,7 +87,7 @@ def _told(settings: Mapping[str, Any]) -> list[object]:
     if output:
         system = system.rpartition(ASKING)[0] if system else system
     tools = [(each["name"], each["description"], _fields(each["parameters"])) for each in settings.get("tools", ())]
-    return [system, tools, output and _fields(output), settings.get("working folder")]
+    return [settings.get(SYSTEM_FUNCTION, system), tools, output and _fields(output), settings.get("working folder")]
 
 
 def _fields(schema: Json) -> list[str]:

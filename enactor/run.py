@@ -3,12 +3,15 @@
 Replay, export, audit and erasure are imported at first use, so that a program that only runs starts sooner.
 """
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from enactor.answers import Question
 from enactor.branching import Places, edit_for, net_on_record
+from enactor.drivers.deps import Supply
 from enactor.engine import tidying
 from enactor.engine.amending import name_point
 from enactor.engine.driver import Program
@@ -19,17 +22,20 @@ from enactor.engine.history.ancestry import Lineage
 from enactor.engine.history.diffing import Diff
 from enactor.engine.history.family import Branch, tree_of
 from enactor.engine.history.selecting import Names, Selection, select
+from enactor.engine.log.reading import Log
 from enactor.engine.marking import Marking
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.store import Command
+from enactor.engine.vetting import checked_actor
 from enactor.handle import Handle
 from enactor.hiding import hiding
 from enactor.inbox import Waiting, actor, rows_of, take_up
 from enactor.listing import History, Listing
 from enactor.naming import checked_id, checked_labels
 from enactor.nets.memory import todos_of
-from enactor.nets.messages import Image, Message, Text, Usage, failure_in
+from enactor.nets.messages import Image, Message, Origin, Text, Usage, failure_in
+from enactor.nets.steering import SEND, STEER
 from enactor.nets.todos import Todo
 from enactor.nets.usage import usage_in
 from enactor.past import Past, recorded_net
@@ -63,13 +69,16 @@ class Run(Handle):
 
     @property
     def answer(self) -> Any:
-        """An agent's answer, or None while there is none. For any other net, its token in `answer`."""
-        return self._read_answer(self._newest("answer"))
+        """An agent's answer, or None while there is none. For any other net, its token in `answer`.
+
+        Once a message has been sent through this handle, it is the answer to that message.
+        """
+        return self._read_answer(self._answer_token())
 
     @property
     def reason(self) -> str | None:
         """Why it failed, paused or was cancelled, or why an agent's last turn ended with no answer."""
-        return super().reason or failure_in(self._newest("answer"))
+        return super().reason or failure_in(self._answer_token())
 
     @property
     def dialog(self) -> list[Message]:
@@ -82,8 +91,9 @@ class Run(Handle):
 
     @property
     def usage(self) -> dict[str, Usage]:
-        """The tokens that each model has used, summaries and late replies included. A child counts its own."""
-        return usage_in(self.history())
+        """The tokens that each model has used, for it and its children. A fork leaves out what its original spent."""
+        family = [self.summary, *self._store.summaries(under=self.id)]
+        return usage_in(entry for each in family for entry in Log(self._store, each.id).history(each.fork_seq or 0))
 
     @property
     def marking(self) -> Marking:
@@ -148,17 +158,18 @@ class Run(Handle):
         """End it and its children for good, from any process. Raises Stale if it has ended already."""
         tidying.cancel(self._store, self.id, actor(by), note)
 
-    def send(self, message: Prompt, *, by: str | None = None) -> Self:
+    def send(self, message: Prompt, *, by: str | None = None, deps: Any = None) -> Self:
         """Give an agent a message for when it would otherwise finish. In an idle conversation, that is at once.
 
         Like `steer` and `interrupt`, this is durable, works from any process, and runs nothing by itself.
+        It gives a handle whose `wait().answer` is the answer to this message. `deps` serve this message alone.
         Raises Refused if the agent has ended or its queue is full.
         """
-        return self._tell("append_follow_up", message, by)
+        return self._tell(SEND, message, by, deps)
 
-    def steer(self, message: Prompt, *, by: str | None = None) -> Self:
+    def steer(self, message: Prompt, *, by: str | None = None, deps: Any = None) -> Self:
         """Give an agent a message before its next model step. A reply in flight is dropped; a tool runs on."""
-        return self._tell("append_steering", message, by)
+        return self._tell(STEER, message, by, deps)
 
     def interrupt(self, *, by: str | None = None) -> Self:
         """End a conversation's turn: stop its tools, drop its waiting calls, and keep the text written so far."""
@@ -191,7 +202,7 @@ class Run(Handle):
         net = self._program.net if self._program else None
         if net is None and marking:
             net = net_on_record(self.at(at), self.log)
-        steering = None if message is None else user_message(message)
+        steering = None if message is None else self._from(message, by, None)
         edit = partial(edit_for, self.log, net=net, marking=marking or {}, message=steering)
         id, labels = checked_id(id), checked_labels(self.summary.labels if labels is None else labels)
         fork(self._store, self.id, at, id, actor(by), labels, edit if marking or steering else None)
@@ -250,12 +261,33 @@ class Run(Handle):
     def _sibling(self, id: str) -> "Run":
         """Another run, with this one's code at hand."""
         run = Run(self._database, id, self._program, self._subscriptions)
-        run._read_answer = self._read_answer
+        run._read_answer, run._supply = self._read_answer, self._supply
         return run
 
-    def _tell(self, transition: str, message: Prompt, by: str | None) -> Self:
-        if take_up(self._store, self.id, transition, {"message": user_message(message)}, by):
-            return self
+    def _origin(self, by: str | None, deps: Any, *, is_first: bool = False) -> Origin:
+        if self._supply is None and deps is not None:
+            raise BadInput(f"Giving deps needs the agent's code. Use get({self.id!r}) on its Agent.")
+        supply = self._supply or Supply(None)
+        return supply.origin(checked_actor(actor(by)), deps, self._store.now_ms(), is_first=is_first)
+
+    def _from(self, message: Prompt, by: str | None, deps: Any) -> Message:
+        return user_message(message).model_copy(update={"origin": self._origin(by, deps)})
+
+    def _answer_token(self) -> Any:
+        if self._gives_own_answer and (question := self._question):
+            ref = question.answer_ref(log := self.log)
+            if not question.is_lost:
+                return ref and log.values.get(ref)
+        return self._newest("answer")
+
+    def _tell(self, transition: str, message: Prompt, by: str | None, deps: Any) -> Self:
+        before = self.summary.seq
+        if offer := take_up(self._store, self.id, transition, {"message": self._from(message, by, deps)}, by):
+            question = Question(offer, before)
+            own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
+            for each in (self, own):
+                each._question, each._gives_own_answer = question, True
+            return own
         summary = self.summary
         if summary.status.ended:
             raise Refused(f"Enactment {self.id!r} is {summary.status}, so it takes no more messages.")

@@ -105,7 +105,7 @@ def _is_asking(run: Run, message: Message) -> bool:
     asked = _prompts(run, 0)[-1]
     for command in run.mail:
         if command.transition in (_SEND, _INTERRUPT):
-            asked = Message.model_validate(command.binding["message"]) if command.transition == _SEND else None
+            asked = _said(command.binding["message"]) if command.transition == _SEND else None
     return asked == message
 
 
@@ -117,7 +117,11 @@ def _prompts(run: Run, after: int) -> list[Message | None]:
             found += next(token["value"]["appended"] for token in entry.details["put"] if token["place"] == "dialog")
         elif entry.kind == "fired" and entry.transition in (_SEND, _INTERRUPT):
             found.append(entry.details.get("free", {}).get("message"))
-    return [each and Message.model_validate(each) for each in found]
+    return [each and _said(each) for each in found]
+
+
+def _said(stored: dict[str, Any]) -> Message:
+    return Message.model_validate({**stored, "origin": None})
 
 
 def _answer(run: Run, message: Message, after: int) -> Any:

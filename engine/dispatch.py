@@ -26,6 +26,8 @@ class Dispatcher:
         self.launches: list[Launch] = []
         self.recalls: list[Launch] = []
         """Work whose result is no longer wanted."""
+        self.left: dict[str, str] = {}
+        """The work that only another process can do, and why."""
         self._busy = Counter(launch.workitem.role for launch in self.flying.values())
         self._queues: defaultdict[str, OrderedDict[str, Launch]] = defaultdict(OrderedDict)
         self._room: dict[str, int] = {}
@@ -79,6 +81,12 @@ class Dispatcher:
             raise FiringError(workitem.transitions[0], f"has a driver whose policy is {brief(policy)}, not a Policy")
         return Launch(workitem, policy) if policy else None
 
+    def is_able(self, launch: Launch) -> bool:
+        """Whether this process can do the work. If not, it is noted as left."""
+        if launch.policy.unable:
+            self.left[launch.workitem.work_key] = launch.policy.unable
+        return not launch.policy.unable
+
     def start(self, launch: Launch) -> None:
         if launch.policy.reserves:
             workitem = launch.workitem
@@ -131,6 +139,8 @@ class Dispatcher:
         for_people.pop(key, None)
         self._offers.discard(key)
         self._backoff_ms.pop(key, None)
+        if work.phase is not Phase.SUSPENDED:
+            self.left.pop(key, None)
         for queue in self._queues.values():
             queue.pop(key, None)
         if not work.is_open:
@@ -143,10 +153,11 @@ class Dispatcher:
         elif work.not_before_ms > now_ms:
             self._backoff_ms[key] = work.not_before_ms
         elif key not in self.flying:
-            if launch := self.plan(key, choice):
+            if (launch := self.plan(key, choice)) is None:
+                for_people[key] = choice
+                self._offers.add(key, choice)
+            elif self.is_able(launch):
                 return launch
-            for_people[key] = choice
-            self._offers.add(key, choice)
         return None
 
     def _heads(self) -> list[Launch]:

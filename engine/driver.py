@@ -18,6 +18,8 @@ from enactor.engine.places import Tokens
 from enactor.engine.store import Store
 
 MAX_BACKOFF_SECONDS = 120
+MAX_DEPTH = 16
+"""How many generations of children an enactment may have."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Workitem:
     """
 
     store: Store
-    """Set when the work is launched."""
+    labels: Mapping[str, str]
+    """Its enactment's. Like `store`, set when the work is launched."""
 
     def __init__(self, journal: Journal, work_key: str, choice: Choice) -> None:
         self.enactment, self.work_key, self.choice = journal.enactment, work_key, choice
@@ -58,6 +61,11 @@ class Workitem:
     def key(self) -> str:
         """An idempotency key: the same for every attempt at this work, and for nothing else."""
         return idempotency_key(self._origin, self.work_key, self._round)
+
+    @property
+    def child_id(self) -> str:
+        """The id of the child that this work waits for, if its driver returns one."""
+        return f"{self.enactment}/{self.key[:12]}"
 
     @cached_property
     def cancelled(self) -> threading.Event:
@@ -138,6 +146,8 @@ class Policy:
     on_failure: Callable[[Workitem, str], Completion] | None = None
     """Turns a final failure, given its reason, into a result. Without it the enactment fails."""
     actor: str | None = None
+    unable: str | None = None
+    """Why this process cannot do the work. It is left for one that can, and the enactment stays queued."""
 
     def __post_init__(self) -> None:
         if not self.reserves and self.safety is not Safety.READ_ONLY:
@@ -177,6 +187,8 @@ class Start:
     labels: Mapping[str, str] = field(default_factory=dict)
     strict: bool = True
     """Whether finding the id in use, with other tokens or constants, is an error."""
+    ignoring: Collection[str] = ()
+    """The places whose tokens may differ even so."""
 
 
 @dataclass(frozen=True)

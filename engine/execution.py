@@ -236,7 +236,7 @@ def check_same_start(log: Log, net: Net, start: Start) -> None:
         had[name].append(_read(log, net.constants[name].colour, ref, f"constant {name!r}").value.python)
     for name, value in (*initial_marking(net, start.tokens), *bind_constants(net, start.constants).items()):
         has[name].append(value.python)
-    changed = [name for name in had if had[name] != has[name]]
+    changed = [name for name in had if had[name] != has[name] and name not in start.ignoring]
     if start.labels and (summary := log.store.summary(log.enactment)) and summary.labels != start.labels:
         changed.append("labels")
     if changed:

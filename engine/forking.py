@@ -5,7 +5,9 @@ in doubt here. Work that was merely enabled can be known only with the net's cod
 inherited tokens, and the dispatcher puts such work in doubt where it would otherwise have started it.
 """
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from enactor.engine.amending import Edit, edit_marking
 from enactor.engine.errors import BadInput, UnknownId
@@ -65,8 +67,8 @@ def fork(
 def _began_with(store: Store, enactment: str, opening: Sequence[Event]) -> bool:
     """Whether it was forked by these events and no further edit, whoever made them and when."""
 
-    def content(events: Sequence[Event]) -> list[tuple[str, str, list[str]]]:
-        return [(each.kind, each.body, list(each.values)) for each in events]
+    def content(events: Sequence[Event]) -> list[tuple[str, str, list[Any]]]:
+        return [(each.kind, each.body, [*map(_without_origin, each.values)]) for each in events]
 
     try:
         store.find_enactment(enactment)
@@ -76,3 +78,8 @@ def _began_with(store: Store, enactment: str, opening: Sequence[Event]) -> bool:
     if stored and stored[-1][0] != Kind.EDITED:
         del stored[len(opening) :]
     return stored == content(opening)
+
+
+def _without_origin(value: str) -> Any:
+    """A message's origin says who sent it, and when."""
+    return json.loads(value, object_hook=lambda fields: {**fields, "origin": None} if "role" in fields else fields)

@@ -54,6 +54,11 @@ class Machine:
         return [] if self.state.stop else self._dispatcher.crowded_out
 
     @property
+    def unable(self) -> str | None:
+        """Why some work has to be left for another process, if any has."""
+        return None if self.state.stop else next(iter(self._dispatcher.left.values()), None)
+
+    @property
     def wants_people(self) -> bool:
         return any(work.listed and not work.standing for work in self.state.work.values())
 
@@ -61,7 +66,7 @@ class Machine:
     def status(self) -> Status:
         if self.state.stop:
             return Status(self.state.stop.status)
-        if self._dispatcher.flying or self._dispatcher.has_queued:
+        if self._dispatcher.flying or self._dispatcher.has_queued or self._dispatcher.left:
             return Status.RUNNING
         live = [work for work in self.state.work.values() if work.listed or work.reserves]
         if any(work.is_running_here for work in live):

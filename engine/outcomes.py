@@ -109,12 +109,13 @@ class Outcomes:
         if phase is Phase.SUSPENDED and not choice:
             self._execution.move(Kind.DOUBTED, key, {}, reason="A token that it read has gone while its child ran.")
         elif phase is Phase.SUSPENDED:
-            if launch := self._dispatcher.plan(key, choice):
+            if (launch := self._dispatcher.plan(key, choice)) and self._dispatcher.is_able(launch):
                 self._dispatcher.launch(launch)
         elif work.is_running_here and not (safety is Safety.IDEMPOTENT and self._state.stop):
             self.cut_off(key, "The process stopped while this was running.")
             # At once, ahead of any timer: the effect may have been had, so no rival may have these tokens.
-            if safety is Safety.IDEMPOTENT and choice and (launch := self._dispatcher.plan(key, choice)):
+            launch = self._dispatcher.plan(key, choice) if safety is Safety.IDEMPOTENT and choice else None
+            if launch and self._dispatcher.is_able(launch):
                 self._dispatcher.start(launch)
 
     def stop_marked(self) -> None:

@@ -58,7 +58,7 @@ class Suspended:
 
     @property
     def child_id(self) -> str:
-        return f"{self.launch.workitem.enactment}/{self.launch.workitem.key[:12]}"
+        return self.launch.workitem.child_id
 
 
 @dataclass(slots=True)

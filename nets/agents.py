@@ -18,6 +18,10 @@ NetName = Literal["react", "gate", "plan", "plan+gate"]
 
 NAME = "agent name"
 """The setting that holds it, if the agent has one."""
+DEPS = "deps"
+"""The setting that is there if the agent has deps."""
+SYSTEM_FUNCTION = "system function"
+"""The setting that holds its name, if the system prompt is a function."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from enactor.nets.messages import Call, Frozen, Message, Output, Result, Text, sparse
+from enactor.nets.messages import Call, Frozen, Message, Origin, Output, Result, Spent, Text, sparse
 
 
 class Ready(Frozen):
@@ -20,6 +20,7 @@ class Ready(Frozen):
     bad_answers: int = sparse(0)
     prompted_ms: int = sparse(0)
     """When the prompt came. Noted only under a time budget."""
+    origin: Origin | None = sparse(None)
 
     def after(self, reply: Message, prompted_ms: int, *, steps: int = 1, bad_answers: int = 0) -> "Ready":
         spent = reply.usage.input_tokens + reply.usage.output_tokens if reply.usage else 0
@@ -28,7 +29,15 @@ class Ready(Frozen):
             tokens=self.tokens + spent,
             bad_answers=self.bad_answers + bad_answers,
             prompted_ms=prompted_ms,
+            origin=self.origin,
         )
+
+    def including(self, results: Sequence["Settled"]) -> "Ready":
+        """With what the sub-agents behind these results cost."""
+        if not (costs := [each.spent for each in results if each.spent]):
+            return self
+        steps, tokens = sum(each.steps for each in costs), sum(each.tokens for each in costs)
+        return self.model_copy(update={"steps": self.steps + steps, "tokens": self.tokens + tokens})
 
 
 class Round(Frozen):
@@ -54,6 +63,7 @@ class Tagged(Frozen):
     """Its position among the calls of its reply."""
     call: Call
     edited: bool = sparse(False)
+    origin: Origin | None = sparse(None)
 
 
 class Safe(Tagged):
@@ -82,10 +92,14 @@ class Proposal(Frozen):
 class Settled(Frozen):
     index: int = sparse(0)
     result: Result
+    spent: Spent | None = sparse(None)
 
 
-def tag(reply: Message, risky: Sequence[int]) -> tuple[Safe | Risky, ...]:
-    return tuple((Risky if index in risky else Safe)(index=index, call=call) for index, call in enumerate(reply.calls))
+def tag(reply: Message, risky: Sequence[int], origin: Origin | None) -> tuple[Safe | Risky, ...]:
+    return tuple(
+        (Risky if index in risky else Safe)(index=index, call=call, origin=origin)
+        for index, call in enumerate(reply.calls)
+    )
 
 
 def revised(call: Call, edit: Mapping[str, JsonValue] | None) -> Call | None:
@@ -102,8 +116,9 @@ def settle(pending: Tagged, output: str | Output) -> Settled:
     if pending.edited:
         arguments = json.dumps(pending.call.arguments, ensure_ascii=False)
         content = (Text(text=f"The user edited this call. Its arguments became: {arguments}"), *content)
-    is_error = not isinstance(output, str) and output.is_error
-    return Settled(index=pending.index, result=Result(call_id=pending.call.id, content=content, is_error=is_error))
+    is_error, spent = (False, None) if isinstance(output, str) else (output.is_error, output.spent)
+    result = Result(call_id=pending.call.id, content=content, is_error=is_error)
+    return Settled(index=pending.index, result=result, spent=spent)
 
 
 def results_message(settled: Sequence[Settled]) -> Message:

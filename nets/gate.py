@@ -32,9 +32,8 @@ def gate(net: Fragment, loop: Loop, on_deadline: Verdict | None = None) -> None:
         pending: Risky = take(loop.pending_call, Risky), edit: dict[str, JsonValue] | None = free(None)
     ) -> Tokens:
         edited = revised(pending.call, edit)
-        return approved_call(
-            Approved(index=pending.index, call=edited or pending.call, edited=pending.edited or bool(edited))
-        )
+        call, is_edited = edited or pending.call, pending.edited or bool(edited)
+        return approved_call(Approved(index=pending.index, call=call, edited=is_edited, origin=pending.origin))
 
     @net.transition(puts=[loop.tool_result], role=APPROVAL)
     def deny(pending: Risky = take(loop.pending_call, Risky), note: str = free("")) -> Tokens:

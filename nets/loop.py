@@ -61,7 +61,7 @@ def calling(net: Fragment, loop: Loop) -> None:
         risky: tuple[int, ...] = free(),
         prompted_ms: int = free(0),
     ) -> Tokens:
-        calls = tag(reply, risky)
+        calls = tag(reply, risky, ready.origin)
         this_round = Round(calls=len(calls), then=ready.after(reply, prompted_ms))
         return loop.dialog(dialog.append(reply)) + loop.round(this_round) + loop.pending_call(*calls)
 
@@ -134,4 +134,4 @@ def merging(net: Fragment, loop: Loop) -> None:
         settled: tuple[Settled, ...] = take(loop.tool_result, count=lambda this_round: this_round.calls),
         dialog: Dialog = take(loop.dialog),
     ) -> Tokens:
-        return loop.dialog(dialog.append(results_message(settled))) + loop.ready(this_round.then)
+        return loop.dialog(dialog.append(results_message(settled))) + loop.ready(this_round.then.including(settled))

@@ -9,6 +9,7 @@ import re
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, SerializeAsAny, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 
 def sparse(default: Any) -> Any:
@@ -59,11 +60,31 @@ class Call(Frozen):
 Content = Annotated[Text | Image, Field(discriminator="type")]
 
 
+class Origin(Frozen):
+    """Who sent a message, and which deps came with it."""
+
+    sender: str
+    deps: str = sparse("")
+    """A random id, which says nothing of what they are."""
+    sent_ms: int = sparse(0)
+    is_own: bool = sparse(False)
+    """The deps were given with this message, and are not the agent's."""
+    is_first: bool = sparse(False)
+
+
+class Spent(Frozen):
+    """What a sub-agent cost."""
+
+    steps: int = sparse(0)
+    tokens: int = sparse(0)
+
+
 class Output(Frozen):
     """What a tool gave, when that is more than plain text."""
 
     content: tuple[Content, ...]
     is_error: bool = sparse(False)
+    spent: SkipJsonSchema[Spent | None] = sparse(None)
 
     @classmethod
     def error(cls, text: str) -> "Output":
@@ -104,6 +125,8 @@ class Message(Frozen):
     parts: tuple[Part, ...]
     model: str | None = sparse(None)
     """Who wrote an assistant message, as `provider:name`."""
+    origin: SkipJsonSchema[Origin | None] = sparse(None)
+    """Only while the message is queued. After that, the tokens of its turn carry it."""
     usage: Usage | None = sparse(None)
     partial: bool = sparse(False)
     """The reply was cut short, by the output limit or by an interruption."""

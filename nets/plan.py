@@ -33,7 +33,8 @@ def reviewing(net: Fragment, loop: Loop) -> None:
     ) -> Tokens:
         if not reply.calls:
             raise ValueError("a proposal must hold a call")
-        proposal = Proposal(text=reply.text, calls=tag(reply, risky), then=ready.after(reply, prompted_ms))
+        calls = tag(reply, risky, ready.origin)
+        proposal = Proposal(text=reply.text, calls=calls, then=ready.after(reply, prompted_ms))
         return loop.dialog(dialog.append(reply)) + proposed_call(proposal)
 
     @net.transition(puts=[loop.dialog, loop.round, many(loop.pending_call, at_least=1)], role=PLAN)
@@ -45,7 +46,7 @@ def reviewing(net: Fragment, loop: Loop) -> None:
         """An edit is to the first call, which then counts as risky: a gate, if there is one, sees it again."""
         first, *rest = proposal.calls
         if edited := revised(first.call, edit):
-            first = Risky(index=first.index, call=edited, edited=True)
+            first = Risky(index=first.index, call=edited, edited=True, origin=first.origin)
         this_round = Round(calls=len(proposal.calls), then=proposal.then)
         return loop.dialog(dialog) + loop.round(this_round) + loop.pending_call(first, *rest)
 

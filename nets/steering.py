@@ -13,6 +13,7 @@ from enactor.nets.messages import Frozen, Message
 
 SLOTS = 5
 MAX_SLOTS = 100
+STEER, SEND = "append_steering", "append_follow_up"
 
 
 class Queued(Frozen):
@@ -25,6 +26,12 @@ def steering(net: Fragment, loop: Loop, slots: int = SLOTS) -> list[Place[Queued
     capacity = net.place("steering_capacity", int, initial=range(slots))
     steering_queue = net.place("steering_queue", Queued)
     follow_up_queue = net.place("follow_up_queue", Queued)
+
+    def taken_in(queued: Queued, dialog: Dialog, ready: Ready) -> Tokens:
+        """From here on, the turn is the work of this message's sender."""
+        message = queued.message.model_copy(update={"origin": None})
+        ready = ready.model_copy(update={"origin": queued.message.origin})
+        return loop.dialog(dialog.append(message)) + loop.ready(ready) + capacity(queued.slot)
 
     @net.transition(puts=[steering_queue], role=USER, standing=True)
     def append_steering(slot: int = take(capacity), message: Message = free()) -> Tokens:
@@ -39,7 +46,7 @@ def steering(net: Fragment, loop: Loop, slots: int = SLOTS) -> list[Place[Queued
         queued: Queued = take(steering_queue), ready: Ready = take(loop.ready), dialog: Dialog = take(loop.dialog)
     ) -> Tokens:
         """Being automatic, this takes `ready` from under a model call in flight."""
-        return loop.dialog(dialog.append(queued.message)) + loop.ready(ready) + capacity(queued.slot)
+        return taken_in(queued, dialog, ready)
 
     @net.transition(puts=[loop.ready])
     def reopen(answer: Message = take(loop.answer), queued: Queued = read(steering_queue)) -> Tokens:
@@ -53,6 +60,6 @@ def steering(net: Fragment, loop: Loop, slots: int = SLOTS) -> list[Place[Queued
         dialog: Dialog = take(loop.dialog),
         steered: None = inhibit(steering_queue),
     ) -> Tokens:
-        return loop.dialog(dialog.append(queued.message)) + loop.ready(Ready()) + capacity(queued.slot)
+        return taken_in(queued, dialog, Ready())
 
     return [steering_queue, follow_up_queue]

@@ -1,4 +1,4 @@
-"""Adding up what the models have used, from an enactment's history."""
+"""Adding up what the models have used, from enactments' histories."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

@@ -1,7 +1,7 @@
 """What one prompt may cost, and how a reply is held to that while it is written."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -24,6 +24,11 @@ class Left:
 
     tokens: float | None
     seconds: float | None
+
+    @classmethod
+    def least(cls, several: Sequence["Left"]) -> "Left":
+        tokens, seconds = [each.tokens for each in several], [each.seconds for each in several]
+        return cls(min(filter(None, tokens), default=None), min(filter(None, seconds), default=None))
 
 
 @dataclass(frozen=True)

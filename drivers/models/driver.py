@@ -1,10 +1,11 @@
-"""The driver of the `model` role."""
+"""The work of the `model` role."""
 
 import asyncio
+import copy
 import logging
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +16,12 @@ from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.omissions import Positions
 from enactor.drivers.models.race import Judge, Outcome, Preview, Race, flaw_in
 from enactor.drivers.tools.driver import Toolbox
+from enactor.drivers.tools.tool import ToolContext
 from enactor.engine.clock import now_ms
 from enactor.engine.driver import Completion, Policy, Workitem
-from enactor.engine.errors import DriverError, Pause, describe
+from enactor.engine.errors import DriverError, Pause, describe, locate
 from enactor.engine.log.work import Safety
-from enactor.engine.runtime.threads import in_thread
+from enactor.engine.runtime.threads import in_thread, invoke
 from enactor.nets.calls import Ready, Window
 from enactor.nets.messages import Message, Text, Usage
 
@@ -30,6 +32,8 @@ SUMMARY_TRIES = 3
 PROBE_SECONDS = 0.1
 
 _CUT = "was cut short. Raise the model's max_output_tokens or, if that was full, the server's context window."
+
+SystemFunction = Callable[[ToolContext], str | Awaitable[str | None] | None]
 
 logger = logging.getLogger("enactor")
 
@@ -52,8 +56,12 @@ class ModelDriver:
         max_outage_seconds: float = MAX_OUTAGE_SECONDS,
         answer_type: AnswerType | None = None,
         conversation: bool = False,
+        system: SystemFunction | None = None,
     ) -> None:
-        """`request` is all that is sent apart from the dialog."""
+        """`request` is all that is sent apart from the dialog, and from what `system` gives for each step."""
+        self.budget, self._system = budget, system
+        self.takes_context = bool(system) or any(each.has_predicate for each in toolbox.tools.values())
+        self._context: ToolContext | None = None
         self._models, self._toolbox, self._request = models, toolbox, request
         self._policy = Policy(
             Safety.READ_ONLY,
@@ -62,7 +70,7 @@ class ModelDriver:
             max_outage_seconds=max_outage_seconds if retries is None else 0,
             actor=models.name,
         )
-        self._budget, self._answer_type, self._conversation = budget, answer_type, conversation
+        self._answer_type, self._conversation = answer_type, conversation
         truncating = [getattr(each, "truncates", False) for each in models.models]
         self._count = sizes.cautious if any(truncating) else sizes.typical
         self._slack = 1 if all(truncating) else compaction.HOPELESS
@@ -73,11 +81,28 @@ class ModelDriver:
     def policy(self, workitem: Workitem) -> Policy:
         return self._policy
 
-    async def run(self, workitem: Workitem) -> Completion:
+    async def within(self, context: ToolContext) -> "ModelDriver":
+        """A copy for one step, whose system prompt and `risky` predicates see this context."""
+        step = copy.copy(self)
+        step._context = context
+        if self._system:
+            try:
+                text = await invoke(self._system, context)
+            except Exception as error:
+                raise DriverError(f"The system function raised {locate(error)}") from error
+            if not isinstance(text, str | None):
+                raise DriverError(f"The system function must give text or None, not a {type(text).__name__}.")
+            step._request = replace(
+                self._request, system="\n\n".join(filter(None, [text, self._request.system])) or None
+            )
+        return step
+
+    async def run(self, workitem: Workitem, left_above: Sequence[Left] = ()) -> Completion:
+        """`left_above` is what the runs above a sub-agent may still spend."""
         if workitem.transitions == ("keep_partial",):
             return workitem.complete(partial=self._written(workitem))
         self._drafts.pop(workitem.enactment, None)
-        meter = Meter(self._left(workitem))
+        meter = Meter(Left.least([self._left(workitem), *left_above]))
         try:
             async with meter.running():
                 return await self._step(workitem, meter)
@@ -91,7 +116,7 @@ class ModelDriver:
 
     def _left(self, workitem: Workitem) -> Left:
         """Raises Pause if a budget is spent."""
-        return self._budget.left(workitem["ready"], (now_ms() - _prompted_ms(workitem)) / 1000)
+        return self.budget.left(workitem["ready"], (now_ms() - _prompted_ms(workitem)) / 1000)
 
     def _written(self, workitem: Workitem) -> Message:
         """The reply that was under way, as far as it had been shown."""
@@ -173,7 +198,7 @@ class ModelDriver:
         if len(self._models.models) == 1:
             return await asks[0] if asks else None
         # One server that is slow to say must not hold up its rivals. Its answer will do for the next turn.
-        self._probes = [
+        self._probes[:] = [
             *(each for each in self._probes if not each.done()),
             *(tasks := [*map(asyncio.ensure_future, asks)]),
         ]
@@ -217,7 +242,7 @@ class ModelDriver:
     def _interpret(self, workitem: Workitem, outcome: Outcome) -> Completion:
         reply = outcome.reply
         if calls := reply.calls:
-            risky = tuple(index for index, call in enumerate(calls) if self._toolbox.is_risky(call))
+            risky = tuple(index for index, call in enumerate(calls) if self._toolbox.is_risky(call, self._context))
             transition = "propose_call" if "propose_call" in workitem.transitions else "think_tool"
             return self._credited(workitem, outcome, transition, reply=reply, risky=risky)
         if reply.partial:
@@ -256,7 +281,7 @@ class ModelDriver:
         return self._credited(workitem, outcome, "compact", summary=summary, start=start, max_result_chars=chars)
 
     def _credited(self, workitem: Workitem, outcome: Outcome, transition: str, **free: Any) -> Completion:
-        if self._budget.max_seconds is not None:
+        if self.budget.max_seconds is not None:
             free["prompted_ms"] = _prompted_ms(workitem)
         return Completion(transition, free, outcome.winner, _notes(outcome))
 

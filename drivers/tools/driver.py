@@ -1,14 +1,11 @@
-"""The driver of the `tools` role."""
+"""The work of the `tools` role."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import replace
-from typing import Any
 from weakref import WeakValueDictionary
 
 from enactor.drivers.models.model import ToolSpec
-from enactor.drivers.tools.results import storable
 from enactor.drivers.tools.tool import Invocation, Tool, ToolContext, ToolError
 from enactor.engine.driver import Child, Completion, Policy, Workitem
 from enactor.engine.errors import BadInput, DriverError, InDoubt, Pause
@@ -26,13 +23,13 @@ class Toolbox:
     since it was tagged can take a risky call past the gate.
     """
 
-    def __init__(self, tools: Iterable[Tool], *, deps: Any = None, ungated: bool = False) -> None:
+    def __init__(self, tools: Iterable[Tool], *, ungated: bool = False) -> None:
         """`ungated` says that risky calls need no token of approval: they were reviewed, or that was waived."""
         self.tools: dict[str, Tool] = {}
         for tool in tools:
             if self.tools.setdefault(tool.name, tool) is not tool:
                 raise BadInput(f"Two tools are named {tool.name!r}. Rename one with @tool(name=...).")
-        self._deps, self._ungated = deps, ungated
+        self._ungated = ungated
         self._queues: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._policies = {name: _policy(tool) for name, tool in self.tools.items()}
 
@@ -40,42 +37,40 @@ class Toolbox:
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(tool.spec for tool in self.tools.values())
 
-    def prepare(self, call: Call) -> Invocation:
+    def prepare(self, call: Call, context: ToolContext | None = None) -> Invocation:
         """Raises ToolError, with a message for the model, if the call cannot run."""
         if call.problem:
             raise ToolError(f"This call did not run: {call.problem}")
         if call.name not in self.tools:
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(self.tools) or 'none'}.")
-        return self.tools[call.name].prepare(call.arguments)
+        return self.tools[call.name].prepare(call.arguments, context)
 
-    def is_risky(self, call: Call) -> bool:
+    def is_risky(self, call: Call, context: ToolContext | None) -> bool:
         """A call that cannot run is not: nobody should be asked to approve it."""
         try:
-            return call.name in self.tools and self.tools[call.name].may_be_risky and self.prepare(call).risky
+            return call.name in self.tools and self.tools[call.name].may_be_risky and self.prepare(call, context).risky
         except ToolError:
             return False
 
     def policy(self, workitem: Workitem) -> Policy:
         return self._policies.get(workitem["pending"].call.name, _NO_TOOL)
 
-    async def run(self, workitem: Workitem) -> Completion | Child:
+    async def run(self, workitem: Workitem, context: ToolContext) -> Completion | Child:
+        """A child is given as the tool returned it."""
         pending = workitem["pending"]
         if not isinstance(pending, Safe) and pending.call.name not in self.tools:  # It was there when it was tagged.
             raise Pause(
                 "tool_unavailable", f"This agent has no tool {pending.call.name!r}. Resume with the one that has."
             )
         try:
-            invocation = self.prepare(pending.call)
+            invocation = self.prepare(pending.call, context)
         except ToolError as error:
             return _as_error(workitem, str(error))
         if invocation.risky and not (isinstance(pending, Approved) or self._ungated):
             return _as_error(workitem, "This call is risky and has no approval, so it did not run.")
-        context = ToolContext(workitem.enactment, workitem.key, workitem.cancelled, self._deps)
         async with self._in_turn(workitem.enactment, invocation.tool.queue):
             result = await _through_doubt(invocation, context)
-        if isinstance(result, Child):
-            return replace(result, finish=lambda marking: workitem.complete(result=storable(result.finish(marking))))
-        return workitem.complete(result=result)
+        return result if isinstance(result, Child) else workitem.complete(result=result)
 
     @asynccontextmanager
     async def _in_turn(self, enactment: str, queue: str | None) -> AsyncIterator[None]:

@@ -11,7 +11,7 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
@@ -56,6 +56,11 @@ class ToolContext:
     """Set when the result is no longer wanted. A sync tool that takes long should watch it."""
     deps: Any = None
     """The user's own objects, such as a database connection. They are never stored."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    sender: str | None = None
+    """Who sent the message that the agent is working on."""
+    approver: str | None = None
+    """Who approved this call, or its plan. A deadline approves as `engine`."""
 
     def raise_if_cancelled(self) -> None:
         """The way to stop early. Returning would count as having finished."""
@@ -64,11 +69,11 @@ class ToolContext:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process cannot be told of a cancellation."""
-        return _uncancellable, (self.enactment, self.key, self.deps)
+        return _uncancellable, ({**vars(self), "cancelled": None},)
 
 
-def _uncancellable(enactment: str, key: str, deps: Any) -> ToolContext:
-    return ToolContext(enactment, key, threading.Event(), deps)
+def _uncancellable(fields: dict[str, Any]) -> ToolContext:
+    return ToolContext(**{**fields, "cancelled": threading.Event()})
 
 
 class Tool(ABC):
@@ -85,7 +90,7 @@ class Tool(ABC):
         self,
         name: str,
         *,
-        risky: bool | Callable[[Arguments], object] = False,
+        risky: bool | Callable[[Arguments, ToolContext | None], object] = False,
         read_only: bool = False,
         idempotent: bool = False,
         timeout_seconds: float | None = 60,
@@ -132,20 +137,24 @@ class Tool(ABC):
         return self.may_be_risky and not self.rarely_risky
 
     @property
+    def has_predicate(self) -> bool:
+        return callable(self._risky)
+
+    @property
     def retry_safe(self) -> bool:
         """Whether a call that was cut off may run again without anyone being asked."""
         return self.read_only or self.idempotent
 
-    def prepare(self, arguments: Arguments) -> "Invocation":
+    def prepare(self, arguments: Arguments, context: ToolContext | None = None) -> "Invocation":
         """Validate and classify a call. Raises ToolError if it is malformed or forbidden."""
         values = self.validate(arguments)
-        return Invocation(self, values, self._is_risky(values))
+        return Invocation(self, values, self._is_risky(values, context))
 
-    def _is_risky(self, arguments: Arguments) -> bool:
+    def _is_risky(self, arguments: Arguments, context: ToolContext | None) -> bool:
         if isinstance(self._risky, bool):
             return self._risky
         try:
-            return bool(self._risky(arguments))
+            return bool(self._risky(arguments, context))
         except ToolError as error:
             raise ToolError(_explain(error)) from error
         except (Exception, SystemExit):
@@ -303,7 +312,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         name: What the model calls it. The function's name by default.
         description: Replaces the docstring's description.
         risky: Whether a call needs approval: a flag, or a predicate that takes any of the validated
-            arguments by name. The predicate raises ToolError to forbid the call; if it raises
+            arguments by name, and `context`. The predicate raises ToolError to forbid the call; if it raises
             anything else, the call is risky.
         read_only: It changes nothing, so it may run again after a crash or in a fork.
         idempotent: Running it again with the same `ToolContext.key` has no further effect.
@@ -331,14 +340,14 @@ def _faults(error: Exception) -> str:
         return f"- {_explain(error)}"
     lines = []
     for fault in error.errors(include_url=False)[:MAX_FAULTS_LISTED]:
-        field = ".".join(map(str, fault["loc"])) or "arguments"
+        name = ".".join(map(str, fault["loc"])) or "arguments"
         match fault["type"]:
             case "missing":
-                lines.append(f"- {field}: required, but missing")
+                lines.append(f"- {name}: required, but missing")
             case "extra_forbidden":
-                lines.append(f"- {field}: no such argument")
+                lines.append(f"- {name}: no such argument")
             case _:
-                lines.append(f"- {field}: {hide_credentials(fault['msg'])} (got {fault['input']!r:.80})")
+                lines.append(f"- {name}: {hide_credentials(fault['msg'])} (got {fault['input']!r:.80})")
     if error.error_count() > len(lines):
         lines.append(f"- and {error.error_count() - len(lines)} more")
     return "\n".join(lines)

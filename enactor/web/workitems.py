@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Query
 
-from enactor.engine import mailbox, starting
+from enactor.engine import starting
 from enactor.engine.arcs import ANY
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import UnknownId
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.store import Offer
-from enactor.inbox import Waiting, actor, rows_of
+from enactor.inbox import Waiting, actor, complete_offer, rows_of
 from enactor.reporting.documents import decision_json
 from enactor.run import Run
 from enactor.view.controls import with_schemas
@@ -89,7 +89,7 @@ def resolve(database: Served, offer: Offered, body: bodies.Resolve) -> Any:
 def complete(database: Served, workitem: str, body: bodies.Complete = bodies.Complete()) -> Any:
     """Complete a workitem of any net. A result that comes with its ticket is recorded even if the answer is 409."""
     offer = _offer(database, workitem) if body.ticket is None else _redeemed(database, workitem, body.ticket)
-    post, by = mailbox.complete if body.ticket is None else starting.complete, actor(body.by or offer.claimed_by)
+    post, by = complete_offer if body.ticket is None else starting.complete, actor(body.by or offer.claimed_by)
     with blaming("binding" if body.transition in (None, *offer.options) else "transition"):
         post(database._store, offer, body.transition, body.binding, by)
     return _decided(database, offer, "complete", by)

@@ -4,9 +4,18 @@ import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from enactor.engine.driver import Start
+from enactor.engine.driver import Program, Start
+from enactor.engine.errors import Refused
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.store import Status
+
+
+class Unable(Refused):
+    """The enactment was let go, because the program that ran it lacks something that the next work needs."""
+
+    def __init__(self, enactment: str, program: Program, reason: str) -> None:
+        self.program = program
+        super().__init__(f"Enactment {enactment!r} is left queued. {reason}")
 
 
 @dataclass(eq=False)
@@ -17,6 +26,8 @@ class Caller:
     subscriptions: Iterable[Subscription]
     on_open: Callable[[], object] | None
     revives: bool = True
+    is_patient: bool = False
+    """Whether it waits for an owner in another process, and not only for a worker."""
     answer: asyncio.Future[Status | None] = field(default_factory=asyncio.Future)
     """None if the owner went without having served it, so that it must ask again."""
 
@@ -48,6 +59,10 @@ class Callers:
     @property
     def reviving(self) -> bool:
         return any(caller.revives for caller in self.admitted)
+
+    @property
+    def patient(self) -> bool:
+        return any(caller.is_patient for caller in self.admitted)
 
     def remove(self, caller: Caller) -> None:
         self.admitted = [each for each in self.admitted if each is not caller]

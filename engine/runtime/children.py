@@ -150,7 +150,8 @@ class Children:
             return None
         # Mail for one child stirs them all. Its summary shows that a sibling has none, without loading it.
         if not (wait.parked and summary and _is_at_rest(summary, runtime.clock())):
-            wait.parked, start = False, None if summary else replace(child.start, strict=False)
+            labels = wait.suspended.launch.workitem.labels
+            wait.parked, start = False, None if summary else replace(child.start, labels=labels, strict=False)
             revive = self._callers.reviving
             try:
                 status = await runtime.run(child_id, child.program, start, subscriptions=self._audience, revive=revive)

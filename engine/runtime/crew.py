@@ -15,6 +15,7 @@ class Crew:
         self, store: Store, drivers: Mapping[str, Driver], audience: Audience, slots: Slots, wake: Callable[[], None]
     ) -> None:
         self._store = store
+        self.labels: Mapping[str, str] = {}
         self._drivers, self._audience, self._slots, self._wake = drivers, audience, slots, wake
         self._booked: list[str] = []
         """The roles of the slots that are held for launches not yet committed."""
@@ -83,7 +84,7 @@ class Crew:
 
     def _launch(self, launch: Launch) -> None:
         workitem, role = launch.workitem, launch.workitem.role
-        workitem.store, workitem.on_preview = self._store, self._show
+        workitem.store, workitem.labels, workitem.on_preview = self._store, self.labels, self._show
         self.wanted[launch] = None
         flight = self._awaited[launch] = Flight(launch, self._drivers[role], self.hear, self._slots.door(role))
         if self._slots.limits(role):

@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from enum import Enum, auto
 
 from enactor.engine.doubt import outcome_is_unknown
-from enactor.engine.driver import Child, Completion, Driver
+from enactor.engine.driver import MAX_DEPTH, Child, Completion, Driver
 from enactor.engine.errors import DriverError, InDoubt, Pause, describe, locate
 from enactor.engine.inspection import brief
 from enactor.engine.log.work import Safety
@@ -105,6 +105,8 @@ class Flight:
             return (Failed if self._retry_safe else Lost)(self.launch, reason)
         if not (self._retry_safe and self.launch.policy.reserves):
             return Failed(self.launch, "A driver that waits for a child must reserve, and be retry-safe.")
+        if self.launch.workitem.enactment.count("/") >= MAX_DEPTH:
+            return Failed(self.launch, f"No child was started: the limit on their depth is {MAX_DEPTH}.")
         return Suspended(self.launch, outcome)
 
     def _raised(self, error: BaseException) -> Report:

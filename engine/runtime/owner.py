@@ -21,7 +21,7 @@ from enactor.engine.machine import Input, Machine
 from enactor.engine.owners import WORKER
 from enactor.engine.reports import Launch, Resume
 from enactor.engine.runtime.aftermath import Aftermath
-from enactor.engine.runtime.callers import Caller, Callers
+from enactor.engine.runtime.callers import Caller, Callers, Unable
 from enactor.engine.runtime.children import Children
 from enactor.engine.runtime.crew import Crew
 from enactor.engine.runtime.subscriptions import Audience
@@ -35,7 +35,7 @@ PATIENCE_MS = 60_000
 """A timer this near is sat out, if no person is needed. A later one is left to the next resume."""
 
 WATCH_SECONDS = 0.05
-"""How often a caller looks whether the worker that has its enactment is done."""
+"""How often a caller looks whether the other process that has its enactment is done."""
 
 LONGEST_SLEEP_SECONDS = 30
 """The loop's clock stands still while a laptop sleeps, and due times do not."""
@@ -118,12 +118,15 @@ class Owner:
             while self._lease:
                 await self._sleep()
                 await self._turn(self._lease)
+            if self._machine and self._machine.unable and not self._draining:
+                raise Unable(self._enactment, self._program, self._machine.unable)
         finally:
             await self._let_go()
 
     async def _create(self, start: Start) -> bool:
         runtime, program = self._runtime, self._program
         machine = Machine(Execution.create(self._enactment, program, start, runtime.clock()), program.drivers)
+        self._crew.labels = start.labels
         birth = Birth(self._enactment, runtime.name, runtime.lease_seconds, program.net.name, start.labels)
         if not await self._advance(machine, birth):
             return False
@@ -138,8 +141,12 @@ class Owner:
             try:
                 return self._take_up(await in_thread(claim))
             except Owned as refusal:
-                if refusal.owner.startswith(WORKER) and not runtime.is_worker:
-                    await self._leave_to_worker()
+                if self._callers.patient:
+                    await self._leave_to_other_owner()
+                    if await self._has_read_its_mail():
+                        return None
+                elif refusal.owner.startswith(WORKER) and not runtime.is_worker:
+                    await self._leave_to_other_owner()
                 elif not (await self._look()).ended:  # Then its owner is only tidying up.
                     raise
             if self._draining or self._status.ended:
@@ -150,7 +157,7 @@ class Owner:
         self._resuming = True
         self._alert()
 
-    async def _leave_to_worker(self) -> None:
+    async def _leave_to_other_owner(self) -> None:
         """Wait until it is no longer running there. A failure or pause that comes of that is only reported."""
         while not self._draining:
             await self._admit_newcomers()
@@ -161,6 +168,12 @@ class Owner:
             await self._sleep()
             if await self._look() is not Status.RUNNING:
                 return
+
+    async def _has_read_its_mail(self) -> bool:
+        """And has come to rest since. An owner that stays never lets go, so this is all there is to wait for."""
+        mail = await in_thread(partial(self._store.mail, self._enactment))
+        is_at_rest = not mail.commands and await self._look() not in (Status.RUNNING, Status.QUEUED)
+        return is_at_rest and not self._callers.staying
 
     async def _look(self) -> Status:
         summary = await in_thread(partial(self._store.summary, self._enactment))
@@ -218,6 +231,8 @@ class Owner:
 
     def _load(self, in_flight: list[Launch]) -> Machine:
         execution = Execution.load(Log(self._store, self._enactment), self._program, self._runtime.clock())
+        if summary := self._store.summary(self._enactment):
+            self._crew.labels = summary.labels
         return Machine(execution, self._program.drivers, in_flight)
 
     async def _advance(self, machine: Machine, lease: Lease | Birth, *, always_commit: bool = False) -> bool:
@@ -245,7 +260,7 @@ class Owner:
         if self._lease:
             self._children.tend(machine.state, now_ms)
             self._callers.opened()
-            if resting and not self._woken.is_set():
+            if resting and not (self._woken.is_set() or machine.unable):
                 self._callers.rested(batch.status)
         return True
 
@@ -264,7 +279,7 @@ class Owner:
             due_ms = min((due for due in dues if due is not None), default=None)
             if status is Status.WAITING and not self._children.all_parked(machine.state):
                 status = Status.RUNNING
-        release = resting and (halted or self._draining or not self._callers.staying)
+        release = resting and (halted or bool(machine.unable) or self._draining or not self._callers.staying)
         batch = machine.journal.flush(lease, Status.QUEUED if release and status is Status.RUNNING else status, due_ms)
         batch.mail_count, batch.applied_mail, batch.release = self._mail.count, bool(self._mail.commands), release
         return batch

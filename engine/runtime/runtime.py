@@ -58,6 +58,7 @@ class Runtime:
         subscriptions: Iterable[Subscription] = (),
         on_open: Callable[[], object] | None = None,
         revive: bool = True,
+        patient: bool = False,
         lease: Lease | None = None,
     ) -> Status:
         """Create or resume an enactment, and run it until it comes to rest.
@@ -66,13 +67,13 @@ class Runtime:
         those waits are sat out. `on_open` is called once it is known to exist and is owned here.
         A failure or pause that it finds is cleared, unless `revive` is false.
         `lease` is one that this runtime has claimed already. Cancelling the last caller stops it cleanly.
-        If a worker is running it, that is waited for. Raises Owned if any other process is.
+        If a worker is running it, that is waited for. Raises Owned if any other process is, unless `patient`.
         Except in a worker, an error is raised only when the work that it left under way is over.
         """
         for aftermath in self._aftermaths_of(enactment):
             aftermath.is_handed_on = True
         while True:
-            caller = Caller(start, stay, subscriptions, on_open, revive)
+            caller = Caller(start, stay, subscriptions, on_open, revive, patient)
             if owner := self._owners.get(enactment):
                 owner.join(caller)
             else:
