@@ -15,6 +15,7 @@ from enactor.engine.clock import iso, moment
 from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
 from enactor.engine.log.reading import Log
 from enactor.engine.log.work import Safety
+from enactor.engine.originals import recorded_result
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
 from enactor.engine.vetting import as_json, checked_actor, schema_fault
 from enactor.hiding import hiding
@@ -82,6 +83,11 @@ class Waiting:
         """Why it is in doubt."""
         return self._log.values.get(self._offer.reason) if self._offer.reason else None
 
+    @property
+    def recorded(self) -> dict[str, Any] | None:
+        """For a fork's work in doubt: the free binding that the same work gave in the original, if it has."""
+        return None if self._recorded is None else self._recorded[1]
+
     def require_open(self) -> None:
         """Raise Stale, saying why, if it can no longer be decided."""
         self._store.find_offer(self.workitem)
@@ -125,22 +131,33 @@ class Waiting:
         return Started(self._store, self.workitem, actor(by), self._grant(Safety(safety), timeout_seconds, by))
 
     def resolve(
-        self, *, retry: bool = False, result: Any = ANY, fail: bool | str = False, by: str | None = None
+        self,
+        *,
+        retry: bool = False,
+        result: Any = ANY,
+        fail: bool | str = False,
+        recorded: bool = False,
+        by: str | None = None,
     ) -> None:
-        """Settle work in doubt in one of three ways: run it again, supply its result, or fail it.
+        """Settle work in doubt in one way: run it again, supply its result, fail it, or use the `recorded` one.
 
         A tool's `result` is what it would have returned. `fail` may be the reason.
         A tool that fails gives the model an error; other work fails its run.
         """
-        if [retry, result is not ANY, fail is not False].count(True) != 1:
-            raise BadInput("Resolve with exactly one of retry, result and fail.")
-        if result is ANY:
+        if [retry, result is not ANY, fail is not False, recorded].count(True) != 1:
+            raise BadInput("Resolve with exactly one of retry, result, fail and recorded.")
+        if result is ANY and not recorded:
             note = fail if isinstance(fail, str) else None
             mailbox.resolve(self._store, self._offer, Verb.RETRY if retry else Verb.FAIL, actor(by), note)
         elif self.kind != IN_DOUBT:
             raise Refused(f"Workitem {self.workitem} is not in doubt: it waits for {' or '.join(self.transitions)}.")
-        else:
+        elif not recorded:
             self.complete(self._as_binding(result), by=by)
+        elif self._recorded is None:
+            raise Refused(f"Workitem {self.workitem} has no recorded result: no original has finished the same work.")
+        else:
+            transition, binding = self._recorded
+            self.complete(binding, transition=transition if transition in self.transitions else None, by=by)
 
     def json(self) -> dict[str, Any]:
         call = self.call
@@ -153,6 +170,7 @@ class Waiting:
             "transitions": list(self.transitions),
             "variables": self.variables,
             "reason": self.reason,
+            "recorded": self.recorded,
             "since": iso(self.since),
             "deadline": self.deadline and iso(self.deadline),
         }
@@ -161,6 +179,10 @@ class Waiting:
         calls = ", ".join(f"{call.name}({call.arguments!r:.200})" for call in self.calls)
         subject = calls or " or ".join(self.transitions)
         return f"<Waiting {self.workitem} for {self.kind}: {subject}>"
+
+    @cached_property
+    def _recorded(self) -> tuple[str, dict[str, Any]] | None:
+        return recorded_result(self._log, self._offer.work) if self.kind == IN_DOUBT else None
 
     @property
     def _log(self) -> Log:

@@ -95,6 +95,8 @@ class Dispatcher:
                 self._execution.move(Kind.DOUBTED, workitem.work_key, body, reason=reason)
                 return
             self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
+            work = self._journal.work(workitem.work_key)
+            launch.may_repeat = work.has_effect and not (work.cleared or work.child)
         self.launch(launch)
 
     def launch(self, launch: Launch) -> None:

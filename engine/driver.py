@@ -1,6 +1,8 @@
 """Drivers: whatever completes workitems by supplying their free bindings."""
 
+import json
 import math
+import operator
 import threading
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -121,6 +123,16 @@ class Workitem:
             for transition, binding in self.choice.items()
         }
 
+    def data(self) -> dict[str, Any]:
+        """The bound tokens, as JSON data."""
+        return {
+            name: json.loads(tokens[0].value.json)
+            if binding.transition.inputs[name].single
+            else [json.loads(token.value.json) for token in tokens]
+            for binding in self.choice.values()
+            for name, tokens in binding.tokens.items()
+        }
+
     def __repr__(self) -> str:
         return f"<Workitem {self.id} of {self.enactment!r}: {' or '.join(self.choice)}>"
 
@@ -146,6 +158,8 @@ class Policy:
     on_failure: Callable[[Workitem, str], Completion] | None = None
     """Turns a final failure, given its reason, into a result. Without it the enactment fails."""
     actor: str | None = None
+    is_same: Callable[[Mapping[str, Any], Mapping[str, Any]], bool] = operator.eq
+    """Whether two pieces of work, given their variables as JSON data, have the same effect. A fork asks this."""
     unable: str | None = None
     """Why this process cannot do the work. It is left for one that can, and the enactment stays queued."""
 

@@ -3,6 +3,7 @@
 It rewinds the marking, never the world, so it inherits no right to an effect. Work that was under way is put
 in doubt here. Work that was merely enabled can be known only with the net's code, so the state marks the
 inherited tokens, and the dispatcher puts such work in doubt where it would otherwise have started it.
+For work that the fork comes to by itself, see `originals`.
 """
 
 import json

@@ -53,8 +53,8 @@ class Outcomes:
                 self._finished(launch, completion)
             case Failed():
                 self._failed(report)
-            case Unsettled(_, reason):
-                self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
+            case Unsettled(_, reason, repeats):
+                self._execution.move(Kind.DOUBTED, key, {"repeats": [*repeats]} if repeats else {}, reason=reason)
             case Lost(_, _, True) if work.safety is Safety.IDEMPOTENT:
                 pass  # It stays started, and so keeps its tokens until a resume takes it up again.
             case Lost(_, reason, begun) if work.phase is Phase.STARTED:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from enactor.engine.driver import Child, Completion, Policy, Workitem
+from enactor.engine.originals import Precedent
 
 
 @dataclass(slots=True, eq=False)
@@ -11,6 +12,8 @@ class Launch:
 
     workitem: Workitem
     policy: Policy
+    may_repeat: bool = False
+    """It has an effect and nobody has said to run it again, so a fork must first look whether its original has."""
 
     @property
     def actor(self) -> str:
@@ -36,10 +39,11 @@ class Failed:
 
 @dataclass(slots=True)
 class Unsettled:
-    """Its child was cancelled with unsafe work cut off, so what the child did is not known."""
+    """In doubt, however safe a retry is: a fork's original did the same, or its child left unsafe work cut off."""
 
     launch: Launch
     reason: str
+    repeats: Precedent | None = None
 
 
 @dataclass(slots=True)

@@ -19,7 +19,9 @@ from typing import Any, NamedTuple
 from enactor.engine import mailbox, tidying
 from enactor.engine.errors import BadInput, Refused, Stale
 from enactor.engine.log.reading import Log
+from enactor.engine.log.state import State
 from enactor.engine.log.work import Safety, Work, idempotency_key
+from enactor.engine.originals import Originals, variables_of
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
 from enactor.engine.vetting import as_json
 
@@ -39,13 +41,13 @@ def start(store: Store, offer: Offer, by: str, safety: Safety, timeout_seconds: 
         raise BadInput(f"The timeout must be positive, and no more than a year, not {timeout_seconds!r} seconds.")
     if offer.kind == IN_DOUBT:
         raise Refused(f"Workitem {offer.id} is in doubt. Resolve it: retry it, give its result, or fail it.")
-    state = Log(store, offer.enactment).state()
+    state = (log := Log(store, offer.enactment)).state()
     if state.stop and not state.ended:
         raise Refused(f"Enactment {offer.enactment!r} is {state.stop.status}. No work starts until it is resumed.")
     command = mailbox.command_on(offer, Verb.START, by)
     deadline_ms = store.now_ms() + round(timeout_seconds * 1000)
     command = replace(command, binding={"safety": safety, "deadline_ms": deadline_ms})
-    if safety is not Safety.READ_ONLY and state.inherits(offer.work, offer.took or offer.needs):
+    if safety is not Safety.READ_ONLY and _may_repeat(log, state, offer):
         store.post(command)
         raise Refused(
             f"Enactment {offer.enactment!r} is a fork, and this work may have had its effect in the original. "
@@ -85,6 +87,13 @@ def fail(store: Store, started: Offer, reason: str, by: str, *, retry: bool) -> 
     """Say that the work has stopped without a result. It is offered again, or else its enactment fails."""
     command = mailbox.command_on(started, Verb.RETRY if retry else Verb.FAIL, by, note=as_json(reason))
     store.post(replace(command, ticket_digest=started.ticket_digest))
+
+
+def _may_repeat(log: Log, state: State, offer: Offer) -> bool:
+    if state.inherits(offer.work, offer.took or offer.needs):
+        return True
+    work, originals = state.work.get(offer.work, Work()), Originals(log.store, log.enactment)
+    return not work.cleared and bool(originals.find(work.role, lambda: variables_of(log, state, work)))
 
 
 def _digest(ticket: str) -> str:

@@ -89,9 +89,15 @@ class _Interview:
                         return question.override(self._read("Instead: "))
 
     def doubt(self, question: Question) -> None:
+        lead, choices = "It may have had its effect.", ["retry", "give the result", "fail"]
+        if question.recorded is not None:
+            lead = f"In the original it gave {one_line(json.dumps(question.recorded, ensure_ascii=False))[:200]}."
+            choices.insert(0, "use that")
         while True:
             with self._showing_refusal():
-                match self._choose("It may have had its effect.", "retry", "give the result", "fail"):
+                match self._choose(lead, *choices):
+                    case "use that":
+                        return question.resolve(recorded=True)
                     case "retry":
                         return question.resolve(retry=True)
                     case "fail":

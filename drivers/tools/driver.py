@@ -1,8 +1,10 @@
 """The work of the `tools` role."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 from enactor.drivers.models.model import ToolSpec
@@ -102,7 +104,25 @@ def _as_error(workitem: Workitem, reason: str) -> Completion:
 
 def _policy(tool: Tool) -> Policy:
     safety = Safety.of(read_only=tool.read_only, idempotent=tool.idempotent)
-    return Policy(safety, timeout_seconds=tool.timeout_seconds, on_failure=_as_error, actor=f"tool:{tool.name}")
+    return Policy(
+        safety,
+        timeout_seconds=tool.timeout_seconds,
+        on_failure=_as_error,
+        actor=f"tool:{tool.name}",
+        is_same=partial(_is_same_call, tool),
+    )
+
+
+def _is_same_call(tool: Tool, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
+    """Whatever the calls' ids, and however their arguments are spelt."""
+    one, other = ours["pending"]["call"], theirs.get("pending", {}).get("call", {})
+    try:
+        return one["name"] == other.get("name") and (
+            one["arguments"] == other["arguments"]
+            or tool.validate(one["arguments"]) == tool.validate(other["arguments"])
+        )
+    except ToolError:
+        return False
 
 
 _NO_TOOL = Policy(Safety.READ_ONLY, on_failure=_as_error)

@@ -78,7 +78,8 @@ def _raised(log: Log, state: State, limit: str) -> int:
 
 def _decisions(row: Waiting) -> list[list[str]]:
     if row.kind == IN_DOUBT:
-        return [["resolve", "--retry"], ["resolve", "--result", "TEXT"], ["resolve", "--fail"]]
+        reuse = [] if row.recorded is None else [["resolve", "--recorded"]]
+        return [*reuse, ["resolve", "--retry"], ["resolve", "--result", "TEXT"], ["resolve", "--fail"]]
     if is_approval(row):
         return [["approve"], ["deny"]]
     if is_review(row):

@@ -71,13 +71,15 @@ class Override(Body):
 
 
 class Resolve(Body):
-    """Give exactly one of `retry`, `result` and `fail`."""
+    """Give exactly one of `retry`, `result`, `fail` and `recorded`."""
 
     retry: bool = False
     result: Any = None
     """It was done, and this is the free variable's value or, if there are several, the binding."""
     fail: bool | str = False
     """True, or the reason."""
+    recorded: bool = False
+    """In a fork: use the result that the original recorded."""
 
 
 class Complete(Body):

@@ -63,6 +63,8 @@ class Waiting(Work):
     """Its inputs: the bound tokens. Of a sequence, such as a dialog, only what was appended last."""
     reason: str | None
     """Why it is in doubt, or is offered again."""
+    recorded: dict[str, Any] | None
+    """For a fork's work in doubt: the binding that the same work gave in the original."""
     since: Time
     deadline: Time | None
     """When a timer takes it away."""

@@ -81,8 +81,16 @@ def resolve(database: Served, offer: Offered, body: bodies.Resolve) -> Any:
     """Settle work that was cut off, and is in doubt."""
     has_result, row = "result" in body.model_fields_set, Waiting(database._store, offer)
     with blaming("result" if has_result else "body"):
-        row.resolve(retry=body.retry, result=body.result if has_result else ANY, fail=body.fail, by=body.by)
-    return _decided(database, offer, "result" if has_result else "retry" if body.retry else "fail", body.by)
+        row.resolve(
+            retry=body.retry,
+            result=body.result if has_result else ANY,
+            fail=body.fail,
+            recorded=body.recorded,
+            by=body.by,
+        )
+    return _decided(
+        database, offer, "result" if has_result or body.recorded else "retry" if body.retry else "fail", body.by
+    )
 
 
 @router.post("/workitems/{workitem}/complete", response_model=shapes.Decision)

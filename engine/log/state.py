@@ -157,7 +157,8 @@ class State:
     def _move(self, event: Event, body: Body) -> None:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]
         work = self.work.get(key) or Work()
-        is_repeat = kind == Kind.DOUBTED and (self.inherited is not None or work.failed)  # Doubted before its start.
+        # Work is doubted before its start if that could repeat an effect: in a fork or its child, or after a failure.
+        is_repeat = kind == Kind.DOUBTED and (self.inherited is not None or work.failed or work.listed)
         if (work.phase not in move.sources and not is_repeat) or body.get("attempt", 1) != work.attempt:
             raise damaged(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
         if kind == Kind.FIRED and body.get("took"):
@@ -183,6 +184,7 @@ class State:
                 work.started_as, work.result = None, {**body["result"], "actor": event.actor}
             case Kind.DOUBTED | Kind.RELEASED:
                 work.reason, work.standing = body.get("reason"), False
+                work.repeats = tuple(body["repeats"]) if "repeats" in body else work.repeats
                 work.safety = Safety(body["safety"]) if "safety" in body else work.safety
         work.took = taken_by(key)
         work.phase, work.attempt = move.target, work.attempt + move.new_attempt
@@ -222,6 +224,7 @@ class State:
         state.inherited = None if data["inherited"] is None else set(data["inherited"])
         for work in (*state.work.values(), *state.cut_off.values()):
             work.phase, work.safety = Phase(work.phase), work.safety and Safety(work.safety)
+            work.repeats = work.repeats and (*work.repeats,)
         state.stop = data["stop"] and Stop(*data["stop"])
         return state
 

@@ -95,6 +95,8 @@ class Work:
     result: dict[str, Any] | None = None
     cleared: bool = False
     """A decision in this very enactment has said to run it again."""
+    repeats: tuple[str, int, str] | None = None
+    """In a fork: the enactment, event and key at which an original started the same work."""
     failed: bool = False
     """Its last attempt failed the enactment, which has been resumed since."""
 

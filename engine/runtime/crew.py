@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from enactor.engine.driver import Driver, Workitem
+from enactor.engine.originals import Originals
 from enactor.engine.reports import Launch, Report
 from enactor.engine.runtime.flight import Flight, Why
 from enactor.engine.runtime.slots import Slots
@@ -16,6 +17,8 @@ class Crew:
     ) -> None:
         self._store = store
         self.labels: Mapping[str, str] = {}
+        self.originals: Originals | None = None
+        """Set in a fork, and in a child, whose ancestor may be one."""
         self._drivers, self._audience, self._slots, self._wake = drivers, audience, slots, wake
         self._booked: list[str] = []
         """The roles of the slots that are held for launches not yet committed."""
@@ -86,7 +89,9 @@ class Crew:
         workitem, role = launch.workitem, launch.workitem.role
         workitem.store, workitem.labels, workitem.on_preview = self._store, self.labels, self._show
         self.wanted[launch] = None
-        flight = self._awaited[launch] = Flight(launch, self._drivers[role], self.hear, self._slots.door(role))
+        flight = self._awaited[launch] = Flight(
+            launch, self._drivers[role], self.hear, self._slots.door(role), self.originals
+        )
         if self._slots.limits(role):
             flight.task.add_done_callback(lambda _: self._slots.give_back([role]))  # Overdue work keeps its slot.
 

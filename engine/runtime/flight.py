@@ -15,7 +15,9 @@ from enactor.engine.driver import MAX_DEPTH, Child, Completion, Driver
 from enactor.engine.errors import DriverError, InDoubt, Pause, describe, locate
 from enactor.engine.inspection import brief
 from enactor.engine.log.work import Safety
-from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended
+from enactor.engine.originals import Originals
+from enactor.engine.reports import Failed, Finished, Halted, Launch, Lost, Report, Suspended, Unsettled
+from enactor.engine.runtime.threads import in_thread
 
 GRACE_SECONDS = 1.0
 INTERRUPTED = "It was interrupted while it was running."
@@ -36,9 +38,10 @@ class Flight:
         driver: Driver,
         tell: Callable[[Report], None],
         door: AbstractAsyncContextManager[None] | None = None,
+        originals: Originals | None = None,
     ) -> None:
         self.launch, self.tell = launch, tell
-        self.done = False
+        self.done, self._originals = False, originals
         self._driver, self._loop = driver, asyncio.get_running_loop()
         self._why: Why | None = None
         self._begun = self._given_up = False
@@ -82,7 +85,9 @@ class Flight:
 
     async def _fly(self) -> None:
         report: Report = Lost(self.launch, "It was stopped before it began.", begun=False)
-        if self._why is None:
+        if self._originals and self.launch.may_repeat and (repeat := await self._as_repeat(self._originals)):
+            report = repeat
+        elif self._why is None:
             self._begun = True
             if (seconds := self.launch.policy.timeout_seconds) is not None:
                 self._timers.append(self._loop.call_later(seconds, self.stop, Why.TIMEOUT))
@@ -96,6 +101,17 @@ class Flight:
         self.done = True
         self._cancel_timers()
         self.tell(report)
+
+    async def _as_repeat(self, originals: Originals) -> Report | None:
+        launch, workitem = self.launch, self.launch.workitem
+        try:
+            found = await in_thread(lambda: originals.find(workitem.role, workitem.data, launch.policy.is_same))
+        except Exception as error:
+            return Unsettled(launch, f"This fork's original may have done this, and cannot be read: {describe(error)}")
+        if found is None:
+            return None
+        reason = f"It has not run here, because {found.enactment!r} did the same since the point of the fork."
+        return Unsettled(launch, f"{reason} Use the recorded result, or run it again.", found)
 
     def _returned(self, outcome: object) -> Report:
         if isinstance(outcome, Completion):

@@ -25,8 +25,8 @@ class FunctionDriver:
     def __init__(
         self, function: Callable[..., Any], policy: Policy | None = None, executor: Executors | None = None
     ) -> None:
-        self._function, self._policy = function, policy or Policy()
-        self._parameters = inspect.signature(function).parameters
+        self._function, self._parameters = function, inspect.signature(function).parameters
+        self._policy = replace(policy or Policy(), is_same=self._is_same)
         self._elsewhere = None if executor is None else Elsewhere(executor)
         if self._elsewhere and WORKITEM in self._parameters:
             raise BadInput("A driver with an executor cannot take `workitem`, which stays in this process.")
@@ -45,6 +45,11 @@ class FunctionDriver:
 
     def policy(self, workitem: Workitem) -> Policy:
         return self._policy
+
+    def _is_same(self, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
+        """By the variables that the function takes, if it names some."""
+        named = [] if WORKITEM in self._parameters else [name for name in self._parameters if name in ours]
+        return all(ours[name] == theirs.get(name) for name in named) if named else ours == theirs
 
     async def run(self, workitem: Workitem) -> Completion | Child:
         arguments = {name: workitem[name] for name in self._parameters if name in workitem}

@@ -18,6 +18,7 @@ from enactor.engine.execution import Execution, check_same_start
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.machine import Input, Machine
+from enactor.engine.originals import Originals
 from enactor.engine.owners import WORKER
 from enactor.engine.reports import Launch, Resume
 from enactor.engine.runtime.aftermath import Aftermath
@@ -53,6 +54,8 @@ class Owner:
         self._audience.add(first.subscriptions)
         self._audience.add(runtime.onlookers)
         self._crew = Crew(runtime.store, program.drivers, self._audience, runtime.slots, self.wake)
+        if "/" in enactment:
+            self._crew.originals = Originals(self._store, enactment)
         self._children = Children(runtime, self._audience, self._callers, self._crew.hear)
         self._lease: Lease | None = None
         self._machine: Machine | None = None
@@ -233,6 +236,8 @@ class Owner:
         execution = Execution.load(Log(self._store, self._enactment), self._program, self._runtime.clock())
         if summary := self._store.summary(self._enactment):
             self._crew.labels = summary.labels
+            if summary.fork_of:
+                self._crew.originals = Originals(self._store, self._enactment)
         return Machine(execution, self._program.drivers, in_flight)
 
     async def _advance(self, machine: Machine, lease: Lease | Birth, *, always_commit: bool = False) -> bool:

@@ -59,13 +59,17 @@ def resolve(
     retry: Annotated[bool, typer.Option("--retry", help="Run it again.")] = False,
     result: Annotated[str | None, typer.Option(metavar="TEXT", help="It was done, and this is its result.")] = None,
     fail: Annotated[bool, typer.Option("--fail", help="Count it as failed.")] = False,
+    recorded: Annotated[bool, typer.Option("--recorded", help="In a fork: use the original's result.")] = False,
     by: parsing.By = None,
 ) -> None:
     """Settle work that was cut off, and is in doubt."""
-    if [retry, result is not None, fail].count(True) != 1:
-        raise BadInput("Give exactly one of --retry, --result TEXT and --fail.")
+    if [retry, result is not None, fail, recorded].count(True) != 1:
+        raise BadInput("Give exactly one of --retry, --result TEXT, --fail and --recorded.")
     row = cli.database().workitem(workitem)
-    if result is not None:
+    if recorded:
+        row.resolve(recorded=True, by=by)
+        _confirm(cli, row, "result", "Used the recorded result of", by)
+    elif result is not None:
         row.resolve(result=result, by=by)
         _confirm(cli, row, "result", "Recorded the result of", by)
     else:

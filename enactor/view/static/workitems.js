@@ -107,7 +107,15 @@ function resolutions(row, decide) {
     run: (given) => decide("resolve", { result: given }),
   };
   const name = (transition) => (row.transitions.length > 1 ? `Give result as ${transition}` : "Give result");
+  const recorded = {
+    label: "Use recorded result…",
+    confirm: "Use it",
+    hint: `In the original it gave ${JSON.stringify(row.recorded)}`,
+    inputs: [],
+    run: () => decide("resolve", { recorded: true }),
+  };
   return [
+    ...(row.recorded ? [recorded] : []),
     {
       label: "Retry…",
       confirm: "Run it again",

@@ -1,0 +1,118 @@
+"""The work with effects that a fork's original has started since the point, so that the fork does not repeat it.
+
+The original's own originals count too, and so do the children of each. They may all still be running.
+"""
+
+import operator
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from enactor.engine.errors import UnknownId
+from enactor.engine.log.events import Kind
+from enactor.engine.log.reading import Log
+from enactor.engine.log.state import State
+from enactor.engine.log.work import Work
+from enactor.engine.store import Store
+
+Variables = Mapping[str, Any]
+"""The tokens that a piece of work is given, as JSON data."""
+
+
+class Precedent(NamedTuple):
+    """Where an original started a piece of work."""
+
+    enactment: str
+    seq: int
+    work: str
+
+
+class Originals:
+    """Its methods block. No event is read twice."""
+
+    def __init__(self, store: Store, enactment: str) -> None:
+        self._store, self._enactment, self._lock = store, enactment, threading.Lock()
+        self._states: dict[str, State] = {}
+        self._starts: list[tuple[Precedent, str, Variables]] = []
+
+    def find(
+        self,
+        role: str,
+        variables: Callable[[], Variables],
+        is_same: Callable[[Variables, Variables], bool] = operator.eq,
+    ) -> Precedent | None:
+        """The first start of the same work."""
+        with self._lock:
+            for enactment, seq in self._points:
+                self._read(enactment, seq)
+            candidates = [(start, theirs) for start, their_role, theirs in self._starts if their_role == role]
+        ours = variables() if candidates else {}
+        return next((start for start, theirs in candidates if is_same(ours, theirs)), None)
+
+    @cached_property
+    def _points(self) -> list[tuple[str, int]]:
+        """Each original, oldest first, with the event that it was forked at. A child's are those of its ancestor."""
+        points: list[tuple[str, int]] = []
+        summary = self._store.summary(self._enactment.partition("/")[0])
+        while summary and summary.fork_of and summary.fork_seq:
+            points.insert(0, (summary.fork_of, summary.fork_seq))
+            summary = self._store.summary(summary.fork_of)
+        return points
+
+    def _read(self, enactment: str, point: int) -> None:
+        log = Log(self._store, enactment)
+        if (state := self._states.get(enactment)) is None:
+            try:
+                state = self._states[enactment] = log.state(point) if point else State()
+            except UnknownId:  # It has been deleted.
+                return
+            for key in state.work:
+                self._note(log, state, key)
+        children = {work.child for work in state.work.values() if work.child}
+        for event in log.events(state.seq):
+            state.replay(event)
+            if event.kind == Kind.STARTED:
+                self._note(log, state, from_json(event.body)["work"])
+            elif event.kind == Kind.SUSPENDED:
+                children.add(from_json(event.body)["child"])
+        for child in sorted(children):
+            self._read(child, 0)
+
+    def _note(self, log: Log, state: State, key: str) -> None:
+        if (work := state.work[key]).has_effect:
+            self._starts.append((Precedent(log.enactment, state.seq, key), work.role, variables_of(log, state, work)))
+
+
+def variables_of(log: Log, state: State, work: Work) -> Variables:
+    def values(token_ids: list[str]) -> Iterator[Any]:
+        return (log.values.get(state.tokens[each].ref) for each in token_ids if each in state.tokens)
+
+    return {
+        name: next(values([ids]), None) if isinstance(ids, str) else list(values(ids))
+        for variables in work.options.values()
+        for name, ids in variables.items()
+    }
+
+
+def recorded_result(log: Log, key: str) -> tuple[str, dict[str, Any]] | None:
+    """For work in doubt: the transition and free binding that the same work gave in an original, if it gave any."""
+    summary = log.store.summary(log.enactment.partition("/")[0])
+    if not (summary and summary.fork_of) or (work := (state := log.state()).work.get(key)) is None:
+        return None
+    if work.repeats:
+        start: Precedent | None = Precedent(*work.repeats)
+    else:
+        start = Originals(log.store, log.enactment).find(work.role, lambda: variables_of(log, state, work))
+    if start is None:
+        return None
+    original = Log(log.store, start.enactment)
+    for event in original.events(start.seq):
+        body = from_json(event.body)
+        if body.get("work") == start.work and "transition" in (result := body.get("result", body)):
+            return result["transition"], {
+                name: original.values.get(ref) for name, ref in result.get("free", {}).items()
+            }
+    return None

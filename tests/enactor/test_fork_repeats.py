@@ -1,0 +1,133 @@
+"""A fork does not repeat, unasked, what its original has done since the point."""
+
+import pytest
+
+from enactor import Agent, Net, Refused, Scripted, call, free, take, tool
+from tests.support.agents import results
+from tests.support.jobs import offer
+
+
+class Bank:
+    def __init__(self, **options):
+        self.paid = []
+
+        @tool(**options)
+        def pay(invoice: int, memo: str = "") -> str:
+            self.paid.append(invoice)
+            return f"receipt {len(self.paid)}"
+
+        self.pay = pay
+
+    def agent(self, **arguments):
+        return answering(call("pay", **arguments), self.pay)
+
+
+def answering(first, *tools):
+    return Agent(Scripted(lambda dialog: dialog[-1].results[0].text if dialog[-1].results else first), tools=tools)
+
+
+@pytest.mark.parametrize("options", [{}, {"idempotent": True}])
+@pytest.mark.parametrize(("decision", "answer"), [("recorded", "receipt 1"), ("retry", "receipt 2")])
+def test_a_person_chooses_between_the_recorded_result_and_running_it_again(options, decision, answer):
+    bank = Bank(**options)
+    fork = bank.agent(invoice=17).run("Pay").fork(1).wait().wait()
+    doubt = offer(fork, "in_doubt")
+    assert (bank.paid, doubt.recorded) == ([17], {"result": "receipt 1"})
+
+    doubt.resolve(**{decision: True})
+    assert (fork.wait().answer, fork.audit().ok) == (answer, True)
+
+
+def test_the_same_call_is_known_however_it_is_spelt_and_another_just_runs():
+    bank = Bank()
+    run = bank.agent(invoice=17).run("Pay")
+    assert bank.agent(memo="", invoice="17").resume(run.fork(1).id).status == "waiting"
+    assert bank.agent(invoice=18).resume(run.fork(1).id).status == "finished"
+    assert bank.paid == [17, 18]
+
+
+def test_what_came_before_the_point_and_what_is_read_only_just_run():
+    bank, reader = Bank(), Bank(read_only=True)
+    assert bank.agent(invoice=17).run("Pay").fork(message="Once more").wait().answer == "receipt 2"
+    assert reader.agent(invoice=17).run("Pay").fork(1).wait().answer == "receipt 2"
+
+
+def test_an_approval_in_the_fork_does_not_repeat_what_the_original_did_after_it_was_forked():
+    bank = Bank(risky=True)
+    run = bank.agent(invoice=17).run("Pay")
+    fork = run.fork()
+    for each in (run, fork):
+        each.waiting[0].approve()
+        each.wait()
+    assert (bank.paid, offer(fork, "in_doubt").recorded) == ([17], {"result": "receipt 1"})
+
+
+def test_every_point_of_every_generation_offers_the_result_and_repeats_nothing():
+    bank = Bank()
+    run = bank.agent(invoice=17).run("Pay")
+    for seq in range(1, run.summary.seq + 1):
+        fork = run.fork(seq).fork().wait()
+        for doubt in fork.waiting:
+            doubt.resolve(recorded=True)
+        assert (fork.wait().answer, bank.paid) == ("receipt 1", [17])
+
+
+def test_a_call_of_the_originals_sub_agent_counts_in_the_forks():
+    bank = Bank()
+    clerk = bank.agent(invoice=17).as_tool("clerk", "Pays.")
+    run = answering(call("clerk", task="Pay it"), clerk).run("Go")
+    fork = answering(call("clerk", task="See to the invoice"), clerk).resume(run.fork(1).id)
+
+    offer(fork, "in_doubt").resolve(recorded=True)
+    assert (results(fork.wait())[0].text, bank.paid) == ("receipt 1", [17])
+
+
+def test_with_no_result_in_the_original_there_is_none_to_use():
+    def pay():
+        raise TimeoutError
+
+    doubt = offer(answering(call("pay"), pay).run("Pay").fork(1).wait(), "in_doubt")
+    assert doubt.recorded is None
+    with pytest.raises(Refused, match="no recorded result"):
+        doubt.resolve(recorded=True)
+
+
+def payout():
+    net = Net("payout")
+    asked, cleared, closed = net.place("asked", int, initial=[500]), net.place("cleared", int), net.place("closed", str)
+
+    @net.transition(puts=[cleared], role="manager")
+    def clear(cents: int = take(asked)):
+        return cleared(cents)
+
+    @net.transition(puts=[closed], role="bank")
+    def pay(cents: int = take(cleared), receipt: str = free()):
+        return closed(receipt)
+
+    return net
+
+
+def test_a_nets_driver_is_not_called_again_with_the_same_arguments():
+    paid = []
+    run = payout().run(drivers={"bank": lambda cents: paid.append(cents) or "R-1"})
+    fork = run.fork()
+    for each in (run, fork):
+        offer(each, "manager").complete()
+        each.wait()
+
+    offer(fork, "in_doubt").resolve(recorded=True)
+    assert (fork.wait().marking["closed"], paid) == (("R-1",), [500])
+
+
+def test_nor_is_work_started_again_from_outside():
+    run = payout().run()
+    fork = run.fork()
+    for each in (run, fork):
+        offer(each, "manager").complete()
+        each.wait()
+    offer(run, "bank").start().complete({"receipt": "R-1"})
+    run.wait()
+
+    with pytest.raises(Refused, match="is a fork"):
+        offer(fork, "bank").start()
+    assert offer(fork.wait(), "in_doubt").recorded == {"receipt": "R-1"}
