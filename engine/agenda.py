@@ -39,6 +39,8 @@ class Agenda:
         self._arcs_from: dict[str, list[tuple[Matcher, Index, Stirred]]] = {name: [] for name in net.places}
         shared = Shared()
         for name, transition in net.transitions.items():
+            if transition.failure_of:
+                continue
             matcher = self._matchers[name] = (Urgent if transition.urgent else Listing)(
                 transition, constants, self.reserved, shared
             )
@@ -96,7 +98,7 @@ class Agenda:
     def allows(self, binding: Binding) -> bool:
         """Whether a binding that was enabled still is, reservations aside."""
         self._index()
-        return self._matchers[binding.transition.name].allows(binding)
+        return self._matchers[binding.transition.offered_as.name].allows(binding)
 
     def has_ended(self) -> bool:
         try:

@@ -101,7 +101,7 @@ class Execution:
     def bind_one(self, options: Options, transition: str) -> Binding | None:
         bound, tokens = {}, self.agenda.marking.tokens
         try:
-            for variable, ids in options[transition].items():
+            for variable, ids in options[self.net.transitions[transition].offered_as.name].items():
                 bound[variable] = (tokens[ids],) if isinstance(ids, str) else tuple([tokens[each] for each in ids])
         except KeyError:
             return None

@@ -1,7 +1,8 @@
 """Defining a net."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import wraps
@@ -13,7 +14,16 @@ from enactor.engine.arcs import ANY, Inscription, Output, exactly
 from enactor.engine.colours import Colour, Value, colour_of
 from enactor.engine.errors import BadInput, ColourMismatch, MalformedNet, describe
 from enactor.engine.places import Constant, Place
-from enactor.engine.transitions import Body, Transition, faults_of, is_name, is_plain_function, read_signature
+from enactor.engine.transitions import (
+    Body,
+    Transition,
+    failure_faults,
+    failure_transition,
+    faults_of,
+    is_name,
+    is_plain_function,
+    read_signature,
+)
 
 if TYPE_CHECKING:
     from enactor.engine.marking import Marking
@@ -115,11 +125,10 @@ class Fragment:
             frame = inspect.currentframe()
             scope = frame.f_back.f_locals if frame and frame.f_back else {}  # For postponed annotations.
             full_name, faults = self._named(name or body.__name__)
-            listed = puts if isinstance(puts, Sequence) else [puts]
             transition = Transition(
                 name=full_name,
                 body=body,
-                outputs=tuple(each if isinstance(each, Output) else exactly(1, each) for each in listed),
+                outputs=_outputs(puts),
                 role=role,
                 guard=None if guard is None else Inscription(guard),
                 priority=priority,
@@ -131,6 +140,34 @@ class Fragment:
             faults += faults_of(transition, self._net._owns)
             self._net._judge(f"transition {full_name!r}", faults)
             self._net.transitions.setdefault(full_name, transition)
+            return body
+
+        return define
+
+    def on_failure(
+        self, transition: str | Body, /, *, puts: Sequence[Place[Any] | Output] = (), name: str | None = None
+    ) -> Callable[[B], B]:
+        """Add the decorated function as the transition that fires when this one's work has failed for good.
+
+        It takes the same tokens, and asks by name for the variables that it wants, and for `reason`.
+        Without one, such a failure fails the run. Work whose outcome is unknown stays in doubt either way.
+        """
+        net = self._net
+        if isinstance(transition, str):
+            found = [each for each in net.transitions.values() if each.name == f"{self._prefix}{transition}"]
+        else:
+            found = [each for each in net.transitions.values() if each.body is transition]
+        if len(found) != 1:
+            given = getattr(transition, "__name__", transition)
+            raise BadInput(f"{given!r:.80} is not one transition of this net. Write @net.on_failure(pay, puts=[...]).")
+
+        def define(body: B) -> B:
+            full_name, faults = self._named(name or body.__name__)
+            failure = failure_transition(full_name, found[0], body, _outputs(puts))
+            net._judge(f"transition {full_name!r}", [*faults, *failure_faults(failure, body, net._owns)])
+            net.transitions.setdefault(full_name, failure)
+            net._failure_path.add(full_name)
+            found[0].on_failure = failure
             return body
 
         return define
@@ -164,6 +201,8 @@ class Net(Fragment):
         self.endings: list[Ending] = []
         self.final_markings: list[dict[str, int]] = []
         """Where an imported net is meant to stop, as token counts by place. Only `check` looks at them."""
+        self._failure_path: set[str] = set()
+        """The places and transitions that only serve failed work. They may be added under a waiting enactment."""
         self._faults: list[str] = []
         self._gathering = self._sealed = False
 
@@ -216,6 +255,21 @@ class Net(Fragment):
         if named and not self._gathering:
             raise MalformedNet(self.name, named)
         self._faults += named
+
+
+@contextmanager
+def failure_path(fragment: Fragment) -> Iterator[None]:
+    """What is defined in this block only serves failed work. A waiting enactment would lack its initial tokens."""
+    net = fragment._net
+    before = {*net.places, *net.transitions}
+    yield
+    empty = (name for name, place in net.places.items() if not place.initial)
+    net._failure_path |= {*empty, *net.transitions} - before
+
+
+def _outputs(puts: Sequence[Place[Any] | Output]) -> tuple[Output, ...]:
+    listed = puts if isinstance(puts, Sequence) else [puts]
+    return tuple(each if isinstance(each, Output) else exactly(1, each) for each in listed)
 
 
 def _coloured(annotation: Any, values: Iterable[Any], faults: list[str]) -> tuple[Colour, tuple[Value, ...]]:

@@ -239,12 +239,27 @@ class Outcomes:
             self._execution.move(Kind.DOUBTED if is_doubtful else Kind.WITHDRAWN, key, {}, actor, reason=reason)
             self._dispatcher.review(key)
             return
+        if self._fire_failure(key, launch, reason, actor):
+            return
         if is_doubtful and work.is_running_here:
             self._execution.move(Kind.DOUBTED, key, {}, actor, reason=reason)
             reason = f"{reason.removesuffix('.')}. {NOT_REPEATED}"
         else:
             self._release(key, actor, reason, {"failed": True})
         self._journal.halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
+
+    def _fire_failure(self, key: str, launch: Launch | None, reason: str, actor: str) -> bool:
+        """Complete the work with the net's failure transition, if one is enabled, and say so."""
+        work = self._journal.work(key)
+        role, options = work.role, work.options
+        if launch and not work.reserves:
+            role, options = launch.workitem.role, launch.workitem.options()
+        for binding in self._execution.bind(options).values():
+            if (failure := binding.transition.on_failure) and self._can_fire(key, binding):
+                free = bind_free(failure, dict.fromkeys(failure.free, reason))
+                self._complete(key, role, options, Result(failure.name, free, actor, {"failure": reason}))
+                return True
+        return False
 
     def _release(self, key: str, actor: str, reason: str, body: Body | None = None) -> None:
         self._execution.move(Kind.RELEASED, key, body or {}, actor, reason=reason)

@@ -1,12 +1,13 @@
 """A net's structure as JSON: what the store keeps of it, and how two versions differ.
 
 Code is not structure. A body, guard or colour can be mended under a waiting enactment; stored tokens
-are checked against their colours when it resumes.
+are checked against their colours when it resumes. A failure path can be added too, since it changes nothing
+that the enactment has done.
 """
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -45,17 +46,21 @@ def structure_of(net: Net) -> Structure:
 
 def describe(net: Net) -> Json:
     """The structure of a net as it stands, which may be half built. Unlike `structure_of`, this leaves it open."""
-    return {
+    data: Json = {
         "name": net.name,
         "version": net.version,
         "places": {name: {"colour": place.colour.name} for name, place in net.places.items()},
         "constants": {name: {"colour": constant.colour.name} for name, constant in net.constants.items()},
         "transitions": {name: _transition(each) for name, each in net.transitions.items()},
     }
+    if net._failure_path:
+        data["failure_path"] = sorted(net._failure_path)
+    return data
 
 
 def differences(old: Json, new: Json) -> Iterator[str]:
     """How a net's structure has changed, in words."""
+    new = _without(new, {*new.get("failure_path", ())} - {*old["places"], *old["transitions"]})
     for field in ("name", "version"):
         if old[field] != new[field]:
             yield f"its {field} was {old[field]!r} and is now {new[field]!r}"
@@ -64,8 +69,22 @@ def differences(old: Json, new: Json) -> Iterator[str]:
 
 
 def outline(data: Json) -> Json:
-    """A structure without its notes. Two outlines are equal when there are no `differences`."""
-    return data | {section: _bare(data[section]) for section in ("places", "constants", "transitions")}
+    """A structure without its notes and its failure path. Two outlines are equal when there are no `differences`."""
+    data = _without(data, {*data.get("failure_path", ())})
+    bare = {section: _bare(data[section]) for section in ("places", "constants", "transitions")}
+    return {"name": data["name"], "version": data["version"], **bare}
+
+
+def _without(data: Json, names: Collection[str]) -> Json:
+    """Leave out these places and transitions, and the input arcs from those places."""
+    transitions = {
+        name: each
+        | {"inputs": {variable: arc for variable, arc in each["inputs"].items() if arc["place"] not in names}}
+        for name, each in data["transitions"].items()
+        if name not in names
+    }
+    places = {name: each for name, each in data["places"].items() if name not in names}
+    return data | {"places": places, "transitions": transitions}
 
 
 def _bare(parts: Json) -> Json:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, get_type_hints
 
 from enactor.engine.arcs import ANY, ArcKind, Free, Input, Inscription, Output
@@ -16,6 +16,9 @@ from enactor.engine.places import Constant, Place, Tokens
 Body = Callable[..., Tokens | None]
 Owns = Callable[[object], bool]
 """Says whether something is a place or constant of the net."""
+
+REASON = "reason"
+"""The free variable by which a failure transition is told why the work failed."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,25 @@ class Transition:
     inputs: dict[str, Input] = field(default_factory=dict)
     free: dict[str, FreeVariable] = field(default_factory=dict)
     constants: dict[str, Constant[Any]] = field(default_factory=dict)
+    on_failure: "Transition | None" = field(default=None, repr=False)
+    """Fires in its place, on the same tokens, when its work has failed for good."""
+    failure_of: "Transition | None" = field(default=None, repr=False)
+    """Set on such a failure transition, which is never offered to a driver or a person."""
+
+    @property
+    def offered_as(self) -> "Transition":
+        """The transition whose workitem leads to this one's firing."""
+        return self.failure_of or self
 
     @cached_property
     def urgent(self) -> bool:
         """Whether it fires the moment it is enabled, before any driver or timer."""
         return self.role is None and self.after is None
+
+    @cached_property
+    def only_takes(self) -> bool:
+        """If so, it stays enabled while its tokens are reserved."""
+        return all(arc.kind is ArcKind.TAKE for arc in self.inputs.values())
 
     @cached_property
     def consuming(self) -> tuple[str, ...]:
@@ -55,6 +72,31 @@ class Transition:
     def _by_place(self, variables: Iterable[str]) -> tuple[str, ...]:
         """Choices are named by their tokens in this order, so it must not depend on that of the parameters."""
         return tuple(sorted(variables, key=lambda name: (self.inputs[name].place.name, name)))
+
+
+def failure_transition(name: str, work: Transition, function: Body, outputs: tuple[Output, ...]) -> Transition:
+    """It has the arcs of `work`, whose variables the function asks for by name."""
+    asking = Inscription(function)
+    body = wraps(function)(lambda **variables: asking(variables))
+    failure = Transition(name, body, outputs, work.role, work.guard, work.priority, None, False, failure_of=work)
+    failure.inputs, failure.constants = work.inputs, work.constants
+    if REASON in asking.needs and REASON not in {*work.inputs, *work.constants}:
+        failure.free[REASON] = FreeVariable(colour_of(str), colour_of(str).write("It failed.", REASON))
+    return failure
+
+
+def failure_faults(failure: Transition, function: Body, owns: Owns) -> Iterator[str]:
+    work = failure.offered_as
+    if work.role is None or work.failure_of:
+        yield f"{work.name!r} has no work that could fail: name a transition with a role"
+    if work.on_failure:
+        yield f"{work.name!r} already has a failure transition, {work.on_failure.name!r}"
+    if not is_plain_function(function):
+        yield "its body is async, but bodies are pure"
+    for name in Inscription(function).needs:
+        if name not in {*failure.inputs, *failure.constants, REASON}:
+            yield f"it asks for {name!r}, which is neither {REASON!r} nor bound by an arc of {work.name!r}"
+    yield from _output_faults(failure, owns)
 
 
 def read_signature(transition: Transition, scope: Mapping[str, Any]) -> Iterator[str]:

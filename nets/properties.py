@@ -14,7 +14,7 @@ from enactor.engine.places import Tokens
 from enactor.engine.seq import Seq
 from enactor.nets.calls import Ready, Risky, Window
 from enactor.nets.gate import DEADLINE
-from enactor.nets.loop import TOOLS
+from enactor.nets.loop import TOOLS, USER
 from enactor.nets.messages import Call, Message, Text
 
 SLOTS_CHECKED = 5
@@ -92,6 +92,7 @@ def sampling(net: Net) -> Options:
         defaults=False,
         reserving=[TOOLS],
         bounds=BOUNDS,
+        handled=[TOOLS, USER],  # A tool's failure is its result, and a message is no work.
     )
 
 

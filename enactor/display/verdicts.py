@@ -83,9 +83,9 @@ def _outcome(ok: bool) -> str:
 
 
 def _finding(subject: Finding) -> Sequence[Piece]:
-    detail = subject.detail and faint(passage(subject.detail))
+    notes = [faint(passage(each)) for each in (subject.detail, subject.assumption) if each]
     steps = _steps(subject.trace) if subject.trace else None
-    return badge(subject.verdict), element("div", "", subject.claim, detail, steps)
+    return badge(subject.verdict), element("div", "", subject.claim, *notes, steps)
 
 
 def _steps(subject: Trace) -> Markup:

@@ -50,6 +50,8 @@ class Options:
     """The tokens are of a run that has begun, so they do not say how its resources stood at first."""
     bounds: str | None = None
     """What the samples and reductions come to, in words."""
+    handled: Collection[str] = ()
+    """The roles whose work never fails the run, although the net gives it no failure path."""
 
 
 def check(net: Net, properties: Sequence[Property] = (), options: Options | None = None) -> Report:
@@ -161,7 +163,9 @@ class _Check:
         return Structural(self._rules, self._reserving, caps)
 
     def _explore(self, system: System, max_states: int) -> Evidence:
-        return Evidence(Space(system, max_states, self._options.progress), self._ends, self._options.start)
+        return Evidence(
+            Space(system, max_states, self._options.progress), self._ends, self._options.start, self._options.handled
+        )
 
 
 def _assess_soundness(report: Report, completes: Finding, cleanly: Finding, live: Finding, bounded: Finding) -> None:

@@ -61,7 +61,7 @@ class Exact(System):
         self._tokens: list[tuple[int, Value]] = []
         self._numbered: dict[tuple[str, str], int] = {}
         self._fired: dict[object, list[Move]] = {}
-        self._contested = {driven for driven, _ in contests(net, reserving)}
+        self._contested = {driven.offered_as for driven, _ in contests(net, reserving)}
         ranked = sorted(net.transitions.values(), key=level, reverse=True)
         self._levels: list[list[tuple[Transition, Callable[[State], object], dict[object, list[Move]]]]] = [
             [(each, self._inputs_of(each), {}) for each in same] for _, same in groupby(ranked, level)
@@ -110,7 +110,7 @@ class Exact(System):
 
     def _with_reservations(self, state: State, move: Move) -> Iterator[tuple[Step, State]]:
         step, reservations = move.step, list(state[-1])
-        own = (step.transition.name, move.taken)
+        own = (step.transition.offered_as.name, move.taken)
         if own in reservations:
             reservations.remove(own)
         if self._is_free(state, move.taken, reservations):

@@ -1,8 +1,8 @@
 """Verdicts, and the one place that decides how much a search may claim."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import compress
@@ -23,6 +23,8 @@ from enactor.engine.transitions import Transition
 IF_PATHS_ARE_OPEN = "provided that guards, bodies and drivers can take every path that the arcs allow"
 IF_ANY_RIVAL_MAY_WIN = "provided that either of two automatic transitions can win a token; the engine picks one"
 IF_ANY_DELAY_MAY_WIN = "provided that its delays can run out in any order"
+NO_FAULT = "no guard or body raises"
+NO_CANCEL = "nobody cancels the run"
 
 Test = Callable[[Marking], object]
 
@@ -43,6 +45,12 @@ class Finding:
     verdict: Verdict
     detail: str = ""
     trace: Trace | None = None
+    assumes: tuple[str, ...] = ()
+    """What must be so of a run, for a claim about how it ends to hold."""
+
+    @property
+    def assumption(self) -> str:
+        return f"assuming that {'; '.join(self.assumes)}" if self.assumes else ""
 
     @property
     def ok(self) -> bool:
@@ -58,13 +66,20 @@ class Finding:
 
     def json(self) -> dict[str, Any]:
         trace = self.trace and [str(step) for step in self.trace.steps]
-        return {"claim": self.claim, "verdict": self.verdict.value, "detail": self.detail, "trace": trace}
+        return {
+            "claim": self.claim,
+            "verdict": self.verdict.value,
+            "detail": self.detail,
+            "trace": trace,
+            "assumes": list(self.assumes),
+        }
 
 
 class Evidence:
     """A state space, as properties question it."""
 
-    def __init__(self, space: Space, ends: Ends, start: Start) -> None:
+    def __init__(self, space: Space, ends: Ends, start: Start, handled: Collection[str] = ()) -> None:
+        self._handled = handled
         self.space, self.system, self.net, self.ends, self._start = space, space.system, space.system.net, ends, start
         self.is_structural = isinstance(self.system, Structural)
 
@@ -130,6 +145,26 @@ class Evidence:
             )
         bounds = [*self.system.bounds, *(self.assumptions if needs_paths else ())]
         return Finding(claim, Verdict.BOUNDED, "; ".join(bounds)) if bounds else Finding(claim, Verdict.PROVED)
+
+    def unhandled(self, steps: Iterable[Step]) -> list[str]:
+        """The transitions of these steps whose work, if it fails, may fail the run."""
+        seen = {step.transition for step in set(steps) if not step.transition.failure_of}
+        return [
+            name
+            for name, each in self.net.transitions.items()
+            if each in seen
+            and each.role
+            and each.role not in self._handled
+            and not (each.on_failure and each.only_takes)
+        ]
+
+    def if_it_goes_on(self, finding: Finding, unhandled: Sequence[str]) -> Finding:
+        """The search follows firings. A run can also stop between two, so a claim about its end names each way."""
+        if not finding.ok:
+            return finding
+        work = f"the work of {', '.join(unhandled)} succeeds in the end, since its failure fails the run"
+        needed = (unhandled, self.is_structural or self.system.faults, True)
+        return replace(finding, assumes=tuple(compress((work, NO_FAULT, NO_CANCEL), needed)))
 
     def found(
         self, claim: str, what: str, steps: Sequence[Step], *, needs_all: bool = False, real: Test | None = None

@@ -1,19 +1,23 @@
 """What a user can claim of a net. Places and transitions are given as themselves or by name."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
-from enactor.engine.analysis.findings import Evidence, Finding
+from enactor.engine.analysis.findings import Evidence, Finding, Verdict
 from enactor.engine.analysis.rules import Rules
-from enactor.engine.analysis.search import holds
+from enactor.engine.analysis.search import Space, holds
 from enactor.engine.analysis.system import Step
 from enactor.engine.errors import BadInput
 from enactor.engine.marking import Marking
 from enactor.engine.net import Ending, Net
 from enactor.engine.places import Place
+from enactor.engine.transitions import Transition
 
 PlaceName = Place[Any] | str
 Condition = PlaceName | Callable[[Marking], object]
@@ -105,7 +109,8 @@ def cannot_reach(claim: str, evidence: Evidence, goals: Iterable[int]) -> Findin
     space = evidence.space
     # Where the search stopped short, a state that was not explored may lead anywhere.
     reaches = space.reaching([*goals, *range(len(space.explored), len(space.states))])
-    return evidence.first(claim, (each for each in space.explored if not reaches[each]), "not from", needs_all=True)
+    finding = evidence.first(claim, (each for each in space.explored if not reaches[each]), "not from", needs_all=True)
+    return evidence.if_it_goes_on(finding, evidence.unhandled(space.steps))
 
 
 class at_most(Property):
@@ -161,16 +166,27 @@ class ends_empty(Property):
 
     def examine(self, evidence: Evidence) -> Finding:
         space, system = evidence.space, evidence.system
-        left = (
-            state
-            for state in sorted([*space.ended, *evidence.stops])
-            if any(system.counts(space.states[state])[system.numbers[name]] for name in self.places)
-        )
+        numbers = [system.numbers[name] for name in self.places]
+        marked = [any(map(system.counts(state).__getitem__, numbers)) for state in space.states]
+        left = (state for state in sorted([*space.ended, *evidence.stops]) if marked[state])
 
         def has_ended(marking: Marking) -> bool:
             return any(each.holds(marking) for each in evidence.net.endings) or evidence.is_stuck(marking)
 
-        return evidence.first(self.claim, left, "it can end at", real=has_ended)
+        if not (finding := evidence.first(self.claim, left, "it can end at", real=has_ended)).ok:
+            return finding
+        if unhandled := evidence.unhandled(_under_way(evidence.space, marked)):  # A failed run would keep the tokens.
+            finding = replace(finding, verdict=Verdict.BOUNDED)
+        return evidence.if_it_goes_on(finding, unhandled)
+
+
+def _under_way(space: Space, marked: Sequence[bool]) -> Iterator[Step]:
+    """The steps whose work may be under way in a marked state. Some may have started earlier, and been disabled."""
+    leads_there = space.reaching(compress(space.explored, marked))
+    for state in compress(space.explored, leads_there):
+        for step, _ in space.edges(state):
+            if marked[state] or not step.transition.only_takes:
+                yield step
 
 
 class only_after(Property):
@@ -279,13 +295,17 @@ def _transitions(net: Net, given: Iterable[object]) -> list[str]:
     """A function stands for the transition whose body it is, whatever that is called."""
     names = []
     for each in given:
-        found = [name for name, transition in net.transitions.items() if each is transition.body or each == name]
+        found = [name for name, transition in net.transitions.items() if each in (name, *_bodies(transition))]
         if not found:
             raise BadInput(
                 f"Net {net.name!r} has no transition {_wording([each])!r}. It has {', '.join(net.transitions)}."
             )
         names += found
     return names
+
+
+def _bodies(transition: Transition) -> list[object]:
+    return [transition.body, inspect.unwrap(transition.body)]
 
 
 def _unrolled(link: Any) -> list[Step]:

@@ -81,5 +81,9 @@ class Report:
         lines = [self.heading]
         for finding in self.findings:
             lines.append(f"  {finding.verdict}: {finding.claim}")
-            lines += [textwrap.indent(str(each), " " * 6) for each in (finding.detail, finding.trace) if each]
+            lines += [
+                textwrap.indent(str(each), " " * 6)
+                for each in (finding.detail, finding.assumption, finding.trace)
+                if each
+            ]
         return "\n".join(lines)

@@ -61,7 +61,7 @@ class Trace:
         return next((each for each in enabled if self._matches(each, step)), None)
 
     def _matches(self, binding: Binding, step: Step) -> bool:
-        return binding.transition is step.transition and all(
+        return binding.transition.offered_as is step.transition.offered_as and all(
             sorted(map(self._identity, binding.tokens[name])) == sorted(value.identity for value in values)
             for name, values in (step.bound or {}).items()
         )
@@ -71,7 +71,7 @@ class Trace:
         for name, values in (step.bound or {}).items():
             left = list(tokens[name])
             tokens[name] = tuple(left.pop([*map(self._identity, left)].index(value.identity)) for value in values)
-        return Binding.of(binding.transition, tokens, agenda.constants)
+        return Binding.of(step.transition, tokens, agenda.constants)
 
     def _identity(self, token: Token) -> str:
         return self.reduced(token.place, token.value).identity

@@ -170,7 +170,7 @@ class _Replayer:
         )
         if not may_be_unsettled:
             self._require_going_on()
-        first = None if may_be_unsettled else agenda.next_automatic()
+        first = None if may_be_unsettled else self._next_automatic()
         if first and first.transition is transition and (ids(first.taken), ids(first.read)) == (took, _read(body)):
             return first
         if (found := self._shadow.bind(transition, took, _read(body))) is None:
@@ -211,6 +211,13 @@ class _Replayer:
         given = {name: self._log.values.get(ref) for name, ref in result.get("free", {}).items()}
         return bind_free(binding.transition, given, Colour.read)
 
+    def _next_automatic(self) -> Binding | None:
+        """A failure path that was added after this event could not have fired then."""
+        binding = self._shadow.agenda.next_automatic()
+        if binding and (name := binding.transition.name) in self._net._failure_path:
+            return binding if name in self._log.store.structure(self.state.fingerprint)["transitions"] else None
+        return binding
+
     def _require_going_on(self) -> None:
         if self._shadow.agenda.has_ended():
             explanation = f"The net would have ended after event {self.state.seq}, where the run went on."
@@ -218,7 +225,7 @@ class _Replayer:
 
     def _require_settled(self) -> None:
         self._require_going_on()
-        if binding := self._shadow.agenda.next_automatic():
+        if binding := self._next_automatic():
             raise self._overtaken(binding, f"would have fired by itself after event {self.state.seq}")
 
     def _require_end(self, cause: str) -> None:

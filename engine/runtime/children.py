@@ -185,7 +185,11 @@ class Children:
         if status in (Status.FAILED, Status.PAUSED):
             state = await start_thread(log.state)
             limit = state.stop.cause if state.stop and status is Status.PAUSED else None
-            return Halted(launch, f"Child {child_id} {status}: {await start_thread(partial(log.reason, state))}", limit)
+            reason = f"Child {child_id} {status}: {await start_thread(partial(log.reason, state))}"
+            has_path = any(each.transition.on_failure for each in launch.workitem.choice.values())
+            if has_path and status is Status.FAILED and await start_thread(partial(_is_known, log, reason)):
+                return Failed(launch, reason)
+            return Halted(launch, reason, limit)
         return None
 
 
@@ -205,6 +209,16 @@ def _left_doubt(store: Store, child: str) -> bool:
         if unknown:
             return True
     return False
+
+
+def _is_known(child: Log, failure: str) -> bool:
+    """Whether a failed child and its descendants have no unsafe work open, but that whose error the failure quotes."""
+    for log in (child, *(Log(child.store, each.id) for each in child.store.summaries(under=child.enactment))):
+        for work in log.state().work.values():
+            is_open = work.reserves and work.safety is Safety.UNSAFE and not work.result
+            if is_open and not (work.reason and log.values.get(work.reason).removesuffix(".") in failure):
+                return False
+    return True
 
 
 def _is_suspended(key: str, state: State) -> bool:

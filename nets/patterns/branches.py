@@ -5,9 +5,10 @@ from typing import Any, TypeVar, get_args, get_origin, overload
 
 from enactor.engine.arcs import inhibit, many, optional, take
 from enactor.engine.errors import BadInput
-from enactor.engine.net import Fragment
+from enactor.engine.net import Fragment, failure_path
 from enactor.engine.places import Tokens
 from enactor.nets.patterns.choices import merge
+from enactor.nets.patterns.failures import attempt_if_wanted, fanned_out, pass_on
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, compute, flow
 from enactor.nets.patterns.wiring import require_some, together, with_arcs
 
@@ -48,7 +49,8 @@ def join(net: Fragment, /, *branches: Flow[Any]) -> Flow[Any]:
 
 def parallel(net: Fragment, source: Flow[A], /, **steps: Step[A, Any]) -> Flow[tuple[Any, ...]]:
     """All of the steps at once. Gives their results in the order of the steps."""
-    return join(net, *_branches(net, source, steps))
+    entries = zip(steps, split(net, source, *steps), strict=True)
+    return join(net, *(build(steps[name], net.fragment(name), entry) for name, entry in entries))
 
 
 def some_of(net: Fragment, source: Flow[A], count: int, /, **steps: Step[A, B]) -> Flow[tuple[B, ...]]:
@@ -61,7 +63,9 @@ def some_of(net: Fragment, source: Flow[A], count: int, /, **steps: Step[A, B]) 
         raise BadInput(f"It cannot wait for {count!r} of {len(steps)} steps.")
     admitted = flow(net, "admitted", colour_in(source))
     undecided, decided = flow(net, "undecided", None), flow(net, "decided", None)
-    answers = merge(net.fragment("_answers"), *_branches(net, admitted, steps))
+    entries = zip(steps, split(net, admitted, *steps), strict=True)
+    ends = [attempt_if_wanted(steps[name], net.fragment(name), entry) for name, entry in entries]
+    answers = merge(net.fragment("_answers"), *(results for results, _ in ends))
     out = flow(net, "out", _tuple_of(colour_in(answers)))
     stragglers = len(steps) - count
 
@@ -84,7 +88,39 @@ def some_of(net: Fragment, source: Flow[A], count: int, /, **steps: Step[A, B]) 
     def clear(race: Case[None] = take(decided, key="id"), **late: object) -> None:
         return None
 
+    if failures := [failed for _, failed in ends if failed]:
+        with failure_path(net):
+            _count_failures(net.fragment("_failures"), failures, answers, undecided, decided, stragglers)
     return out
+
+
+def _count_failures(
+    net: Fragment,
+    failures: list[Flow[None]],
+    answers: Flow[Any],
+    undecided: Flow[None],
+    decided: Flow[None],
+    stragglers: int,
+) -> None:
+    """A step that fails has lost the race. The race itself fails once too few steps are left to decide it."""
+    lost = merge(net, *failures)
+    for number in range(1, min(stragglers, len(failures)) + 1):
+
+        @net.transition(name=f"clear_{number}")
+        @with_arcs({"late": take(answers, key="id", count=stragglers - number)} if number < stragglers else {})
+        def clear(
+            race: Case[None] = take(decided, key="id"), out: object = take(lost, key="id", count=number), **late: object
+        ) -> None:
+            return None
+
+    if len(failures) > stragglers:
+        failed = pass_on(net)
+
+        @net.transition(puts=[failed])
+        def give_up(
+            race: Case[None] = take(undecided, key="id"), out: object = take(lost, key="id", count=stragglers + 1)
+        ) -> Tokens:
+            return failed(race)
 
 
 def first_of(net: Fragment, source: Flow[A], /, **steps: Step[A, B]) -> Flow[B]:
@@ -112,8 +148,10 @@ def choose_many(
         parts = (entry(_part(case, position, case.value)) for position, entry in enumerate(chosen))
         return together(parts) + expected(case.holding(len(chosen)))
 
-    ends = (build(ways[name][1], net.fragment(name), entry) for entry, name in zip(entries, ways, strict=True))
-    return _gather(net, expected, merge(net.fragment("_answers"), *ends))
+    with fanned_out(net, *entries):
+        ends = (build(ways[name][1], net.fragment(name), entry) for entry, name in zip(entries, ways, strict=True))
+        answers = merge(net.fragment("_answers"), *ends)
+    return _gather(net, expected, answers)
 
 
 def fan_out(net: Fragment, source: Flow[Any], each: Step[Any, B]) -> Flow[tuple[B, ...]]:
@@ -125,12 +163,9 @@ def fan_out(net: Fragment, source: Flow[Any], each: Step[Any, B]) -> Flow[tuple[
         parts = (_part(case, position, item) for position, item in enumerate(case.value))
         return items(*parts) + expected(case.holding(len(case.value)))
 
-    return _gather(net, expected, build(each, net.fragment("each"), items))
-
-
-def _branches(net: Fragment, source: Flow[A], steps: dict[str, Step[A, B]]) -> list[Flow[B]]:
-    entries = split(net, source, *steps)
-    return [build(steps[name], net.fragment(name), entry) for entry, name in zip(entries, steps, strict=True)]
+    with fanned_out(net, items):
+        results = build(each, net.fragment("each"), items)
+    return _gather(net, expected, results)
 
 
 def _part(whole: Case[Any], position: int, value: B) -> Case[B]:

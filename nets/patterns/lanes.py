@@ -20,8 +20,6 @@ class Contents:
     """Those of sheltered parts, which empty themselves."""
     worked_on: set[Place[Any]] = field(default_factory=set)
     """Those from which a driver or person takes."""
-    loans: dict[Flow[Any], Place[None]] = field(default_factory=dict)
-    """For a place whose tokens each stand for a permit, where the permit came from."""
 
 
 class Lane(Fragment):

@@ -3,7 +3,7 @@
 from enactor.engine.arcs import take
 from enactor.engine.net import Fragment
 from enactor.engine.places import Place, Tokens
-from enactor.nets.patterns.lanes import enclosing
+from enactor.nets.patterns.failures import notes_of
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
 from enactor.nets.patterns.wiring import require_count
 
@@ -20,12 +20,11 @@ def mutex(net: Fragment) -> Place[None]:
 
 
 def holding(net: Fragment, source: Flow[A], lock: Place[None], body: Step[A, B]) -> Flow[B]:
-    """Do a step with one of a lock's permits. A region that stops the case gives the permit back."""
+    """Do a step with one of a lock's permits. It also goes back if a region stops the case, or a saga's stage fails."""
     entry, held = flow(net, "entry", colour_in(source)), flow(net, "held", None)
     results = build(body, net.fragment("body"), entry)
     out = flow(net, "out", colour_in(results))
-    if lane := enclosing(net):
-        lane.loans[held] = lock
+    notes_of(net).loans[held] = lock
 
     @net.transition(puts=[entry, held])
     def acquire(case: Case[A] = take(source), permit: None = take(lock)) -> Tokens:

@@ -37,7 +37,7 @@ def retry(
     """Do a step, and then again with the same input, until its result passes the test.
 
     Gives the places (succeeded, exhausted), each with the last result. `wait` doubles after each attempt.
-    This is for a result that is not good enough; a driver that raises has its own `retries`.
+    This is for a result that is not good enough. A driver that raises has its own `retries`, and then has failed.
     """
     require_count(attempts, "attempts")
     if wait is not None:

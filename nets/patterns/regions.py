@@ -18,11 +18,12 @@ from typing import Any, Generic
 from pydantic import JsonValue
 
 from enactor.engine.arcs import inhibit, many, read, take, take_all
-from enactor.engine.net import Fragment
+from enactor.engine.net import Fragment, failure_path
 from enactor.engine.places import Place, Tokens
 from enactor.nets.patterns.choices import moving
+from enactor.nets.patterns.failures import FIRST, attempt_if_wanted, exempt, failure_path_last, notes_of, pass_on
 from enactor.nets.patterns.lanes import Contents, Lane, enclosing, sheltered
-from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
+from enactor.nets.patterns.steps import A, B, Case, Flow, Step, colour_in, flow
 from enactor.nets.patterns.wiring import require_count, require_delay, require_role, together, with_arcs
 
 
@@ -64,7 +65,10 @@ def cancel_region(
     """
     require_role(role)
     region = _Region(net, source, body, lanes)
-    region.own.transition(puts=[region.called_off], role=role, name="cancel")(moving(region.armed, region.called_off))
+    with exempt(net):  # The body goes on, so a failure to decide is not the case's failure.
+        region.own.transition(puts=[region.called_off], role=role, name="cancel")(
+            moving(region.armed, region.called_off)
+        )
     return region.finished, region.stopped
 
 
@@ -78,10 +82,10 @@ class _Region:
             flow(self.own, name, self._given) for name in ("queued", "armed", "called_off")
         )
         built = [self._build(self.own.fragment(f"lane_{number}"), body) for number in range(1, lanes + 1)]
-        self.finished = flow(net, "finished", colour_in(built[0][-1]))
+        self.finished = flow(net, "finished", colour_in(built[0][2]))
         self.stopped = flow(net, "stopped", Stopped[self._given])  # type: ignore[name-defined]
-        for lane, entry, results in built:
-            self._operate(lane, entry, results)
+        for each in built:
+            self._operate(*each)
 
         @self.own.transition(puts=[self._queued, self.armed])
         def arrive(case: Case[Any] = take(source)) -> Tokens:
@@ -93,18 +97,20 @@ class _Region:
             def relay(case: Case[Any] = take(self.armed), stop: None = read(outer.stop)) -> Tokens:
                 return self.called_off(case)
 
-    def _build(self, net: Fragment, body: Step[Any, Any]) -> tuple[Lane, Flow[Any], Flow[Any]]:
+    def _build(self, net: Fragment, body: Step[Any, Any]) -> tuple[Lane, Flow[Any], Flow[Any], Flow[None] | None]:
         lane = Lane(net, Contents(net.place("stop")))
         entry = flow(lane, "entry", self._given)
-        return lane, entry, build(body, lane.fragment("body"), entry)
+        return lane, entry, *attempt_if_wanted(body, lane.fragment("body"), entry)
 
-    def _operate(self, lane: Lane, entry: Flow[Any], results: Flow[Any]) -> None:
-        net, contents = lane.outer, lane.contents
+    def _operate(self, lane: Lane, entry: Flow[Any], results: Flow[Any], failures: Flow[None] | None) -> None:
+        net, contents, notes = lane.outer, lane.contents, notes_of(lane)
         vacant = net.place("vacant", initial=[None])
         occupant, aside = flow(net, "occupant", self._given), flow(net, "aside", Left)
         unfinished = [aside, *contents.awaited, *(each for each in contents.cleared if each is not results)]
-        cleared = {f"cleared_{number}": place for number, place in enumerate(contents.cleared)}
-        loans = {name: contents.loans[place] for name, place in cleared.items() if place in contents.loans}
+        cleared = {f"cleared_{number}": place for number, place in enumerate(failure_path_last(net, contents.cleared))}
+        loans = {name: notes.loans[place] for name, place in cleared.items() if place in notes.loans}
+        notes.loans[occupant] = vacant
+        notes.awaited.add(contents.stop)
 
         @net.transition(puts=[entry, occupant])
         def enter(case: Case[Any] = take(self._queued), room: None = take(vacant)) -> Tokens:
@@ -120,7 +126,7 @@ class _Region:
             _set_aside(lane, place, aside)
 
         @net.transition(puts=[self.finished, vacant])
-        @with_arcs(_empty(unfinished))
+        @with_arcs(_empty(net, unfinished))
         def finish(
             case: Case[Any] = take(occupant, key="id"),
             result: Case[Any] = take(results),
@@ -132,7 +138,7 @@ class _Region:
             return self.finished(result) + vacant(None)
 
         @net.transition(puts=[self.stopped, vacant, *map(many, dict.fromkeys(loans.values()))], priority=-1)
-        @with_arcs({name: take_all(place) for name, place in cleared.items()} | _empty(contents.awaited))
+        @with_arcs({name: take_all(place) for name, place in cleared.items()} | _empty(net, contents.awaited))
         def abandon(
             case: Case[Any] = take(occupant),
             stop: None = take(contents.stop),
@@ -145,6 +151,21 @@ class _Region:
             permits = together(lock(None) for name, lock in loans.items() for _ in found[name])
             return self.stopped(case.holding(report)) + vacant(None) + permits
 
+        if failures:
+            with failure_path(net):
+                failed = pass_on(net)
+
+                @net.transition(puts=[failed, vacant], priority=FIRST)
+                def fail(
+                    case: Case[None] = take(failures, key="id"),
+                    here: object = take(occupant, key="id"),
+                    armed: object = take_all(self.armed, key="id"),
+                    called_off: object = take_all(self.called_off, key="id"),
+                    stop: object = take_all(contents.stop),
+                    unstarted: object = take_all(aside),
+                ) -> Tokens:
+                    return failed(case) + vacant(None)
+
 
 def _set_aside(lane: Lane, place: Flow[Any], aside: Flow[Left]) -> None:
     @lane.outer.transition(puts=[aside], name=f"set_aside.{lane.relative(place)}")
@@ -156,5 +177,5 @@ def _left(lane: Lane, place: Flow[Any], case: Case[Any]) -> Left:
     return Left(lane.relative(place), place.colour.adapter.dump_python(case, mode="json", by_alias=True)["value"])
 
 
-def _empty(places: list[Place[Any]]) -> dict[str, Any]:
-    return {f"empty_{number}": inhibit(place) for number, place in enumerate(places)}
+def _empty(net: Fragment, places: list[Place[Any]]) -> dict[str, Any]:
+    return {f"empty_{number}": inhibit(place) for number, place in enumerate(failure_path_last(net, places))}

@@ -44,3 +44,12 @@ def test_a_nets_own_claims_are_checked_and_a_violation_exits_1_with_its_trace(ch
 def test_a_bad_target_is_refused_with_its_cause(check, target, cause):
     done = check(target)
     assert (done.code, cause in done.err) == (2, True)
+
+
+def test_a_claim_about_the_end_names_the_work_that_has_to_succeed(check):
+    arguments = ("app:net", "--tokens", '{"asked": [1]}')
+    assumes = {each["claim"]: each["assumes"] for each in check(*arguments, "--json").json["findings"]}
+    assert assumes["at most 1 in paid"] == []
+    assert "the work of pay succeeds" in assumes["its one token can always get to the sink"][0]
+    assert "assuming that the work of pay succeeds" in check(*arguments).out
+    assert "assuming that the work of think_tool" in check("gate").out

@@ -113,6 +113,7 @@ def test_a_report_opens_with_what_is_violated_and_its_trace(show):
     rows = show(net.check(at_most(1, target), tokens=source("a", "b"))).page.find_all("tr")
     assert rows[0].td.text == "violated" and "2. copy(text='b')" in rows[0].text
     assert {row.td.text for row in rows[1:]} == {"proved"}
+    assert "it can always finish" in rows[-1].text and "assuming that" in rows[-1].text
 
 
 def test_a_failed_audit_shows_its_fault(show):

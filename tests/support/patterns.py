@@ -20,7 +20,8 @@ class Bench:
         # Where timers or automatic transitions compete, the checker claims liveness only if any of them can win.
         rivalries = {IF_ANY_DELAY_MAY_WIN, IF_ANY_RIVAL_MAY_WIN, f"{IF_ANY_DELAY_MAY_WIN}; {IF_ANY_RIVAL_MAY_WIN}"}
         unproved = [each for each in report.findings if each.verdict != "proved"]
-        assert [each for each in unproved if not (each.ok and each.detail in rivalries)] == []
+        assert [each for each in unproved if not (each.ok and each.detail in {"", *rivalries})] == []
+        assert all(each.detail or "succeeds in the end" in each.assumption for each in unproved)
 
     def results(self, run, *exits):
         """For each exit, the values by case number, of a run that has finished and left no case behind."""

@@ -96,8 +96,8 @@ def _draw(cli: Cli, report: "Report", invariants: bool) -> None:
     out.line((one_line(report.heading), "bold"))
     for finding in report.findings:
         out.line((f"  {finding.verdict}", _STYLES.get(finding.verdict, "yellow")), f": {one_line(finding.claim)}")
-        if finding.detail:
-            out.line((f"      {one_line(finding.detail)}", "dim"))
+        for note in filter(None, (finding.detail, finding.assumption)):
+            out.line((f"      {one_line(note)}", "dim"))
         for line in str(finding.trace or "").splitlines():
             out.line(f"      {line}")
     for each in report.invariants if invariants else ():

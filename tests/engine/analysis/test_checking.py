@@ -259,7 +259,8 @@ def test_any_number_of_tokens_is_still_a_finite_structural_check():
         return calls(*range(count)) + left(None)
 
     report = net.check(always(1, turn, left, right), never(left, right), at_most(7, calls), ends_empty(turn))
-    assert [each.verdict for each in report.findings[:4]] == ["proved", "proved", "possibly violated", "proved"]
+    assert [each.verdict for each in report.findings[:3]] == ["proved", "proved", "possibly violated"]
+    assert report.findings[3].verdict == "holds within bounds" and "think" in report.findings[3].assumption
     assert (report.mode, report.bounded) == ("structural", None)
 
 

@@ -67,7 +67,7 @@ def test_stages_that_cannot_fail_need_no_test_and_leave_no_dead_transition(can_f
 @pytest.mark.parametrize(
     ("given", "complaint"),
     [
-        ({"hotel": p.Stage(do=by("hotel"), undo=by("unhotel"))}, "No stage of this saga can fail"),
+        ({"hotel": p.Stage(do=p.step(p.compute, abs), undo=by("unhotel"))}, "No stage of this saga can fail"),
         ({"hotel": by("hotel")}, "'hotel' must be a Stage"),
         ({"hotel": p.Stage(do="hotel", succeeded=bool)}, "'hotel' is not a step"),
         ({"hotel": p.Stage(do=p.task, succeeded=bool)}, "'task' is not a step"),
