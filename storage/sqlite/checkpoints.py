@@ -5,6 +5,7 @@ Before 3.51.3, a checkpoint can lose commits if another connection starts the lo
 hold the write lock. That takes a second connection, since none can checkpoint inside its own transaction.
 """
 
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +17,7 @@ PRAGMAS = ("wal_autocheckpoint=0", f"journal_size_limit={LOG_BYTES}")
 
 
 def log_bytes(path: Path) -> int:
-    return Path(f"{path}-wal").stat().st_size
+    return os.stat(f"{path}-wal").st_size  # noqa: PTH116  (Quicker than Path, and this is in every commit.)
 
 
 def checkpoint(connection: sqlite3.Connection, path: Path) -> None:

@@ -29,10 +29,11 @@ class Sqlite(Database):
         if read_only and not self.path:
             raise BadInput("A store in memory starts empty, so there is nothing in it to read. Name a file.")
         if self.path:
+            locks.require_one_store(self.path)
             files.prepare(self.path, create and not read_only)
             if self.path.parent.name == files.DEFAULT_FOLDER and not read_only:
                 files.ignore_in_git(self.path.parent)
-        self._lock = threading.RLock()
+        self._lock, self._depth = threading.RLock(), 0
         self._durability = durability
         self._open()
 
@@ -57,6 +58,7 @@ class Sqlite(Database):
     def _attempt(self, action: Action[T], wait: bool) -> T:
         if not self._lock.acquire(timeout=-1 if wait else 0.001):
             raise StoreBusy(f"The store {self.location} is in use by another thread.")
+        self._depth += 1
         try:
             if self._connection.closed:
                 raise self._closed_error()
@@ -66,6 +68,9 @@ class Sqlite(Database):
             self._require_same_files()
             raise self._explain(error) from error
         finally:
+            self._depth -= 1
+            if self._why_gone and not self._depth:  # Until we let go, no other process can open what is there now.
+                self._disconnect()
             self._lock.release()
 
     def _require_same_files(self) -> None:

@@ -4,6 +4,7 @@ SQLite would go on committing to a file that has been deleted, and nobody could 
 """
 
 import os
+import sys
 from pathlib import Path
 
 SUFFIXES = ("", "-wal", "-shm")
@@ -19,6 +20,7 @@ class Identity:
         self._inodes = {name: inode for suffix in SUFFIXES if (inode := _inode(name := f"{path}{suffix}"))}
         self._seen: tuple[int, bytes] = (0, b"")
         self._content: bytes | None = None
+        self._commits = 0
         self._is_overwritten()
 
     def change(self) -> str | None:
@@ -35,24 +37,33 @@ class Identity:
         return bool(changed) and not any(found for name, found in changed.items() if name != str(self._path))
 
     def _is_overwritten(self) -> bool:
-        """Only a checkpoint may change the file, and the index of the log records each one."""
+        """The log's index counts commits, and records each checkpoint. Nothing else may change the file."""
         if len(self._descriptors) < 2:
             return False
         file, (_, before) = self._descriptors[""], self._seen
-        seen = os.fstat(file).st_mtime_ns, self._checkpoints()
+        modified, index = os.fstat(file).st_mtime_ns, self._index()
+        if index[:48] == index[48:96]:  # Its header is kept twice, and the two differ while it is being written.
+            if (commits := int.from_bytes(index[8:12], sys.byteorder)) < self._commits:
+                return True
+            self._commits = commits
+        seen = modified, _checkpoints(index)
         if seen == self._seen:
             return False
         content, checkpoints = os.pread(file, _COMPARED_BYTES, 0), seen[1]
-        is_at_rest = checkpoints == self._checkpoints() and checkpoints[8:12] == checkpoints[12:]
+        is_at_rest = checkpoints == _checkpoints(self._index()) and checkpoints[8:12] == checkpoints[12:]
         if is_at_rest and checkpoints == before and self._content not in (None, content):
             return True
         self._seen, self._content = seen, content if is_at_rest else None
         return False
 
-    def _checkpoints(self) -> bytes:
-        """The log's salt, and how far checkpoints have got and have set out to get (sqlite.org/walformat.html)."""
-        index = os.pread(self._descriptors["-shm"], 132, 0)
-        return index[32:40] + index[96:100] + index[128:132]
+    def _index(self) -> bytes:
+        """The start of the `-shm` file, as laid out in sqlite.org/walformat.html."""
+        return os.pread(self._descriptors["-shm"], 132, 0)
+
+
+def _checkpoints(index: bytes) -> bytes:
+    """The log's salt, how far checkpoints have got, and how far they have set out to get."""
+    return index[32:40] + index[96:100] + index[128:132]
 
 
 def _inode(name: str) -> int | None:

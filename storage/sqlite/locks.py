@@ -11,14 +11,21 @@ import os
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-_RANGES = {"": (0x40000002, 510), "-shm": (128, 1)} if sys.platform in ("linux", "darwin") else {}
-"""By file suffix: SQLite's shared lock on the database, and its "dead man's switch" on the index."""
+from enactor.engine.errors import StoreError
 
-_F_OFD_SETLK_ON_MACOS = 90
+_RANGES = {"": (0x40000002, 511), "-shm": (128, 2)} if sys.platform in ("linux", "darwin") else {}
+"""By file suffix: SQLite's shared lock on the database, and its "dead man's switch" on the index.
+
+Each has one more byte, which SQLite never locks, and which shows that the holder is Enactor.
+"""
+
+PATIENCE_SECONDS = 1.0
 
 
 @dataclass
@@ -27,7 +34,7 @@ class _Held:
     connections: int = 0
 
 
-_held: dict[tuple[int, ...], _Held] = {}
+_held: dict[tuple[int, frozenset[tuple[int, int]]], _Held] = {}
 _lock = threading.RLock()
 
 
@@ -35,15 +42,14 @@ class Hold:
     """Backs up an open connection's locks."""
 
     def __init__(self, path: Path) -> None:
-        files = [file.stat() for suffix in _RANGES if (file := Path(f"{path}{suffix}")).exists()]
-        self._key = (os.getpid(), *(number for each in files for number in (each.st_dev, each.st_ino)))
+        self._key = os.getpid(), _inodes(path)
         with _lock:
             if self._key not in _held:
                 held = _held[self._key] = _Held({})
                 for suffix, (start, length) in _RANGES.items():
                     with contextlib.suppress(OSError):  # Not every file system has such locks.
                         held.descriptors[suffix] = os.open(f"{path}{suffix}", os.O_RDONLY)
-                        _set(held.descriptors[suffix], start, length, locked=True)
+                        _control(held.descriptors[suffix], "lock", start, length)
             _held[self._key].connections += 1
             self.descriptors = _held[self._key].descriptors
 
@@ -56,17 +62,58 @@ class Hold:
             descriptors = list(_held.pop(self._key).descriptors.values()) if is_last else []
             for descriptor in descriptors if tidy else ():
                 with contextlib.suppress(OSError):
-                    _set(descriptor, 0, 0, locked=False)
+                    _control(descriptor, "unlock", 0, 0)
             close()
             for descriptor in descriptors:  # Closed last, since that drops SQLite's own locks.
                 os.close(descriptor)
 
 
-def _set(descriptor: int, start: int, length: int, *, locked: bool) -> None:
+def require_one_store(path: Path) -> None:
+    """Refuse to open files of which another process holds only some. SQLite would mix two stores into one."""
+    deadline = time.monotonic() + PATIENCE_SECONDS  # That process may be opening or closing them, or about to notice.
+    while _is_held_in_part(path):
+        if time.monotonic() >= deadline:
+            raise StoreError(
+                f"A file of the store {path} was deleted or replaced, and another process still has the old one open. "
+                "Stop that process first."
+            )
+        time.sleep(0.02)
+
+
+def _is_held_in_part(path: Path) -> bool:
+    with _lock:
+        ours = _inodes(path)
+        if any(pid == os.getpid() and inodes & ours for pid, inodes in _held):  # Looking would drop SQLite's locks.
+            return False
+        held = [_is_held(Path(f"{path}{suffix}"), start + length - 1) for suffix, (start, length) in _RANGES.items()]
+    return any(held) and not (all(held) and Path(f"{path}-wal").exists())
+
+
+def _is_held(file: Path, byte: int) -> bool:
+    with contextlib.suppress(OSError), file.open("rb") as opened:
+        return _control(opened.fileno(), "test", byte, 1)
+    return False
+
+
+def _inodes(path: Path) -> frozenset[tuple[int, int]]:
+    found = set()
+    for suffix in _RANGES:
+        with contextlib.suppress(OSError):
+            status = Path(f"{path}{suffix}").stat()
+            found.add((status.st_dev, status.st_ino))
+    return frozenset(found)
+
+
+def _control(descriptor: int, verb: Literal["lock", "unlock", "test"], start: int, length: int) -> bool:
+    """For a test, says whether anyone holds a lock on the range."""
     import fcntl
 
-    kind = fcntl.F_RDLCK if locked else fcntl.F_UNLCK
+    kind = {"lock": fcntl.F_RDLCK, "unlock": fcntl.F_UNLCK, "test": fcntl.F_WRLCK}[verb]
     if sys.platform == "linux":
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0))
+        command = fcntl.F_OFD_GETLK if verb == "test" else fcntl.F_OFD_SETLK
+        layout, fields, kind_at = "hhqqi4x", (kind, os.SEEK_SET, start, length, 0), 0
     else:
-        fcntl.fcntl(descriptor, _F_OFD_SETLK_ON_MACOS, struct.pack("qqihh", start, length, 0, kind, os.SEEK_SET))
+        command = 92 if verb == "test" else 90  # The same two on macOS, where Python may not name them.
+        layout, fields, kind_at = "qqihh", (start, length, 0, kind, os.SEEK_SET), 3
+    answer = struct.unpack(layout, fcntl.fcntl(descriptor, command, struct.pack(layout, *fields)))
+    return bool(answer[kind_at] != fcntl.F_UNLCK)

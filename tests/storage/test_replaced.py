@@ -77,6 +77,33 @@ def test_no_effect_follows_the_loss_of_a_file_and_what_is_left_can_be_opened(pat
         assert ids(path) == left
 
 
+@pytest.mark.parametrize(
+    ("mishap", "left"),
+    [
+        (lambda path, _: path.unlink(), []),
+        (lambda path, _: [Path(f"{path}{side}").unlink() for side in ("-wal", "-shm")], ["old"]),
+        (lambda path, _: Path(f"{path}-wal").unlink(), ["old"]),
+        (lambda path, backup: backup.replace(path), ["backed-up"]),
+    ],
+)
+def test_no_other_process_mixes_old_files_with_new_before_an_idle_one_has_noticed(path, backup, mishap, left):
+    listing = """if True:
+        import sys, enactor.storage.sqlite.locks
+        enactor.storage.sqlite.locks.PATIENCE_SECONDS = 0
+        try:
+            print([each.id for each in enactor.connect(sys.argv[1]).runs()])
+        except enactor.StoreError as error:
+            print(error)
+    """
+    with closing(connect(path)) as db:
+        jobs(db).run(id="old")
+        mishap(path, backup)
+        assert "another process still has the old one open" in elsewhere(listing, path)
+        with pytest.raises(StoreError, match=GONE):
+            db.runs()
+        assert elsewhere(listing, path) == str(left)
+
+
 def test_a_file_that_is_moved_away_takes_its_last_commits_with_it(path, tmp_path):
     assert payments_around(path, lambda: path.rename(tmp_path / "moved.db")) == [0]
     assert ids(tmp_path / "moved.db") == ["run"]
@@ -86,6 +113,12 @@ def test_a_copy_over_the_file_is_noticed_and_is_not_written_to(path, backup):
     with closing(connect(path)) as db:
         assert payments_around(db, lambda: shutil.copyfile(backup, path)) == [0]
     assert path.read_bytes() == backup.read_bytes()
+
+
+def test_an_older_copy_of_the_whole_folder_is_noticed(path, tmp_path):
+    with closing(connect(path)) as db:
+        shutil.copytree(path.parent, tmp_path / "copy")
+        assert payments_around(db, lambda: shutil.copytree(tmp_path / "copy", path.parent, dirs_exist_ok=True)) == [0]
 
 
 def test_touching_backing_up_and_checkpointing_are_no_mishaps(path, tmp_path):
