@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarnin
 def test_audit_shows_the_approver_and_fails_at_the_first_bad_event(gated):
     enactor("approve", gated.workitem, "--by", "ops")
     enactor("resume", "job")
-    shown, report = enactor("audit", "job"), enactor("audit", "jo", "--json").json
+    shown, report = enactor("audit", "job"), enactor("audit", "job", "--json").json
 
     assert shown.code == 0 and report["ok"] and report["witnessed"][0]["last"] == report["events"]
     assert all(each in shown.out for each in ("approved by ops", "echo once >> effects", report["head"]))

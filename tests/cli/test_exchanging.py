@@ -18,7 +18,7 @@ def runs(refunds):
 
 
 def test_an_export_piped_into_a_new_store_can_be_finished_there(runs, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.StringIO(enactor("export", "fir").out))
+    monkeypatch.setattr("sys.stdin", io.StringIO(enactor("export", "first").out))
     there = "--db", "there.db", "--json"
     assert enactor("import", "-", *there).json == {"added": ["first"], "advanced": [], "present": []}
     assert enactor("history", "first", *there).json == enactor("history", "first", "--json").json
