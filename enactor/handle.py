@@ -20,7 +20,7 @@ from enactor.engine.hindrances import why_held_up
 from enactor.engine.log.reading import Log
 from enactor.engine.runtime.callers import Unable
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.runtime.threads import in_thread
+from enactor.engine.runtime.threads import in_thread, start_thread
 from enactor.engine.store import Status, Summary
 
 if TYPE_CHECKING:
@@ -234,4 +234,4 @@ class Handle:
 async def catch_up(subscriptions: Iterable[Subscription]) -> None:
     for subscription in subscriptions:
         if not subscription.drain(0):
-            await asyncio.to_thread(subscription.drain, DRAIN_SECONDS)
+            await start_thread(partial(subscription.drain, DRAIN_SECONDS))

@@ -25,7 +25,7 @@ from enactor.engine.history.selecting import Names, Selection, select
 from enactor.engine.log.reading import Log
 from enactor.engine.marking import Marking
 from enactor.engine.progress import Progress
-from enactor.engine.runtime.subscriptions import Subscription
+from enactor.engine.runtime.subscriptions import Subscription, read_ahead
 from enactor.engine.store import Command
 from enactor.engine.vetting import checked_actor
 from enactor.handle import Handle
@@ -250,6 +250,7 @@ class Run(Handle):
         """Remove it and its children for good, keeping what forks need. Raises Refused if it is running."""
         from enactor.storage.custody import SqlCustody
 
+        read_ahead(self._store, self.id)
         return SqlCustody(self._store).delete(self.id)
 
     def widget(self, *, by: str | None = None) -> "Widget":

@@ -15,11 +15,11 @@ from enactor import background
 from enactor.agent import Agent
 from enactor.database import Database, Db, connect
 from enactor.engine.errors import BadInput, Refused
-from enactor.engine.runtime import worker
+from enactor.engine.runtime import listeners, worker
 from enactor.engine.runtime.subscriptions import Subscription
+from enactor.engine.runtime.threads import start_thread
 from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS, LETTING_GO_SECONDS
 from enactor.engine.store import LEASE_SECONDS
-from enactor.handle import catch_up
 from enactor.net import Net
 from enactor.repertoire import Apps, BuiltIn
 from enactor.stopping import on_stop
@@ -84,7 +84,7 @@ class Worker:
         with on_stop(lambda _: begun.add_done_callback(lambda _: begun.result().interrupt())):
             begun.set_result(shift := self._begin(None))
             while not concurrent.futures.wait([shift.done], WATCH_SECONDS).done:
-                if time.monotonic() > shift.deadline:
+                if time.monotonic() > shift.deadline and not shift.has_let_go:
                     raise Refused("The worker could not let go of its runs: an async driver is blocking its loop.")
             shift.done.result()
 
@@ -103,13 +103,14 @@ class Worker:
         return self
 
     def stop(self) -> None:
-        """Drain: start nothing more, let work under way finish, and let go. Returns when that is done.
+        """Drain: start nothing more, let work under way finish, let go, and wait for the hooks to catch up.
 
         Unsafe work that outlasts the grace time ends in doubt. Raises what stopped the worker, if anything did.
         """
         if shift := self._shift:
             if shift.loop is background.running_loop() and not shift.done.done():
                 raise BadInput("This would block the worker's own event loop. Leave its block, or cancel run_async.")
+            shift.is_hurried |= listeners.is_called_by_listener()  # It would wait for itself.
             shift.drain()
             shift.done.result()
 
@@ -158,7 +159,10 @@ class _Shift:
     ) -> None:
         self.loop, self._hooks, self._grace_seconds = loop, hooks, grace_seconds
         self.deadline = math.inf
-        """By when it should be done, on the monotonic clock."""
+        """By when it should have let go, on the monotonic clock."""
+        self.has_let_go = False
+        self.is_hurried = False
+        """Then it does not wait for the hooks."""
         self._worker: concurrent.futures.Future[worker.Worker] = concurrent.futures.Future()
         self.done = asyncio.run_coroutine_threadsafe(self._work(make), loop)
 
@@ -178,6 +182,7 @@ class _Shift:
             raise
 
     def drain(self, *, at_once: bool = False) -> None:
+        self.is_hurried |= at_once
         grace_seconds = 0 if at_once else self._grace_seconds
         self.deadline = min(self.deadline, time.monotonic() + grace_seconds + LETTING_GO_SECONDS + 5 * WATCH_SECONDS)
         with contextlib.suppress(RuntimeError):  # The loop has closed, and that stopped the worker.
@@ -188,7 +193,8 @@ class _Shift:
     async def _work(self, make: Callable[[], worker.Worker]) -> None:
         self._worker.set_result(made := make())
         await made.run()
-        await catch_up(chain.from_iterable(self._hooks))  # The process may be about to exit.
+        self.has_let_go = True
+        await start_thread(lambda: listeners.wait_for(chain.from_iterable(self._hooks), lambda: self.is_hurried))
 
 
 def _store_of(apps: Sequence[Agent | Net]) -> Database:

@@ -2,32 +2,32 @@
 
 Each subscription has a thread of its own. It is told only which events have been committed, and reads
 them back from the store, so however far it falls behind it misses none and holds next to no memory.
+An exit waits for it; see `listeners`.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import inspect
 import logging
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, ClassVar
 
-from enactor.engine.errors import BadInput
+from enactor.engine.errors import BadInput, EnactorError, no_enactment
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import Entry, Log
+from enactor.engine.runtime.listeners import Listener, at_work
+from enactor.engine.runtime.relay import Relay
 from enactor.engine.store import Store
 
 MAX_BACKLOG_FOR_PREVIEWS = 10_000
 IDLE_SECONDS = 1
 
 logger = logging.getLogger("enactor")
-
-_attending: set[asyncio.Task[None]] = set()
-"""A loop holds its tasks only weakly."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,26 @@ class Preview:
 Notice = Entry | Preview
 
 
-@dataclass
 class _Span:
-    store: Store
-    enactment: str
-    after: int
-    until: int
+    """A stretch of one log. `after` moves up as its events are delivered."""
 
-    def notices(self) -> Iterator[Entry]:
-        return Log(self.store, self.enactment).history(self.after, self.until)
+    def __init__(self, store: Store, enactment: str, after: int, until: int) -> None:
+        self.store, self.enactment, self.after, self.until = store, enactment, after, until
+        self._entries: Iterator[Entry] | None = None
+        self._lock = threading.Lock()
+
+    def __iter__(self) -> Iterator[Entry]:
+        while self.after < self.until:
+            with self._lock:
+                self._entries = self._entries or self._history()
+                entry = next(self._entries, None)
+            if entry is None:
+                raise no_enactment(self.enactment)
+            yield entry
+            self.after = entry.seq
+
+    def __str__(self) -> str:
+        return f"events {self.after + 1} to {self.until} of {self.enactment!r}"
 
     def absorb(self, later: "_Span") -> bool:
         """Grow by a span that follows on from this one, and say whether it did."""
@@ -62,8 +73,15 @@ class _Span:
             self.until = later.until
         return follows
 
+    def read_ahead(self) -> None:
+        with self._lock, contextlib.suppress(EnactorError):  # Its reader will report what it misses.
+            self._entries = iter(list(self._entries or self._history()))
 
-class Subscription:
+    def _history(self) -> Iterator[Entry]:
+        return Log(self.store, self.enactment).history(self.after, self.until)
+
+
+class Subscription(Listener):
     """Calls a function, sync or async, with each notice in order. What it raises is logged and ignored.
 
     Without `kinds` it hears of every event and of no preview. An `enactment` includes its descendants.
@@ -75,15 +93,21 @@ class Subscription:
         if unknown := {*kinds} - {*Kind, Preview.kind}:
             raise BadInput(f"There is no event kind {min(unknown)!r}. Choose from {', '.join(Kind)} and preview.")
         self._callback, self._kinds, self._enactment = callback, frozenset(kinds or Kind), enactment
+        self._name = getattr(callback, "__qualname__", type(callback).__name__)
         self._backlog: deque[tuple[_Span | Preview, asyncio.AbstractEventLoop]] = deque()
+        """The first is being delivered."""
+        self._added = self._sealed = 0
+        """How many items there have been, and how many of them may no longer grow."""
         self._changed = threading.Condition()
-        self._serving = self._busy = self._closed = False
+        self._serving = self._closed = False
+        self._relay: Relay | None = None
 
     def publish(self, store: Store, enactment: str, events: Sequence[Event], loop: asyncio.AbstractEventLoop) -> None:
         if self._covers(enactment) and any(event.kind in self._kinds for event in events):
             span = _Span(store, enactment, events[0].seq - 1, events[-1].seq)
             with self._changed:
-                last, last_loop = self._backlog[-1] if self._backlog else (None, None)
+                may_grow = len(self._backlog) > 1 and self._added > self._sealed
+                last, last_loop = self._backlog[-1] if may_grow else (None, None)
                 if not (isinstance(last, _Span) and last_loop is loop and last.absorb(span)):
                     self._add(span, loop)
 
@@ -96,47 +120,90 @@ class Subscription:
     def drain(self, timeout_seconds: float | None = None) -> bool:
         """Wait until it has caught up, and say whether it has."""
         with self._changed:
-            return self._changed.wait_for(lambda: not (self._backlog or self._busy), timeout_seconds)
+            return self._changed.wait_for(lambda: not self._backlog, timeout_seconds)
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._backlog.clear()
-            self._changed.notify_all()
+            while len(self._backlog) > 1:
+                self._backlog.pop()
+
+    def _goal(self) -> Callable[[], bool]:
+        with self._changed:
+            goal = self._sealed = self._added
+
+        def is_met() -> bool:
+            with self._changed:
+                return self._closed or self._added - len(self._backlog) >= goal
+
+        return is_met
+
+    def _missed(self) -> str:
+        return f"the hook {self._name}. It misses {', '.join(map(str, self._seal())) or 'only previews'}"
+
+    def _seal(self) -> list[_Span]:
+        """The spans that it has yet to deliver, which will grow no more."""
+        with self._changed:
+            self._sealed = self._added
+            return [item for item, _ in self._backlog if isinstance(item, _Span)]
 
     def _covers(self, enactment: str) -> bool:
-        wanted = self._enactment
-        return not self._closed and (wanted in (None, enactment) or enactment.startswith(f"{wanted}/"))
+        return not self._closed and _is_within(enactment, self._enactment)
 
     def _add(self, item: _Span | Preview, loop: asyncio.AbstractEventLoop) -> None:
         self._backlog.append((item, loop))
+        self._added += 1
+        self._busy_since = self._busy_since or time.monotonic()
         self._changed.notify_all()
         if not self._serving:
             self._serving = True
-            threading.Thread(target=self._serve, name="enactor-subscriber", daemon=True).start()
+            self._start(self._serve, "enactor-subscriber")
 
     def _serve(self) -> None:
         while True:
             with self._changed:
-                self._busy = False
-                self._changed.notify_all()
                 if not self._changed.wait_for(lambda: self._backlog, timeout=IDLE_SECONDS):
                     self._serving = False
                     return
-                (item, loop), self._busy = self._backlog.popleft(), True
-            try:
-                for notice in [item] if isinstance(item, Preview) else item.notices():
-                    if notice.kind in self._kinds and not self._closed:
-                        self._call(notice, loop)
-            except Exception as error:
-                logger.warning("A subscriber missed some events: %s", error)
+                item, loop = self._backlog[0]
+            self._deliver(item, loop)
+            with self._changed:
+                self._backlog.popleft()
+                if self._relay and not (self._backlog and self._backlog[0][1] is loop):
+                    self._relay.close()
+                    self._relay = None
+                self._busy_since = time.monotonic() if self._backlog else None
+                self._changed.notify_all()
+
+    def _deliver(self, item: _Span | Preview, loop: asyncio.AbstractEventLoop) -> None:
+        try:
+            for notice in [item] if isinstance(item, Preview) else item:
+                if notice.kind in self._kinds and not self._closed:
+                    self._call(notice, loop)
+                self._busy_since = time.monotonic()
+        except Exception as error:
+            logger.warning("The hook %s has missed %s. %s", self._name, item, error)
 
     def _call(self, notice: Notice, loop: asyncio.AbstractEventLoop) -> None:
         try:
             if inspect.iscoroutine(result := self._callback(notice)):
-                _await(result, loop)
+                self._relay = self._relay or Relay(loop)
+                self._relay.run(result, lambda: self._is_stuck, lambda: self._is_exiting)
         except BaseException:
-            logger.exception("A subscriber raised on a notice of kind %r. The enactment goes on.", notice.kind)
+            subject = f"event {notice.seq}" if isinstance(notice, Entry) else "a preview"
+            logger.exception("The hook %s raised on %s of %r, which goes on.", self._name, subject, notice.enactment)
+
+
+def read_ahead(store: Store, enactment: str | None = None) -> None:
+    """Before a store is closed or an enactment deleted, take into memory the events that hooks have yet to hear of."""
+    for listener in at_work():
+        for span in listener._seal() if isinstance(listener, Subscription) else ():
+            if span.store is store and _is_within(span.enactment, enactment):
+                span.read_ahead()
+
+
+def _is_within(enactment: str, family: str | None) -> bool:
+    return family in (None, enactment) or enactment.startswith(f"{family}/")
 
 
 class Audience:
@@ -162,31 +229,3 @@ class Audience:
         """Safe from any thread."""
         for subscription in self:
             subscription.show(preview, self._loop)
-
-
-def _await(coroutine: Coroutine[Any, Any, object], loop: asyncio.AbstractEventLoop) -> None:
-    """Run a coroutine to its end: on the enactment's loop, or in this thread if that loop stops first."""
-    outcome: concurrent.futures.Future[object] = concurrent.futures.Future()
-
-    async def attend() -> None:
-        try:
-            if outcome.set_running_or_notify_cancel():  # Not sooner: a loop can stop with a task made and not begun.
-                outcome.set_result(await coroutine)
-        except BaseException as error:  # Even SystemExit, which would otherwise stop the loop.
-            outcome.set_exception(error)
-
-    def begin() -> None:
-        _attending.add(task := loop.create_task(attend()))
-        task.add_done_callback(_attending.discard)
-
-    with contextlib.suppress(RuntimeError):  # The loop has closed.
-        loop.call_soon_threadsafe(begin)
-    while not outcome.done():
-        if not loop.is_running() and outcome.cancel():
-            asyncio.run(coroutine)
-            return
-        if loop.is_closed() and not outcome.done():
-            coroutine.close()
-            raise RuntimeError("Its event loop was closed before it had finished.")
-        concurrent.futures.wait([outcome], timeout=0.05)
-    outcome.result()

@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 
 import enactor.handle
-from enactor import BadInput
+from enactor import BadInput, Worker
+from enactor.engine.runtime import listeners
 from enactor.engine.runtime.subscriptions import Preview, Subscription
 from tests.support.jobs import done, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
@@ -104,7 +106,8 @@ def test_a_hook_whose_task_is_cancelled_before_it_begins_is_still_called():
     assert until(lambda: heard) == ["Hello"]
 
 
-def test_an_async_hook_outlives_a_loop_that_closes_under_it(db, monkeypatch):
+def test_a_stuck_async_hook_is_cancelled_when_its_loop_closes_and_hears_the_rest(db, monkeypatch):
+    monkeypatch.setattr(listeners, "STUCK_SECONDS", 0.1)
     monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
     net, heard, began = jobs(db, lambda job: job), [], threading.Event()
 
@@ -163,3 +166,33 @@ def test_a_closed_subscription_hears_no_more(db):
     run.wait()
     until(lambda: still_open)
     assert closed == []
+
+
+def test_a_slow_hook_hears_all_of_a_run_that_is_deleted_meanwhile(db, latch, monkeypatch):
+    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
+    net = jobs(db, lambda job: job, todo=list("abc"), concurrency=1)
+    net.on()(latch)
+    history = list((run := net.run()).history())
+    run.delete()
+    latch.open()
+    until(lambda: latch.calls == history)
+
+
+def test_a_worker_that_drains_waits_for_a_slow_hook(db, monkeypatch):
+    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
+    net, heard = jobs(db, lambda job: job, todo=list("abc")), []
+    net.on()(lambda entry: time.sleep(0.05) or heard.append(entry))
+    run = net.enqueue()
+    with Worker(net):
+        until(lambda: run.status == "finished")
+    assert heard == list(run.history(1))
+
+
+def test_a_hook_can_stop_the_worker_that_called_it(db, monkeypatch):
+    monkeypatch.setattr(listeners, "STUCK_SECONDS", 600)
+    net, stopped = jobs(db, lambda job: job), []
+    worker = Worker(net)
+    net.on("ended")(lambda entry: stopped.append(worker.stop()))
+    worker.start()
+    net.enqueue()
+    until(lambda: stopped)
