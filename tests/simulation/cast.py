@@ -149,6 +149,8 @@ class Cast:
                     world.kill(self._rng.choice(victims))
             if world.strikes("outage"):
                 world.begin_outage()
+            if world.strikes("provider outage"):
+                world.begin_provider_outage()
 
 
 class Code:

@@ -11,7 +11,7 @@ from functools import cached_property
 from tests.simulation.workload import GATED, SAFETY, job_in
 
 EXCUSES = ("injected", "by hand", "timed out", "was cancelled", "set aside")
-"""What the reason for a failure or a pause may say. Trouble with the store is not among them."""
+"""What the reason for a failure or a pause may say. An outage of the store or of a provider is no excuse."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,16 @@ def unsafe_work_is_repeated_only_by_decision(case):
                 yield f"{note.driver} had the effect of job {note.job} again, which nobody had asked for"
 
 
+def an_unknown_outcome_is_never_passed_off_as_a_failure(case):
+    """A model that is told of an error may well try once more."""
+    last_tries = {(note.driver, note.job): note for note in case.of("began")}
+    for entry in case.entries("fired"):
+        is_error = isinstance(entry.details.get("free", {}).get("result"), dict)
+        note = last_tries.get(case.work_of(entry)) if is_error and entry.actor not in case.sent else None
+        if note and SAFETY[note.driver] == "unsafe" and not note.fails:
+            yield f"event {entry.seq} tells the model that {note.driver} failed, after the effect of job {note.job}"
+
+
 def keys_stay_with_their_work(case):
     pairs = {(note.driver, note.job, note.key) for note in case.of("began")}
     if not len(pairs) == len({each[:2] for each in pairs}) == len({each[2] for each in pairs}):
@@ -185,7 +195,12 @@ RULES = {
         results_fire_for_their_own_work,
     ],
     "G2": [starts_are_committed_first, what_was_told_is_in_the_log, accepted_decisions_are_kept],
-    "G3": [unsafe_work_is_repeated_only_by_decision, keys_stay_with_their_work, results_are_recorded],
+    "G3": [
+        unsafe_work_is_repeated_only_by_decision,
+        an_unknown_outcome_is_never_passed_off_as_a_failure,
+        keys_stay_with_their_work,
+        results_are_recorded,
+    ],
     "G4": [risky_work_is_approved_first],
     "G5": [only_the_owner_writes],
     "liveness": [only_drivers_and_people_halt_a_run],

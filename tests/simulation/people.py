@@ -17,8 +17,7 @@ def decide(world, waiting, rng):
     send = partial(_send, world, enactment=waiting.enactment, workitem=waiting.workitem, job=job)
     if waiting.kind == "in_doubt":
         verb, how = rng.choice([("retry", True), ("result", "Checked by hand."), ("fail", "Given up by hand.")])
-        # A failed tool call is over. Other work fails its run, and is run again when that is resumed.
-        send(verb, partial(waiting.resolve, **{verb: how}), reruns=verb == "retry" or (verb == "fail" and not call))
+        send(verb, partial(waiting.resolve, **{verb: how}), reruns=verb == "retry")
     elif waiting.kind == "clerk":
         send("complete", waiting.complete)
     elif rng.random() < 0.25:
@@ -36,9 +35,11 @@ def drive(workload, waiting, timeout_seconds):
     start = partial(waiting.start, timeout_seconds=timeout_seconds)
     if started := _send(workload.world, "start", start, enactment=waiting.enactment, workitem=waiting.workitem):
         context = SimpleNamespace(enactment=waiting.enactment, key=started.key)
-        with suppress(InDoubt, Stale):
+        with suppress(Stale):
             try:
                 receipt = workload.work(waiting.kind, context, job=job)
+            except (InDoubt, ConnectionError, RuntimeError):
+                pass  # It cannot tell, so it lets its time run out.
             except OSError:
                 started.fail(INJECTED, retry=True)
             else:

@@ -4,6 +4,7 @@
 |---|---|
 | `enqueued` | A caller was told that its enactment exists |
 | `began`, `returned` | A driver began a job, which is its effect unless it `fails`; and gave its receipt |
+| `stopped` | A driver that had begun raised, or was cancelled |
 | `sent`, `accepted`, `refused` | Someone sent a decision, under a name used for no other; and was told its fate |
 | `heard`, `answered` | A subscriber heard of an event; a caller was told how its run stands |
 | `claimed`, `wrote` | A process took a lease; it changed what only the owner may |

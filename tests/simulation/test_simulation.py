@@ -12,6 +12,7 @@ import pytest
 from sqlalchemy import select
 
 from enactor.drivers.tools.tool import Tool
+from enactor.engine import outcomes
 from enactor.engine.outcomes import Outcomes
 from enactor.engine.runtime import courier
 from enactor.engine.runtime.committer import Committer
@@ -91,6 +92,17 @@ def repeat_what_was_cut_off(monkeypatch):
     monkeypatch.setattr(Outcomes, "cut_off", lambda self, key, reason, **_: cut_off(self, key, reason, begun=False))
 
 
+def take_broken_connections_for_failures(monkeypatch):
+    monkeypatch.setattr("enactor.drivers.tools.tool.outcome_is_unknown", lambda error: False)
+
+
+def give_up_on_outages(monkeypatch):
+    next_attempt = outcomes.next_attempt
+    monkeypatch.setattr(
+        outcomes, "next_attempt", lambda report, *rest: next_attempt(replace(report, is_outage=False), *rest)
+    )
+
+
 def take_no_call_for_risky(monkeypatch):
     monkeypatch.setattr(Tool, "_is_risky", lambda *_: False)
 
@@ -103,6 +115,8 @@ def take_no_call_for_risky(monkeypatch):
         *thorough(
             (take_out_the_fence, "wrote after the lease had passed"),
             (repeat_what_was_cut_off, "again, which nobody had asked for"),
+            (take_broken_connections_for_failures, "after the effect of job"),
+            (give_up_on_outages, "The provider is down"),
         ),
     ],
 )

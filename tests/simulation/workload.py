@@ -7,6 +7,8 @@ import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
 
+import httpx
+
 from enactor import Agent, Net, Scripted, ToolContext, call, free, take, tool
 from enactor.drivers.models.model import ModelError
 from enactor.engine.errors import InDoubt
@@ -30,13 +32,24 @@ SAFETY = {
 GATED = {"pay", "refund", "bank"}
 
 
+def _wrapped_timeout(text):
+    error = RuntimeError(text)
+    error.__cause__ = httpx.ReadTimeout("No reply.")
+    return error
+
+
+UNSURE = {"unsure driver": InDoubt, "broken connection": ConnectionResetError, "client timeout": _wrapped_timeout}
+
+
 @dataclass(frozen=True)
 class Fate:
     seconds: float = 0
     fails: bool = False
     """It raises, having had no effect."""
-    unsure: bool = False
-    """It has its effect, and cannot tell."""
+    unsure: str | None = None
+    """It has its effect, and then raises the one of `UNSURE` with this name."""
+    is_outage: bool = False
+    """For a model: its provider is down."""
 
 
 class Workload:
@@ -51,9 +64,7 @@ class Workload:
         async def delegate(job: str):
             return helper.child("pay")
 
-        self.agent = Agent(
-            self.model, tools=[*tools, delegate], steering_slots=1, approval_deadline=deadline, retries=1, db=db
-        )
+        self.agent = Agent(self.model, tools=[*tools, delegate], steering_slots=1, approval_deadline=deadline, db=db)
         self.orders = self._orders(deadline or timedelta(days=1), self._parcel())
 
     async def _reply(self, dialog):
@@ -61,7 +72,9 @@ class Workload:
         fate = self.world.fate("model")
         await asyncio.sleep(fate.seconds)
         if fate.fails:
-            return ModelError("server", INJECTED, retryable=True, retry_after_seconds=0.1)
+            return ModelError("auth", INJECTED)
+        if fate.is_outage:
+            return ModelError("server", "The provider is down.", retryable=True, retry_after_seconds=0.1)
         plan, turn = dialog[0].text.split(), sum(message.role == "assistant" for message in dialog)
         if turn >= len(plan):
             return "Done."
@@ -145,7 +158,11 @@ class Workload:
 
     async def _work_async(self, driver, context, **arguments):
         fate = self._begin(driver, context, arguments)
-        await asyncio.sleep(fate.seconds)
+        try:
+            await asyncio.sleep(fate.seconds)
+        except asyncio.CancelledError:
+            self._stop(driver, context, arguments)
+            raise
         return self._end(driver, context, arguments, fate)
 
     def _begin(self, driver, context, arguments):
@@ -156,9 +173,13 @@ class Workload:
             raise OSError(INJECTED)
         return fate
 
+    def _stop(self, driver, context, arguments):
+        self.world.note("stopped", enactment=context.enactment, driver=driver, job=arguments["job"])
+
     def _end(self, driver, context, arguments, fate):
         if fate.unsure:
-            raise InDoubt(INJECTED)
+            self._stop(driver, context, arguments)
+            raise UNSURE[fate.unsure](INJECTED)
         receipt = self.world.unique("receipt")
         self.world.note("returned", enactment=context.enactment, driver=driver, job=arguments["job"], receipt=receipt)
         return receipt

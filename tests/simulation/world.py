@@ -8,7 +8,7 @@ from functools import partial
 from tests.simulation.record import Record
 from tests.simulation.scheduler import EPOCH_SECONDS, Scheduler
 from tests.simulation.wire import Server
-from tests.simulation.workload import SAFETY, Fate
+from tests.simulation.workload import SAFETY, UNSURE, Fate
 
 LEASE_SECONDS = 1.0
 TIMEOUT_SECONDS = 1.5
@@ -28,7 +28,10 @@ CHANCES = {
     "failing driver": 0.2,
     "slow driver": 0.4,
     "hanging driver": 0.1,
-    "unsure driver": 0.1,
+    "unsure driver": 0.05,
+    "broken connection": 0.1,
+    "client timeout": 0.1,
+    "provider outage": 0.1,
     "crash": 0.15,
     "stall": 0.15,
     "drain": 0.1,
@@ -53,6 +56,7 @@ class World:
         # A seed leaves some faults out, so that the others are not always drowned by them.
         self._chances = {fault: most * rng.choice([0, 0.3, 1]) for fault, most in CHANCES.items()}
         self._numbers = itertools.count(1)
+        self._provider_down_until = 0.0
         self.busy_until = 0.0
         """By then every driver that has begun is done, and every stall and outage is over."""
 
@@ -89,12 +93,14 @@ class World:
         return fate
 
     def _fate(self, driver):
+        if driver == "model" and self.scheduler.now < self._provider_down_until:
+            return Fate(is_outage=True)
         if self.strikes("failing driver"):
             return Fate(fails=True)
         if self.strikes("hanging driver"):
             return Fate(TIMEOUT_SECONDS + self.rng.uniform(0, 2))
-        if SAFETY.get(driver) == "unsafe" and self.strikes("unsure driver"):
-            return Fate(0.01, unsure=True)
+        if SAFETY.get(driver) == "unsafe" and (unsure := next(filter(self.strikes, UNSURE), None)):
+            return Fate(0.01, unsure=unsure)
         return Fate(self.rng.uniform(0, TIMEOUT_SECONDS if self.strikes("slow driver") else 0.05))
 
     def blow(self, moment):
@@ -119,6 +125,11 @@ class World:
         seconds = round(self.rng.uniform(0.1, 2) * LEASE_SECONDS, 3)
         self.note("outage", seconds=seconds)
         self.server.down_until = max(self.server.down_until, self._lasts(seconds))
+
+    def begin_provider_outage(self):
+        seconds = round(self.rng.uniform(0.5, 12), 3)
+        self.note("provider outage", seconds=seconds)
+        self._provider_down_until = max(self._provider_down_until, self.scheduler.now + seconds)
 
     def _lasts(self, seconds):
         self.busy_until = max(self.busy_until, end := self.scheduler.now + seconds)

@@ -8,10 +8,10 @@ import time
 from enactor import connect
 from tests.simulation import people
 from tests.simulation.workload import Workload
-from tests.soak.effects import VARIABLE, RealWorld
+from tests.soak.effects import TIMEOUT_SECONDS, VARIABLE, RealWorld
 
 world = RealWorld(os.environ[VARIABLE])
-agent = Workload(world, timeout_seconds=None).agent
+agent = Workload(world, timeout_seconds=TIMEOUT_SECONDS).agent
 
 
 @agent.on()

@@ -8,14 +8,18 @@ import time
 from contextlib import suppress
 
 from tests.simulation.record import Note, Record
-from tests.simulation.workload import Fate
+from tests.simulation.workload import SAFETY, UNSURE, Fate
 
 VARIABLE = "SOAK_EFFECTS"
 LONGEST_JOB_SECONDS = 0.5
+TIMEOUT_SECONDS = 2
+FAULT_CHANCE = 0.02
+"""Of a call that hangs past its timeout, and again of each way in which an unsafe one can be left unsure."""
+OUTAGE_SECONDS, OUTAGE_EVERY_SECONDS = 5, 30
 
 
 class RealWorld:
-    """Its drivers take a little time and never fail. The faults come from outside."""
+    """Its drivers take a little time. A few hang or lose their connection, and the model's provider has outages."""
 
     sleep = staticmethod(time.sleep)
 
@@ -35,7 +39,22 @@ class RealWorld:
         return f"{word}-{os.getpid()}-{next(self._numbers)}"
 
     def fate(self, driver):
-        return Fate(random.uniform(0, LONGEST_JOB_SECONDS))
+        fault, fate = self._draw(driver)
+        if fault:
+            self.note("injected", fault=fault)
+        return fate
+
+    def _draw(self, driver):
+        seconds = random.uniform(0, LONGEST_JOB_SECONDS)
+        if driver == "model":
+            is_down = time.time() % OUTAGE_EVERY_SECONDS < OUTAGE_SECONDS  # By the clock that all processes share.
+            return "model call in an outage" if is_down else None, Fate(seconds, is_outage=is_down)
+        if random.random() < FAULT_CHANCE:
+            return "hang past the timeout", Fate(TIMEOUT_SECONDS + 4 * seconds)
+        for unsure in UNSURE if SAFETY[driver] == "unsafe" else ():
+            if random.random() < FAULT_CHANCE:
+                return unsure, Fate(seconds, unsure=unsure)
+        return None, Fate(seconds)
 
 
 class Reader:
@@ -66,5 +85,5 @@ class Reader:
         job = note.process, (note.enactment, note.driver, note.job)
         if note.what == "began":
             self._under_way.add(job)
-        elif note.what == "returned":
+        elif note.what in ("returned", "stopped"):
             self._under_way.discard(job)

@@ -47,7 +47,9 @@ def _figures(record):
     repeats = Counter()
     for (_, driver, _), count in effects.items():
         repeats[SAFETY[driver] == "unsafe"] += count - 1
+    injected = Counter(f"injected: {note.fault}" for note in record if note.what == "injected")
     return {
+        **dict(sorted(injected.items())),
         "events that subscribers heard of": told["heard"],
         "decisions accepted": told["accepted"],
         "repeated decisions refused": told["refused"],
