@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from enactor import background
 from enactor.database import Database, Db, connect
 from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput
@@ -78,12 +79,15 @@ class Runnable(ABC):
 
         `mapping` sends an old place's tokens to another place, or through a function from each token's JSON data
         to new tokens. Places that it does not name keep theirs. No token may be dropped.
+        Messages and decisions that are not applied yet are applied on this net.
         With `allow_stuck` it is moved even if the checker finds that it could then be left unable to finish.
         """
         from enactor.engine.history import migrating
 
         migration = self._migration(mapping, constants, allow_stuck)
-        migrating.migrate(self.db._store, id, migration, actor(by))
+        events = migrating.migrate(self.db._store, id, migration, actor(by))
+        for hook in self._hooks:
+            hook.publish(self.db._store, id, events, background.shared_loop())
         return self._handle(self.db, id, migration.program)
 
     @abstractmethod

@@ -39,17 +39,17 @@ class Draft:
 def amend(
     store: Store,
     enactment: str,
-    change: Callable[[Journal, Log], None],
+    change: Callable[[Draft], None],
     finish: Callable[[Batch], None] = lambda batch: None,
 ) -> None:
     """Take the lease, have `change` append events, and commit them. Raises Owned if a process is running it.
 
-    Mail stays in the mailbox. If some comes that the events would undo, `change` is called again, afresh.
-    `finish` may add to the batch.
+    Mail stays in the mailbox, unless `finish` says otherwise. If some comes that the events would undo,
+    `change` is called again, afresh.
     """
 
     def write(draft: Draft) -> Batch:
-        change(draft.journal, draft.log)
+        change(draft)
         finish(batch := draft.journal.flush(draft.lease, draft.summary.status, draft.summary.due_ms))
         return batch
 
@@ -86,7 +86,7 @@ def name_point(store: Store, enactment: str, name: str, at: int | str | None, by
         raise BadInput(f"Enactment {enactment!r} has a snapshot named {name!r} already. Choose another name.")
     command = Command(Verb.NAME, enactment, checked_actor(by), store.now_ms(), binding={"of": seq}, note=name)
     try:
-        amend(store, enactment, lambda journal, _: journal.name(command))
+        amend(store, enactment, lambda draft: draft.journal.name(command))
     except Owned:
         store.post(command)
     return seq

@@ -84,8 +84,7 @@ class Machine:
         """
         self.journal.now_ms, dispatcher = now_ms, self._dispatcher
         dispatcher.make_room(room or {})
-        # A large marking may take many firings to drain. Only what goes far beyond that is a runaway.
-        self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
+        self._renew_allowance()
         resumed = False
         for each in sorted(inputs, key=_precedence):
             resumed |= isinstance(each, Resume)
@@ -99,6 +98,15 @@ class Machine:
         launches, recalls = dispatcher.launches, dispatcher.recalls
         dispatcher.launches, dispatcher.recalls = [], []
         return [each for each in launches if each not in recalls] if recalls else launches, recalls
+
+    def settle(self) -> None:
+        """Fire only the automatic transitions, as a resume does ahead of the mail."""
+        self._renew_allowance()
+        self._attempt(self._take, Resume(False))
+
+    def _renew_allowance(self) -> None:
+        """A large marking may take many firings to drain. Only what goes far beyond that is a runaway."""
+        self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
 
     def _attempt(self, action: Callable[[T], None], argument: T) -> None:
         try:

@@ -3,36 +3,41 @@
 Checking and migrating are the same procedure; a check just throws its events away. A token that keeps its
 place and fits its colour is left alone, so the offers and timers that hang on it stay as they are. Any other
 is taken and put anew by one `migrated` event, and keeps its time, so that no delay starts over.
+
+Mail is applied on the new net, in the same commit, since no process may have the old one any more.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from enactor.engine.amending import amend
+from enactor.engine.amending import Draft, amend
 from enactor.engine.analysis.checking import Options, outlook
 from enactor.engine.analysis.findings import Finding, Verdict
 from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.colours import Value
 from enactor.engine.driver import Program
-from enactor.engine.errors import BadInput, ColourMismatch, Refused, locate
+from enactor.engine.errors import BadInput, ColourMismatch, FiringError, Refused, locate
 from enactor.engine.execution import Execution, pinned_change
 from enactor.engine.firing import bind_constants
+from enactor.engine.history.carrying import Decided, Successors, decided
 from enactor.engine.inspection import brief
-from enactor.engine.log.events import Body, Kind
+from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.log.work import Phase
+from enactor.engine.log.work import Phase, Safety, Work
 from enactor.engine.machine import Machine
 from enactor.engine.marking import Marking
 from enactor.engine.net import Net
 from enactor.engine.places import Place, Tokens, name_of
-from enactor.engine.store import Batch, Status, Store, Verb
+from enactor.engine.store import Batch, Command, Status, Store, Verb
 from enactor.engine.structure import Json, differences, structure_of
 from enactor.engine.vetting import checked_actor
 
 Route = str | Place[Any] | Callable[[Any], Tokens]
 """Where an old place's tokens go: another place, or a function from a token's JSON data to new tokens."""
+
+_OTHERWISE = "resume it on the old net, move it to a net that keeps that transition and its places, or cancel it"
 
 
 @dataclass(frozen=True)
@@ -85,59 +90,67 @@ class Misfit(Refused):
 
 def check(store: Store, enactment: str, migration: Migration) -> Fit:
     """Writes nothing, and takes no lease."""
-    log = Log(store, enactment)
+    log, mail = Log(store, enactment), store.mail(enactment)
     journal = Journal(enactment, log.state(log.point(None)))
     journal.now_ms = store.now_ms()
-    move = _Move(journal, log, migration)
+    move = _Move(journal, log, mail.commands, migration)
     move.make("check")
     return move.fit
 
 
-def migrate(store: Store, enactment: str, migration: Migration, by: str) -> Fit:
-    """Raises Misfit, or Owned if a process is running it, and then changes nothing."""
+def migrate(store: Store, enactment: str, migration: Migration, by: str) -> Sequence[Event]:
+    """Gives the events that it committed. Raises Misfit, or Owned if a process is running it, and changes nothing."""
     moves: list[_Move] = []
 
-    def change(journal: Journal, log: Log) -> None:
-        moves.append(move := _Move(journal, log, migration))
+    def change(draft: Draft) -> None:
+        moves.append(move := _Move(draft.journal, draft.log, draft.mail.commands, migration))
         move.make(checked_actor(by))
         if not move.fit.ok:
             raise Misfit(move.fit)
 
     amend(store, enactment, change, lambda batch: moves[-1].finish(batch))
-    return moves[-1].fit
+    return moves[-1].events
 
 
 class _Move:
-    def __init__(self, journal: Journal, log: Log, migration: Migration) -> None:
+    def __init__(self, journal: Journal, log: Log, mail: Sequence[Command], migration: Migration) -> None:
         self._journal, self._state, self._log, self._migration = journal, journal.state, log, migration
         self._net: Net = migration.program.net
         self._old, self._new = log.store.structure(self._state.fingerprint), structure_of(self._net)
-        self._took: list[str] = []
+        self._mail = list(mail)
+        self._decided: dict[str, Decided] = {}
+        """For the work that is changed, by its key."""
+        self._took: dict[str, range] = {}
+        """For each token that is mapped, where those that it becomes are in `_made`."""
         self._made: list[tuple[str, Value, int]] = []
         self._pieces: dict[str, str] = {}
         self._machine: Machine | None = None
+        self.events: Sequence[Event] = ()
         self.fit = Fit(log.enactment, list(differences(self._old, self._new.data)))
 
     def make(self, by: str) -> None:
         fit = self.fit
-        if self._state.ended:
+        if self._state.ended or any(command.verb is Verb.CANCEL for command in self._mail):
             fit.problems.append("it has ended; to go on from it, fork it and migrate the fork")
             return
         if change := pinned_change(self._state, self._log.settings(self._state), self._migration.program):
             fit.problems.append(f"it {change}")  # Or no code could resume it: neither the old, nor the new.
         self._route_tokens()
-        constants, disturbed = self._constants(), list(self._disturbed())
+        constants, disturbed = self._constants(), list(self._disturbed() if fit.changes else ())
+        self._decided = {key: it for key in disturbed if (it := decided(self._journal, self._log, key, self._mail))}
         fit.moved, fit.problems = len(self._took), list(dict.fromkeys([*fit.problems, *self._obstacles(disturbed)]))
         if not fit.ok:
             return
         if fit.changes:
             for key in disturbed:
-                self._journal.move(Kind.WITHDRAWN, key, {}, by)
+                self._withdraw(key, by)
             self._record(constants, by)
         self._try_out()
 
     def finish(self, batch: Batch) -> None:
+        self.events = batch.events
         if machine := self._machine:
+            batch.applied_mail = True
             has_children = any(work.phase is Phase.SUSPENDED for work in self._state.work.values())
             goes_on = machine.status is Status.RUNNING or batch.status is Status.QUEUED or has_children
             batch.status = Status.QUEUED if goes_on and not self._state.stop else machine.status
@@ -155,7 +168,7 @@ class _Move:
                 self.fit.problems.append(str(error))
                 continue
             if place in mapping:
-                self._took.append(token_id)
+                self._took[token_id] = range(len(self._made), len(self._made) + len(values))
                 self._made += [(name, value, at_ms) for name, value in values]
         # A new place starts as the net says, unless it stands in for an old one.
         heirs = {route if isinstance(route, str) else getattr(route, "name", None) for route in mapping.values()}
@@ -200,19 +213,54 @@ class _Move:
         before, after = self._old["transitions"], self._new.data["transitions"]
         for key, work in self._state.work.items():
             changed = any(
-                name not in after or _signature(before[name]) != _signature(after[name]) for name in work.options
+                name not in after or _signature(before[name], work) != _signature(after[name], work)
+                for name in work.options
             )
             if changed or not work.token_ids.isdisjoint(self._took):
                 yield key
 
     def _obstacles(self, disturbed: list[str]) -> Iterator[str]:
-        for work in map(self._journal.work, disturbed):
-            if work.phase is not Phase.OFFERED:
-                state = work.phase.replace("_", " ")
-                yield f"{' or '.join(work.options)} is {state}, and would be changed; finish it on the old net"
-        mail = self._log.store.mail(self._log.enactment).commands
-        if self.fit.changes and any(command.verb is not Verb.NAME for command in mail):
-            yield "a decision was made on the old net, and is not applied yet; resume it on that net first"
+        started_outside = {command.work for command in self._mail if command.verb is Verb.START}
+        for key in (key for key in disturbed if key not in self._decided):
+            work = self._journal.work(key)
+            names = " or ".join(work.options)
+            if work.phase is Phase.IN_DOUBT:
+                yield f"{names} is in doubt, and would be changed; resolve it first, which needs no code"
+            elif work.ticket_digest or key in started_outside:
+                yield f"{names} was started from outside, and would be changed; complete it or fail it first"
+            elif not (work.is_open or (work.is_running_here and work.safety is Safety.READ_ONLY)):
+                yield f"{names} is {work.phase}, and would be changed; {_OTHERWISE}"
+
+    def _withdraw(self, key: str, by: str) -> None:
+        """A decision to run it again needs no successor: the new net takes up the tokens that this frees."""
+        command = self._decided[key].command if key in self._decided else None
+        self._mail = [
+            each for each in self._mail if each is not command and (each.work, each.verb) != (key, Verb.START)
+        ]
+        if command and command.verb is Verb.RETRY:
+            del self._decided[key]
+            self._journal.move(Kind.RELEASED, key, {}, command.by, reason=command.note or "decided to run it again")
+        else:
+            self._journal.move(Kind.WITHDRAWN, key, {}, by)
+
+    def _carry(self, execution: Execution, heirs: Mapping[str, list[str]]) -> None:
+        """Address what was decided on changed work to the new net's."""
+        state, is_failed = self._state, self._state.stop and self._state.stop.status == Status.FAILED
+        released = (work for work in state.work.values() if is_failed and work.phase is Phase.ENABLED and work.reason)
+        failures = [work for work in released if not (work.cleared or self._took.keys().isdisjoint(work.took))]
+        if state.ended or not (self._decided or failures):
+            self._mail += [each.command for each in self._decided.values()]  # To be recorded as late.
+            return
+        successors, carried = Successors(execution, heirs), []
+        for work in failures:
+            successors.carry_failure(work)
+        for each in self._decided.values():
+            try:
+                carried.append(successors.carry(each))
+            except BadInput as error:
+                problem = f"what {each.command.by} decided is not applied yet, and {str(error).removesuffix('.')}"
+                self.fit.problems.append(f"{problem}; {_OTHERWISE}")
+        self._mail = carried + self._mail
 
     def _record(self, constants: Mapping[str, Value], by: str) -> None:
         packer = self._journal.packer()
@@ -220,7 +268,7 @@ class _Move:
         body: Body = {
             "net": self._new.fingerprint,
             "constants": {name: packer.value(value).ref for name, value in constants.items()},
-            "took": self._took,
+            "took": list(self._took),
             "put": [(place, packer.value(value).ref) for place, value, _ in self._made],
             "born": [at_ms for _, _, at_ms in self._made],
         }
@@ -229,7 +277,7 @@ class _Move:
         self._log.values.remember(self._state.seq, packer.texts)
 
     def _try_out(self) -> None:
-        """Load it into the new net and take one step, starting nothing, so that its offers are the new net's."""
+        """Load it into the new net, apply its mail and take one step, so that its offers are the new net's."""
         # The drivers' settings are not touched: those are for whoever resumes it to record.
         program = Program(self._net, self._migration.program.drivers)
         try:
@@ -245,9 +293,18 @@ class _Move:
             return
         if objection := migration.veto(self._old, agenda.marking):
             self.fit.problems.append(objection)
+        heirs = {token: [f"{self._state.seq}.{index}" for index in made] for token, made in self._took.items()}
         self._machine = Machine(execution, program.drivers)
-        self._machine.step(self._journal.now_ms, (), starting=False)
-        if (stop := self._state.stop) and not was_stopped and stop.cause != "explicit":
+        self._machine.settle()
+        try:
+            self._carry(execution, heirs)
+        except FiringError as error:
+            self.fit.problems.append(f"it would stop at once: {error}")
+        if not self.fit.ok:
+            return
+        self._machine.step(self._journal.now_ms, self._mail, starting=False)
+        is_to_fail = any(command.verb is Verb.FAIL for command in self._mail)
+        if (stop := self._state.stop) and not (was_stopped or is_to_fail) and stop.cause != "explicit":
             if stop.cause != "implicit":
                 self.fit.problems.append(self._stop_reason())
             elif not any(event.kind == Kind.FIRED for event in self._journal.pending):
@@ -264,6 +321,8 @@ class _Move:
         return f"it would stop at once: {self._log.reason(self._state)}"
 
 
-def _signature(transition: Json) -> object:
+def _signature(transition: Json, work: Work) -> object:
+    """A person may have been shown the schemas of an offer. Any other work is checked against the new ones."""
     arcs = {name: (arc["kind"], arc["place"], arc.get("count")) for name, arc in transition["inputs"].items()}
-    return transition["role"], arcs, {name: free["schema"] for name, free in transition["free"].items()}
+    is_offered = work.phase is Phase.OFFERED
+    return transition["role"], arcs, {name: is_offered and free["schema"] for name, free in transition["free"].items()}

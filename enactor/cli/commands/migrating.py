@@ -8,6 +8,7 @@ from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
 from enactor.drivers.human.screen import one_line
 from enactor.engine.errors import Refused
+from enactor.engine.store import Status
 
 
 def migrate(
@@ -46,6 +47,12 @@ def migrate(
         cli.out.line(f"{fit.id}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
         if fit.can_finish:
             cli.out.line(f"  {fit.can_finish.claim}: {fit.can_finish.verdict}")
+        if migrated and database.get(fit.id).status in (Status.QUEUED, Status.FAILED, Status.PAUSED):
+            is_child = "/" in fit.id  # It is resumed with its parent's code.
+            line = cli.command_line(
+                "resume", fit.id.partition("/")[0], "--app", "MODULE:ATTRIBUTE" if is_child else app
+            )
+            cli.out.line("  Carry on with: ", (line, "cyan"))
         for problem in fit.problems:
             cli.out.line(f"  - {one_line(problem)}")
     if cli.json:

@@ -137,7 +137,6 @@ def test_a_run_that_would_be_stranded_does_not_fit():
 def test_work_in_doubt_moves_only_if_it_is_unchanged_and_stays_in_doubt():
     run = begin(refunds(bank=cut_off), "run")
     run.waiting[0].approve()
-    assert "not applied yet" in refunds("2").check_migration()[0].problems[0]
     (doubt,) = run.wait().waiting
 
     assert "pay is in doubt" in refunds("2").check_migration(mapping={"approved": "asked"})[0].problems[0]
@@ -198,7 +197,7 @@ def test_the_command_checks_and_then_migrates(tmp_path, monkeypatch):
 
     assert migrate() == (1, [("run", False, False)])
     assert migrate("--check", "--mapping", '{"asked": "requested"}') == (0, [("run", True, False)])
-    assert migrate("ru", "--mapping", "refunds_2:mapping") == (0, [("run", True, True)])
+    assert migrate("run", "--mapping", "refunds_2:mapping") == (0, [("run", True, True)])
     assert run.waiting[0].variables == {"it": 1000}
 
 
