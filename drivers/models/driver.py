@@ -102,17 +102,26 @@ class ModelDriver:
         if workitem.transitions == ("keep_partial",):
             return workitem.complete(partial=self._written(workitem))
         self._drafts.pop(workitem.enactment, None)
+        try:
+            return await self._metered_step(workitem, left_above)
+        except Pause as pause:
+            if not (self._conversation and await in_thread(lambda: _has_follow_up(workitem))):
+                raise
+            return await self._end_turn(workitem, ModelError("broken", f"This turn reached its {pause.limit}."))
+        except ModelError as error:
+            if error.retryable or error.blames == "other":
+                raise
+            return await self._end_turn(workitem, error)
+
+    async def _metered_step(self, workitem: Workitem, left_above: Sequence[Left]) -> Completion:
         meter = Meter(Left.least([self._left(workitem), *left_above]))
         try:
             async with meter.running():
                 return await self._step(workitem, meter)
-        except (Pause, ModelError) as error:
+        finally:
             if meter.has_stopped and meter.tokens:
                 billed = {"model": self._models.name, "usage": Usage(output_tokens=meter.tokens)}
                 _discard(workitem, self._written(workitem).model_copy(update=billed))
-            if isinstance(error, Pause) or error.retryable or error.blames == "other":
-                raise
-            return await self._end_turn(workitem, error)
 
     def _left(self, workitem: Workitem) -> Left:
         """Raises Pause if a budget is spent."""

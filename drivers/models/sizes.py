@@ -33,7 +33,7 @@ def of_request(request: Request, count: Count, fresh: int = 0) -> float:
     """If the server reported a count with one of the last `fresh` messages, that is trusted where it is higher."""
     sizes = [of_message(message, count) for message in request.dialog]
     tools = json.dumps([asdict(tool) for tool in request.tools], ensure_ascii=False)
-    total = count(request.system or "") + count(tools) + sum(sizes)
+    total = count(request.system or "") + typical(tools) + sum(sizes)  # Schemas are code, and never dense.
     for index in reversed(range(len(sizes) - fresh, len(sizes))):
         if usage := request.dialog[index].usage:
             return max(total, usage.input_tokens + usage.output_tokens + sum(sizes[index + 1 :]))

@@ -145,3 +145,10 @@ def test_a_reply_that_takes_too_long_fails_only_its_turn(monkeypatch):
         patch.setattr(budget, "MAX_REPLY_SECONDS", 0.05)
         assert chat.send("Think").wait().answer is None and "max_seconds" in chat.reason
     assert chat.send("There?").wait().answer == "Yes."
+
+
+def test_a_new_message_ends_a_turn_that_has_spent_its_budget():
+    script = Scripted(lambda dialog: "Yes." if dialog[-1].text == "There?" else call("again"))
+    chat = Agent(script, conversation=True, max_steps=2).run("Go")
+    assert chat.status == "paused"
+    assert chat.send("There?").wait().answer == "Yes."
