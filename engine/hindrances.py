@@ -37,5 +37,5 @@ def _explain(hindrance: Hindrance) -> str:
         return f"A worker could not run it, and tries again every {DEFER_SECONDS:g} s. {hindrance.cause}"
     return (
         f"No worker with its code has taken it. It needs {hindrance.program}. "
-        "Start a worker that has that, or migrate it to the code that replaced it."
+        "Start a worker that has that, or migrate it to the code that replaced it and resume it with that."
     )
