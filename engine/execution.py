@@ -261,8 +261,10 @@ def _changes(log: Log, state: State, net: Net) -> Iterable[str]:
 
 
 def _tokens(log: Log, net: Net, state: State) -> Iterable[tuple[Token, Packed]]:
+    loaded: dict[tuple[str, str], Packed] = {}  # Copies of a token share its value, as they did when they were made.
     for token_id, (place, ref, at_ms) in state.tokens.items():
-        packed = _read(log, net.places[place].colour, ref, f"place {place!r}")
+        if (packed := loaded.get((place, ref))) is None:
+            packed = loaded[place, ref] = _read(log, net.places[place].colour, ref, f"place {place!r}")
         yield Token(*position(token_id), place, packed.value, at_ms), packed
 
 

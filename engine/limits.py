@@ -1,4 +1,4 @@
-"""How much one enactment may hold at once. Each limit keeps its memory under a gigabyte.
+"""How much one enactment may hold at once. Each limit keeps its memory to about a gigabyte.
 
 Bindings and offers multiply: two places of 700 tokens give 490,000 of each. So they are counted as they are found,
 and refused before they are logged.

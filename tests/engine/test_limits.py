@@ -135,3 +135,15 @@ def test_a_long_list_of_wrong_items_is_refused_by_its_first():
             colour.parse(wrong, "The list")
 
     assert peak_bytes(refuse) < 400 * len(wrong)
+
+
+def test_copies_of_a_large_token_are_loaded_once():
+    net = Net("broadcast")
+    draft, copies = net.place("draft", str), net.place("copies", str)
+    net.transition(name="copy", puts=[exactly(100, copies)])(lambda text=take(draft): copies(*[text] * 100))
+    net.transition(name="post", role="clerk")(lambda text=take(copies): None)
+    run = net.run(draft("x" * 200_000))
+    run.waiting[0].complete()
+
+    assert peak_bytes(lambda: net.resume(run.id)) < 20 * 200_000
+    assert net.get(run.id).marking.count(copies) == 99
