@@ -8,7 +8,6 @@ from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
 from enactor.drivers.human.screen import one_line
 from enactor.engine.errors import Refused
-from enactor.engine.store import Status
 
 
 def migrate(
@@ -29,6 +28,7 @@ def migrate(
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
     from enactor.cli.loading import load_app, load_mapping
+    from enactor.engine.store import Status
 
     code, routes = load_app(cli, app), {}
     if mapping is not None:
