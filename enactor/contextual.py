@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import secrets
 from collections.abc import Callable, Iterable
 from types import NoneType, SimpleNamespace
 from typing import Any, TypeVar, cast, get_type_hints
@@ -14,6 +13,7 @@ from enactor.drivers.models.model import Model
 from enactor.drivers.models.race import Race
 from enactor.drivers.tools.tool import Tool
 from enactor.engine.errors import BadInput
+from enactor.naming import new_id
 from enactor.nets.messages import Message
 from enactor.run import Prompt, Run
 from enactor.templates import Template
@@ -50,7 +50,7 @@ class Contextual:
             raise BadInput(f"{type(self).__name__} takes no {min(fixed)!r}: its methods decide that.")
         if not isinstance(id, str | None):
             raise BadInput(f"An id is text, not {id!r:.80}.")
-        self.__id, self.__database = secrets.token_hex(6) if id is None else id, connect(db)
+        self.__id, self.__database = new_id() if id is None else id, connect(db)
         options = {"system": _system_prompt(type(self)), **options, "tools": list(tools), "db": self.__database}
         self.__agent_for = functools.partial(Agent, model, conversation=True, **options)
         self.__agents: dict[Callable[..., Any], Agent] = {}

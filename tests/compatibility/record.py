@@ -4,12 +4,14 @@ A line has a subject and its parts, as in `def Run.cancel: #1 note = None | by =
 its end, as when a parameter gains a default, or a field that was always null gains a type.
 """
 
+import re
 import sys
 from pathlib import Path
 
 from tests.compatibility import of_commands, of_python, of_routes, of_words
 
 RECORD = Path(__file__).with_name("surface.txt")
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 COMMAND = "python -m tests.compatibility.record"
 HEADING = f"""\
 # What Enactor promises to keep: see docs/reference.md. Never edit this file. To record additions: {COMMAND}
@@ -60,16 +62,25 @@ def breaks(recorded, today):
     return found
 
 
+def unexplained(found, changelog=CHANGELOG):
+    """The breaks that no upgrade step of the coming release quotes."""
+    coming = changelog.read_text().split("\n## ")[1]
+    steps = [step for step in re.split(r"\n(?=\S)", coming) if re.match(r"- (?!<!--)\S", step)]
+    explained = {each for step in steps for each in re.findall(r"<!-- breaks: (.*?) -->", step)}
+    return [each for each in found if each not in explained]
+
+
 def additions(recorded, today):
     found = [subject for subject in today if subject not in recorded]
     return found + [f"{each}: {new}" for each in recorded for new in today.get(each, ()) if new not in recorded[each]]
 
 
-def update(today, path=RECORD, *, force=False):
-    """Exits, with nothing written, if anything that was recorded would be lost."""
+def update(today, path=RECORD, *, force=False, changelog=CHANGELOG):
+    """Exits, with nothing written, at a break that the changelog does not explain."""
     recorded = {} if force else read(path)
-    if broken := [each for name, section in recorded.items() for each in breaks(section, today.get(name, {}))]:
-        sys.exit("These would break programs that were written for an earlier release:\n  " + "\n  ".join(broken))
+    found = [each for name, section in recorded.items() for each in breaks(section, today.get(name, {}))]
+    if broken := unexplained(found, changelog):
+        sys.exit("These break programs, and have no upgrade step in the changelog:\n  " + "\n  ".join(broken))
     write(today, path)
 
 

@@ -1,6 +1,7 @@
-"""The first promise: a program that was written for an earlier release keeps working."""
+"""The first promise: a program that follows the manual keeps working, or the changelog says how to upgrade it."""
 
 import ast
+import contextlib
 import json
 import re
 from importlib import import_module
@@ -22,8 +23,9 @@ MODULES = ("enactor", "enactor.patterns", "enactor.testing", "enactor.web")
 def test_the_surface_is_as_recorded(source):
     today = record.SOURCES[source]()
 
-    assert record.breaks(RECORDED[source], today) == [], "These break a promise. Mend the code, not the record."
-    assert record.additions(RECORDED[source], today) == [], f"To promise these for ever, run: {record.COMMAND}"
+    broken = record.unexplained(record.breaks(RECORDED[source], today))
+    assert broken == [], "These break programs. Mend the code or, if users gain, put the upgrade step in the changelog."
+    assert record.additions(RECORDED[source], today) == [], f"To promise these, run: {record.COMMAND}"
 
 
 def test_the_output_of_every_command_is_recorded():
@@ -150,3 +152,22 @@ def test_recording_takes_an_addition_and_refuses_a_break_unless_forced(tmp_path)
     assert record.read(path) == added
     record.update(before, path, force=True)
     assert record.read(path) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "is_accepted"),
+    [
+        ("## Unreleased\n- Use `length`.\n  <!-- breaks: class C has lost size -->\n", True),
+        ("## Unreleased\n- Use `width`. <!-- breaks: class C has lost breadth -->\n", False),
+        ("## Unreleased\n- <!-- breaks: class C has lost size -->\n", False),
+        ("## Unreleased\n\n## 0.2\n- Use `length`. <!-- breaks: class C has lost size -->\n", False),
+    ],
+)
+def test_a_break_is_accepted_only_with_its_own_upgrade_step_in_the_coming_release(tmp_path, text, is_accepted):
+    path, changelog, today = tmp_path / "surface.txt", tmp_path / "CHANGELOG.md", {"python": {"class C": []}}
+    changelog.write_text(f"# Changelog\n\n{text}")
+    record.write({"python": {"class C": ["size"]}}, path)
+
+    with contextlib.suppress(SystemExit):
+        record.update(today, path, changelog=changelog)
+    assert (record.read(path) == today) == is_accepted

@@ -109,12 +109,12 @@ def steer(
 
 def cancel(
     cli: Cli,
-    id: parsing.RunId,
+    id: parsing.WholeRunId,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the log.")] = None,
     by: parsing.By = None,
 ) -> None:
     """End a run and its children for good."""
-    run = cli.database().by_prefix(id)
+    run = cli.database().get(id)
     run.cancel(note, by=by)
     _acknowledge(cli, run, None, "cancel", f"Cancelled run {run.id}.", by)
 
