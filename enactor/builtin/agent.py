@@ -68,7 +68,7 @@ def _race(given: Options, recorded: Mapping[str, Any]) -> Race:
     if given.stagger is not None and len(specs) == 1:
         raise BadInput("--stagger is the delay between the models of a race. Give --model more than once.")
     models = [
-        _model(spec, urls[lane % len(urls)], given.context_tokens, _predecessor(spec, before[lane:] + before[:lane]))
+        _model(spec, urls[lane % len(urls)], given, _predecessor(spec, before[lane:] + before[:lane]))
         for lane, spec in enumerate(specs)
     ]
     stagger = recorded.get("race", {}).get("stagger_seconds", 0) if given.stagger is None else given.stagger
@@ -81,15 +81,16 @@ def _predecessor(spec: str | None, recorded: Sequence[Mapping[str, Any]]) -> Map
     return min(kin, key=lambda each: _spec(each) != spec, default=None)
 
 
-def _model(spec: str | None, url: str | None, context_tokens: int | None, before: Mapping[str, Any] | None) -> Model:
+def _model(spec: str | None, url: str | None, given: Options, before: Mapping[str, Any] | None) -> Model:
+    sizes: dict[str, Any] = {"context_tokens": given.context_tokens, "max_output_tokens": given.max_output_tokens}
     if spec is None or before is None:
-        return registry.model(spec, base_url=url, context_tokens=context_tokens)
+        return registry.model(spec, base_url=url, **sizes)
     return registry.from_settings(
         {
             **before,
             "name": spec.partition(":")[2],
             "base_url": url or before["base_url"],
-            "context_tokens": context_tokens or before.get("context_tokens"),
+            **{name: size or before.get(name) for name, size in sizes.items()},
         }
     )
 

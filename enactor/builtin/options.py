@@ -26,6 +26,7 @@ class Options:
     base_url: Sequence[str] | None = None
     stagger: float | None = None
     context_tokens: int | None = None
+    max_output_tokens: int | None = None
     max_steps: int | None = None
     max_tokens: int | None = None
     max_seconds: float | None = None
@@ -37,7 +38,7 @@ class Options:
     def __post_init__(self) -> None:
         if self.net not in (None, *get_args(NetName)):
             raise BadInput(f"--net is one of {', '.join(get_args(NetName))}, not {self.net!r}.")
-        for name in ("max_steps", "max_tokens", "context_tokens"):
+        for name in ("max_steps", "max_tokens", "context_tokens", "max_output_tokens"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise BadInput(f"{flag(name)} must be 1 or more, not {count}.")
         if self.max_seconds is not None and not 0 < self.max_seconds < math.inf:

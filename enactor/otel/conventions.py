@@ -51,7 +51,7 @@ def request(actor: str, messages: Sequence[Json]) -> tuple[str, Attributes]:
 
 def response(entry: Entry, reply: Json, content: bool) -> Attributes:
     calls = any(part["type"] == "call" for part in reply["parts"])
-    finish = "length" if reply.get("partial") else "tool_call" if calls else "stop"
+    finish = "length" if reply.get("partial") else "error" if reply.get("failure") else "tool_call" if calls else "stop"
     notes = entry.details.get("notes")
     rivals = notes.get("rivals", []) if isinstance(notes, dict) else []
     # An outcome reads `failed: why`, and a server's explanation can quote the prompt.

@@ -94,3 +94,12 @@ def test_the_agent_plans_and_show_has_its_to_dos_and_token_use(serve):
     assert shown["todos"] == [{"id": "1", "content": "Read up", "status": "pending", "retries": 0}]
     assert f"openai:test: {shown['usage']['openai:test']['input_tokens']} in" in text and "[pending] 1: Read up" in text
     assert enactor("show", "job", "--at", "1", "--json").json["usage"] == {}
+
+
+def test_a_cut_answer_is_no_answer_until_the_limit_is_raised(serve):
+    server = serve(Answer("Drop every table, except", finish="length"), "Drop none.")
+    cut = enactor("run", "Go", "--id", "job", "--max-output-tokens", "5", "--json", *server.options)
+    assert (cut.code, cut.json["answer"], "max_output_tokens" in cut.json["reason"]) == (3, None, True)
+
+    assert enactor("resume", "job", "--max-output-tokens", "500").out == "Drop none.\n"
+    assert [each.body["max_tokens"] for each in server.requests] == [5, 500]

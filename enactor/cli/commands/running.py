@@ -32,6 +32,7 @@ Stagger = Annotated[
     typer.Option(metavar="SECONDS", help="Start each model this long after the last; with inf, only if it fails."),
 ]
 ContextTokens = Annotated[int | None, typer.Option(metavar="N", help="The models' window, to compact in time.")]
+MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many model steps; at first 40.")]
 MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many tokens on one prompt.")]
 MaxSeconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="Pause this long after the prompt.")]
@@ -56,7 +57,9 @@ def run(
     base_urls: BaseUrls = None,
     stagger: Stagger = None,
     context_tokens: ContextTokens = None,
-    max_steps: MaxSteps = None,
+    max_output_tokens: MaxOutputTokens = None,
+    max_steps: MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
+MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
     pass_env: PassEnv = None,
@@ -77,7 +80,7 @@ def run(
     from enactor.cli.attending import Attendant
     from enactor.cli.outcome import report_enqueued
 
-    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds, pass_env
+    changeable = models, base_urls, stagger, context_tokens, max_output_tokens, max_steps, max_tokens, max_seconds, pass_env
     options = Options(net, *changeable, workspace, system, allow_risky or None)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id)
@@ -95,7 +98,9 @@ def chat(
     base_urls: BaseUrls = None,
     stagger: Stagger = None,
     context_tokens: ContextTokens = None,
-    max_steps: MaxSteps = None,
+    max_output_tokens: MaxOutputTokens = None,
+    max_steps: MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
+MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
     pass_env: PassEnv = None,
@@ -114,7 +119,7 @@ def chat(
     from enactor.cli.apps import App
     from enactor.cli.outcome import report
 
-    changeable = models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds, pass_env
+    changeable = models, base_urls, stagger, context_tokens, max_output_tokens, max_steps, max_tokens, max_seconds, pass_env
     options = Options(net, *changeable, workspace, system, allow_risky or None)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id, conversation=True)
@@ -134,7 +139,9 @@ def resume(
     base_urls: BaseUrls = None,
     stagger: Stagger = None,
     context_tokens: ContextTokens = None,
-    max_steps: MaxSteps = None,
+    max_output_tokens: MaxOutputTokens = None,
+    max_steps: MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
+MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
     pass_env: PassEnv = None,
@@ -151,7 +158,7 @@ def resume(
     from enactor.cli.attending import Attendant
     from enactor.cli.outcome import report
 
-    options = Options(None, models, base_urls, stagger, context_tokens, max_steps, max_tokens, max_seconds, pass_env)
+    options = Options(None, models, base_urls, stagger, context_tokens, max_output_tokens, max_steps, max_tokens, max_seconds, pass_env)
     # The app is loaded this early only if it may be what says where the store is.
     code = App.named(cli, app, options) if app is not None and cli.named_db is None else None
     existing = cli.database().by_prefix(id)

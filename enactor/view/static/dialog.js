@@ -36,10 +36,10 @@ export function dialog({ ask, complain }) {
   return { node: messages.node, update };
 }
 
-function message({ role, parts, model, partial }, names) {
+function message({ role, parts, model, partial, failure }, names) {
   const drawn = parts.map((each) => part(each, names));
   if (role === "tool") return el("li.message.tool", drawn);
-  const notes = [model, partial && "cut short"].filter(Boolean).map((note) => el("span", note));
+  const notes = [model, failure ?? (partial && "cut short")].filter(Boolean).map((note) => el("span", note));
   return el(
     `li.message.${role === "user" ? "user" : "assistant"}`,
     el(".who", role === "user" ? "User" : "Model", notes),
