@@ -58,8 +58,7 @@ def run(
     stagger: Stagger = None,
     context_tokens: ContextTokens = None,
     max_output_tokens: MaxOutputTokens = None,
-    max_steps: MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
-MaxSteps = None,
+    max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
     pass_env: PassEnv = None,
@@ -80,7 +79,17 @@ MaxSteps = None,
     from enactor.cli.attending import Attendant
     from enactor.cli.outcome import report_enqueued
 
-    changeable = models, base_urls, stagger, context_tokens, max_output_tokens, max_steps, max_tokens, max_seconds, pass_env
+    changeable = (
+        models,
+        base_urls,
+        stagger,
+        context_tokens,
+        max_output_tokens,
+        max_steps,
+        max_tokens,
+        max_seconds,
+        pass_env,
+    )
     options = Options(net, *changeable, workspace, system, allow_risky or None)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id)
@@ -99,8 +108,7 @@ def chat(
     stagger: Stagger = None,
     context_tokens: ContextTokens = None,
     max_output_tokens: MaxOutputTokens = None,
-    max_steps: MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
-MaxSteps = None,
+    max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
     pass_env: PassEnv = None,
@@ -119,7 +127,17 @@ MaxSteps = None,
     from enactor.cli.apps import App
     from enactor.cli.outcome import report
 
-    changeable = models, base_urls, stagger, context_tokens, max_output_tokens, max_steps, max_tokens, max_seconds, pass_env
+    changeable = (
+        models,
+        base_urls,
+        stagger,
+        context_tokens,
+        max_output_tokens,
+        max_steps,
+        max_tokens,
+        max_seconds,
+        pass_env,
+    )
     options = Options(net, *changeable, workspace, system, allow_risky or None)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id, conversation=True)
@@ -140,8 +158,7 @@ def resume(
     stagger: Stagger = None,
     context_tokens: ContextTokens = None,
     max_output_tokens: MaxOutputTokens = None,
-    max_steps: MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
-MaxSteps = None,
+    max_steps: MaxSteps = None,
     max_tokens: MaxTokens = None,
     max_seconds: MaxSeconds = None,
     pass_env: PassEnv = None,
@@ -158,7 +175,18 @@ MaxSteps = None,
     from enactor.cli.attending import Attendant
     from enactor.cli.outcome import report
 
-    options = Options(None, models, base_urls, stagger, context_tokens, max_output_tokens, max_steps, max_tokens, max_seconds, pass_env)
+    options = Options(
+        None,
+        models,
+        base_urls,
+        stagger,
+        context_tokens,
+        max_output_tokens,
+        max_steps,
+        max_tokens,
+        max_seconds,
+        pass_env,
+    )
     # The app is loaded this early only if it may be what says where the store is.
     code = App.named(cli, app, options) if app is not None and cli.named_db is None else None
     existing = cli.database().by_prefix(id)
