@@ -7,7 +7,7 @@ from enactor.database import Db
 from enactor.engine.errors import BadInput
 from enactor.engine.paths import user_path
 from enactor.engine.pnml.building import build
-from enactor.engine.pnml.model import Unreadable
+from enactor.engine.pnml.model import MAX_DOCUMENT_BYTES, Unreadable
 from enactor.engine.pnml.reading import read
 from enactor.engine.snakes import PetriNet
 from enactor.net import Net
@@ -61,6 +61,7 @@ def from_snakes(petri: PetriNet, *, role: str | None = None, version: str = "1",
 
 def _contents(path: Path) -> bytes:
     try:
-        return user_path(path).read_bytes()
+        with user_path(path).open("rb") as file:
+            return file.read(MAX_DOCUMENT_BYTES + 1)  # Enough to be refused.
     except (OSError, ValueError) as error:
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from None

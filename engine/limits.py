@@ -11,7 +11,7 @@ from enactor.engine.errors import FiringError
 from enactor.engine.marking import Binding, Marking, Token
 
 MAX_MARKING_TOKENS = 500_000
-MAX_BINDINGS = 250_000
+MAX_BINDINGS = 500_000
 MAX_BOUND_TOKENS = 2_000_000
 MAX_OFFERS = 50_000
 MAX_REPEATED_CHARS = 128 * 2**20

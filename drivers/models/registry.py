@@ -118,8 +118,8 @@ def model(
     return made(provider, _located(provider, settings))
 
 
-def from_settings(settings: Mapping[str, Any]) -> RemoteModel:
-    """The model whose `settings()` these are.
+def from_settings(settings: Mapping[str, Any], base_url: str | None = None) -> RemoteModel:
+    """The model whose `settings()` these are, at `base_url` if that is given.
 
     An address that was the default, or came from the provider's variable, gives way to that variable as it is now,
     since the key beside it is for that server. If it is not set the address stays: it never falls back to the vendor's.
@@ -134,7 +134,9 @@ def from_settings(settings: Mapping[str, Any]) -> RemoteModel:
     provider_name, name = _split(spec)
     provider, url = PROVIDERS[provider_name], options.pop("base_url", None)
     then, now = settings.get("environment_url"), _environment_url(provider)
-    if url in (None, then or provider.default_url, now):
+    if base_url:
+        url = base_url
+    elif url in (None, then or provider.default_url, now):
         url = configured_url(provider.url_variable) or url or provider.default_url
     restored = Settings(provider=provider_name, name=name, base_url=url, environment_url=now or then, **options)
     return RemoteModel(provider, _located(provider, restored))

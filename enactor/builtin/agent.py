@@ -89,9 +89,9 @@ def _model(spec: str | None, url: str | None, given: Options, before: Mapping[st
         {
             **before,
             "name": spec.partition(":")[2],
-            "base_url": url or before["base_url"],
             **{name: size or before.get(name) for name, size in sizes.items()},
-        }
+        },
+        url,
     )
 
 

@@ -10,6 +10,8 @@ from enactor.view.figure import LINE_PX, NOTE_PX, Arc, Figure, Node, text_width
 BEST_ASPECT = 1.35
 LARGE_FROM_ARCS = 200
 """From here on Graphviz is told to hurry."""
+MOST_ARCS_IN_RANKS = 900
+"""Ranking keeps a node for each rank that an arc crosses, which for 3,000 arcs can take gigabytes."""
 
 Position = complex
 
@@ -48,6 +50,8 @@ def _lay_out(figure: Figure, direction: str) -> Layout:
     graph.graph_attr.update(rankdir=direction, nodesep=0.24, ranksep=0.36, mclimit=4)
     if len(figure.arcs) >= LARGE_FROM_ARCS:
         graph.graph_attr.update(mclimit=0.1, nslimit=1, nslimit1=1, splines="line")
+    if len(figure.arcs) > MOST_ARCS_IN_RANKS:
+        graph.graph_attr.update(ranksep=2, overlap="scale")
     nodes = [*figure.places.values(), *figure.transitions.values()]
     numbers = {(node.kind, node.name): number for number, node in enumerate(nodes)}
     for number, node in enumerate(nodes):
@@ -57,7 +61,7 @@ def _lay_out(figure: Figure, direction: str) -> Layout:
         ends = numbers["place", arc.place], numbers["transition", arc.transition]
         edges.append(edge := (*(ends[::-1] if arc.kind == "put" else ends), str(key)))
         graph.add_edge(*edge, dir="both" if arc.kind == "both" else "forward", arrowsize=0.8, label=_room_for(arc))
-    graph.layout("dot")
+    graph.layout("dot" if len(figure.arcs) <= MOST_ARCS_IN_RANKS else "twopi")
     *_, width, height = map(float, (graph.graph_attr["bb"] or "0,0,0,0").split(","))
     placed = [(node, _position(graph.get_node(number).attr["pos"], height)) for number, node in enumerate(nodes)]
     routes = [_route(arc, graph.get_edge(*edge).attr, height) for arc, edge in zip(figure.arcs, edges, strict=True)]

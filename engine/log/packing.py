@@ -28,6 +28,8 @@ from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import POSITION, legible, position
 
 SHARED_FROM_CHARS = 64
+MAX_EXPANDED_CHARS = 64 * 2**20
+"""Four times the largest token. In a forged log, references to references could double a value at each step."""
 
 # Stored JSON is compact, and a quote within a string has a backslash before it. So these match only structure.
 _REF = f"({POSITION})"
@@ -205,8 +207,11 @@ class Unpacker:
             if any(map(_STRAY.search, parts[::2])):
                 raise _damaged(at, "holds a bad reference")
             parts[::2] = [_ESCAPED_KEY.sub(r"\1\2", part) for part in parts[::2]]
+        size = 0
         for index in range(1, len(parts), 2):
             parts[index] = whole(self._json(parts[index], at, pieces))
+            if (size := size + len(parts[index])) > MAX_EXPANDED_CHARS:
+                raise _damaged(at, "refers to more than any value can hold")
         return "".join(parts)
 
     def _text(self, at: _Position) -> str:

@@ -311,7 +311,7 @@ class Owner:
         if failures and (min(failures) == 1 or not self._runtime.is_worker):
             self._has_told_of_outage = True
             reason = await in_thread(partial(Log(self._store, self._enactment).reason, state))
-            logger.warning("Run %s waits out an outage. %s", self._enactment, reason, extra={"is_outcome": True})
+            logger.warning("Run %s waits out an outage. %s", self._enactment, reason)
 
     async def _tidy(self, batch: Batch) -> None:
         """Close the logs of abandoned children that are parked. Those that run see to their own."""

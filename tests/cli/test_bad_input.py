@@ -85,12 +85,25 @@ def test_an_unreachable_model_fails_the_run_until_it_is_pointed_at_a_server(serv
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [(rate_limited(0), "Rate limit reached"), (Answer("Half an ans", ending="cut"), "failed: ")]
+    ("fault", "cause"),
+    [(rate_limited(0), "Rate limit reached"), (Answer("Half an ans", ending="cut"), "connection broke")],
 )
-def test_a_lasting_model_fault_fails_the_run_and_it_resumes_once_that_is_over(serve, no_backoff, fault, cause):
-    server = serve(*[fault] * ATTEMPTS, "Hi.")
+def test_an_outage_is_told_of_at_once_and_waited_out(serve, no_backoff, fault, cause):
+    done = enactor("run", "Hello", *serve(*[fault] * 2 * ATTEMPTS, "Hi.").options)
+    assert (done.code, done.out) == (0, "Hi.\n")
+    assert done.err.count(cause) == 1 and "Attempt 2 is due at" in done.err
+
+
+def test_a_long_outage_is_left_to_a_later_resume(serve):
+    waiting = enactor("run", "Hello", "--json", *serve(rate_limited(600)).options)
+    assert (waiting.code, waiting.json["status"]) == (3, "waiting")
+    assert "Rate limit reached" in waiting.json["reason"] and "waiting until" in waiting.err
+
+
+def test_a_lasting_model_fault_fails_the_run_and_it_resumes_once_that_is_over(serve, no_backoff):
+    server = serve(*[Answer("Half an ans", finish=None)] * ATTEMPTS, "Hi.")
     failed = enactor("run", "Hello", *server.options)
-    assert_one_message(failed, 1, cause)
+    assert_one_message(failed, 1, "failed: ")
     assert enactor(*failed.advised("resume")).out == "Hi.\n"
 
 

@@ -24,8 +24,11 @@ def agent():
 
 
 def finished(run):
-    while run.wait().waiting:
-        run.waiting[0].approve()
+    while waiting := next(iter(run.wait().waiting), None):
+        if waiting.kind == "in_doubt":  # A fork's repeat.
+            waiting.resolve(retry=True)
+        else:
+            waiting.approve()
     return run
 
 

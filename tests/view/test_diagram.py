@@ -73,3 +73,9 @@ def test_without_pygraphviz_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     with pytest.raises(BadInput, match=r"enactor\[notebook\]"):
         svg(structure_of(net).data)
+
+
+def test_a_net_with_too_many_arcs_to_rank_is_drawn_whole(monkeypatch):
+    monkeypatch.setattr("enactor.view.layout.MOST_ARCS_IN_RANKS", 10)
+    positions = [position for _, position in lay_out(figure_of(FULLEST)).nodes]
+    assert len(set(positions)) == len(positions) > len(FULLEST["transitions"])

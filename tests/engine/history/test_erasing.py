@@ -54,8 +54,11 @@ def test_no_trace_is_left_and_the_run_and_its_forks_keep_their_hashes_and_go_on(
         assert [entry.hash for entry in each.history()][: len(before)] == before
         (fault,) = {fault.problem.partition("erases")[2] for fault in each.audit(before[-1]).faults}
         assert "keep the new one" in fault and each.audit(head := each.audit().head).faults == []
-        while each.wait().waiting:
-            each.waiting[0].approve()
+        while waiting := next(iter(each.wait().waiting), None):
+            if waiting.kind == "in_doubt":  # A fork's repeat of the refund.
+                waiting.resolve(recorded=True)
+            else:
+                waiting.approve()
         assert (each.answer, each.audit(head).faults) == ("Done.", [])
     assert (said(run.dialog), traces()) == (["Use [erased]", "Remember [erased]"], [])
 

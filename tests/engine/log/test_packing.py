@@ -86,3 +86,9 @@ def test_a_sequence_is_stored_as_its_past_plus_what_is_new(tmp_path):
 def test_a_damaged_value_is_reported_and_never_followed_in_a_circle(texts, message):
     with pytest.raises(DamagedLog, match=message):
         Unpacker(lambda first, last: {1: texts}).get("1.1")
+
+
+def test_references_that_double_a_value_at_each_step_are_refused():
+    texts = [f'"{"x" * 2**20}"', *(f'[{{"@":"1.{index}"}},{{"@":"1.{index}"}}]' for index in range(40))]
+    with pytest.raises(DamagedLog, match="more than any value can hold"):
+        Unpacker(lambda first, last: {1: texts}).get("1.40")
