@@ -20,7 +20,7 @@ from enactor.engine.log.state import State
 from enactor.engine.machine import Input, Machine
 from enactor.engine.originals import Originals
 from enactor.engine.owners import WORKER
-from enactor.engine.reports import Launch, Resume
+from enactor.engine.reports import Failed, Launch, Resume
 from enactor.engine.runtime.aftermath import Aftermath
 from enactor.engine.runtime.callers import Caller, Callers, Unable
 from enactor.engine.runtime.children import Children
@@ -260,7 +260,7 @@ class Owner:
             self._crew.stop()
         if batch.cancels:
             await self._tidy(batch)
-        if machine.retry_ms is not None and not self._has_told_of_outage:
+        if not self._has_told_of_outage and (machine.retry_ms or Failed in map(type, reports)):
             await self._tell_of_outage(machine.state)
         if self._lease:
             self._children.tend(machine.state, now_ms)
