@@ -13,7 +13,7 @@ from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.runtime import Runtime
-from enactor.engine.runtime.subscriptions import Preview, Subscription
+from enactor.engine.runtime.subscriptions import Preview, Subscription, read_ahead
 from enactor.engine.store import LEASE_SECONDS, Status, Summary
 from enactor.hiding import hiding
 from enactor.inbox import Waiting, rows_of
@@ -106,6 +106,7 @@ class Database:
         """Close the store now. Otherwise that happens when the last reference goes, or at exit."""
         for key in [key for key, database in _connected.items() if database is self]:
             del _connected[key]
+        read_ahead(self._store)
         self._store.close()
 
     def __repr__(self) -> str:

@@ -4,18 +4,20 @@ import asyncio
 import inspect
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from enactor.engine.errors import StoreError, UnknownId
 from enactor.engine.history.selecting import POLL_SECONDS
 from enactor.engine.log.reading import Entry
+from enactor.engine.runtime.listeners import Listener
 from enactor.engine.store import StoreClosed
 from enactor.run import Run
 
 logger = logging.getLogger("enactor")
 
 
-class Follower:
+class Follower(Listener):
     """Calls a function, sync or async, with each event after `after`: in order, once, from a thread of its own.
 
     What the function raises is logged and ignored.
@@ -24,8 +26,8 @@ class Follower:
     def __init__(self, run: Run, callback: Callable[[Entry], object], after: int) -> None:
         self._run, self._callback, self._seq = run, callback, after
         self._moved = threading.Condition()
-        self._closed = False
-        threading.Thread(target=self._follow, name="enactor-follower", daemon=True).start()
+        self._closed, self._passes = False, 0
+        self._start(self._follow, "enactor-follower")
 
     @property
     def is_closed(self) -> bool:
@@ -45,8 +47,19 @@ class Follower:
             self._closed = True
             self._moved.notify_all()
 
+    def _goal(self) -> Callable[[], bool]:
+        """Its own thread finds where the log ends, so that a store out of reach cannot hold an exit for ever."""
+        goal = self._passes + 2  # The pass under way may have read the log already.
+        with self._moved:
+            self._moved.notify_all()
+        return lambda: self._closed or self._passes >= goal
+
+    def _missed(self) -> str:
+        return f"a subscriber of {self._run.id!r}. It misses the events after {self._seq}"
+
     def _follow(self) -> None:
         while not self._closed:
+            self._busy_since = time.monotonic()
             try:
                 self._catch_up()
             except (StoreClosed, UnknownId):
@@ -55,6 +68,7 @@ class Follower:
                 logger.error("A subscriber of %r has stopped after event %d: %s", self._run.id, self._seq, error)
                 self.close()
             with self._moved:
+                self._passes += 1
                 self._moved.notify_all()
                 self._moved.wait(POLL_SECONDS)
 
@@ -68,5 +82,5 @@ class Follower:
             except BaseException:
                 logger.exception("A subscriber of %r raised on event %d, and goes on.", self._run.id, entry.seq)
             with self._moved:
-                self._seq = entry.seq
+                self._seq, self._busy_since = entry.seq, time.monotonic()
                 self._moved.notify_all()

@@ -27,9 +27,9 @@ def draw_portrait(cli: Cli, portrait: Portrait) -> None:
         screen.line((f"A fork of {summary.fork_of} at event {summary.fork_seq}", "dim"))
     if names := portrait.past.state.names:
         screen.line((f"Snapshots: {', '.join(f'{name} ({seq})' for name, seq in names.items())}", "dim"))
-    if reason := portrait.run.reason if portrait.at is None else portrait.reason:
+    if portrait.reason:
         _heading(screen, "Reason")
-        screen.quote(reason.split("\n"))
+        screen.quote(portrait.reason.split("\n"))
     if portrait.dialog:
         _heading(screen, "Dialog")
         for message in portrait.dialog:

@@ -28,6 +28,7 @@ from enactor.cli.commands import (
 from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
 from enactor.engine.errors import BadInput, EnactorError, locate
+from enactor.engine.runtime.listeners import hold_exit
 
 GROUPS = (
     running,
@@ -126,7 +127,10 @@ def _with_shared_options(command: Callable[..., int | None], cli: Cli) -> Callab
         cli.json = json or context.find_root().params["json"]
         try:
             with cli.stdout_reserved(), cli.store_shared():
-                return command(cli, **own)
+                try:
+                    return command(cli, **own)
+                finally:
+                    hold_exit()  # Here, so that what a hook prints stays out of the JSON.
         except BrokenPipeError:
             return 128 + signal.SIGPIPE
 

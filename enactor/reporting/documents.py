@@ -9,7 +9,7 @@ from enactor.inbox import actor
 from enactor.run import Run
 
 
-def summary_json(summary: Summary) -> dict[str, Any]:
+def summary_json(summary: Summary, reason: str | None = None) -> dict[str, Any]:
     return {
         "id": summary.id,
         "status": summary.status,
@@ -21,6 +21,7 @@ def summary_json(summary: Summary) -> dict[str, Any]:
         "labels": summary.labels,
         "fork_of": summary.fork_of,
         "fork_seq": summary.fork_seq,
+        "reason": reason,
     }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from enactor.engine.clock import iso, moment
+from enactor.engine.hindrances import why_held_up
 from enactor.engine.history.points import LiveWork
 from enactor.engine.store import Command
 from enactor.inbox import call_in
@@ -28,7 +29,8 @@ class Portrait:
         self.summary, self.past = self.run.summary, self.run.at(self.at)
         past = self.past
         self.status = self.summary.status if self.at is None else past.status
-        self.reason, self.marking, self.answer, self.dialog = past.reason, past.marking, past.answer, past.dialog
+        self.reason = (why_held_up(past.log.store, self.summary) if self.at is None else None) or past.reason
+        self.marking, self.answer, self.dialog = past.marking, past.answer, past.dialog
         self.waiting = self.run.waiting if self.at is None else []
         live = [each for each in past.workitems if not each.standing]
         self.under_way = [each for each in live if not each.is_waited_for]

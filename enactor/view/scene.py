@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from enactor.engine.clock import iso
+from enactor.engine.hindrances import why_held_up
 from enactor.engine.log.events import Kind
 from enactor.engine.log.work import Phase
 from enactor.engine.store import IN_DOUBT, Command, Status, Summary, Verb
@@ -38,6 +39,7 @@ class Scene:
         self.log, self.state = point.log, point.state
         self.structure = self.log.store.structure(self.state.fingerprint)
         self.status = summary.status if at is None else point.status
+        self.held_up = why_held_up(self.log.store, summary) if at is None else None
         self.is_agent = "agent" in self.state.settings and "think_answer" in self.structure["transitions"]
 
     def refs(self, place: str) -> list[str]:
@@ -93,7 +95,7 @@ class Scene:
         return {
             "status": self.status,
             "labels": list(dict.fromkeys(self._labels(awaited))),
-            "reason": self.point.reason,
+            "reason": self.held_up or self.point.reason,
             "deciders": list(dict.fromkeys(each.by for each in decisions)),
             "time": iso(self.point.at),
         }

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError, validate_call
 
 from enactor.engine.errors import BadInput
+from enactor.engine.hindrances import why_held_up
 from enactor.engine.log.events import Kind
 from enactor.engine.store import Offer, Store, Summary
 from enactor.engine.structure import Json
@@ -104,7 +105,7 @@ class View:
         """Cheap to take, and different whenever anything but a preview is."""
         offers = [each.id for each in awaited]
         mail = self._store.mail(summary.id).count
-        return _digest([heads, summary.created_ms, summary.status, at, mail, offers])
+        return _digest([heads, summary.created_ms, summary.status, at, mail, offers, why_held_up(self._store, summary)])
 
     def _changes(
         self, had: Cursor, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None

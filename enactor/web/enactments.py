@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
 
+from enactor.engine.hindrances import why_queued
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
 from enactor.engine.store import Status
@@ -38,7 +39,8 @@ def enactments(
         found = database._store.summaries(
             status=status, labels=labels, net=net, search=search, after=after, limit=limit + 1
         )
-    return page(found, limit, summary_json, "id")
+    reasons = why_queued(database._store, found)
+    return page(found, limit, lambda each: summary_json(each, reasons.get(each.id)), "id")
 
 
 @router.get("/enactments/{id:path}/history", response_model=shapes.HistoryPage)

@@ -122,6 +122,8 @@ class Summary(Heading):
     updated: Time
     due: Time | None
     labels: dict[str, str]
+    reason: str | None
+    """In a list of enactments, why workers leave one that is queued."""
 
 
 class Branch(Summary):

@@ -46,6 +46,8 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from enactor.cli.spans import status_span
+    from enactor.drivers.human.screen import one_line
+    from enactor.engine.hindrances import why_queued
     from enactor.engine.store import Status
     from enactor.reporting.documents import summary_json
     from enactor.reporting.wording import local_time
@@ -56,8 +58,9 @@ def list_runs(
         raise BadInput(f"--limit must be a count, from 0 up, not {limit}.")
     wanted = parsing.labels(labels)
     runs = [] if _is_unused(cli) else cli.reader().runs(status=status, labels=wanted, limit=limit)
+    reasons = why_queued(cli.reader()._store, runs) if runs else {}
     if cli.json:
-        cli.emit_each(map(summary_json, runs))
+        cli.emit_each(summary_json(each, reasons.get(each.id)) for each in runs)
     elif not runs:
         cli.err.line("There are no such runs." if status or wanted else "There are no runs.")
     else:
@@ -74,6 +77,8 @@ def list_runs(
             for each in runs
         )
         cli.out.table(("ID", "STATUS", "NET", "EVENTS", "UPDATED", "FORK OF", "LABELS"), rows)
+        for id, reason in reasons.items():
+            cli.out.line((f"{id} is queued. ", "yellow"), one_line(reason, len(reason)))
 
 
 def show(cli: Cli, id: parsing.RunId, at: parsing.At = None) -> None:

@@ -59,9 +59,9 @@ export function header(context) {
   function showStanding({ status, labels: said, reason, deciders }) {
     fill(labels, said.map(chip));
     const decided = deciders.length ? `The decision by ${deciders.join(" and ")} is recorded. ` : "";
-    const unattended = `${decided}No process is running this. It goes on when it is resumed, or a worker takes it.`;
+    const unattended = "No process is running this. It goes on when it is resumed, or a worker takes it.";
     remark.dataset.status = status;
-    fill(remark, status === "queued" ? unattended : reason);
+    fill(remark, status === "queued" ? decided + (reason ?? unattended) : reason);
   }
 
   function update(changes) {

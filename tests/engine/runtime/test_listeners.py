@@ -1,5 +1,6 @@
 """What a real process's exit does about hooks that are behind."""
 
+import json
 import subprocess
 import sys
 
@@ -40,7 +41,9 @@ def run(folder, program):
 
 
 @pytest.mark.parametrize("hook", ["slow", "slow_async"])
-@pytest.mark.parametrize("ending", ["net.run()", "net.run(); sys.exit(3)", "asyncio.run(net.run_async())"])
+@pytest.mark.parametrize(
+    "ending", ["net.run()", "net.run(); sys.exit(3)", "net.run(); net.db.close()", "asyncio.run(net.run_async())"]
+)
 def test_a_slow_hook_hears_of_every_event(tmp_path, hook, ending):
     assert run(tmp_path, f"net.on()({hook})\n{ending}") == (ALL, "")
 
@@ -93,3 +96,22 @@ net.on()(lambda event: time.sleep(0.001))
 net.start(left(-1))
 """
     assert run(tmp_path, program)[0] == ["1"]
+
+
+def test_a_slow_subscriber_of_a_board_hears_of_every_change(tmp_path):
+    program = """
+board = enactor.Board("team", db="store.db")
+board.subscribe(lambda change: time.sleep(0.1) or print("heard"))
+for id in "abc":
+    board.append(id, "Do it.")
+"""
+    assert run(tmp_path, program) == (["heard"] * 3, "")
+
+
+def test_what_a_slow_hook_prints_stays_out_of_a_commands_json(tmp_path):
+    run(tmp_path, "net.enqueue(id='job')")
+    (tmp_path / "app.py").write_text(PRELUDE + "net.on()(slow)")
+    command = [sys.executable, "-m", "enactor", "resume", "job", "--app", "app:net", "--json", "--db", "store.db"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60, check=False)
+    assert json.loads(done.stdout)["status"] == "finished"
+    assert [line for line in done.stderr.splitlines() if line.isdecimal()] == ALL[1:]
