@@ -304,8 +304,8 @@ class Store(Protocol):
     def heads(self, enactment: str) -> "list[Head]":
         """Where an enactment and its descendants stand, with their mail, all at one instant."""
 
-    def find_enactment(self, prefix: str) -> str:
-        """The id that is, or alone starts with, `prefix`. Raises UnknownId."""
+    def find_enactment(self, id: str, /) -> str:
+        """The id itself, if it is there and not deleted. Raises UnknownId."""
 
     def find_offer(self, prefix: str) -> Offer:
         """Raises UnknownId, or Stale, saying who decided, if it is no longer open."""
