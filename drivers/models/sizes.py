@@ -17,6 +17,8 @@ _PIECE = re.compile(r"[A-Z]?[a-z]{1,4}|[A-Z]{1,2}| {2,8}|[^ ]| (?![A-Za-z])")
 """About a token: part of a word, some indentation, or any other character but the space before a word."""
 _UNUSUAL = re.compile(r"[b-df-hj-np-tv-xz]{3}|[a-z][A-Z]|[jqzJQZ]")
 """Spellings at which a word tends to break into more tokens."""
+_NOT_ENGLISH = re.compile(r"aa|ii|uu|k[aoku]|\B[aiu]\b|[b-df-hj-np-tv-xz]{4}|[A-Z]{12}|[a-z]{10}")
+"""Spellings that are rare in English. A tokenizer knows few words of other languages, and none of a random text."""
 
 
 def typical(text: str) -> float:
@@ -26,7 +28,8 @@ def typical(text: str) -> float:
 
 def cautious(text: str) -> float:
     """Errs high, also for numbers, Base64 and other scripts: for a server that drops what does not fit."""
-    return _PIECE.subn("", text)[1] + _UNUSUAL.subn("", text)[1] + 0.85 * (len(text.encode()) - len(text))
+    matches = sum(pattern.subn("", text)[1] for pattern in (_PIECE, _UNUSUAL, _NOT_ENGLISH))
+    return matches + 0.85 * (len(text.encode()) - len(text))
 
 
 def of_request(request: Request, count: Count, fresh: int = 0) -> float:
