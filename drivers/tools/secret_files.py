@@ -4,16 +4,22 @@ import re
 from pathlib import Path
 
 _NAMES = r"""
-    \.env(rc)? | \.env[._-][^/]* | [^/]*\.env | \.envs/.* | \.env~ | \.flaskenv | \.dev\.vars | \.secrets
-    | id_(rsa|dsa|ecdsa|ed25519)[^/]* | [^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|keytab) | \.(ssh|gnupg)/.*
-    | \.(aws|azure|kube|oci)/.* | \.config/(gcloud|gh|doctl|rclone)/.* | kubeconfig | \.s3cfg | \.boto | \.vault-token
+    \.env(rc)?([._-][^/]*)? | [^/]*\.env | \.envs/.* | \.flaskenv | \.dev\.vars | \.secrets(/.*)?
+    | env\.(local|prod|production) | local\.settings\.json | \.(ssh|gnupg)/.*
+    | id_(rsa|dsa|ecdsa|ed25519)[^/]* | [^/]*\.(pem|key|p8|p12|pkcs12|pfx|ppk|jks|keystore|kdbx|keytab)
+    | \.(aws|azure|kube|oci)/.* | \.config/(gcloud|gh|doctl|rclone|sops|op)/.* | \.config/hub | \.s3cfg | \.boto
+    | ([^/]*\.)?kubeconfig(\.ya?ml)? | rclone\.conf | \.vault[-_](token|pass(word)?)(\.txt)? | \.databrickscfg
+    | [^/]*(accesskeys|rootkey|credentials)\.csv | \.fly/config\.yml | \.dbt/profiles\.yml | \.snowsql/config
     | [^/]*\.(tfvars|tfstate)(\.json|\.backup)? | \.terraformrc | credentials\.tfrc\.json
-    | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | credentials | application_default_credentials\.json
-    | (client_secret|service[-_]?account)[^/]*\.json
-    | [._]netrc | \.git-credentials | \.git/config | \.pgpass | \.pg_service\.conf | \.my\.cnf | \.htpasswd
+    | \.?(credentials|secrets?)\.(json|ya?ml|toml|ini) | \.?(aws[-_])?credentials
+    | application_default_credentials\.json | kaggle\.json | token\.json | \.authinfo | \.mylogin\.cnf
+    | (client_secret|service[-_]?account)[^/]*\.json | \.my\.cnf | \.htpasswd
+    | [._]netrc | \.git-credentials | \.git/(modules/.*/)?config | \.pgpass | \.pg_service\.conf
     | \.npmrc | \.yarnrc(\.yml)? | \.pypirc | pip\.(conf|ini) | auth\.(json|toml) | nuget\.config | \.m2/settings\.xml
-    | \.gradle/gradle\.properties | \.docker/config\.json | \.dockercfg | huggingface/(token|stored_tokens)
+    | \.gradle/gradle\.properties | \.docker/config\.json | \.docker(cfg|configjson) | helm/registry/config\.json
+    | \.?huggingface/(token|stored_tokens) | \.condarc | \.bundle/config | \.hex/hex\.config | \.?bunfig\.toml
 """
+_BACKUP = r"( ~ | \.(bak|backup|old|orig|save) )?"
 _HARMLESS = (".example", ".sample", ".template", ".dist", ".pub")
 _PRIVATE_KEY = rb"PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+([A-Za-z0-9+/]{16}|[A-Za-z-]+: )"
 """Keys go by any name, and a service account's is quoted in JSON."""
@@ -24,7 +30,7 @@ _HEAD_BYTES = 4096
 def has_secret_name(path: Path) -> bool:
     """Case is ignored because some file systems ignore it."""
     name = path.as_posix().casefold()
-    return not name.endswith(_HARMLESS) and bool(re.search(rf"/({_NAMES})\Z", name, re.VERBOSE | re.DOTALL))
+    return not name.endswith(_HARMLESS) and bool(re.search(rf"/({_NAMES}){_BACKUP}\Z", name, re.VERBOSE | re.DOTALL))
 
 
 def holds_private_key(path: Path) -> bool:

@@ -22,6 +22,8 @@ def asks(model, path):
         *(".env", ".ENV", "api/.env.production", "prod.env", ".envrc", "id_ed25519", "tls/server.key", ".ssh/deploy"),
         *(".aws/credentials", ".kube/config", ".docker/config.json", ".npmrc", ".pypirc", ".netrc", ".pgpass"),
         *(".cargo/credentials.toml", ".config/gcloud/credentials.db", ".git-credentials", "terraform.tfstate"),
+        *(".envrc.local", ".env~", "prod.env.bak", "server.key.old", ".huggingface/token", "ann_accessKeys.csv"),
+        *(".kaggle/kaggle.json", ".databrickscfg", "kubeconfig.yaml", ".bundle/config", ".sbt/.credentials"),
     ],
 )
 async def test_a_well_known_file_needs_approval_and_grep_says_that_it_passed_over_it(name, root, model):
