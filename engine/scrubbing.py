@@ -12,7 +12,8 @@ HIDDEN = "[hidden]"
 
 _SECRET_NAME = r"""(?: password | passwd | passphrase | pwd | (?<![a-z])pass | secret | token | credentials?
     | (?<![a-z])auth | (?:session|sess)[-_]?id
-    | (?:api|access|secret|private|account|subscription|app|license|master|signing|encryption|auth)[-_ ]?key )"""
+    | (?:api|access|secret|private|account|subscription|app|license|master|signing|encryption|auth|functions)
+      [-_ ]?key )"""
 """How the name of a secret ends, as in `db_password` and `X-Api-Key`."""
 
 _QUOTE = r"""\\{0,3}+["']"""
@@ -34,6 +35,7 @@ _PATTERNS = (
     r""":// (?!USER:PASSWORD@)
         (?P<secret> [^\s:/?\#"<>\[]*+ : (?!\d++[/?\#',)]) (?:(?!://)[^\s"])* | [^\s/?\#"<>]+ ) @""",
     r"""(?<![^\s'"=(]) (?!mailto:) \w++ : (?P<secret> [^\s:@/]++ ) @ (?!sha\d) [\w.-]++ [:/(]""",
+    r""":(?:thin|oci): \w++ / (?P<secret> [^\s@:]++ ) @""",
     r"%3A%2F%2F (?P<secret> (?: (?!%2F) [\w%.~+-] )+ ) %40",
     # A URL's query, and the paths of the services that put the secret there.
     rf"""[?&] (?: (?: [\w.-]{{0,64}}? (?:{_SECRET_NAME}|signature) | key | sig | appid | jwt ) =
@@ -42,23 +44,32 @@ _PATTERNS = (
     r"(?: hooks\.slack\.com/\w{1,16}/ | /api/webhooks/ | /bot(?=\d{5,16}:) ) (?P<secret> [\w/:-]++ )",
     # Headers whose values hold spaces: as a line, in a dict or as a pair.
     rf"(?: authorization | cookie ) (?: {_QUOTE}\ ?[:,] | \ ?[:=] ) \ ? {_OPEN} (?P<secret> {_QUOTED} )",
+    r"""(?: cookie:\ ? (?=[\w.-]{1,64}=) | authorization:\ ?[\w-]{1,32}+\ (?=\w{1,32}=[\w"]) )
+        (?P<secret> [^\r\n'\\]++ )""",
+    rf"""authorization\ ?[:=]\ ? [a-z]{{2,32}}+\  {_NOT_PROSE} (?P<secret> [^\s"'\\]++ )""",
     rf"""authorization\ ?[:=]\ ? (?: (?:bearer|basic|token|bot|api-?key|key|negotiate)\ | {_NOT_PROSE} )
         (?P<secret> [^\s"'\\]++ )""",
-    r"""(?: cookie:\ ? (?=[\w.-]{1,64}=) | authorization:\ ?digest\ ) (?P<secret> [^\r\n'\\]++ )""",
     rf"\b (?: bearer\ | basic\ (?=[a-z\d+/]{{8}}) ) {_NOT_PROSE} (?P<secret> [\w.~+/=-]++ )",
+    # An HTTP client quotes a value that it cannot send, which is most often a key with a line end after it.
+    rf"""header\ value:?\ b?{_QUOTE} (?:\ |\\[nrt]){{0,8}}+ (?: [a-z]{{3,9}}\ (?=[^\s"'\\]) )?+
+        (?P<secret> [^\s"'\\]++ )""",
     # A name and its value: in a connection string, a call, a dict, a header or a command line.
+    r"(?<![a-z]) auth = (?P<secret> \( [^()\n]{1,256}+ \) )",
+    rf"\( b?{_QUOTE} \w{{0,32}}? {_SECRET_NAME} {_QUOTE},\ ? (?=b?{_QUOTE}{_NOT_PROSE}) {_VALUE}",
+    rf"{_SECRET_NAME} > (?P<secret> [^<>\n]++ ) </",
     rf""";\ ? \w{{0,32}}? {_SECRET_NAME} = (?P<secret> [^;\n"'{{]++ ) ;""",
     rf"{_SECRET_NAME} (?: =(?!=) | \ =(?!=)\ ? | {_QUOTE}\ ?:\ ?(?![{{]) ) {_NOT_EMPTY} {_VALUE}",
     rf"{_SECRET_NAME} :\ ? (?= (?:{_QUOTE})?+ {_NOT_PROSE} ) {_VALUE}",
     rf"(?: \bx-[\w-]{{0,32}}? {_SECRET_NAME} | api-key | private-token ) :\ ? {_VALUE}",
     rf"- {_SECRET_NAME} {_QUOTE},\ ? (?=b?{_QUOTE}[^-]) {_VALUE}",
     rf"(?<![\w-]) -- [\w-]{{0,32}}? {_SECRET_NAME} \  (?!-) {_NOT_PROSE} {_VALUE}",
+    r"""\b (?:mysql|mariadb) [^\n]{0,256}? [ '] (?-i:-p) (?P<secret> [^\s"']++ )""",
     r"""(?<![\w-]) (?:-u|--user) (?:\ |',\ ') [\w.@-]{1,64}+ : (?P<secret> [^\s"']++ )""",
     rf"""(?: {_SECRET_NAME} | key | signature ) [ :="'\\]{{1,8}}+ {_RANDOM} (?P<secret> [\w+/%~=-]++ )""",
     # Tokens that say what they are.
     r"""(?<![\w-]) (?P<secret> (?-i:
         (?: sk- | [sr]k_(?:live|test)_ | gh[opsur]_ | github_pat_ | glpat- | xox[a-z]- | AIza ) [\w-]{16,}+
-        | eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*+ ) )""",
+        | (?:hf|npm|gsk)_[A-Za-z\d]{30,}+ | eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*+ ) )""",
 )
 
 

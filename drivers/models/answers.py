@@ -7,15 +7,16 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError, create_model
 
 from enactor.engine.errors import BadInput
+from enactor.engine.scrubbing import hide_credentials
 
 MAX_BAD_ANSWERS = 3
 """How many answers to one prompt are sent back. The next one fails the run."""
 
 ASKING = "Give your final answer as JSON alone, matching this schema:\n"
 
-_THINKING = "think|thinking|thought|reasoning"
-_THINKING_BEGINS = re.compile(rf"[<\[]({_THINKING})[>\]]", re.IGNORECASE)
-_THINKING_ENDS = re.compile(rf"[<\[]/(?:{_THINKING})[>\]]", re.IGNORECASE)
+_THINKING = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)"
+_THINKING_BEGINS = re.compile(rf"[<\[◁]{_THINKING}[>\]▷]", re.IGNORECASE)
+_THINKING_ENDS = re.compile(rf"[<\[◁]/{_THINKING}[>\]▷]", re.IGNORECASE)
 _FENCE_OPENS = re.compile(r"```\w*$")
 
 
@@ -52,7 +53,8 @@ class AnswerType:
             self._validate(answer)
         except ValidationError as error:
             faults = [f"- {'.'.join(map(str, each['loc'])) or 'answer'}: {each['msg']}" for each in error.errors()[:10]]
-            return "\n".join(["That answer does not match the schema:", *faults, "Answer again, with JSON alone."])
+            listed = hide_credentials("\n".join(faults))  # A validator's own exception is quoted.
+            return f"That answer does not match the schema:\n{listed}\nAnswer again, with JSON alone."
         return None
 
     def _validate(self, answer: str) -> Any:

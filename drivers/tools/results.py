@@ -8,6 +8,7 @@ import reprlib
 
 from pydantic_core import to_json
 
+from enactor.engine.scrubbing import hide_credentials
 from enactor.nets.messages import Image, Output, Text
 
 MAX_CHARACTERS = 50_000
@@ -63,9 +64,13 @@ def _clip_output(output: Output) -> Output:
 
 def _as_text(value: object) -> str:
     try:
-        return to_json(value, fallback=repr).decode()
+        return to_json(value, fallback=_shown).decode()
     except Exception:
         return f"The tool finished, but its result has no JSON form. In Python it is: {_repr(value)}"
+
+
+def _shown(value: object) -> str:
+    return hide_credentials(repr(value)) if isinstance(value, BaseException) else repr(value)
 
 
 def _repr(value: object) -> str:

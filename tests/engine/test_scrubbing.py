@@ -2,6 +2,7 @@ import json
 import logging
 
 import pytest
+from pydantic import BaseModel, field_validator
 
 from enactor import Agent, Net, Scripted, ToolError, call, take, tool
 from enactor.engine.errors import describe
@@ -34,6 +35,12 @@ FORMS = [
     '{"client_secret":"~","scope":"read"}',
     r'body was "{\"password\": \"~\", \"user\": \"ann\"}"',
     "Command '['deploy', '--token', '~', '--fast']' returned 1",
+    "Command '['mysql', '-uroot', '-p~', 'shop']' returned 1",
+    "jdbc:oracle:thin:scott/~@db.test:1521:shop",
+    "<user>ann</user><password>~</password>",
+    "x-functions-key: ~",
+    r"Illegal header value b'~\n'",
+    r"return character(s) in header value: ' ~'",
     "Command 'curl -u ann:~ https://api.test' returned 1",
 ]
 
@@ -55,6 +62,13 @@ def test_a_credential_is_hidden_and_the_rest_is_kept(form, secret):
         ("Uid=sa;Password=~;Encrypt=yes", "two words"),
         ("Uid=sa;PWD=~;Encrypt=yes", "{a;b}"),
         ("X-Api-Key: ~ was refused", "hunter22"),
+        ("Authorization: SSWS ~ was refused", "00Qx-hunter22"),
+        ("Authorization: OAuth ~\nHost: a", 'oauth_nonce="1", oauth_signature="swordfish"'),
+        ("Authorization: Digest ~", 'username="ann", response="6629fae4"'),
+        ("Authorization: Splunk ~", "b5a7-9aad"),
+        ("[('city', 'Oslo'), ('api_key', '~')]", "hunter22"),
+        ("get(url, auth=~, timeout=5)", "('ann', 'swordfish')"),
+        ("~ has expired", "hf_" + "madeup" * 6),
         ("Cookie: ~\nHost: a", "theme=dark; sid=abc"),
         ("Illegal header value b'Bearer ~\\n'", "abc.def-123"),
         ("https://api.test/?k=~&page=2", "9f8e7d6c5b4a39281706"),
@@ -84,6 +98,7 @@ def test_an_awkward_credential_is_hidden_whole(form, secret):
         "write to mailto:ann@shop.test, or clone git@host.test:shop/app",
         "Pass api_key= or set the variable, as in api_key=...",
         "Write it as postgresql://USER:PASSWORD@HOST/DATABASE",
+        "Authorization: required for this route, see hf_hub_download_with_a_very_long_name",
         "if token == expected: pass",
     ],
 )
@@ -92,7 +107,11 @@ def test_an_ordinary_message_is_left_alone(text):
 
 
 @pytest.mark.parametrize(
-    "piece", ["a", "://", "://a:", "a:", "=a:", "?a", "&a=", "token", "token:", "pwd={", ";pwd=", "-", "\\", "eyJ", " "]
+    "piece",
+    [
+        *("a", "://", "://a:", "a:", "=a:", "?a", "&a=", "token", "token:", "pwd={", ";pwd=", "-", "\\", "eyJ", " "),
+        *("mysql ", "auth=(", "token>", ":thin:a/", "('token', '", "header value '"),
+    ],
 )
 def test_a_long_text_is_scrubbed_in_linear_time(piece):
     """In quadratic time, this would run into the limit on a test."""
@@ -139,3 +158,32 @@ def test_what_a_nets_code_raises_is_stored_without_its_credential(where, tmp_pat
     net.run(jobs(1)).export(tmp_path / "run.jsonl")
     stored = (tmp_path / "run.jsonl").read_text()
     assert "//[hidden]@db.test" in stored and "Tr0ub4dor" not in stored
+
+
+def test_what_an_answers_validator_raises_is_hidden_from_the_model():
+    class Order(BaseModel):
+        number: int
+
+        @field_validator("number")
+        @classmethod
+        def exists(cls, number):
+            if number == 1:
+                raise ValueError(f"not found in {URL}")
+            return number
+
+    run = Agent(Scripted(['{"number": 1}', '{"number": 2}']), output=Order).run("Which?")
+    assert run.answer.number == 2
+    assert "not found in postgresql://[hidden]@db.test/shop" in run.dialog[2].text
+
+
+@pytest.mark.parametrize("result", [OSError(URL), ["paid", OSError(URL)]])
+def test_an_exception_that_a_tool_returns_is_hidden_too(result):
+    """As `asyncio.gather(..., return_exceptions=True)` gives them."""
+
+    @tool
+    def pay():
+        """Pay."""
+        return result
+
+    run = Agent(Scripted([call("pay"), "Done."]), tools=[pay]).run("Pay")
+    assert "postgresql://[hidden]@db.test/shop" in run.dialog[2].results[0].text
