@@ -30,39 +30,55 @@ class Precedent(NamedTuple):
     work: str
 
 
+Starts = dict[tuple[str, str], tuple[Precedent, str, Variables]]
+"""The first start of each piece of work, with its role and variables, by enactment and work key."""
+
+
 class Originals:
     """Its methods block. No event is read twice."""
 
     def __init__(self, store: Store, enactment: str) -> None:
         self._store, self._enactment, self._lock = store, enactment, threading.Lock()
         self._states: dict[str, State] = {}
-        self._starts: list[tuple[Precedent, str, Variables]] = []
+        self._theirs: Starts = {}
+        self._ours: Starts = {}
 
     def find(
         self,
+        key: str,
         role: str,
         variables: Callable[[], Variables],
         is_same: Callable[[Variables, Variables], bool] = operator.eq,
     ) -> Precedent | None:
-        """The first start of the same work."""
+        """A start of the same work. If there were several, the fork's second call matches the second, and so on."""
         with self._lock:
             for enactment, seq in self._points:
-                self._read(enactment, seq)
-            candidates = [(start, theirs) for start, their_role, theirs in self._starts if their_role == role]
-        ours = variables() if candidates else {}
-        return next((start for start, theirs in candidates if is_same(ours, theirs)), None)
+                self._read(enactment, seq, self._theirs)
+            if not self._theirs:
+                return None
+            ours = variables()
+
+            def same_in(starts: Starts) -> list[Precedent]:
+                return [start for start, by, given in starts.values() if by == role and is_same(ours, given)]
+
+            if len(theirs := same_in(self._theirs)) > 1:
+                self._read(self._enactment.partition("/")[0], self._points[0][1], self._ours)
+                for precedent, start in zip(theirs, same_in(self._ours), strict=False):
+                    if (start.enactment, start.work) == (self._enactment, key):
+                        return precedent
+            return next(iter(theirs), None)
 
     @cached_property
     def _points(self) -> list[tuple[str, int]]:
-        """Each original, oldest first, with the event that it was forked at. A child's are those of its ancestor."""
+        """Each original, oldest first, with the last event that this one shares. A child's are its ancestor's."""
         points: list[tuple[str, int]] = []
         summary = self._store.summary(self._enactment.partition("/")[0])
         while summary and summary.fork_of and summary.fork_seq:
-            points.insert(0, (summary.fork_of, summary.fork_seq))
+            points.insert(0, (summary.fork_of, min([summary.fork_seq, *(seq for _, seq in points)])))
             summary = self._store.summary(summary.fork_of)
         return points
 
-    def _read(self, enactment: str, point: int) -> None:
+    def _read(self, enactment: str, point: int, starts: Starts) -> None:
         log = Log(self._store, enactment)
         if (state := self._states.get(enactment)) is None:
             try:
@@ -70,20 +86,22 @@ class Originals:
             except UnknownId:  # It has been deleted.
                 return
             for key in state.work:
-                self._note(log, state, key)
+                _note(log, state, key, starts)
         children = {work.child for work in state.work.values() if work.child}
         for event in log.events(state.seq):
             state.replay(event)
-            if event.kind == Kind.STARTED:
-                self._note(log, state, from_json(event.body)["work"])
+            if event.kind == Kind.STARTED or (event.kind == Kind.DOUBTED and starts is self._ours):
+                _note(log, state, from_json(event.body)["work"], starts)
             elif event.kind == Kind.SUSPENDED:
                 children.add(from_json(event.body)["child"])
         for child in sorted(children):
-            self._read(child, 0)
+            self._read(child, 0, starts)
 
-    def _note(self, log: Log, state: State, key: str) -> None:
-        if (work := state.work[key]).has_effect:
-            self._starts.append((Precedent(log.enactment, state.seq, key), work.role, variables_of(log, state, work)))
+
+def _note(log: Log, state: State, key: str, starts: Starts) -> None:
+    if (work := state.work[key]).has_effect and (log.enactment, key) not in starts:
+        start = Precedent(log.enactment, state.seq, key)
+        starts[log.enactment, key] = start, work.role, variables_of(log, state, work)
 
 
 def variables_of(log: Log, state: State, work: Work) -> Variables:
@@ -105,7 +123,7 @@ def recorded_result(log: Log, key: str) -> tuple[str, dict[str, Any]] | None:
     if work.repeats:
         start: Precedent | None = Precedent(*work.repeats)
     else:
-        start = Originals(log.store, log.enactment).find(work.role, lambda: variables_of(log, state, work))
+        start = Originals(log.store, log.enactment).find(key, work.role, lambda: variables_of(log, state, work))
     if start is None:
         return None
     original = Log(log.store, start.enactment)

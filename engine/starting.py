@@ -93,7 +93,7 @@ def _may_repeat(log: Log, state: State, offer: Offer) -> bool:
     if state.inherits(offer.work, offer.took or offer.needs):
         return True
     work, originals = state.work.get(offer.work, Work()), Originals(log.store, log.enactment)
-    return not work.cleared and bool(originals.find(work.role, lambda: variables_of(log, state, work)))
+    return not work.cleared and bool(originals.find(offer.work, work.role, lambda: variables_of(log, state, work)))
 
 
 def _digest(ticket: str) -> str:

@@ -105,7 +105,9 @@ class Flight:
     async def _as_repeat(self, originals: Originals) -> Report | None:
         launch, workitem = self.launch, self.launch.workitem
         try:
-            found = await in_thread(lambda: originals.find(workitem.role, workitem.data, launch.policy.is_same))
+            found = await in_thread(
+                lambda: originals.find(workitem.work_key, workitem.role, workitem.data, launch.policy.is_same)
+            )
         except Exception as error:
             return Unsettled(launch, f"This fork's original may have done this, and cannot be read: {describe(error)}")
         if found is None:

@@ -131,3 +131,16 @@ def test_nor_is_work_started_again_from_outside():
     with pytest.raises(Refused, match="is a fork"):
         offer(fork, "bank").start()
     assert offer(fork.wait(), "in_doubt").recorded == {"receipt": "R-1"}
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_the_results_of_a_call_that_was_made_twice_are_offered_in_order(at_once):
+    bank, pay = Bank(), call("pay", invoice=17)
+    script = [[pay, pay], "Done."] if at_once else [pay, pay, "Done."]
+    run = Agent(Scripted(lambda dialog: script[len(dialog) // 2]), tools=[bank.pay]).run("Pay")
+    for seq in range(1, run.summary.seq):
+        for fork in (run.fork(seq), run.fork(seq).fork(), run.fork().fork(seq)):
+            while doubts := fork.wait().waiting:
+                doubts[0].resolve(recorded=True)
+            assert [each.text for each in results(fork)] == [each.text for each in results(run)]
+    assert bank.paid == [17, 17]
