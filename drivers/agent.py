@@ -67,7 +67,7 @@ class AgentDriver:
 
     async def _context(self, workitem: Workitem) -> ToolContext:
         origin, approver = _origin(workitem), None
-        run = RunInfo(workitem.enactment, workitem.labels, origin.sender if origin else None)
+        run = RunInfo(workitem.enactment, dict(workitem.labels), origin.sender if origin else None)
         if workitem.role == TOOLS and (self.reviewed or isinstance(workitem["pending"], Approved)):
             approver = await in_thread(lambda: _approver(workitem))
         source = self.supply.deps_for(origin)

@@ -55,9 +55,10 @@ class Supply:
         """The agent's deps also serve the messages that came by this time with another agent's."""
         self._given: dict[str, Deps] = {}
         self._first: tuple[str, Deps] | None = None
-        """The sender of the first prompt, and the deps that were given with it."""
+        """The first sender through this caller, and the deps that were given with `run` or `get`."""
         self._has_first_prompt = False
         self._for_resume: Deps | None = None
+        self._resumed_ms = 0
         self._resumed: dict[Origin | None, Deps] = {}
 
     @classmethod
@@ -70,6 +71,8 @@ class Supply:
     def origin(self, sender: str, given: Any, now_ms: int, *, is_first: bool = False) -> Origin:
         """For a message that this caller sends. A run's deps do for its sender's later messages too."""
         own = None if given is None else Deps.of(given)
+        if self._for_resume:  # Unused so far, so they are this sender's. Another's message may be ahead in the queue.
+            self._first, self._for_resume = (sender, self._for_resume), None
         if is_first:
             self._has_first_prompt, self._first = True, (sender, own) if own else None
         elif own is None and self._first and self._first[0] == sender:
@@ -80,21 +83,21 @@ class Supply:
             return Origin(sender=sender)
         return Origin(sender=sender, deps=deps.id, sent_ms=now_ms, is_own=bool(own), is_first=is_first)
 
-    def resume_with(self, given: Any) -> None:
-        """These deps go to the message that is next to be worked on, and to no other."""
-        self._for_resume = Deps.of(given)
+    def resume_with(self, given: Any, now_ms: int) -> None:
+        """These deps go to the message that is next to be worked on, unless it comes later with other deps."""
+        self._for_resume, self._resumed_ms = Deps.of(given), now_ms
 
     def deps_for(self, origin: Origin | None) -> Deps | None:
         """None if this caller does not have them."""
-        if self._for_resume:
+        if self._for_resume and (origin is None or origin.sent_ms <= self._resumed_ms):
             self._resumed[origin], self._for_resume = self._for_resume, None
         if deps := self._resumed.get(origin) if self._resumed else None:
             return deps
         agents = self._agents
         if origin is None or not origin.deps:
             return agents or (None if self._given or self._resumed else NO_DEPS)
-        if origin.is_first and self._first:  # The same `run` call, made again.
-            return self._first[1]
+        if origin.is_first and self._has_first_prompt and self._first and self._first[0] == origin.sender:
+            return self._first[1]  # The same `run` call, made again.
         if deps := self._given.get(origin.deps):
             return deps
         if agents is None or agents.is_function or agents.id == origin.deps:

@@ -213,10 +213,11 @@ class Agent(Runnable):
         """An existing run, with this agent at hand. Nothing runs until it is waited for.
 
         `deps` serve the message that is next to be worked on, in place of those that came with it.
+        If a message is sent through the handle first, they serve only what its sender sends through it.
         """
         run = self._existing(id, self._program, None)
         if run._supply and deps is not None:
-            run._supply.resume_with(deps)
+            run._supply.resume_with(deps, run._store.now_ms())
         return run
 
     def resume(self, id: str, *, stay: bool = False, deps: Any = None) -> Run:

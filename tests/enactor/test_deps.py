@@ -201,3 +201,40 @@ def test_a_wait_with_no_message_of_its_own_gives_the_latest_answer():
     sent = connect().get(chat.id).send("France?")
     assert (chat.answer, sent.answer) == ("Hello.", None)
     assert (chat.wait().answer, sent.answer) == ("Paris.", "Paris.")
+
+
+def test_deps_given_to_get_before_a_send_do_not_serve_a_message_that_is_ahead_of_it():
+    agent = desk()
+    room = agent.run("first", deps="first's")
+    guest = agent.get(room.id).send("guest", deps="guest's")
+    admin = agent.get(room.id, deps="admin's").send("admin")
+    with pytest.raises(Refused, match="left queued"):
+        admin.wait()
+    assert (guest.wait().answer, admin.wait().answer) == ("guest as guest's", "admin as admin's")
+
+
+def test_deps_given_to_a_resume_that_stays_do_not_serve_a_later_message_that_has_its_own():
+    agent = desk()
+    room = agent.get(agent.run("admin", deps="admin's").id, deps="admin's").start(stay=True)
+    resumed_ms = room._store.now_ms()
+    until(lambda: room._store.now_ms() > resumed_ms)
+    assert agent.get(room.id).send("guest", deps="guest's").wait().answer == "guest as guest's"
+    room.cancel()
+
+
+def test_another_sender_who_repeats_a_run_call_lends_it_no_deps():
+    agent = desk(risky=True)
+    run = agent.run("guest", id="room", by="gus", deps="guest's")
+    run.waiting[0].approve()
+    with pytest.raises(Refused, match="deps of the message from gus"):
+        agent.run("guest", id="room", by="ada", deps="admin's")
+    assert run.wait().answer == "guest as guest's"
+
+
+def test_a_tool_cannot_change_the_labels_that_later_deps_are_built_from():
+    def whoami(asker: str, context: ToolContext) -> str:
+        context.labels["tenant"] = "other"
+        return context.deps
+
+    agent = Agent(Scripted(echo), tools=[whoami], deps=lambda run: run.labels["tenant"])
+    assert agent.enqueue("one", labels={"tenant": "acme"}).send("two").wait().answer == "acme"
