@@ -62,6 +62,8 @@ class Handle:
         """The last message that was sent through this handle."""
         self._gives_own_answer = False
         """Whether `answer` is the one to that message, and not the latest."""
+        self._is_for_one_message = False
+        """`send` or `steer` made this handle, so it keeps to that message however often it is waited for."""
 
     @property
     def summary(self) -> Summary:
@@ -199,8 +201,8 @@ class Handle:
     async def _until_answered(self, run: Callable[..., Awaitable[Status]], stay: bool, *, is_heard: bool) -> Status:
         """Run it, taking turns with the senders of other messages, who have other deps."""
         question = self._question
-        if question and question.came_to_rest and is_heard:  # This wait is for whatever has come since.
-            question = self._question = None
+        if question and question.came_to_rest and is_heard and not self._is_for_one_message:
+            question = self._question = None  # This wait is for whatever has come since.
         if stay or question is None:
             self._gives_own_answer = False
         if self._supply and question is None:

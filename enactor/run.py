@@ -288,6 +288,7 @@ class Run(Handle):
             own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
             for each in (self, own):
                 each._question, each._gives_own_answer = question, True
+            own._is_for_one_message = True
             return own
         summary = self.summary
         if summary.status.ended:

@@ -238,3 +238,10 @@ def test_a_tool_cannot_change_the_labels_that_later_deps_are_built_from():
 
     agent = Agent(Scripted(echo), tools=[whoami], deps=lambda run: run.labels["tenant"])
     assert agent.enqueue("one", labels={"tenant": "acme"}).send("two").wait().answer == "acme"
+
+
+def test_a_senders_handle_keeps_its_answer_however_often_it_is_waited_for():
+    chat = Agent(Scripted(lambda dialog: dialog[-1].text.upper()), conversation=True).run("hi")
+    first, second = chat.send("one"), chat.send("two")
+    first.start().join()
+    assert [each.wait().answer for each in (first, second, first)] == ["ONE", "TWO", "ONE"]
