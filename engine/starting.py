@@ -22,6 +22,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.work import Safety, Work, idempotency_key
 from enactor.engine.originals import Originals, variables_of
+from enactor.engine.scrubbing import hide_credentials
 from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
 from enactor.engine.vetting import as_json
 
@@ -85,7 +86,7 @@ def complete(store: Store, started: Offer, transition: str | None, binding: Mapp
 
 def fail(store: Store, started: Offer, reason: str, by: str, *, retry: bool) -> None:
     """Say that the work has stopped without a result. It is offered again, or else its enactment fails."""
-    command = mailbox.command_on(started, Verb.RETRY if retry else Verb.FAIL, by, note=as_json(reason))
+    command = mailbox.command_on(started, Verb.RETRY if retry else Verb.FAIL, by, note=hide_credentials(as_json(str(reason))))
     store.post(replace(command, ticket_digest=started.ticket_digest))
 
 

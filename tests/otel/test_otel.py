@@ -133,7 +133,8 @@ def test_each_turn_of_a_conversation_is_a_stretch(otel):
     ]
 
 
-def test_failed_attempts_and_failed_runs_are_errors(otel):
+def test_failed_attempts_and_failed_runs_are_errors(otel, caplog):
+    caplog.set_level("ERROR", "enactor")  # The outage is a warning.
     busy = ModelError("rate_limit", "Slow down.", retryable=True, retry_after_seconds=0.01)
     run = otel.watch(Agent(Scripted([busy, ModelError("auth", "No key."), "Done."]))).run("Go")
     run.wait()

@@ -326,3 +326,10 @@ def test_in_any_order_a_result_fires_if_it_was_accepted_and_is_late_if_not(seed,
     for kind, expected in (("fired", accepted), ("late", refused)):
         results = run.wait().history(kind=kind, transition="pay")
         assert sorted(each.details["free"]["receipt"] for each in results) == sorted(expected)
+
+
+def test_a_password_in_the_reason_for_a_failure_is_not_stored(db):
+    run = jobs(db).run()
+    run.waiting[0].start().fail("cannot reach postgresql://ann:s3cret-pw@db/x")
+    assert "s3cret-pw" not in str(run.mail)
+    assert run.wait().reason == "cannot reach postgresql://ann:[hidden]@db/x"
