@@ -86,7 +86,9 @@ def complete(store: Store, started: Offer, transition: str | None, binding: Mapp
 
 def fail(store: Store, started: Offer, reason: str, by: str, *, retry: bool) -> None:
     """Say that the work has stopped without a result. It is offered again, or else its enactment fails."""
-    command = mailbox.command_on(started, Verb.RETRY if retry else Verb.FAIL, by, note=hide_credentials(as_json(str(reason))))
+    command = mailbox.command_on(
+        started, Verb.RETRY if retry else Verb.FAIL, by, note=hide_credentials(as_json(str(reason)))
+    )
     store.post(replace(command, ticket_digest=started.ticket_digest))
 
 

@@ -13,6 +13,7 @@ from enactor.engine import starting
 from enactor.engine.log.work import Safety
 from tests.support.agents import Shop
 from tests.support.cli import enactor
+from tests.support.jobs import jobs
 from tests.support.payments import due, net, suspicions, unchecked
 from tests.support.sizes import sampled
 from tests.support.staging import until
