@@ -28,7 +28,7 @@ class Account:
     def read(cls, log: Log) -> "Account":
         state, account = log.state(), cls()
         results = []
-        for token_id, token in state.tokens.items():
+        for token_id, token in state.tokens.items() if "agent" in state.settings else ():
             if token.place == "tool_result":
                 results.append(Settled.model_validate(log.values.get(token.ref)))
             elif token.place == "ready":
@@ -37,8 +37,7 @@ class Account:
                 account.own, account.round = Ready.model_validate(log.values.get(token.ref)["then"]), token_id
         account.own = account.own.including(results)
         for child in filter(None, (work.child for work in state.work.values())):
-            is_agent = "agent" in Log(log.store, child).state().settings
-            account.children[child] = cls.read(Log(log.store, child)) if is_agent else cls()
+            account.children[child] = cls.read(Log(log.store, child))
         return account
 
     @property

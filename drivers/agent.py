@@ -11,7 +11,7 @@ from enactor.drivers.models.driver import ModelDriver
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.results import storable
 from enactor.drivers.tools.tool import ToolContext
-from enactor.engine.driver import Child, Completion, Policy, Workitem
+from enactor.engine.driver import Child, Completion, Driver, Policy, Workitem
 from enactor.engine.errors import Pause, locate
 from enactor.engine.log.events import Kind
 from enactor.engine.marking import Marking
@@ -79,29 +79,18 @@ class AgentDriver:
         return ToolContext(run.id, workitem.key, workitem.cancelled, deps, run.labels, run.sender, approver)
 
     async def _delegate(self, workitem: Workitem, child: Child, context: ToolContext) -> Child:
-        """A sub-agent works for the same sender, on its parent's budget and, unless it has its own, deps."""
-        program, start, account = child.program, child.start, None
-        if isinstance(driver := program.drivers.get(MODEL), AgentDriver):
-            parent = await self._account(workitem)
-            account = parent.children.setdefault(workitem.child_id, Account())
-            supply, above = (
-                Supply.for_all(driver.deps or Deps(context.deps)),
-                [*self.above, (parent, self.model.budget)],
-            )
-            driver = replace(driver, supply=supply, account=account, above=above)
-            origin = _origin(workitem)
-            ready = Ready(origin=origin and origin.model_copy(update={"is_own": False, "is_first": False}))
-            program = replace(program, drivers=dict.fromkeys((MODEL, TOOLS), driver))
-            start = replace(start, tokens=start.tokens + program.net.places["ready"](ready))
+        account = await self._account(workitem)
+        parent = _Parent(_origin(workitem), Deps(context.deps), account, [*self.above, (account, self.model.budget)])
+        child, childs_account = parent.adopt(child, workitem.child_id)
 
         def finish(marking: Marking) -> Completion:
             result = storable(child.finish(marking))
-            if account:
+            if (spent := childs_account.total).steps:
                 result = Output(content=(Text(text=result),)) if isinstance(result, str) else result
-                result = result.model_copy(update={"spent": account.total})
+                result = result.model_copy(update={"spent": spent})
             return workitem.complete(result=result)
 
-        return Child(program, start, finish)
+        return replace(child, finish=finish)
 
     async def _account(self, workitem: Workitem) -> Account:
         """The calls of one reply share it."""
@@ -110,6 +99,44 @@ class AgentDriver:
         if account.round != stored.round:
             account.own, account.round, account.children = stored.own, stored.round, stored.children
         return account
+
+
+@dataclass(frozen=True)
+class _Parent:
+    """What a run passes down: a sub-agent works for the same sender, within the same budgets, and on these deps."""
+
+    origin: Origin | None
+    deps: Deps
+    account: Account
+    above: Sequence[tuple[Account, Budget]]
+
+    def adopt(self, child: Child, child_id: str) -> tuple[Child, Account]:
+        program, start = child.program, child.start
+        account = self.account.children.setdefault(child_id, Account())
+        drivers: dict[str, Driver]
+        if isinstance(agent := program.drivers.get(MODEL), AgentDriver):
+            agent = replace(agent, supply=Supply.for_all(agent.deps or self.deps), account=account, above=self.above)
+            drivers = dict.fromkeys((MODEL, TOOLS), agent)
+            origin = self.origin and self.origin.model_copy(update={"is_own": False, "is_first": False})
+            start = replace(start, tokens=start.tokens + program.net.places["ready"](Ready(origin=origin)))
+        else:
+            drivers = {role: _NetDriver(each, replace(self, account=account)) for role, each in program.drivers.items()}
+        return Child(replace(program, drivers=drivers), start, child.finish), account
+
+
+@dataclass(frozen=True)
+class _NetDriver:
+    """A driver of a net that an agent has started. It passes the agent's part on to the net's own children."""
+
+    driver: Driver
+    parent: _Parent
+
+    def policy(self, workitem: Workitem) -> Policy | None:
+        return self.driver.policy(workitem)
+
+    async def run(self, workitem: Workitem) -> Completion | Child:
+        outcome = await self.driver.run(workitem)
+        return self.parent.adopt(outcome, workitem.child_id)[0] if isinstance(outcome, Child) else outcome
 
 
 def _origin(workitem: Workitem) -> Origin | None:

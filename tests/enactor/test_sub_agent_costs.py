@@ -2,9 +2,10 @@
 
 import pytest
 
-from enactor import Agent, Reply, Scripted, Usage, call, tool
+from enactor import Agent, Reply, Scripted, ToolContext, Usage, call, tool
 from enactor.engine.driver import MAX_DEPTH
 from tests.support.agents import Shop, results
+from tests.support.jobs import jobs
 
 TEN = Usage(input_tokens=6, output_tokens=4)
 
@@ -77,3 +78,18 @@ def test_a_sub_agent_that_waited_for_a_person_goes_on_with_what_is_left():
     run.waiting[0].approve()
 
     assert (boss.resume(run.id).status, len(model.requests)) == ("paused", 4)
+
+
+def test_a_net_between_two_agents_passes_on_the_budget_and_the_deps():
+    seen = []
+
+    @tool(idempotent=True)
+    def delegate(context: ToolContext):
+        seen.append((context.sender, context.deps))
+        return jobs(None, lambda: agent.child("Go"), todo=("a", "b"), idempotent=True).child()
+
+    model = Scripted(lambda dialog: "Done." if dialog[-1].results else call("delegate"))
+    agent = Agent(model, tools=[delegate], max_steps=10)
+
+    assert (agent.run("Go", by="ada", deps="ada's").status, len(model.requests)) == ("paused", 10)
+    assert set(seen) == {("ada", "ada's")} and len(seen) > 1

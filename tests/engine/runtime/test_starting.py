@@ -333,4 +333,4 @@ def test_a_password_in_the_reason_for_a_failure_is_not_stored(db):
     run = jobs(db).run()
     run.waiting[0].start().fail("cannot reach postgresql://ann:s3cret-pw@db/x")
     assert "s3cret-pw" not in str(run.mail)
-    assert run.wait().reason == "cannot reach postgresql://ann:[hidden]@db/x"
+    assert run.wait().reason == "cannot reach postgresql://[hidden]@db/x"
