@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from snakes.nets import MultiArc, PetriNet, Place, StateGraph, Transition, Value, dot
 
 from enactor import Agent, Scripted, from_pnml
-from enactor.engine.pnml.model import Model
-from enactor.engine.pnml.reading import read
-from enactor.nets.agents import NetName
-from enactor.nets.gate import Verdict
-from enactor.nets.steering import SLOTS
+from enactor.engine.interchange.pnml.model import Model
+from enactor.engine.interchange.pnml.reading import read
+from enactor.nets.agent.gate import Verdict
+from enactor.nets.agent.shapes import NetName
+from enactor.nets.agent.steering import SLOTS
 
 CORPUS = Path(__file__).parents[2] / "shared" / "pnml"
 

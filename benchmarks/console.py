@@ -18,8 +18,8 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from enactor import Agent, Message, Run, Scripted, call, connect, tool
-from enactor.nets.messages import Call
-from enactor.view.updates import View
+from enactor.nets.agent.messages import Call
+from enactor.views.live.updates import View
 
 EVENTS_A_TURN = 4
 QUIET_FLAGS = [

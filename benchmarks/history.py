@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.payload import CALL_BYTES, RESULT_BYTES, noise, store_bytes
 from benchmarks.processes import in_fresh_process, peak_mb
 from enactor import Agent, Message, Run, Scripted, call, connect, tool
-from enactor.nets.messages import Call
+from enactor.nets.agent.messages import Call
 
 RUN = "long"
 EVENTS_A_TURN = 4

@@ -23,10 +23,10 @@ from sqlalchemy import Connection, insert
 
 from enactor import Agent, Database, Net, Scripted, Tokens, call, connect, free, take, tool
 from enactor.engine.clock import now_ms
-from enactor.engine.driver import Start
-from enactor.engine.enqueuing import first_batch
-from enactor.engine.store import Batch
-from enactor.engine.structure import structure_of
+from enactor.engine.control.queue import first_batch
+from enactor.engine.kernel.driver import Start
+from enactor.engine.log.store import Batch
+from enactor.engine.net.structure import structure_of
 from enactor.storage.rows import OPEN, event_row, offer_detail
 from enactor.storage.schema import enactments, events, offers
 

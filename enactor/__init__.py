@@ -9,29 +9,29 @@ Names are imported when first used, so that `enactor --help` and the pure kernel
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from enactor.display import register as _register_displays
+from enactor.notebook.display import register as _register_displays
 
 if TYPE_CHECKING:
     from enactor.agent import Agent
-    from enactor.auditing import Audit as Audit
     from enactor.board import Board
     from enactor.board import Change as Change
-    from enactor.contextual import Contextual, prompt
+    from enactor.contextual.base import Contextual, prompt
+    from enactor.contextual.turns import Unanswered
     from enactor.database import Database, connect
-    from enactor.drivers.deps import RunInfo as RunInfo
+    from enactor.drivers.agent.deps import RunInfo as RunInfo
+    from enactor.drivers.models.http.remote import RemoteModel as RemoteModel
     from enactor.drivers.models.model import Model as Model
     from enactor.drivers.models.model import ModelError
     from enactor.drivers.models.model import Request as Request
     from enactor.drivers.models.race import Race as Race
     from enactor.drivers.models.race import fallback, race
     from enactor.drivers.models.registry import model
-    from enactor.drivers.models.remote import RemoteModel as RemoteModel
     from enactor.drivers.models.scripted import Reply, Scripted, call
+    from enactor.drivers.tools.builtin.workspace import workspace_tools
     from enactor.drivers.tools.mcp import McpTools as McpTools
     from enactor.drivers.tools.mcp import mcp_tools
     from enactor.drivers.tools.tool import Tool as Tool
     from enactor.drivers.tools.tool import ToolContext, ToolError, tool
-    from enactor.drivers.tools.workspace import workspace_tools
     from enactor.engine.analysis.findings import Finding as Finding
     from enactor.engine.analysis.properties import Property as Property
     from enactor.engine.analysis.properties import (
@@ -45,10 +45,6 @@ if TYPE_CHECKING:
     )
     from enactor.engine.analysis.report import Report as Report
     from enactor.engine.analysis.traces import Trace as Trace
-    from enactor.engine.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
-    from enactor.engine.driver import Child as Child
-    from enactor.engine.driver import Completion as Completion
-    from enactor.engine.driver import Workitem
     from enactor.engine.errors import (
         BadInput,
         DriverError,
@@ -62,107 +58,111 @@ if TYPE_CHECKING:
         StoreError,
         UnknownId,
     )
-    from enactor.engine.history.ancestry import Lineage as Lineage
-    from enactor.engine.history.audit import Fault as Fault
-    from enactor.engine.history.custody import Deletion as Deletion
-    from enactor.engine.history.diffing import Diff as Diff
-    from enactor.engine.history.diffing import SequenceChange as SequenceChange
-    from enactor.engine.history.erasing import Erasure as Erasure
-    from enactor.engine.history.family import Branch as Branch
-    from enactor.engine.history.importing import Imported as Imported
-    from enactor.engine.history.migrating import Fit as Fit
+    from enactor.engine.history.audit.admin import Deletion as Deletion
+    from enactor.engine.history.audit.erasure import Erasure as Erasure
+    from enactor.engine.history.audit.examination import Fault as Fault
+    from enactor.engine.history.diff import Diff as Diff
+    from enactor.engine.history.diff import SequenceChange as SequenceChange
+    from enactor.engine.history.export.reader import Imported as Imported
+    from enactor.engine.history.fork_tree import Branch as Branch
+    from enactor.engine.history.lineage import Lineage as Lineage
+    from enactor.engine.history.migration.migrator import Fit as Fit
     from enactor.engine.history.points import LiveWork as LiveWork
     from enactor.engine.history.points import StoredToken as StoredToken
-    from enactor.engine.history.verdicts import Divergence as Divergence
-    from enactor.engine.history.verdicts import Replay as Replay
+    from enactor.engine.history.replay.findings import Divergence as Divergence
+    from enactor.engine.history.replay.findings import Replay as Replay
+    from enactor.engine.interchange.to_snakes import to_snakes
+    from enactor.engine.kernel.driver import Child as Child
+    from enactor.engine.kernel.driver import Completion as Completion
+    from enactor.engine.kernel.driver import Workitem
     from enactor.engine.log.reading import Entry as Entry
-    from enactor.engine.marking import Marking as Marking
-    from enactor.engine.net import Fragment
-    from enactor.engine.places import Constant as Constant
-    from enactor.engine.places import Place, Tokens
+    from enactor.engine.log.store import Status as Status
+    from enactor.engine.log.store import Summary as Summary
+    from enactor.engine.net.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
+    from enactor.engine.net.definition import Fragment
+    from enactor.engine.net.marking import Marking as Marking
+    from enactor.engine.net.places import Constant as Constant
+    from enactor.engine.net.places import Place, Tokens
+    from enactor.engine.net.seq import Seq
     from enactor.engine.runtime.subscriptions import Preview as Preview
     from enactor.engine.runtime.subscriptions import Subscription as Subscription
-    from enactor.engine.seq import Seq
-    from enactor.engine.snakes import to_snakes
-    from enactor.engine.store import Status as Status
-    from enactor.engine.store import Summary as Summary
-    from enactor.following import Follower as Follower
     from enactor.formats import from_pnml, from_snakes
     from enactor.inbox import Started as Started
     from enactor.inbox import Waiting
-    from enactor.listing import History as History
     from enactor.net import Net
-    from enactor.nets.approvals import Decision as Decision
-    from enactor.nets.approvals import RiskyCall as RiskyCall
-    from enactor.nets.messages import Call, Image, Message, Text
-    from enactor.nets.messages import Result as Result
-    from enactor.nets.messages import Usage as Usage
+    from enactor.nets.agent.approvals import Decision as Decision
+    from enactor.nets.agent.approvals import RiskyCall as RiskyCall
+    from enactor.nets.agent.messages import Call, Image, Message, Text
+    from enactor.nets.agent.messages import Result as Result
+    from enactor.nets.agent.messages import Usage as Usage
     from enactor.nets.todos import Todo as Todo
     from enactor.nets.todos import TodoError
+    from enactor.notebook.widget import Widget as Widget
     from enactor.otel import instrument
     from enactor.otel.tracing import Tracing as Tracing
     from enactor.past import Past as Past
     from enactor.run import Run
-    from enactor.turns import Unanswered
-    from enactor.widget import Widget as Widget
+    from enactor.session.auditor import Audit as Audit
+    from enactor.session.follower import Follower as Follower
+    from enactor.session.listing import History as History
     from enactor.worker import Worker
 
 _HOMES = {
     "agent": "Agent",
-    "auditing": "Audit",
+    "session.auditor": "Audit",
     "board": "Board Change",
-    "contextual": "Contextual prompt",
+    "contextual.base": "Contextual prompt",
     "database": "Database connect",
-    "drivers.deps": "RunInfo",
+    "drivers.agent.deps": "RunInfo",
     "drivers.models.model": "Model ModelError Request",
     "drivers.models.race": "Race fallback race",
     "drivers.models.registry": "model",
-    "drivers.models.remote": "RemoteModel",
+    "drivers.models.http.remote": "RemoteModel",
     "drivers.models.scripted": "Reply Scripted call",
     "drivers.tools.mcp": "McpTools mcp_tools",
     "drivers.tools.tool": "Tool ToolContext ToolError tool",
-    "drivers.tools.workspace": "workspace_tools",
+    "drivers.tools.builtin.workspace": "workspace_tools",
     "engine.analysis.findings": "Finding",
     "engine.analysis.properties": "Property always at_most can_finish ends_empty never never_fires only_after",
     "engine.analysis.report": "Report",
     "engine.analysis.traces": "Trace",
-    "engine.arcs": "const exactly free inhibit many one_of optional read take take_all",
-    "engine.driver": "Child Completion Workitem",
+    "engine.net.arcs": "const exactly free inhibit many one_of optional read take take_all",
+    "engine.kernel.driver": "Child Completion Workitem",
     "engine.errors": (
         "BadInput DriverError EnactorError InDoubt MalformedNet NetChanged Owned Refused Stale StoreError UnknownId"
     ),
-    "engine.history.ancestry": "Lineage",
-    "engine.history.audit": "Fault",
-    "engine.history.custody": "Deletion",
-    "engine.history.diffing": "Diff SequenceChange",
-    "engine.history.erasing": "Erasure",
-    "engine.history.family": "Branch",
-    "engine.history.importing": "Imported",
-    "engine.history.migrating": "Fit",
+    "engine.history.lineage": "Lineage",
+    "engine.history.audit.examination": "Fault",
+    "engine.history.audit.admin": "Deletion",
+    "engine.history.diff": "Diff SequenceChange",
+    "engine.history.audit.erasure": "Erasure",
+    "engine.history.fork_tree": "Branch",
+    "engine.history.export.reader": "Imported",
+    "engine.history.migration.migrator": "Fit",
     "engine.history.points": "LiveWork StoredToken",
-    "engine.history.verdicts": "Divergence Replay",
+    "engine.history.replay.findings": "Divergence Replay",
     "engine.log.reading": "Entry",
-    "engine.marking": "Marking",
-    "engine.net": "Fragment",
-    "engine.places": "Constant Place Tokens",
+    "engine.net.marking": "Marking",
+    "engine.net.definition": "Fragment",
+    "engine.net.places": "Constant Place Tokens",
     "engine.runtime.subscriptions": "Preview Subscription",
-    "engine.seq": "Seq",
-    "engine.snakes": "to_snakes",
-    "engine.store": "Status Summary",
-    "following": "Follower",
+    "engine.net.seq": "Seq",
+    "engine.interchange.to_snakes": "to_snakes",
+    "engine.log.store": "Status Summary",
+    "session.follower": "Follower",
     "formats": "from_pnml from_snakes",
     "inbox": "Started Waiting",
-    "listing": "History",
+    "session.listing": "History",
     "net": "Net",
-    "nets.approvals": "Decision RiskyCall",
-    "nets.messages": "Call Image Message Result Text Usage",
+    "nets.agent.approvals": "Decision RiskyCall",
+    "nets.agent.messages": "Call Image Message Result Text Usage",
     "nets.todos": "Todo TodoError",
     "otel": "instrument",
     "otel.tracing": "Tracing",
     "past": "Past",
     "run": "Run",
-    "turns": "Unanswered",
-    "widget": "Widget",
+    "contextual.turns": "Unanswered",
+    "notebook.widget": "Widget",
     "worker": "Worker",
 }
 

@@ -5,10 +5,9 @@ from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, get_args
 
-from enactor.answers import Question
 from enactor.database import Database, Db
-from enactor.drivers.agent import AgentDriver
-from enactor.drivers.deps import Deps, Supply
+from enactor.drivers.agent.deps import Deps, Supply
+from enactor.drivers.agent.driver import AgentDriver
 from enactor.drivers.models.answers import AnswerType
 from enactor.drivers.models.budget import MAX_STEPS, Budget
 from enactor.drivers.models.driver import MAX_OUTAGE_SECONDS, ModelDriver, SystemFunction
@@ -17,29 +16,30 @@ from enactor.drivers.models.race import Race, race
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
-from enactor.engine import drawing
-from enactor.engine.amending import MAX_NAME_CHARS
-from enactor.engine.driver import Child, Program, Start
+from enactor.engine.control.edits import MAX_NAME_CHARS
 from enactor.engine.errors import BadInput
-from enactor.engine.marking import Marking
-from enactor.engine.seq import Seq
-from enactor.engine.store import Summary
-from enactor.engine.structure import Json, structure_of
-from enactor.hiding import hiding
-from enactor.naming import checked_labels, is_name
-from enactor.nets import memory
-from enactor.nets.agents import DEPS, NAME, SYSTEM_FUNCTION, NetName, Shape, agent_net
-from enactor.nets.calls import Ready, Risky
-from enactor.nets.gate import DEADLINE, Verdict
-from enactor.nets.loop import MODEL, TOOLS
-from enactor.nets.steering import MAX_SLOTS, SLOTS
+from enactor.engine.kernel.driver import Child, Program, Start
+from enactor.engine.log.store import Summary
+from enactor.engine.net import drawing
+from enactor.engine.net.marking import Marking
+from enactor.engine.net.seq import Seq
+from enactor.engine.net.structure import Json, structure_of
+from enactor.nets.agent import memory
+from enactor.nets.agent.calls import Ready, Risky
+from enactor.nets.agent.gate import DEADLINE, Verdict
+from enactor.nets.agent.loop import MODEL, TOOLS
+from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName, Shape, agent_net
+from enactor.nets.agent.steering import MAX_SLOTS, SLOTS
 from enactor.run import Prompt, Run, answer_in, user_message
 from enactor.runnable import Runnable
+from enactor.session.answers import Question
+from enactor.session.hiding import hiding
+from enactor.session.names import checked_labels, is_name
 
 if TYPE_CHECKING:
     from enactor.engine.analysis.properties import Property
     from enactor.engine.analysis.report import Report
-    from enactor.engine.history.migrating import Migration, Route
+    from enactor.engine.history.migration.migrator import Migration, Route
 
 
 @hiding("model")
@@ -244,7 +244,7 @@ class Agent(Runnable):
 
     def check(self, *properties: "Property") -> "Report":
         """Check this agent's net for what agents promise, and for any more properties, whatever the model replies."""
-        from enactor.nets.properties import check_agent
+        from enactor.nets.agent.properties import check_agent
 
         return check_agent(self._program.net, properties, waived=self._settings["agent"]["allow_risky"])
 
@@ -265,7 +265,7 @@ class Agent(Runnable):
         self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None, allow_stuck: bool
     ) -> "Migration":
         from enactor.engine.analysis.properties import can_finish
-        from enactor.nets.properties import sampling
+        from enactor.nets.agent.properties import sampling
 
         migration = super()._migration(mapping, {**self._constants, **(constants or {})}, allow_stuck)
         return replace(migration, goal=can_finish("answer"), options=sampling(self._program.net), veto=self._veto)

@@ -15,21 +15,21 @@ from enactor.database import Db, connect
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError
-from enactor.engine import mailbox
-from enactor.engine.amending import MAX_NAME_CHARS
+from enactor.engine.control import mailbox
+from enactor.engine.control.edits import MAX_NAME_CHARS
 from enactor.engine.errors import BadInput, LeaseLost, Owned, Refused, Stale
 from enactor.engine.log.reading import Entry
+from enactor.engine.log.store import Status
 from enactor.engine.runtime.threads import in_thread
-from enactor.engine.store import Status
-from enactor.following import Follower
 from enactor.inbox import actor
-from enactor.listing import Listing
-from enactor.naming import checked_id
 from enactor.net import Net
+from enactor.nets.agent.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
 from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updating, Writing, sharing, slot_for
-from enactor.nets.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
 from enactor.nets.todos import AppendTodo, Arguments, ListTodos, Todo, TodoError, TodoStatus, UpdateTodo, listing, shown
 from enactor.run import Run
+from enactor.session.follower import Follower
+from enactor.session.listing import Listing
+from enactor.session.names import checked_id
 
 NET = "board"
 POLL_SECONDS = 0.03

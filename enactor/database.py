@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.log.store import LEASE_SECONDS, Status, Summary
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Preview, Subscription, read_ahead
-from enactor.engine.store import LEASE_SECONDS, Status, Summary
-from enactor.hiding import hiding
 from enactor.inbox import Waiting, rows_of
-from enactor.naming import MIN_PREFIX_CHARS, is_generated
 from enactor.run import Run
+from enactor.session.hiding import hiding
+from enactor.session.names import MIN_PREFIX_CHARS, is_generated
 from enactor.storage.database import Durability
 from enactor.storage.locations import MEMORY, Location, Url, locate
 from enactor.storage.store import SqlStore
 
 if TYPE_CHECKING:
-    from enactor.engine.history.importing import Imported
-    from enactor.exchange import File
+    from enactor.engine.history.export.reader import Imported
+    from enactor.session.exports import File
 DEFAULT_DB = ".enactor/enactor.db"
 
 
@@ -88,18 +88,18 @@ class Database:
         self, ids: Iterable[str], to: "File", *, format: str | None = None, progress: Progress | None = None
     ) -> None:
         """`Run.export`, for several runs in one file."""
-        from enactor import exchange
+        from enactor.session import exports
 
-        exchange.export(self._store, [*map(_text, [ids] if isinstance(ids, str) else ids)], to, format, progress)
+        exports.export(self._store, [*map(_text, [ids] if isinstance(ids, str) else ids)], to, format, progress)
 
     def import_(self, source: "File", *, progress: Progress | None = None) -> "Imported":
         """Bring in the runs of a JSON Lines export, with the same ids and hashes: all of them, or none.
 
         Raises BadInput, naming the line, if it is damaged, cut short, or clashes with a run that is here.
         """
-        from enactor import exchange
+        from enactor.session import exports
 
-        with exchange.checked(source, progress) as reading:
+        with exports.checked(source, progress) as reading:
             return self._store.receive(reading)
 
     def close(self) -> None:

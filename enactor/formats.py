@@ -5,11 +5,11 @@ from pathlib import Path
 
 from enactor.database import Db
 from enactor.engine.errors import BadInput
+from enactor.engine.interchange.pnml.building import build
+from enactor.engine.interchange.pnml.model import MAX_DOCUMENT_BYTES, Unreadable
+from enactor.engine.interchange.pnml.reading import read
+from enactor.engine.interchange.to_snakes import PetriNet
 from enactor.engine.paths import user_path
-from enactor.engine.pnml.building import build
-from enactor.engine.pnml.model import MAX_DOCUMENT_BYTES, Unreadable
-from enactor.engine.pnml.reading import read
-from enactor.engine.snakes import PetriNet
 from enactor.net import Net
 
 
@@ -50,7 +50,7 @@ def from_snakes(petri: PetriNet, *, role: str | None = None, version: str = "1",
     """
     from snakes import nets  # Slow to import, and most programs have no need of it.
 
-    from enactor.engine.snakes_import.converting import convert
+    from enactor.engine.interchange.from_snakes.converting import convert
 
     if not isinstance(petri, nets.PetriNet):
         raise BadInput(f"from_snakes takes a snakes.nets.PetriNet, not {petri!r:.80}. For a file, use from_pnml.")

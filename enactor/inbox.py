@@ -9,22 +9,22 @@ from functools import cached_property
 from typing import Any
 
 from enactor.drivers.tools.results import storable
-from enactor.engine import mailbox, starting
-from enactor.engine.arcs import ANY
 from enactor.engine.clock import iso, moment
+from enactor.engine.control import mailbox, outside_work
+from enactor.engine.control.validation import as_json, checked_actor, schema_fault
 from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
+from enactor.engine.log.originals import recorded_result
 from enactor.engine.log.reading import Log
+from enactor.engine.log.store import IN_DOUBT, Offer, Store, Verb
 from enactor.engine.log.work import Safety
-from enactor.engine.originals import recorded_result
-from enactor.engine.store import IN_DOUBT, Offer, Store, Verb
-from enactor.engine.vetting import as_json, checked_actor, schema_fault
-from enactor.hiding import hiding
-from enactor.listing import Listing
-from enactor.nets.gate import APPROVAL
-from enactor.nets.loop import USER
-from enactor.nets.messages import Call, Origin
-from enactor.nets.plan import PLAN
-from enactor.nets.steering import SEND
+from enactor.engine.net.arcs import ANY
+from enactor.nets.agent.gate import APPROVAL
+from enactor.nets.agent.loop import USER
+from enactor.nets.agent.messages import Call, Origin
+from enactor.nets.agent.plan import PLAN
+from enactor.nets.agent.steering import SEND
+from enactor.session.hiding import hiding
+from enactor.session.listing import Listing
 
 _FOR_PLANS = {"approve": "approve_proposal", "deny": "reject_proposal", "override": "manual_input"}
 _RUNNING_A_TOOL = ("run_tool", "run_safe", "run_risky")
@@ -119,7 +119,7 @@ class Waiting:
         self,
         *,
         safety: Safety | str = Safety.UNSAFE,
-        timeout_seconds: float = starting.TIMEOUT_SECONDS,
+        timeout_seconds: float = outside_work.TIMEOUT_SECONDS,
         by: str | None = None,
     ) -> "Started":
         """Take the work up before doing it: from now on no rival or timer gets its tokens, and only you can finish it.
@@ -188,12 +188,12 @@ class Waiting:
     def _log(self) -> Log:
         return self._page.logs[self.enactment]
 
-    def _grant(self, safety: Safety, timeout_seconds: float, by: str | None) -> starting.Grant:
+    def _grant(self, safety: Safety, timeout_seconds: float, by: str | None) -> outside_work.Grant:
         if self.kind in (APPROVAL, PLAN) and self.calls:  # It would outlast its deadline, and then be in doubt.
             raise Refused(f"Workitem {self.workitem} is a decision, with no work to start. Approve or deny it.")
         if self.kind == USER and self._offer.standing:
             raise Refused(f"Workitem {self.workitem} takes a message or an interruption, with no work to start.")
-        return starting.start(self._store, self._offer, actor(by), safety, timeout_seconds)
+        return outside_work.start(self._store, self._offer, actor(by), safety, timeout_seconds)
 
     def _transition(self, verb: str) -> str:
         if self.kind == IN_DOUBT:
@@ -270,19 +270,19 @@ def rows_of(store: Store, offers: Sequence[Offer]) -> Listing[Waiting]:
 class Started:
     """Work that `Waiting.start` has taken up."""
 
-    def __init__(self, store: Store, workitem: str, by: str, grant: starting.Grant) -> None:
-        self._store, self._by, self._offer = store, by, starting.redeem(store, workitem, grant.ticket)
+    def __init__(self, store: Store, workitem: str, by: str, grant: outside_work.Grant) -> None:
+        self._store, self._by, self._offer = store, by, outside_work.redeem(store, workitem, grant.ticket)
         self.key = grant.key
         """An idempotency key: the same for every attempt at this work, and for nothing else."""
         self.deadline: datetime = moment(grant.deadline_ms)
 
     def complete(self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None) -> None:
         """Past the deadline, this settles the doubt. If it raises Stale, the result is still recorded, as late."""
-        starting.complete(self._store, self._offer, transition, {} if binding is None else binding, self._by)
+        outside_work.complete(self._store, self._offer, transition, {} if binding is None else binding, self._by)
 
     def fail(self, reason: str, *, retry: bool = False) -> None:
         """Say that it has stopped without a result. Its run fails or, with `retry`, it is offered again."""
-        starting.fail(self._store, self._offer, reason, self._by, retry=retry)
+        outside_work.fail(self._store, self._offer, reason, self._by, retry=retry)
 
 
 def complete_offer(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> None:

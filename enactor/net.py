@@ -4,25 +4,25 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from enactor.database import Db
-from enactor.engine import drawing, net
 from enactor.engine.analysis.checking import Mode, Options, check
 from enactor.engine.analysis.domains import Samples
 from enactor.engine.analysis.properties import Property
 from enactor.engine.analysis.report import Report
-from enactor.engine.driver import Child, Driver, Policy, Program, Start
 from enactor.engine.errors import BadInput
+from enactor.engine.interchange.pnml.writing import write
+from enactor.engine.kernel.driver import Child, Driver, Policy, Program, Start
 from enactor.engine.log.work import Safety
-from enactor.engine.marking import Marking
-from enactor.engine.places import Place, Tokens
-from enactor.engine.pnml.writing import write
+from enactor.engine.net import definition, drawing
+from enactor.engine.net.marking import Marking
+from enactor.engine.net.places import Place, Tokens
+from enactor.engine.net.structure import structure_of
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.executors import Executors
 from enactor.engine.runtime.functions import FunctionDriver
-from enactor.engine.structure import structure_of
-from enactor.hiding import hiding
-from enactor.naming import checked_labels
 from enactor.run import Run
 from enactor.runnable import Runnable
+from enactor.session.hiding import hiding
+from enactor.session.names import checked_labels
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,7 +30,7 @@ Drivers = Mapping[str, Driver | Callable[..., Any] | None]
 
 
 @hiding("endings", "seal")
-class Net(net.Net, Runnable):
+class Net(definition.Net, Runnable):
     """A coloured Petri net that runs durably.
 
     A faulty definition raises MalformedNet at once. Inside `with Net(...) as net:` the faults of all
@@ -38,9 +38,14 @@ class Net(net.Net, Runnable):
     """
 
     def __init__(
-        self, name: str, *, version: str = "1", db: Db = None, max_automatic_firings: int = net.MAX_AUTOMATIC_FIRINGS
+        self,
+        name: str,
+        *,
+        version: str = "1",
+        db: Db = None,
+        max_automatic_firings: int = definition.MAX_AUTOMATIC_FIRINGS,
     ) -> None:
-        net.Net.__init__(self, name, version=version, max_automatic_firings=max_automatic_firings)
+        definition.Net.__init__(self, name, version=version, max_automatic_firings=max_automatic_firings)
         Runnable.__init__(self, db)
         self._drivers: dict[str, Driver] = {}
         self.claims: list[Property] = []
@@ -65,8 +70,10 @@ class Net(net.Net, Runnable):
         Unless it is `read_only`, or `idempotent` by `workitem.key`, a crash leaves its work in doubt.
         An `executor` is as for `tool`.
         """
-        if not isinstance(role, str):  # Or a bare `@net.driver` would do nothing, and the role wait for a person.
-            raise BadInput('A driver needs its role, as in @net.driver("bank").')
+        if not isinstance(
+            role, str
+        ):  # Or a bare `@definition.driver` would do nothing, and the role wait for a person.
+            raise BadInput('A driver needs its role, as in @definition.driver("bank").')
         policy = Policy(
             Safety.of(read_only=read_only, idempotent=idempotent),
             timeout_seconds=timeout_seconds,

@@ -7,16 +7,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from enactor.engine.errors import BadInput
-from enactor.engine.history.ancestry import Lineage
-from enactor.engine.history.diffing import Diff
+from enactor.engine.history.diff import Diff
+from enactor.engine.history.lineage import Lineage
 from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
-from enactor.engine.net import Net
-from enactor.engine.store import Status
-from enactor.hiding import hiding
-from enactor.listing import Listing
-from enactor.nets.agents import net_for_setting
-from enactor.nets.messages import Message, failure_in
+from enactor.engine.log.store import Status
+from enactor.engine.net.definition import Net
+from enactor.nets.agent.messages import Message, failure_in
+from enactor.nets.agent.shapes import net_for_setting
+from enactor.session.hiding import hiding
+from enactor.session.listing import Listing
 
 
 @hiding("log", "state", "token")

@@ -9,45 +9,45 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from enactor.answers import Question
-from enactor.branching import Places, edit_for, net_on_record
-from enactor.drivers.deps import Supply
-from enactor.engine import tidying
-from enactor.engine.amending import name_point
-from enactor.engine.driver import Program
+from enactor.drivers.agent.deps import Supply
+from enactor.engine.control import cancellation
+from enactor.engine.control.edits import name_point
+from enactor.engine.control.forks import fork
+from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, Refused
-from enactor.engine.execution import marking_of
-from enactor.engine.forking import fork
-from enactor.engine.history.ancestry import Lineage
-from enactor.engine.history.diffing import Diff
-from enactor.engine.history.family import Branch, tree_of
-from enactor.engine.history.selecting import Names, Selection, select
+from enactor.engine.history.diff import Diff
+from enactor.engine.history.fork_tree import Branch, tree_of
+from enactor.engine.history.lineage import Lineage
+from enactor.engine.history.selection import Names, Selection, select
+from enactor.engine.kernel.driver import Program
+from enactor.engine.kernel.execution import marking_of
 from enactor.engine.log.reading import Log
-from enactor.engine.marking import Marking
+from enactor.engine.log.store import Command
+from enactor.engine.net.marking import Marking
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription, read_ahead
-from enactor.engine.store import Command
-from enactor.engine.vetting import checked_actor
-from enactor.handle import Handle
-from enactor.hiding import hiding
 from enactor.inbox import Waiting, actor, rows_of, take_up
-from enactor.listing import History, Listing
-from enactor.naming import checked_id, checked_labels
-from enactor.nets.memory import todos_of
-from enactor.nets.messages import Image, Message, Origin, Text, Usage, failure_in
-from enactor.nets.steering import SEND, STEER
+from enactor.nets.agent.memory import todos_of
+from enactor.nets.agent.messages import Image, Message, Origin, Text, Usage, failure_in
+from enactor.nets.agent.steering import SEND, STEER
+from enactor.nets.agent.usage import usage_in
 from enactor.nets.todos import Todo
-from enactor.nets.usage import usage_in
 from enactor.past import Past, recorded_net
+from enactor.session.answers import Question
+from enactor.session.fork_edits import Places, edit_for, net_on_record
+from enactor.session.handle import Handle
+from enactor.session.hiding import hiding
+from enactor.session.listing import History, Listing
+from enactor.session.names import checked_id, checked_labels
 
 if TYPE_CHECKING:
-    from enactor.auditing import Audit
     from enactor.database import Database
-    from enactor.engine.history.custody import Deletion
-    from enactor.engine.history.erasing import Erasure, Veto
-    from enactor.engine.history.verdicts import Replay
-    from enactor.exchange import File
-    from enactor.widget import Widget
+    from enactor.engine.history.audit.admin import Deletion
+    from enactor.engine.history.audit.erasure import Erasure, Veto
+    from enactor.engine.history.replay.findings import Replay
+    from enactor.notebook.widget import Widget
+    from enactor.session.auditor import Audit
+    from enactor.session.exports import File
 
 Prompt = str | Sequence[str | Text | Image]
 
@@ -149,14 +149,14 @@ class Run(Handle):
 
     def replay(self, until: int | str | None = None, *, progress: Progress | None = None) -> "Replay":
         """Run today's net code over the recorded history, with no driver, to find the first difference."""
-        from enactor.engine.history.replay import replay
+        from enactor.engine.history.replay.replayer import replay
 
         net = self._program.net if self._program else recorded_net(self.at(until))
         return replay(self.log, net, until, progress)
 
     def cancel(self, note: str | None = None, *, by: str | None = None) -> None:
         """End it and its children for good, from any process. Raises Stale if it has ended already."""
-        tidying.cancel(self._store, self.id, actor(by), note)
+        cancellation.cancel(self._store, self.id, actor(by), note)
 
     def send(self, message: Prompt, *, by: str | None = None, deps: Any = None) -> Self:
         """Give an agent a message for when it would otherwise finish. In an idle conversation, that is at once.
@@ -221,11 +221,11 @@ class Run(Handle):
         `head` is a hash kept from earlier, which must still be in the log. With `witness`, SNAKES fires the history
         again wherever the net is at hand. Nothing is written, unless a damaged snapshot is rebuilt.
         """
-        from enactor.auditing import Auditor
-        from enactor.storage.custody import SqlCustody
+        from enactor.session.auditor import Auditor
+        from enactor.storage.admin import SqlAdmin
 
         net = self._program.net if self._program else None
-        return Auditor(self._store, SqlCustody(self._store), net, witness, progress).audit(self.id, head)
+        return Auditor(self._store, SqlAdmin(self._store), net, witness, progress).audit(self.id, head)
 
     def erase(self, text: str | None = None, *, ref: str | None = None, by: str | None = None) -> "Erasure":
         """Take a text, or that of the value `ref`, out of the store: from this run, its children, forks and ancestors.
@@ -233,10 +233,10 @@ class Run(Handle):
         It is on the record, and no hash changes. Raises Refused if one of those runs is running, or if the text is
         in a call that is approved and has not run.
         """
-        from enactor.auditing import keep_colours
-        from enactor.engine.history.erasing import erase, text_at
-        from enactor.nets.approvals import keep_approved_calls_exact
-        from enactor.storage.custody import SqlCustody
+        from enactor.engine.history.audit.erasure import erase, text_at
+        from enactor.nets.agent.approvals import keep_approved_calls_exact
+        from enactor.session.auditor import keep_colours
+        from enactor.storage.admin import SqlAdmin
 
         if (text is None) == (ref is None):
             raise BadInput("Give either the text to erase, or the reference of a value that is that text.")
@@ -244,18 +244,18 @@ class Run(Handle):
         if self._program:
             vetoes.append(partial(keep_colours, self._program.net))
         secret = text_at(self.log, ref or "") if text is None else text
-        return erase(self._store, SqlCustody(self._store), self.id, secret, actor(by), vetoes)
+        return erase(self._store, SqlAdmin(self._store), self.id, secret, actor(by), vetoes)
 
     def delete(self) -> "Deletion":
         """Remove it and its children for good, keeping what forks need. Raises Refused if it is running."""
-        from enactor.storage.custody import SqlCustody
+        from enactor.storage.admin import SqlAdmin
 
         read_ahead(self._store, self.id)
-        return SqlCustody(self._store).delete(self.id)
+        return SqlAdmin(self._store).delete(self.id)
 
     def widget(self, *, by: str | None = None) -> "Widget":
         """Its live view for a notebook, with the decisions that it waits for. They are recorded as made `by`."""
-        from enactor.widget import widget_of
+        from enactor.notebook.widget import widget_of
 
         return widget_of(self, by)
 

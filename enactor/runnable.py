@@ -4,18 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from enactor import background
 from enactor.database import Database, Db, connect
-from enactor.engine.driver import Program
 from enactor.engine.errors import BadInput
+from enactor.engine.kernel.driver import Program
+from enactor.engine.log.store import Status, Summary
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.store import Status, Summary
 from enactor.inbox import actor
-from enactor.naming import checked_id
 from enactor.run import Run
+from enactor.session import background
+from enactor.session.names import checked_id
 
 if TYPE_CHECKING:
-    from enactor.engine.history.migrating import Fit, Migration, Route
+    from enactor.engine.history.migration.migrator import Fit, Migration, Route
 F = TypeVar("F", bound=Callable[[Any], object])
 
 
@@ -58,13 +58,13 @@ class Runnable(ABC):
         allow_stuck: bool = False,
     ) -> list["Fit"]:
         """Say which runs could go on in this net, and why not. By default, all unended runs of this name."""
-        from enactor.engine.history import migrating
+        from enactor.engine.history.migration import migrator
 
         migration = self._migration(mapping, constants, allow_stuck)
         if ids is None:
             unended = (each for status in Status if not status.ended for each in self.db.runs(status=status))
             ids = [each.id for each in unended if self._is_kin(each)]
-        return [migrating.check(self.db._store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)]
+        return [migrator.check(self.db._store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)]
 
     def migrate(
         self,
@@ -82,10 +82,10 @@ class Runnable(ABC):
         Messages and decisions that are not applied yet are applied on this net.
         With `allow_stuck` it is moved even if the checker finds that it could then be left unable to finish.
         """
-        from enactor.engine.history import migrating
+        from enactor.engine.history.migration import migrator
 
         migration = self._migration(mapping, constants, allow_stuck)
-        events = migrating.migrate(self.db._store, id, migration, actor(by))
+        events = migrator.migrate(self.db._store, id, migration, actor(by))
         for hook in self._hooks:
             hook.publish(self.db._store, id, events, background.shared_loop())
         return self._handle(self.db, id, migration.program)
@@ -104,7 +104,7 @@ class Runnable(ABC):
     def _migration(
         self, mapping: Mapping[str, "Route"] | None, constants: Mapping[str, Any] | None, allow_stuck: bool
     ) -> "Migration":
-        from enactor.engine.history.migrating import Migration
+        from enactor.engine.history.migration.migrator import Migration
 
         for old, route in (mapping or {}).items():
             if not (isinstance(old, str) and (isinstance(route, str) or callable(route))):

@@ -8,8 +8,8 @@ from pathlib import Path
 from enactor.agent import Agent
 from enactor.database import Database, connect
 from enactor.engine.errors import BadInput
-from enactor.engine.history.replay import replay
-from enactor.engine.history.verdicts import Replay
+from enactor.engine.history.replay.findings import Replay
+from enactor.engine.history.replay.replayer import replay
 from enactor.net import Net
 from enactor.storage.locations import MEMORY
 

@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Self
 
-from enactor import background
 from enactor.agent import Agent
 from enactor.database import Database, Db, connect
 from enactor.engine.errors import BadInput, Refused
+from enactor.engine.log.store import LEASE_SECONDS
 from enactor.engine.runtime import listeners, worker
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import start_thread
 from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS, LETTING_GO_SECONDS
-from enactor.engine.store import LEASE_SECONDS
 from enactor.net import Net
-from enactor.repertoire import Apps, BuiltIn
-from enactor.stopping import on_stop
+from enactor.session import background
+from enactor.session.programs import Apps, BuiltIn
+from enactor.session.signals import on_stop
 
 WATCH_SECONDS = 1
 MAX_LEASE_SECONDS = 24 * 3600

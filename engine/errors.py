@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from enactor.engine.scrubbing import hide_credentials
+from enactor.engine.redaction import hide_credentials
 
 
 class EnactorError(Exception):

@@ -1,1 +1,1 @@
-"""Agents as nets: their colours and the fragments they are built from."""
+"""The nets that come with Enactor: agents, workflow patterns and the shared board."""

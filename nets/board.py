@@ -16,12 +16,12 @@ from zlib import crc32
 
 from pydantic import Field
 
-from enactor.engine.arcs import free, optional, take, take_all
-from enactor.engine.net import Fragment
-from enactor.engine.places import Tokens
-from enactor.nets.loop import USER
-from enactor.nets.memory import WRITTEN, WriteScratchpad
-from enactor.nets.messages import Frozen, sparse
+from enactor.engine.net.arcs import free, optional, take, take_all
+from enactor.engine.net.definition import Fragment
+from enactor.engine.net.places import Tokens
+from enactor.nets.agent.loop import USER
+from enactor.nets.agent.memory import WRITTEN, WriteScratchpad
+from enactor.nets.agent.messages import Frozen, sparse
 from enactor.nets.todos import AppendTodo, Todo, TodoError, UpdateTodo, revise
 
 SLOTS = 8

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self, get_args
 from pydantic import ConfigDict, Field, ValidationError
 
 from enactor.engine.errors import BadInput
-from enactor.nets.messages import Frozen, sparse
+from enactor.nets.agent.messages import Frozen, sparse
 
 TodoStatus = Literal["pending", "in_progress", "done", "cancelled", "failed"]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, case, delete, insert, select, update
 
-from enactor.engine.store import IN_DOUBT, Batch, Birth, Lease, Receipt, Status, Verb, Verdict
-from enactor.storage import claiming, mail
+from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Lease, NewEnactment, Receipt, Status, Verb
+from enactor.storage import claims, mailbox
 from enactor.storage.prepared import Prepared
 from enactor.storage.rows import CLOSED, HELD, OPEN, VISIBLE, event_row, held, offer_detail
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
@@ -43,18 +43,18 @@ _CARRY_ON = Prepared(
 
 
 def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
-    if isinstance(batch.lease, Birth):
+    if isinstance(batch.lease, NewEnactment):
         verdict, lease = _bear(connection, batch, batch.lease, now_ms)
     else:
         verdict, lease = _fence(connection, batch, batch.lease, now_ms), batch.lease
-    if isinstance(lease, Lease) and verdict in (Verdict.WRITTEN, Verdict.MORE_MAIL):
+    if isinstance(lease, Lease) and verdict in (CommitStatus.WRITTEN, CommitStatus.MORE_MAIL):
         _APPEND.run_many(connection, [event_row(lease.handle, event) for event in batch.events])
         _project(connection, batch, lease, now_ms)
     return Receipt(verdict, lease)
 
 
 def enactment_of(batch: Batch) -> str:
-    return batch.lease.id if isinstance(batch.lease, Birth) else batch.lease.enactment
+    return batch.lease.id if isinstance(batch.lease, NewEnactment) else batch.lease.enactment
 
 
 def leaves_work(batch: Batch) -> bool:
@@ -66,7 +66,7 @@ def leaves_work(batch: Batch) -> bool:
 
 def _head(batch: Batch, now_ms: int) -> dict[str, Any]:
     """What the batch changes in its enactment's row."""
-    head = {"status": batch.status.value, "due_ms": batch.due_ms, **_advance(batch), **claiming.cleared_by(batch)}
+    head = {"status": batch.status.value, "due_ms": batch.due_ms, **_advance(batch), **claims.cleared_by(batch)}
     if batch.structure:
         head |= {"fingerprint": batch.structure.fingerprint, "net": batch.structure.name}
     return head | {"released_ms": now_ms} if batch.release else head
@@ -76,14 +76,14 @@ def _advance(batch: Batch) -> dict[str, Any]:
     return {"seq": batch.events[-1].seq, "updated_ms": batch.events[-1].at_ms} if batch.events else {}
 
 
-def _bear(connection: Connection, batch: Batch, birth: Birth, now_ms: int) -> Receipt:
+def _bear(connection: Connection, batch: Batch, birth: NewEnactment, now_ms: int) -> Receipt:
     if _KEY.run(connection, {"id": birth.id}).fetchall():
-        return Receipt(Verdict.EXISTS, birth)
+        return Receipt(CommitStatus.EXISTS, birth)
     # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
-    if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mail.ENDED:
-        return Receipt(Verdict.FENCED, birth)
+    if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mailbox.ENDED:
+        return Receipt(CommitStatus.FENCED, birth)
     if birth.fork_of and not connection.execute(_STATUS.where(VISIBLE), {"id": birth.fork_of}).first():
-        return Receipt(Verdict.FENCED, birth)
+        return Receipt(CommitStatus.FENCED, birth)
     row = {
         "fingerprint": birth.fingerprint,
         **_head(batch, now_ms),
@@ -100,30 +100,30 @@ def _bear(connection: Connection, batch: Batch, birth: Birth, now_ms: int) -> Re
     _BEAR.run(connection, row)
     ((key,),) = _KEY.run(connection, {"id": birth.id}).fetchall()
     _LABEL.run_many(connection, [{"enactment": key, "name": name, "value": it} for name, it in birth.labels.items()])
-    return Receipt(Verdict.WRITTEN, Lease(birth.id, birth.owner, 1, key))
+    return Receipt(CommitStatus.WRITTEN, Lease(birth.id, birth.owner, 1, key))
 
 
-def _fence(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> Verdict:
+def _fence(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> CommitStatus:
     follows = batch.events[0].seq - 1 if batch.events else 0
     fence = held(lease) | {"seen": batch.mail_count, "follows": follows}
     is_steady = batch.status is Status.RUNNING and batch.due_ms is None and not (batch.release or batch.structure)
     if is_steady and batch.events and _CARRY_ON.run(connection, _advance(batch) | fence).rowcount:
-        return Verdict.WRITTEN
+        return CommitStatus.WRITTEN
     head = _head(batch, now_ms)
     if _FENCE.run(connection, head | fence | ({"owner": None} if batch.release else {})).rowcount:
-        return Verdict.WRITTEN
+        return CommitStatus.WRITTEN
     row = connection.execute(select(enactments).where(enactments.c.key == lease.handle).with_for_update()).first()
     if row is None or row.epoch != lease.epoch or row.seq < follows:
-        return Verdict.FENCED
+        return CommitStatus.FENCED
     unseen = select(commands.c.verb, commands.c.workitem).where(
         commands.c.enactment == lease.handle, commands.c.number > batch.mail_count
     )
     if any(_would_undo(batch, verb, workitem) for verb, workitem in connection.execute(unseen).all()):
-        return Verdict.OVERRULED
+        return CommitStatus.CONFLICT
     if batch.status in (Status.WAITING, Status.IDLE):  # Should the owner die now, the mail must not be forgotten.
         head = head | {"status": Status.QUEUED.value}
     _FENCE.run(connection, head | fence | {"seen": row.mail_count})
-    return Verdict.MORE_MAIL
+    return CommitStatus.MORE_MAIL
 
 
 def _would_undo(batch: Batch, verb: str, workitem: str | None) -> bool:
@@ -151,8 +151,8 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
         seq, state, digest = batch.snapshot
         _DROP_SNAPSHOT.run(connection, {"key": key, "since": seq})  # A damaged one may be in its place.
         _SNAPSHOT.run(connection, {"enactment": key, "seq": seq, "digest": digest, "state": state})
-    claiming.credit_root(connection, batch, lease.enactment)
+    claims.credit_root(connection, batch, lease.enactment)
     for command in batch.cancels:
-        mail.cancel(connection, command, now_ms)
+        mailbox.cancel(connection, command, now_ms)
     if batch.events and batch.status.ended:
-        mail.wake_ancestors(connection, lease.enactment)
+        mailbox.wake_ancestors(connection, lease.enactment)

@@ -26,7 +26,7 @@ from sqlalchemy import Connection, delete, text
 
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import BadInput, Refused, StoreBusy
-from enactor.engine.store import StoreClosed
+from enactor.engine.log.store import StoreClosed
 from enactor.storage import migrations
 from enactor.storage.schema import writers
 

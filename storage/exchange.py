@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from enactor.engine.errors import Owned
-from enactor.engine.history.importing import Arrival, Export, Imported, Step
-from enactor.engine.history.rebuilding import Settled
-from enactor.engine.history.records import Head
+from enactor.engine.history.export.projections import Settled
+from enactor.engine.history.export.reader import Arrival, Export, Imported, Step
+from enactor.engine.history.export.records import Head
 from enactor.engine.log.events import Event, is_tombstone
-from enactor.engine.owners import describe_owner
-from enactor.engine.store import Offer, Status
-from enactor.storage import catalogue, mail, rows
+from enactor.engine.log.owners import describe_owner
+from enactor.engine.log.store import Offer, Status
+from enactor.storage import mailbox, queries, rows
 from enactor.storage.lineage import PAGE_CHARS, PAGE_EVENTS
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 
@@ -140,7 +140,7 @@ def _catch_up(
     posted = [rows.command_of(text) for text in texts]
     at_stake = [command for command in posted if command not in head.mail]
     is_behind = ours.seq < head.seq or (ours.seq == head.seq and any(each not in posted for each in head.mail))
-    is_deleted, is_owned = ours.deleted_ms is not None, catalogue.is_owned(ours, now_ms)
+    is_deleted, is_owned = ours.deleted_ms is not None, queries.is_owned(ours, now_ms)
     # Deleting cuts a log back and ends it, which is no news for a copy.
     if overlap.suffices and (is_deleted or head.deleted_ms or is_owned or at_stake or not overlap.agrees):
         _leave(export, arrival, overlap, erasures)
@@ -168,7 +168,7 @@ def _catch_up(
         decided = select(offers.c.id).filter_by(id=command.workitem, decided_by=command.by, closed_ms=command.at_ms)
         if not connection.execute(decided).first():
             raise export.fault(f"In the store, {head.id!r} has a decision by {command.by} that this lacks. {_ADVICE}")
-    mail.wake_ancestors(connection, head.id)
+    mailbox.wake_ancestors(connection, head.id)
     return True
 
 

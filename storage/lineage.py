@@ -6,7 +6,7 @@ from sqlalchemy import Connection, bindparam, func, select, tuple_
 
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import Event
-from enactor.engine.store import Stretch
+from enactor.engine.log.store import Stretch
 from enactor.storage import rows
 from enactor.storage.schema import enactments, events
 

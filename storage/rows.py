@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, select, 
 
 from enactor.engine.errors import UnknownId, no_enactment
 from enactor.engine.log.events import Event
-from enactor.engine.store import Command, Lease, Offer, Verb
+from enactor.engine.log.store import Command, Lease, Offer, Verb
 from enactor.storage.schema import enactments
 
 OPEN, CLAIMED, CLOSED = "open", "claimed", "closed"

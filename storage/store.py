@@ -1,4 +1,4 @@
-"""The store. `enactor.engine.store.Store` says what each method promises."""
+"""The store. `enactor.engine.log.store.Store` says what each method promises."""
 
 import json
 import os
@@ -12,13 +12,13 @@ from sqlalchemy import Connection, bindparam, select
 
 from enactor.engine.errors import DamagedLog, Owned, StoreError
 from enactor.engine.log.events import Event
-from enactor.engine.owners import describe_owner
-from enactor.engine.store import (
+from enactor.engine.log.owners import describe_owner
+from enactor.engine.log.store import (
     LEASE_SECONDS,
     Batch,
     Claim,
+    ClaimQuery,
     Command,
-    Demand,
     Hindrance,
     Lease,
     Mail,
@@ -28,15 +28,15 @@ from enactor.engine.store import (
     Stretch,
     Summary,
 )
-from enactor.engine.structure import Json
-from enactor.storage import batches, catalogue, claiming, families, lineage, mail, rows
+from enactor.engine.net.structure import Json
+from enactor.storage import batches, claims, lineage, lock_order, mailbox, queries, rows
 from enactor.storage.database import Durability, T
 from enactor.storage.locations import Url, locate, open_database
 from enactor.storage.schema import enactments, nets, snapshots
 
 if TYPE_CHECKING:
-    from enactor.engine.history.importing import Export, Imported
-    from enactor.engine.history.records import Head
+    from enactor.engine.history.export.reader import Export, Imported
+    from enactor.engine.history.export.records import Head
 _MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
 _SNAPSHOT = (
     select(snapshots)
@@ -74,7 +74,7 @@ class SqlStore:
 
     def commit(self, group: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
         def write(connection: Connection) -> list[Receipt]:
-            families.lock(connection, map(batches.enactment_of, group))
+            lock_order.lock(connection, map(batches.enactment_of, group))
             return [batches.write(connection, each, self._clock()) for each in group]
 
         return self._write(write, wait=wait, ring=any(map(batches.leaves_work, group)))
@@ -113,7 +113,7 @@ class SqlStore:
         return self._structures[fingerprint]
 
     def summary(self, enactment: str) -> Summary | None:
-        return self._read(lambda connection: catalogue.summary(connection, _searchable(enactment), self._clock()))
+        return self._read(lambda connection: queries.summary(connection, _searchable(enactment), self._clock()))
 
     def summaries(
         self,
@@ -128,13 +128,13 @@ class SqlStore:
     ) -> list[Summary]:
         wanted = {_searchable(name): _searchable(value) for name, value in (labels or {}).items()}
         under, net, after = (each and _searchable(each) for each in (under, net, after))
-        conditions = list(catalogue.conditions(wanted, under, net, _searchable(search)))
+        conditions = list(queries.conditions(wanted, under, net, _searchable(search)))
         return self._read(
-            lambda connection: catalogue.summaries(connection, status, conditions, after, limit, self._clock())
+            lambda connection: queries.summaries(connection, status, conditions, after, limit, self._clock())
         )
 
     def forks(self, enactment: str) -> list[Summary]:
-        return self._read(lambda connection: catalogue.forks(connection, _searchable(enactment), self._clock()))
+        return self._read(lambda connection: queries.forks(connection, _searchable(enactment), self._clock()))
 
     def heads(self, enactment: str) -> list["Head"]:
         from enactor.storage import exchange
@@ -158,17 +158,17 @@ class SqlStore:
         return imported
 
     def find_enactment(self, id: str, /) -> str:
-        self._read(lambda connection: catalogue.require_enactment(connection, _searchable(id)))
+        self._read(lambda connection: queries.require_enactment(connection, _searchable(id)))
         return id
 
     def ids_starting_with(self, prefix: str) -> list[str]:
-        return self._read(lambda connection: catalogue.ids_starting_with(connection, _searchable(prefix)))
+        return self._read(lambda connection: queries.ids_starting_with(connection, _searchable(prefix)))
 
     def find_offer(self, prefix: str) -> Offer:
-        return self._read(lambda connection: catalogue.find_offer(connection, _searchable(prefix)))
+        return self._read(lambda connection: queries.find_offer(connection, _searchable(prefix)))
 
     def started(self, workitem: str) -> Offer | None:
-        return self._read(lambda connection: catalogue.started(connection, _searchable(workitem)))
+        return self._read(lambda connection: queries.started(connection, _searchable(workitem)))
 
     def offers(
         self,
@@ -180,12 +180,12 @@ class SqlStore:
         limit: int | None = None,
     ) -> list[Offer]:
         enactment, kind, after = (each and _searchable(each) for each in (enactment, kind, after))
-        return self._read(lambda connection: catalogue.open_offers(connection, enactment, standing, kind, after, limit))
+        return self._read(lambda connection: queries.open_offers(connection, enactment, standing, kind, after, limit))
 
     def claim(self, enactment: str, owner: str, lease_seconds: float) -> Lease:
         def take_over(connection: Connection) -> Lease:
             row, at_ms = rows.enactment_row(connection, _searchable(enactment), lock=True), self._clock()
-            if row.owner != owner and catalogue.is_owned(row, at_ms):
+            if row.owner != owner and queries.is_owned(row, at_ms):
                 raise Owned(enactment, describe_owner(row.owner))
             held = {"owner": owner, "epoch": row.epoch + 1, "lease_until_ms": at_ms + round(lease_seconds * 1000)}
             connection.execute(rows.HELD, {"handle": row.key, "held_epoch": row.epoch, **held})
@@ -203,35 +203,35 @@ class SqlStore:
     def release(self, lease: Lease) -> None:
         self._write(lambda connection: connection.execute(rows.HELD, {**rows.held(lease), "owner": None}), ring=True)
 
-    def claim_ready(self, demand: Demand) -> list[Claim]:
-        def ask(question: Callable[[Connection, Demand, int], T], connection: Connection) -> T:
+    def claim_ready(self, demand: ClaimQuery) -> list[Claim]:
+        def ask(question: Callable[[Connection, ClaimQuery, int], T], connection: Connection) -> T:
             # Nobody could renew a lease while the database was away. The living get a moment to.
             return question(connection, demand._replace(takes_over=not self.database.is_just_back), self._clock())
 
-        is_worthwhile = self._read(partial(ask, claiming.any_ready))
-        return self._write(partial(ask, claiming.claim_ready)) if is_worthwhile else []
+        is_worthwhile = self._read(partial(ask, claims.any_ready))
+        return self._write(partial(ask, claims.claim_ready)) if is_worthwhile else []
 
     def hand_back(self, lease: Lease, hindrance: Hindrance) -> None:
-        self._write(lambda connection: claiming.hand_back(connection, lease, hindrance, self._clock()))
+        self._write(lambda connection: claims.hand_back(connection, lease, hindrance, self._clock()))
 
     def hindrances(self, enactments: Collection[str]) -> Mapping[str, Hindrance]:
-        return self._read(lambda connection: claiming.hindrances(connection, enactments))
+        return self._read(lambda connection: claims.hindrances(connection, enactments))
 
     def dead_owners(self) -> list[str]:
-        return self._read(claiming.dead_owners)
+        return self._read(claims.dead_owners)
 
     def untidy(self) -> list[str]:
-        return self._read(claiming.untidy)
+        return self._read(claims.untidy)
 
     def post(self, command: Command) -> None:
         def write(connection: Connection) -> None:
-            families.lock(connection, [command.enactment])
-            mail.post(connection, command, self._clock())
+            lock_order.lock(connection, [command.enactment])
+            mailbox.post(connection, command, self._clock())
 
         self._write(write, ring=True)
 
     def mail(self, enactment: str) -> Mail:
-        return self._read(partial(mail.collect, _searchable(enactment)))
+        return self._read(partial(mailbox.collect, _searchable(enactment)))
 
     def mail_counts(self, owner: str) -> Mapping[str, int]:
         found = self._read(lambda connection: connection.execute(_MAIL_COUNTS, {"owner": owner}).all())

@@ -23,8 +23,8 @@ from enactor.drivers.human.questions import (
 )
 from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.errors import BadInput, Stale
-from enactor.engine.store import IN_DOUBT
-from enactor.nets.messages import Call
+from enactor.engine.log.store import IN_DOUBT
+from enactor.nets.agent.messages import Call
 
 
 class Human:

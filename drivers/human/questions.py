@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from enactor.drivers.human.screen import Screen, Span, one_line
-from enactor.engine.store import IN_DOUBT
-from enactor.nets.gate import APPROVAL
-from enactor.nets.messages import Call
-from enactor.nets.plan import PLAN
+from enactor.engine.log.store import IN_DOUBT
+from enactor.nets.agent.gate import APPROVAL
+from enactor.nets.agent.messages import Call
+from enactor.nets.agent.plan import PLAN
 
 Previewer = Callable[[Call], str | None]
 """Gives what a call would do, such as a diff, or None to have its arguments shown."""

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError, create_model
 
 from enactor.engine.errors import BadInput
-from enactor.engine.scrubbing import hide_credentials
+from enactor.engine.redaction import hide_credentials
 
 MAX_BAD_ANSWERS = 3
 """How many answers to one prompt are sent back. The next one fails the run."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from enactor.drivers.models.model import ModelError
 from enactor.engine.errors import BadInput, Pause
-from enactor.nets.calls import Ready
+from enactor.nets.agent.calls import Ready
 
 MAX_STEPS = 40
 MAX_REPLY_TOKENS = 250_000

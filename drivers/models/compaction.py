@@ -9,8 +9,8 @@ from itertools import islice
 from enactor.drivers.models import sizes
 from enactor.drivers.models.model import Request
 from enactor.drivers.models.sizes import Count
-from enactor.nets.calls import Window
-from enactor.nets.messages import Message, Reasoning, Text
+from enactor.nets.agent.calls import Window
+from enactor.nets.agent.messages import Message, Reasoning, Text
 
 COMPACT_AT = 0.8
 """Of the window. The rest is room for the reply, and for the estimate to be wrong."""

@@ -18,12 +18,12 @@ from enactor.drivers.models.race import Judge, Outcome, Preview, Race, flaw_in
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.tool import ToolContext
 from enactor.engine.clock import now_ms
-from enactor.engine.driver import Completion, Policy, Workitem
 from enactor.engine.errors import DriverError, Pause, describe, locate
+from enactor.engine.kernel.driver import Completion, Policy, Workitem
 from enactor.engine.log.work import Safety
 from enactor.engine.runtime.threads import in_thread, invoke
-from enactor.nets.calls import Ready, Window
-from enactor.nets.messages import Message, Text, Usage
+from enactor.nets.agent.calls import Ready, Window
+from enactor.nets.agent.messages import Message, Text, Usage
 
 RETRIES = 3
 MAX_OUTAGE_SECONDS = 3600

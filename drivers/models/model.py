@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from enactor.engine.errors import DriverError
-from enactor.nets.messages import Message
+from enactor.nets.agent.messages import Message
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ A provider does not say which message it objects to. The suspects are those that
 
 from collections.abc import Iterator, Sequence
 
-from enactor.nets.messages import Image, Message, Part, Result, Text
+from enactor.nets.agent.messages import Image, Message, Part, Result, Text
 
 Positions = tuple[int, ...]
 """Of messages in a dialog. Naming one takes out its images or, if it has none left, all that it says."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from enactor.engine.seq import Seq, lineage, tail_of
-from enactor.nets.messages import Message
+from enactor.engine.net.seq import Seq, lineage, tail_of
+from enactor.nets.agent.messages import Message
 
 REMEMBERED_DIALOGS = 1024
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enactor.drivers.models import registry
 from enactor.drivers.models.model import Delta, Model, ModelError, Request
 from enactor.engine.errors import BadInput, describe
-from enactor.nets.messages import Message
+from enactor.nets.agent.messages import Message
 
 Preview = Callable[[Delta], None]
 Judge = Callable[[Message], str | None]

@@ -8,20 +8,20 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from enactor.drivers.credentials import without_secrets
-from enactor.drivers.models.addresses import configured_url
-from enactor.drivers.models.anthropic import Messages
-from enactor.drivers.models.capacity import loaded_by_ollama
-from enactor.drivers.models.gemini import GenerateContent
+from enactor.drivers.http.credentials import without_secrets
+from enactor.drivers.models.http.addresses import configured_url
+from enactor.drivers.models.http.capacity import loaded_by_ollama
+from enactor.drivers.models.http.remote import Provider, RemoteModel
+from enactor.drivers.models.http.settings import Settings
+from enactor.drivers.models.http.wire import Wire
 from enactor.drivers.models.model import Delta, ModelError, Request
-from enactor.drivers.models.openai_chat import ChatCompletions
-from enactor.drivers.models.openai_common import is_reasoning_model
-from enactor.drivers.models.openai_responses import Responses
-from enactor.drivers.models.remote import Provider, RemoteModel
-from enactor.drivers.models.settings import Settings
-from enactor.drivers.models.wire import Wire
+from enactor.drivers.models.providers.anthropic import Messages
+from enactor.drivers.models.providers.gemini import GenerateContent
+from enactor.drivers.models.providers.openai_chat import ChatCompletions
+from enactor.drivers.models.providers.openai_common import is_reasoning_model
+from enactor.drivers.models.providers.openai_responses import Responses
 from enactor.engine.errors import BadInput
-from enactor.nets.messages import Message
+from enactor.nets.agent.messages import Message
 
 DEFAULT_MODEL = "llama3.1"
 OPENAI_URL = "https://api.openai.com/v1"

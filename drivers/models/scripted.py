@@ -10,12 +10,12 @@ from typing import Any, TypeAlias, TypeGuard
 
 from pydantic import JsonValue
 
-from enactor.drivers.models.faults import Rejected
+from enactor.drivers.models.http.faults import Rejected
+from enactor.drivers.models.http.settings import limit_problem
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.pairing import PairingCheck
-from enactor.drivers.models.settings import limit_problem
 from enactor.engine.errors import BadInput
-from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result, Text, Usage
+from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text, Usage
 
 CHARACTERS_PER_TOKEN = 4
 IMAGE_TOKENS = 1000

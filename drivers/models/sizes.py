@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from enactor.drivers.models.model import Request
-from enactor.nets.messages import Call, Image, Message, Part, Result
+from enactor.nets.agent.messages import Call, Image, Message, Part, Result
 
 Count = Callable[[str], float]
 

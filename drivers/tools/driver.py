@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.tool import Invocation, Tool, ToolContext, ToolError
-from enactor.engine.driver import Child, Completion, Policy, Workitem
 from enactor.engine.errors import BadInput, DriverError, InDoubt, Pause
+from enactor.engine.kernel.driver import Child, Completion, Policy, Workitem
 from enactor.engine.log.work import Safety
-from enactor.nets.calls import Approved, Safe
-from enactor.nets.messages import Call, Output
+from enactor.nets.agent.calls import Approved, Safe
+from enactor.nets.agent.messages import Call, Output
 
 DOUBTFUL_RETRIES = 2
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.signature import Untitled
-from enactor.nets.memory import TOOLS
+from enactor.nets.agent.memory import TOOLS
 
 
 @cache

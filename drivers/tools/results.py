@@ -8,8 +8,8 @@ import reprlib
 
 from pydantic_core import to_json
 
-from enactor.engine.scrubbing import hide_credentials
-from enactor.nets.messages import Image, Output, Text
+from enactor.engine.redaction import hide_credentials
+from enactor.nets.agent.messages import Image, Output, Text
 
 MAX_CHARACTERS = 50_000
 CUT_MARK = f"\n[Cut here: a result holds at most {MAX_CHARACTERS:,} characters.]"

@@ -21,13 +21,13 @@ from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.partials import underlying
 from enactor.drivers.tools.results import MAX_CHARACTERS, clip, storable, well_formed
 from enactor.drivers.tools.signature import Signature
-from enactor.engine.doubt import outcome_is_unknown
-from enactor.engine.driver import Child
 from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, Pause, describe
-from enactor.engine.runtime.executors import Elsewhere, Executors
+from enactor.engine.kernel.doubt import outcome_is_unknown
+from enactor.engine.kernel.driver import Child
+from enactor.engine.redaction import hide_credentials
+from enactor.engine.runtime.executors import ExecutorCaller, Executors
 from enactor.engine.runtime.threads import invoke
-from enactor.engine.scrubbing import hide_credentials
-from enactor.nets.messages import Output
+from enactor.nets.agent.messages import Output
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -229,7 +229,7 @@ class FunctionTool(Tool, Generic[P, R]):
             **options,
         )
         self._options: dict[str, Any] = dict(options, name=name, description=description, risky=risky, preview=preview)
-        self._elsewhere = None if executor is None else Elsewhere(executor)
+        self._elsewhere = None if executor is None else ExecutorCaller(executor)
         functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:

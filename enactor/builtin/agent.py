@@ -10,11 +10,11 @@ from enactor.builtin.options import LIMITS, PASS_ENV, WORKSPACE, Options
 from enactor.drivers.models import registry
 from enactor.drivers.models.model import Model
 from enactor.drivers.models.race import Race
-from enactor.drivers.tools.workspace import workspace_tools
+from enactor.drivers.tools.builtin.workspace import workspace_tools
 from enactor.engine.errors import BadInput
 from enactor.engine.paths import user_path
-from enactor.nets import memory
-from enactor.nets.agents import NetName
+from enactor.nets.agent import memory
+from enactor.nets.agent.shapes import NetName
 
 SYSTEM = f"""\
 {memory.SYSTEM}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import get_args
 
 from enactor.engine.errors import BadInput
-from enactor.nets.agents import NetName
+from enactor.nets.agent.shapes import NetName
 
 WORKSPACE = "workspace"
 """The setting that marks a run as the built-in agent's. Any other needs --app."""

@@ -7,18 +7,19 @@ from typing import Any
 from enactor.agent import Agent
 from enactor.builtin.agent import BuiltInAgent
 from enactor.builtin.options import WORKSPACE, Options
-from enactor.cli import advice, parsing
+from enactor.cli import parsing
 from enactor.cli.context import Cli
 from enactor.cli.loading import load_app
+from enactor.cli.text import advice
 from enactor.drivers.tools.tool import ToolError
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
-from enactor.engine.places import Tokens
+from enactor.engine.net.places import Tokens
 from enactor.engine.runtime.subscriptions import Notice, Preview
-from enactor.naming import checked_id
 from enactor.net import Net
-from enactor.nets.messages import Call
+from enactor.nets.agent.messages import Call
 from enactor.run import Run, user_message
+from enactor.session.names import checked_id
 
 Opener = Callable[[bool], Run]
 """Sets a run going in the background, given whether it should stay through its waits."""

@@ -52,7 +52,7 @@ def time(text: str | None, option: str) -> datetime | None:
 
 
 def labels(pairs: Iterable[str] | None) -> dict[str, str]:
-    from enactor.naming import checked_labels
+    from enactor.session.names import checked_labels
 
     found: dict[str, str] = {}
     for pair in pairs or ():

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from enactor.stopping import on_stop
+from enactor.session.signals import on_stop
 
 
 class Interrupted(BaseException):

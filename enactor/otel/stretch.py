@@ -17,7 +17,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.log.work import Options, Phase, workitem_id
-from enactor.nets.agents import NAME
+from enactor.nets.agent.shapes import NAME
 from enactor.otel import conventions
 from enactor.otel.conventions import Attributes, Json
 

@@ -20,7 +20,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from enactor.engine.errors import BadInput
-from enactor.engine.inspection import MAX_TOKEN_BYTES
+from enactor.engine.net.value_scan import MAX_TOKEN_BYTES
 from enactor.web.problems import problem
 
 MAX_BODY_BYTES = MAX_TOKEN_BYTES

@@ -5,12 +5,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from enactor.engine.control.outside_work import MAX_TIMEOUT_SECONDS, TIMEOUT_SECONDS
+from enactor.engine.control.validation import as_json, checked_actor
 from enactor.engine.errors import BadInput, describe
 from enactor.engine.log.work import Safety
-from enactor.engine.starting import MAX_TIMEOUT_SECONDS, TIMEOUT_SECONDS
-from enactor.engine.vetting import as_json, checked_actor
-from enactor.naming import checked_id
 from enactor.run import user_message
+from enactor.session.names import checked_id
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from enactor.view.assets import assets
-from enactor.view.previews import Drafts
-from enactor.view.updates import View
+from enactor.views.live.assets import assets
+from enactor.views.live.previews import Drafts
+from enactor.views.live.updates import View
 from enactor.web.routing import Served, data_router, run_named
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

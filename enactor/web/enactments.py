@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
 
-from enactor.engine.hindrances import why_queued
+from enactor.engine.control.queue_reasons import why_queued
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
-from enactor.engine.store import Status
-from enactor.reporting.documents import decision_json, fork_json, summary_json, tree_json
-from enactor.reporting.portrait import Portrait
+from enactor.engine.log.store import Status
 from enactor.run import Run
+from enactor.views.documents import decision_json, fork_json, summary_json, tree_json
+from enactor.views.run import RunView
 from enactor.web import bodies, shapes
 from enactor.web.problems import BadField, blaming
 from enactor.web.routing import LAST_SEQ, PAGE_ITEMS, Limit, Named, Served, data_router, page
@@ -122,7 +122,7 @@ def enactment(
     run: Named, at: Annotated[str | None, Query(description="An event, or a snapshot's name.")] = None
 ) -> Any:
     """As it is now, or as it was after an event."""
-    return Portrait(run, None if at is None else _point(run, at)).json()
+    return RunView(run, None if at is None else _point(run, at)).json()
 
 
 def _point(run: Run, at: int | str | None) -> int:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from enactor.engine.log.events import Kind
+from enactor.engine.log.store import Status, Verb
 from enactor.engine.log.work import Phase
-from enactor.engine.store import Status, Verb
 
 Item = TypeVar("Item")
 Cursor = TypeVar("Cursor")

@@ -13,8 +13,8 @@ from starlette.concurrency import run_in_threadpool
 
 from enactor.database import Database
 from enactor.engine.runtime.subscriptions import Notice, Preview
-from enactor.following import Follower
 from enactor.run import Run
+from enactor.session.follower import Follower
 
 HEARTBEAT_SECONDS = 15
 QUIET_SECONDS = 0.5

@@ -4,16 +4,16 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Query
 
-from enactor.engine import starting
-from enactor.engine.arcs import ANY
 from enactor.engine.clock import iso, moment
+from enactor.engine.control import outside_work
 from enactor.engine.errors import UnknownId
+from enactor.engine.log.store import Offer
 from enactor.engine.log.work import is_workitem_id
-from enactor.engine.store import Offer
+from enactor.engine.net.arcs import ANY
 from enactor.inbox import Waiting, actor, complete_offer, rows_of
-from enactor.reporting.documents import decision_json
 from enactor.run import Run
-from enactor.view.controls import with_schemas
+from enactor.views.documents import decision_json
+from enactor.views.live.controls import with_schemas
 from enactor.web import bodies, shapes
 from enactor.web.problems import blaming
 from enactor.web.routing import PAGE_ITEMS, Limit, Served, data_router, page
@@ -97,7 +97,7 @@ def resolve(database: Served, offer: Offered, body: bodies.Resolve) -> Any:
 def complete(database: Served, workitem: str, body: bodies.Complete = bodies.Complete()) -> Any:
     """Complete a workitem of any net. A result that comes with its ticket is recorded even if the answer is 409."""
     offer = _offer(database, workitem) if body.ticket is None else _redeemed(database, workitem, body.ticket)
-    post, by = complete_offer if body.ticket is None else starting.complete, actor(body.by or offer.claimed_by)
+    post, by = complete_offer if body.ticket is None else outside_work.complete, actor(body.by or offer.claimed_by)
     with blaming("binding" if body.transition in (None, *offer.options) else "transition"):
         post(database._store, offer, body.transition, body.binding, by)
     return _decided(database, offer, "complete", by)
@@ -115,13 +115,13 @@ def start(database: Served, offer: Offered, body: bodies.Start = bodies.Start())
 def fail(database: Served, workitem: str, body: bodies.Fail) -> Any:
     """Say that started work has stopped without a result."""
     offer = _redeemed(database, workitem, body.ticket)
-    starting.fail(database._store, offer, body.reason, by := actor(body.by or offer.claimed_by), retry=body.retry)
+    outside_work.fail(database._store, offer, body.reason, by := actor(body.by or offer.claimed_by), retry=body.retry)
     return _decided(database, offer, "retry" if body.retry else "fail", by)
 
 
 def _redeemed(database: Served, workitem: str, ticket: str) -> Offer:
     with blaming("ticket"):
-        return starting.redeem(database._store, workitem, ticket)
+        return outside_work.redeem(database._store, workitem, ticket)
 
 
 def _decided(database: Served, offer: Offer, decision: str, by: str | None) -> dict[str, Any]:

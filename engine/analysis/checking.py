@@ -18,13 +18,13 @@ from enactor.engine.analysis.rules import Rules
 from enactor.engine.analysis.search import Space
 from enactor.engine.analysis.structural import Structural
 from enactor.engine.analysis.system import System
-from enactor.engine.colours import Value
-from enactor.engine.driver import Start
 from enactor.engine.errors import BadInput
-from enactor.engine.firing import bind_constants, initial_marking
-from enactor.engine.marking import Marking
-from enactor.engine.net import Net
-from enactor.engine.places import Place, Tokens
+from enactor.engine.kernel.driver import Start
+from enactor.engine.kernel.firing import bind_constants, initial_marking
+from enactor.engine.net.colours import Value
+from enactor.engine.net.definition import Net
+from enactor.engine.net.marking import Marking
+from enactor.engine.net.places import Place, Tokens
 from enactor.engine.progress import Progress
 
 Mode = Literal["auto", "exact", "structural"]

@@ -9,11 +9,11 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, RootModel
 
-from enactor.engine.arcs import Inscription
-from enactor.engine.colours import Value
 from enactor.engine.errors import BadInput, locate
-from enactor.engine.net import Net
-from enactor.engine.transitions import Transition
+from enactor.engine.net.arcs import Inscription
+from enactor.engine.net.colours import Value
+from enactor.engine.net.definition import Net
+from enactor.engine.net.transitions import Transition
 
 Samples = Mapping[str, Iterable[Any] | Callable[..., Iterable[Any]]]
 """By `variable` or `transition.variable`: the values to try, or a function of the bound variables that gives them."""

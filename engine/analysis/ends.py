@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from enactor.engine.arcs import ArcKind
 from enactor.engine.errors import BadInput
-from enactor.engine.firing import Produced
-from enactor.engine.net import Net
+from enactor.engine.kernel.firing import Produced
+from enactor.engine.net.arcs import ArcKind
+from enactor.engine.net.definition import Net
 
 
 class Ends:

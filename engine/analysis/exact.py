@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from enactor.engine.analysis.domains import Domains
 from enactor.engine.analysis.system import State, Step, System, contests, level
-from enactor.engine.colours import Value
-from enactor.engine.enabling import Listing
 from enactor.engine.errors import BadInput, FiringError, locate
-from enactor.engine.firing import Produced, fire
-from enactor.engine.marking import Binding, Token
-from enactor.engine.net import Net
-from enactor.engine.transitions import Transition
+from enactor.engine.kernel.enabling import Listing
+from enactor.engine.kernel.firing import Produced, fire
+from enactor.engine.net.colours import Value
+from enactor.engine.net.definition import Net
+from enactor.engine.net.marking import Binding, Token
+from enactor.engine.net.transitions import Transition
 
 Reductions = Mapping[str, Callable[[Any], Any]]
 """For some places, a function that gives the value by which a token is to be represented."""

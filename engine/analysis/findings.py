@@ -14,11 +14,11 @@ from enactor.engine.analysis.search import Space
 from enactor.engine.analysis.structural import Structural
 from enactor.engine.analysis.system import Step
 from enactor.engine.analysis.traces import Trace
-from enactor.engine.driver import Start
 from enactor.engine.errors import EnactorError, FiringError
-from enactor.engine.firing import bind_constants
-from enactor.engine.marking import Marking
-from enactor.engine.transitions import Transition
+from enactor.engine.kernel.driver import Start
+from enactor.engine.kernel.firing import bind_constants
+from enactor.engine.net.marking import Marking
+from enactor.engine.net.transitions import Transition
 
 IF_PATHS_ARE_OPEN = "provided that guards, bodies and drivers can take every path that the arcs allow"
 IF_ANY_RIVAL_MAY_WIN = "provided that either of two automatic transitions can win a token; the engine picks one"

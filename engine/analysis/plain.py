@@ -11,12 +11,12 @@ from itertools import chain, compress, groupby
 from typing import Any
 
 from enactor.engine.analysis.system import State, Step, System, contests, level
-from enactor.engine.arcs import ArcKind, Input
 from enactor.engine.errors import FiringError
-from enactor.engine.firing import Produced, fire
-from enactor.engine.marking import Binding, Token
-from enactor.engine.net import Net
-from enactor.engine.transitions import Transition
+from enactor.engine.kernel.firing import Produced, fire
+from enactor.engine.net.arcs import ArcKind, Input
+from enactor.engine.net.definition import Net
+from enactor.engine.net.marking import Binding, Token
+from enactor.engine.net.transitions import Transition
 
 _FIELD_BITS = 32
 _FIELD_MASK = 2**_FIELD_BITS - 1

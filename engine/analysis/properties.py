@@ -14,10 +14,10 @@ from enactor.engine.analysis.rules import Rules
 from enactor.engine.analysis.search import Space, holds
 from enactor.engine.analysis.system import Step
 from enactor.engine.errors import BadInput
-from enactor.engine.marking import Marking
-from enactor.engine.net import Ending, Net
-from enactor.engine.places import Place
-from enactor.engine.transitions import Transition
+from enactor.engine.net.definition import Ending, Net
+from enactor.engine.net.marking import Marking
+from enactor.engine.net.places import Place
+from enactor.engine.net.transitions import Transition
 
 PlaceName = Place[Any] | str
 Condition = PlaceName | Callable[[Marking], object]

@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from math import inf
 
-from enactor.engine.arcs import ANY, ArcKind, Input
-from enactor.engine.colours import classes_of
-from enactor.engine.firing import Produced
-from enactor.engine.net import Net
-from enactor.engine.places import Place
-from enactor.engine.transitions import Transition
+from enactor.engine.kernel.firing import Produced
+from enactor.engine.net.arcs import ANY, ArcKind, Input
+from enactor.engine.net.colours import classes_of
+from enactor.engine.net.definition import Net
+from enactor.engine.net.places import Place
+from enactor.engine.net.transitions import Transition
 
 MAX_PROOF_STEPS = 5000
 

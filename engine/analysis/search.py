@@ -6,7 +6,7 @@ from itertools import islice
 
 from enactor.engine.analysis.system import Look, State, Step, System, Unknowable, can_repeat
 from enactor.engine.errors import BadInput, locate
-from enactor.engine.net import Ending
+from enactor.engine.net.definition import Ending
 from enactor.engine.progress import Progress
 
 MAX_BYTES = 1024**3

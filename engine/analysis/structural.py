@@ -10,7 +10,7 @@ from typing import Any
 
 from enactor.engine.analysis.rules import Rule, Rules, Use
 from enactor.engine.analysis.system import State, Step, System, Unknowable, contests, level
-from enactor.engine.arcs import ArcKind
+from enactor.engine.net.arcs import ArcKind
 
 Counts = tuple[int, ...]
 

@@ -8,12 +8,12 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from enactor.engine.arcs import ArcKind
-from enactor.engine.colours import Value
-from enactor.engine.inspection import brief
-from enactor.engine.net import Net
-from enactor.engine.places import Place, name_of
-from enactor.engine.transitions import Transition
+from enactor.engine.net.arcs import ArcKind
+from enactor.engine.net.colours import Value
+from enactor.engine.net.definition import Net
+from enactor.engine.net.places import Place, name_of
+from enactor.engine.net.transitions import Transition
+from enactor.engine.net.value_scan import brief
 
 State = Any
 """Hashable, and otherwise the system's own business."""

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from enactor.engine.agenda import Agenda
 from enactor.engine.analysis.exact import bindings
 from enactor.engine.analysis.system import Step, level
-from enactor.engine.colours import Value
-from enactor.engine.driver import Program, Start
 from enactor.engine.errors import BadInput, Refused
-from enactor.engine.execution import Execution, Result
-from enactor.engine.marking import Binding, Marking, Token
-from enactor.engine.net import Net
+from enactor.engine.kernel.agenda import Agenda
+from enactor.engine.kernel.driver import Program, Start
+from enactor.engine.kernel.execution import Execution, Result
+from enactor.engine.net.colours import Value
+from enactor.engine.net.definition import Net
+from enactor.engine.net.marking import Binding, Marking, Token
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.log.reading import Log
+from enactor.engine.log.store import IN_DOUBT, Status
 from enactor.engine.log.work import Phase, Work, workitem_id
-from enactor.engine.store import IN_DOUBT, Status
 
 
 @dataclass(frozen=True)

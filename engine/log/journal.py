@@ -7,9 +7,9 @@ from pydantic_core import to_json
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.packing import Packed, Packer
 from enactor.engine.log.state import State
+from enactor.engine.log.store import IN_DOUBT, Batch, Command, Lease, NewEnactment, Offer, Status, Verb
 from enactor.engine.log.work import Phase, Safety, Work, workitem_id
-from enactor.engine.store import IN_DOUBT, Batch, Birth, Command, Lease, Offer, Status, Verb
-from enactor.engine.structure import Structure
+from enactor.engine.net.structure import Structure
 
 ENGINE = "engine"
 SNAPSHOT_EVERY_EVENTS = 256
@@ -142,7 +142,7 @@ class Journal:
             body["notes"] = packer.data(command.note)
         self.append(Kind.LATE, body, command.by, packer)
 
-    def flush(self, lease: Lease | Birth, status: Status, due_ms: int | None = None) -> Batch:
+    def flush(self, lease: Lease | NewEnactment, status: Status, due_ms: int | None = None) -> Batch:
         """Hand over the pending events. If the batch is not written, this journal must be thrown away."""
         opened, closed = [], []
         for key in self.touched:

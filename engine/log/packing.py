@@ -22,10 +22,10 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from enactor.engine import seq
-from enactor.engine.colours import Stored, Value, whole
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import POSITION, legible, position
+from enactor.engine.net import seq
+from enactor.engine.net.colours import Stored, Value, whole
 
 SHARED_FROM_CHARS = 64
 MAX_EXPANDED_CHARS = 64 * 2**20

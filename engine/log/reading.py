@@ -14,8 +14,8 @@ from enactor.engine.errors import BadInput, UnknownId, no_enactment
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import State, damaged
+from enactor.engine.log.store import Store, Verb
 from enactor.engine.log.work import Phase, workitem_id
-from enactor.engine.store import Store, Verb
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import asyncio
 from functools import partial
 
 from enactor.engine.errors import StoreError
+from enactor.engine.log.store import Status, Store, StoreClosed
+from enactor.engine.runtime.attempt import Why
+from enactor.engine.runtime.attempts import Attempts
 from enactor.engine.runtime.children import Children
-from enactor.engine.runtime.courier import Courier
-from enactor.engine.runtime.crew import Crew
-from enactor.engine.runtime.flight import Why
+from enactor.engine.runtime.outbox import Outbox
 from enactor.engine.runtime.threads import start_thread
-from enactor.engine.store import Status, Store, StoreClosed
 
 WATCH_SECONDS = 0.25
 """How often it looks whether the enactment has been cancelled. With no lease, it is told of no mail."""
@@ -21,7 +21,7 @@ WATCH_SECONDS = 0.25
 
 class Aftermath:
     def __init__(
-        self, store: Store, courier: Courier, enactment: str, crew: Crew, children: Children, woken: asyncio.Event
+        self, store: Store, courier: Outbox, enactment: str, crew: Attempts, children: Children, woken: asyncio.Event
     ) -> None:
         """`woken` is set whenever the crew, which has been disbanded, or the children have news."""
         self._store, self._courier, self.enactment = store, courier, enactment

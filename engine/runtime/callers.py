@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from enactor.engine.driver import Program, Start
 from enactor.engine.errors import Refused
+from enactor.engine.kernel.driver import Program, Start
+from enactor.engine.log.store import Status
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.store import Status
 
 
 class Unable(Refused):

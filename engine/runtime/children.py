@@ -15,18 +15,18 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import from_json
 
+from enactor.engine.control.queue_reasons import put_off
 from enactor.engine.errors import ColourMismatch, EnactorError, LeaseLost, Owned, Refused, StoreError, describe, locate
-from enactor.engine.execution import marking_of
-from enactor.engine.hindrances import put_off
+from enactor.engine.kernel.execution import marking_of
+from enactor.engine.kernel.reports import Failed, Finished, Halted, Report, Suspended, Unsettled
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
+from enactor.engine.log.store import DEFER_SECONDS, Status, Store, Summary
 from enactor.engine.log.work import Phase, Safety
-from enactor.engine.reports import Failed, Finished, Halted, Report, Suspended, Unsettled
 from enactor.engine.runtime.callers import Callers
-from enactor.engine.runtime.subscriptions import Audience
+from enactor.engine.runtime.subscriptions import Subscribers
 from enactor.engine.runtime.threads import start_thread
-from enactor.engine.store import DEFER_SECONDS, Status, Store, Summary
 
 if TYPE_CHECKING:
     from enactor.engine.runtime.runtime import Runtime
@@ -52,7 +52,7 @@ class _Wait:
 
 class Children:
     def __init__(
-        self, runtime: "Runtime", audience: Audience, callers: Callers, tell: Callable[[Report | None], None]
+        self, runtime: "Runtime", audience: Subscribers, callers: Callers, tell: Callable[[Report | None], None]
     ) -> None:
         self._runtime, self._audience, self._callers, self._tell = runtime, audience, callers, tell
         self._waits: dict[str, _Wait] = {}

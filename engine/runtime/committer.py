@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from enactor.engine.errors import StoreBusy
+from enactor.engine.log.store import Batch, Receipt, Store
 from enactor.engine.runtime.threads import start_thread
-from enactor.engine.store import Batch, Receipt, Store
 
 _Group = list[tuple[Batch, asyncio.Future[Receipt]]]
 

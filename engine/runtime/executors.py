@@ -20,8 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from enactor.engine.doubt import outcome_is_unknown
 from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, describe, locate
+from enactor.engine.kernel.doubt import outcome_is_unknown
 from enactor.engine.runtime.threads import in_thread
 
 TICKET_FOLDER = "ENACTOR_TICKET_DIR"
@@ -31,7 +31,7 @@ Executors = Executor | Callable[[], Executor]
 """An executor, or a function that makes one: at first use, and again whenever the last has broken."""
 
 
-class Elsewhere:
+class ExecutorCaller:
     def __init__(self, given: Any) -> None:
         is_executor = hasattr(given, "submit") and not isinstance(given, type)
         if not (is_executor or callable(given)):

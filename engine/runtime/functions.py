@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from enactor.engine.driver import Child, Completion, Policy, Workitem
 from enactor.engine.errors import BadInput
+from enactor.engine.kernel.driver import Child, Completion, Policy, Workitem
 from enactor.engine.log.work import Safety
-from enactor.engine.net import Net
-from enactor.engine.runtime.executors import Elsewhere, Executors
+from enactor.engine.net.definition import Net
+from enactor.engine.runtime.executors import ExecutorCaller, Executors
 from enactor.engine.runtime.threads import invoke
 
 WORKITEM = "workitem"
@@ -27,7 +27,7 @@ class FunctionDriver:
     ) -> None:
         self._function, self._parameters = function, inspect.signature(function).parameters
         self._policy = replace(policy or Policy(), is_same=self._is_same)
-        self._elsewhere = None if executor is None else Elsewhere(executor)
+        self._elsewhere = None if executor is None else ExecutorCaller(executor)
         if self._elsewhere and WORKITEM in self._parameters:
             raise BadInput("A driver with an executor cannot take `workitem`, which stays in this process.")
 

@@ -5,18 +5,18 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 
 from enactor.engine.clock import now_ms
-from enactor.engine.driver import Program, Start
 from enactor.engine.errors import describe
-from enactor.engine.owners import new_owner
+from enactor.engine.kernel.driver import Program, Start
+from enactor.engine.log.owners import new_owner
+from enactor.engine.log.store import LEASE_SECONDS, Lease, Status, Store, StoreClosed
 from enactor.engine.runtime.aftermath import Aftermath
 from enactor.engine.runtime.callers import Caller
 from enactor.engine.runtime.committer import Committer
-from enactor.engine.runtime.courier import Courier
-from enactor.engine.runtime.keeper import Keeper
-from enactor.engine.runtime.owner import Owner
-from enactor.engine.runtime.slots import Slots
+from enactor.engine.runtime.heartbeat import LeaseHeartbeat
+from enactor.engine.runtime.outbox import Outbox
+from enactor.engine.runtime.role_limits import RoleLimiter
+from enactor.engine.runtime.runner import Runner
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.store import LEASE_SECONDS, Lease, Status, Store, StoreClosed
 
 logger = logging.getLogger("enactor")
 
@@ -41,11 +41,11 @@ class Runtime:
         self.is_worker = is_worker
         """A worker sits out no timer, since it will be given the enactment again when that is due."""
         self.draining = self.stopping = False
-        self.slots = Slots(role_limits or {})
+        self.slots = RoleLimiter(role_limits or {})
         self.committer = Committer(store)
-        self.keeper = Keeper(store, self.name, lease_seconds)
-        self.courier = Courier(store)
-        self._owners: dict[str, Owner] = {}
+        self.keeper = LeaseHeartbeat(store, self.name, lease_seconds)
+        self.courier = Outbox(store)
+        self._owners: dict[str, Runner] = {}
         self._aftermaths: dict[asyncio.Task[None], Aftermath] = {}
 
     async def run(
@@ -77,7 +77,7 @@ class Runtime:
             if owner := self._owners.get(enactment):
                 owner.join(caller)
             else:
-                owner = self._owners[enactment] = Owner(self, enactment, program, caller, lease)
+                owner = self._owners[enactment] = Runner(self, enactment, program, caller, lease)
             try:
                 if (status := await caller.answer) is not None:
                     return status

@@ -20,9 +20,9 @@ from typing import Any, ClassVar
 from enactor.engine.errors import BadInput, EnactorError, no_enactment
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import Entry, Log
+from enactor.engine.log.store import Store
 from enactor.engine.runtime.listeners import Listener, at_work
 from enactor.engine.runtime.relay import Relay
-from enactor.engine.store import Store
 
 MAX_BACKLOG_FOR_PREVIEWS = 10_000
 IDLE_SECONDS = 1
@@ -206,7 +206,7 @@ def _is_within(enactment: str, family: str | None) -> bool:
     return family in (None, enactment) or enactment.startswith(f"{family}/")
 
 
-class Audience:
+class Subscribers:
     """The subscriptions of everyone who has waited for an enactment. Each of them hears of a notice once."""
 
     def __init__(self, store: Store, enactment: str) -> None:

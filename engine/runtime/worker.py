@@ -14,26 +14,26 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from enactor.engine.clock import now_ms
-from enactor.engine.driver import Program
+from enactor.engine.control.cancellation import tidy
+from enactor.engine.control.quarantine import MAX_CRASHES, TRIAL_SECONDS, set_aside
 from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
+from enactor.engine.kernel.driver import Program
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED
-from enactor.engine.quarantine import MAX_CRASHES, TRIAL_SECONDS, set_aside
-from enactor.engine.runtime.runtime import Runtime
-from enactor.engine.runtime.subscriptions import Subscription
-from enactor.engine.runtime.threads import in_thread, start_thread
-from enactor.engine.store import (
+from enactor.engine.log.store import (
     DEFER_SECONDS,
     LEASE_SECONDS,
     Claim,
-    Demand,
+    ClaimQuery,
     Hindrance,
     Lease,
     Status,
     Store,
     StoreClosed,
 )
-from enactor.engine.tidying import tidy
+from enactor.engine.runtime.runtime import Runtime
+from enactor.engine.runtime.subscriptions import Subscription
+from enactor.engine.runtime.threads import in_thread, start_thread
 
 CONCURRENCY = 32
 GRACE_SECONDS = 25.0
@@ -53,7 +53,7 @@ class Code(NamedTuple):
     subscriptions: Iterable[Subscription] = ()
 
 
-class Repertoire(Protocol):
+class ProgramRegistry(Protocol):
     """What a worker can run."""
 
     @property
@@ -73,7 +73,7 @@ class Worker:
     def __init__(
         self,
         store: Store,
-        repertoire: Repertoire,
+        repertoire: ProgramRegistry,
         *,
         concurrency: int = CONCURRENCY,
         role_limits: Mapping[str, int] | None = None,
@@ -189,9 +189,9 @@ class Worker:
             with contextlib.suppress(UnknownId, DamagedLog, *MALFORMED):  # It was deleted, or an audit will show why.
                 tidy(self._store, enactment)
 
-    def _demand(self) -> Demand:
+    def _demand(self) -> ClaimQuery:
         runtime, repertoire = self.runtime, self._repertoire
-        return Demand(
+        return ClaimQuery(
             owner=runtime.name,
             lease_seconds=runtime.lease_seconds,
             nets=list(repertoire.nets),

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, get_args, get_origin, overload
 
-from enactor.engine.arcs import inhibit, many, optional, take
 from enactor.engine.errors import BadInput
-from enactor.engine.net import Fragment, failure_path
-from enactor.engine.places import Tokens
+from enactor.engine.net.arcs import inhibit, many, optional, take
+from enactor.engine.net.definition import Fragment, failure_path
+from enactor.engine.net.places import Tokens
 from enactor.nets.patterns.choices import merge
 from enactor.nets.patterns.failures import attempt_if_wanted, fanned_out, pass_on
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, compute, flow

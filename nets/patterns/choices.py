@@ -6,10 +6,10 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from enactor.engine.arcs import one_of, read, take
 from enactor.engine.errors import BadInput
-from enactor.engine.net import Fragment
-from enactor.engine.places import Tokens
+from enactor.engine.net.arcs import one_of, read, take
+from enactor.engine.net.definition import Fragment
+from enactor.engine.net.places import Tokens
 from enactor.nets.patterns.steps import A, Case, Flow, colour_in, flow
 from enactor.nets.patterns.wiring import require_role, require_some
 

@@ -18,11 +18,11 @@ from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from enactor.engine.arcs import exactly, inhibit, many, take, take_all
-from enactor.engine.assembling import Signed
-from enactor.engine.net import Fragment, Net, failure_path
-from enactor.engine.places import Place, Tokens
-from enactor.engine.transitions import Transition
+from enactor.engine.net.arcs import exactly, inhibit, many, take, take_all
+from enactor.engine.net.definition import Fragment, Net, failure_path
+from enactor.engine.net.generated import Signed
+from enactor.engine.net.places import Place, Tokens
+from enactor.engine.net.transitions import Transition
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, flow, is_flow
 from enactor.nets.patterns.wiring import together, with_arcs
 

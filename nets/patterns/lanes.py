@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from enactor.engine.arcs import Input
-from enactor.engine.net import B, Fragment
-from enactor.engine.places import Place
+from enactor.engine.net.arcs import Input
+from enactor.engine.net.definition import B, Fragment
+from enactor.engine.net.places import Place
 from enactor.nets.patterns.steps import Flow, is_flow
 
 

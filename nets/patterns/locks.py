@@ -1,8 +1,8 @@
 """Limiting how many cases are in some steps at once."""
 
-from enactor.engine.arcs import take
-from enactor.engine.net import Fragment
-from enactor.engine.places import Place, Tokens
+from enactor.engine.net.arcs import take
+from enactor.engine.net.definition import Fragment
+from enactor.engine.net.places import Place, Tokens
 from enactor.nets.patterns.failures import notes_of
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
 from enactor.nets.patterns.wiring import require_count

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from enactor.engine.arcs import one_of, take
-from enactor.engine.net import Fragment
-from enactor.engine.places import Tokens
+from enactor.engine.net.arcs import one_of, take
+from enactor.engine.net.definition import Fragment
+from enactor.engine.net.places import Tokens
 from enactor.nets.patterns.choices import moving
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, flow
 from enactor.nets.patterns.wiring import require_count, require_delay

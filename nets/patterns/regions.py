@@ -17,9 +17,9 @@ from typing import Any, Generic
 
 from pydantic import JsonValue
 
-from enactor.engine.arcs import inhibit, many, read, take, take_all
-from enactor.engine.net import Fragment, failure_path
-from enactor.engine.places import Place, Tokens
+from enactor.engine.net.arcs import inhibit, many, read, take, take_all
+from enactor.engine.net.definition import Fragment, failure_path
+from enactor.engine.net.places import Place, Tokens
 from enactor.nets.patterns.choices import moving
 from enactor.nets.patterns.failures import FIRST, attempt_if_wanted, exempt, failure_path_last, notes_of, pass_on
 from enactor.nets.patterns.lanes import Contents, Lane, enclosing, sheltered

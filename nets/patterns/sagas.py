@@ -5,10 +5,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from enactor.engine.arcs import inhibit, read, take, take_all
 from enactor.engine.errors import BadInput
-from enactor.engine.net import Fragment, failure_path
-from enactor.engine.places import Tokens
+from enactor.engine.net.arcs import inhibit, read, take, take_all
+from enactor.engine.net.definition import Fragment, failure_path
+from enactor.engine.net.places import Tokens
 from enactor.nets.patterns.branches import split
 from enactor.nets.patterns.choices import choose
 from enactor.nets.patterns.failures import FIRST, attempt, exempt, failure_path_last, is_on_failure_path, notes_of

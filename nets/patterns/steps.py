@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, get_origin, overload
 
-from enactor.engine.arcs import ANY, free, take
 from enactor.engine.errors import BadInput
-from enactor.engine.net import Fragment
-from enactor.engine.places import Place, Tokens
+from enactor.engine.net.arcs import ANY, free, take
+from enactor.engine.net.definition import Fragment
+from enactor.engine.net.places import Place, Tokens
 from enactor.nets.patterns.wiring import require_role
 
 A = TypeVar("A")

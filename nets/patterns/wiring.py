@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import Any
 
 from enactor.engine.errors import BadInput
-from enactor.engine.places import Tokens
-from enactor.engine.transitions import Body
+from enactor.engine.net.places import Tokens
+from enactor.engine.net.transitions import Body
 
 
 def with_arcs(arcs: Mapping[str, Any]) -> Callable[[Body], Body]:

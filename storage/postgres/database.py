@@ -1,6 +1,6 @@
 """A few connections to PostgreSQL, with their transactions and errors.
 
-Writes run at READ COMMITTED, under the row locks that `enactor.storage.families` describes. One that loses a race,
+Writes run at READ COMMITTED, under the row locks that `enactor.storage.lock_order` describes. One that loses a race,
 for a lock or to insert a row, is simply run again.
 """
 

@@ -10,7 +10,7 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
 from enactor.engine.errors import BadInput, StoreBusy, StoreError
-from enactor.engine.store import STORE_FILES
+from enactor.engine.log.store import STORE_FILES
 from enactor.storage import migrations
 from enactor.storage.database import Action, Database, Durability, NoStore, T
 from enactor.storage.sqlite import checkpoints, files, locks

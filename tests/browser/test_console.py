@@ -15,7 +15,7 @@ from fastapi import FastAPI
 from playwright.sync_api import expect
 
 from enactor import Agent, Image, Reply, call, tool
-from enactor.nets.messages import Output
+from enactor.nets.agent.messages import Output
 from enactor.web import asgi_app
 from tests.support.agents import Gatepost, results, said
 from tests.support.browsing import dialog, label, press, visit

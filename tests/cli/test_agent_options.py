@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from enactor import connect
-from enactor.nets import memory
+from enactor.nets.agent import memory
 from tests.support.cli import enactor
 from tests.support.openai_server import Answer, failure, tool_call
 

@@ -12,11 +12,11 @@ from enactor.drivers.models.model import Fault
 from enactor.drivers.models.registry import PROVIDERS
 from enactor.engine.analysis.findings import Verdict
 from enactor.engine.log.events import Kind
+from enactor.engine.log.store import Verb
 from enactor.engine.log.work import Phase, Safety
-from enactor.engine.store import Verb
-from enactor.engine.structure import outline, structure_of
-from enactor.nets import memory
-from enactor.nets.agents import Shape, agent_net
+from enactor.engine.net.structure import outline, structure_of
+from enactor.nets.agent import memory
+from enactor.nets.agent.shapes import Shape, agent_net
 from enactor.nets.todos import TodoStatus
 from tests.compatibility import reference
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from enactor import Board, Stale, connect
-from enactor.engine import owners
+from enactor.engine.log import owners
 from tests.compatibility import apps
 from tests.compatibility.kept import EXPECTED, EXPORT, FOLDER, STORE, contents
 

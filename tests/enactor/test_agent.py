@@ -114,7 +114,7 @@ def test_running_an_agent_loads_nothing_that_is_only_for_checking_or_keeping_rec
     probe = "import sys, enactor; enactor.Agent(enactor.Scripted(['Hi']), db=':memory:').run('Go'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
     unwanted = re.compile(r"enactor\.engine\.(analysis|snakes|pnml|history\.(audit|eras|export|import|migrat|replay))")
-    assert "enactor.engine.machine" in loaded
+    assert "enactor.engine.kernel.machine" in loaded
     assert list(filter(unwanted.match, loaded)) == []
     assert "sqlalchemy.dialects.postgresql" not in loaded
 

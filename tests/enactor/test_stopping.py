@@ -10,7 +10,7 @@ import os, signal
 masks = []
 os.register_at_fork(before=lambda: masks.append(signal.pthread_sigmask(signal.SIG_BLOCK, ())))
 
-from enactor.stopping import on_stop
+from enactor.session.signals import on_stop
 
 def own(*_): ...
 

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from enactor import Agent, DriverError, Scripted, ToolContext, ToolError, call, tool
-from enactor.engine.doubt import outcome_is_unknown
+from enactor.engine.kernel.doubt import outcome_is_unknown
 from tests.support.agents import Gatepost, results
 from tests.support.jobs import done, jobs, offer
 

@@ -12,7 +12,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from enactor import Agent, BadInput, ModelError, Net, Reply, Scripted, ToolError, call, free, race, take, tool
 from enactor.engine.errors import InDoubt
-from enactor.nets.messages import Usage
+from enactor.nets.agent.messages import Usage
 from enactor.otel import conventions, instrument, tracing
 from tests.support.agents import Shop
 

@@ -12,8 +12,8 @@ import warnings
 from functools import partial
 from unittest.mock import patch
 
-from enactor.engine import owners
-from enactor.engine.runtime import courier, threads
+from enactor.engine.log import owners
+from enactor.engine.runtime import outbox, threads
 
 
 class Loop(asyncio.BaseEventLoop):
@@ -152,7 +152,7 @@ def installed(scheduler):
             if found := {name: standins[id(each)] for name, each in vars(module).items() if id(each) in standins}:
                 stack.enter_context(patch.dict(vars(module), found))
         stack.enter_context(patch.object(owners, "os", Shadow(os, getpid=lambda: scheduler.process.pid)))
-        stack.enter_context(patch.object(courier, "_in_transit", {}))  # The real exit waits for no simulated result.
+        stack.enter_context(patch.object(outbox, "_in_transit", {}))  # The real exit waits for no simulated result.
         stack.callback(scheduler.close)
         yield
 

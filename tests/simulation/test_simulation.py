@@ -12,11 +12,11 @@ import pytest
 from sqlalchemy import select
 
 from enactor.drivers.tools.tool import Tool
-from enactor.engine import outcomes
-from enactor.engine.outcomes import Outcomes
-from enactor.engine.runtime import courier
+from enactor.engine.kernel import outcomes
+from enactor.engine.kernel.outcomes import Outcomes
+from enactor.engine.log.store import CommitStatus, Lease, Receipt
+from enactor.engine.runtime import outbox
 from enactor.engine.runtime.committer import Committer
-from enactor.engine.store import Lease, Receipt, Verdict
 from enactor.storage import batches
 from enactor.storage.schema import enactments
 from tests.simulation.simulation import simulate
@@ -31,7 +31,7 @@ LEAST_SEEDS, MOST_SEEDS = 15, 200
 def test_the_guarantees_hold(seed):
     outcome = simulate(seed)
     assert not outcome.violations, str(outcome)
-    assert not any(isinstance(arrival, Event) for arrival in courier._in_transit.copy())  # It would trip the real exit.
+    assert not any(isinstance(arrival, Event) for arrival in outbox._in_transit.copy())  # It would trip the real exit.
 
 
 @pytest.mark.thorough
@@ -81,7 +81,7 @@ def start_tools_before_their_commit(monkeypatch):
         if not starts or loop.time() > STORM_SECONDS:
             return commit(self, batch, **options)
         loop.call_later(0.001, lambda: commit(self, batch, **options))
-        (receipt := asyncio.Future()).set_result(Receipt(Verdict.WRITTEN, batch.lease))
+        (receipt := asyncio.Future()).set_result(Receipt(CommitStatus.WRITTEN, batch.lease))
         return receipt
 
     monkeypatch.setattr(Committer, "commit", hasty)

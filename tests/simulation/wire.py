@@ -5,7 +5,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from enactor.engine.errors import StoreBusy
-from enactor.engine.store import Status
+from enactor.engine.log.store import Status
 from enactor.storage import store
 from enactor.storage.database import ConnectionLost, Database
 from enactor.storage.schema import metadata

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import event
 
 from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownId
-from enactor.engine.store import IN_DOUBT, Batch, Command, Status, StoreClosed, Verb, Verdict
+from enactor.engine.log.store import IN_DOUBT, Batch, Command, CommitStatus, Status, StoreClosed, Verb
 from enactor.storage import lineage
 from enactor.storage.prepared import Prepared
 from tests.support.records import ANN, BOB, STRUCTURE, bear, birth, decision, happening, ids, offering, write
@@ -61,7 +61,7 @@ def test_an_id_that_nothing_can_have_finds_nothing(store, id):
 
 def test_an_owner_cannot_write_past_commits_that_the_database_has_lost(store):
     lease = bear(store, "one")
-    assert (write(store, lease, happening(3)), store.summary("one").seq) == (Verdict.FENCED, 1)
+    assert (write(store, lease, happening(3)), store.summary("one").seq) == (CommitStatus.FENCED, 1)
 
 
 def test_a_transaction_is_written_whole_or_not_at_all(store):
@@ -74,7 +74,7 @@ def test_a_transaction_is_written_whole_or_not_at_all(store):
 
 def test_an_id_is_born_once_even_within_one_transaction(store):
     verdicts = [receipt.verdict for receipt in store.commit([birth("one"), birth("one"), birth("two")])]
-    assert verdicts == [Verdict.WRITTEN, Verdict.EXISTS, Verdict.WRITTEN]
+    assert verdicts == [CommitStatus.WRITTEN, CommitStatus.EXISTS, CommitStatus.WRITTEN]
 
 
 def test_a_structure_is_kept_by_its_fingerprint(store):
@@ -108,7 +108,7 @@ def test_a_stale_lease_can_neither_write_nor_renew_nor_release(store, clock):
     stale = bear(store, "one")
     clock.now_ms += 10_000
     store.claim("one", BOB, 10)
-    assert write(store, stale, happening(2), status=Status.FINISHED) is Verdict.FENCED
+    assert write(store, stale, happening(2), status=Status.FINISHED) is CommitStatus.FENCED
     store.release(stale)
     store.renew([stale], 3600)
     assert (store.mail_counts(ANN), store.mail_counts(BOB), store.summary("one").seq) == ({}, {"one": 0}, 1)
@@ -194,7 +194,7 @@ def test_posting_claims_the_offer_queues_the_enactment_and_rings_the_bell(store)
     store.post(decision(offer))
     assert (store.offers(), store.summary("one").status, bell.is_set()) == ([], "queued", True)
     assert store.mail("one") == ([decision(offer)], 1)
-    assert write(store, lease, closed=["a"], mail_count=1, applied_mail=True) is Verdict.WRITTEN
+    assert write(store, lease, closed=["a"], mail_count=1, applied_mail=True) is CommitStatus.WRITTEN
     assert store.mail("one") == ([], 1)
     with pytest.raises(Stale, match="decided by ann"):
         store.post(decision(offer, "bob"))
@@ -234,14 +234,14 @@ def test_a_deadline_is_judged_by_the_stores_clock(store, clock):
 def test_a_batch_that_would_undo_unread_mail_is_overruled(store, command, change):
     lease = bear(store, "one", opened=[offering("a")])
     store.post(command)
-    assert write(store, lease, happening(2), **change) is Verdict.OVERRULED
+    assert write(store, lease, happening(2), **change) is CommitStatus.CONFLICT
     assert store.summary("one").seq == 1
 
 
 def test_a_batch_beside_unread_mail_is_written_but_keeps_the_lease_and_the_run_queued(store, clock):
     lease = bear(store, "one", opened=[offering("a")])
     store.post(decision(offering("a")))
-    assert write(store, lease, happening(2), release=True) is Verdict.MORE_MAIL
+    assert write(store, lease, happening(2), release=True) is CommitStatus.MORE_MAIL
     clock.now_ms += 10_000
     assert (store.mail_counts(ANN), store.summary("one").seq, store.summary("one").status) == ({"one": 1}, 2, "queued")
 
@@ -260,7 +260,7 @@ def test_a_cancel_reaches_living_descendants_wakes_ancestors_and_bars_new_childr
     bear(store, "top/a/over", status=Status.FINISHED)
     store.post(Command(Verb.CANCEL, "top/a", "ann", 1000))
     assert [each.status for each in store.summaries()] == ["finished", "waiting", "cancelled", "cancelled", "queued"]
-    assert store.commit([birth("top/a/new")])[0].verdict is Verdict.FENCED
+    assert store.commit([birth("top/a/new")])[0].verdict is CommitStatus.FENCED
     with pytest.raises(Stale, match="ended already"):
         store.post(Command(Verb.CANCEL, "top/a", "ann", 1000))
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from enactor.engine.errors import Stale
-from enactor.engine.store import Batch, Command, Status, StoreClosed, Verb, Verdict
+from enactor.engine.log.store import Batch, Command, CommitStatus, Status, StoreClosed, Verb
 from enactor.storage import database
-from enactor.storage.custody import SqlCustody
+from enactor.storage.admin import SqlAdmin
 from enactor.storage.database import ConnectionLost
 from tests.support.records import BOB, bear, birth, decision, happening, offering, write
 from tests.support.staging import until
@@ -39,21 +39,21 @@ def test_a_write_whose_connection_breaks_is_made_once_and_answered_as_it_would_h
         return answer
 
     lease = broken(lambda: bear(store, "one", opened=[offering("a")]))
-    assert broken(lambda: write(store, lease, happening(2), release=True)) is Verdict.WRITTEN
+    assert broken(lambda: write(store, lease, happening(2), release=True)) is CommitStatus.WRITTEN
     broken(lambda: store.post(decision(offering("a"))))
     broken(lambda: store.post(Command(Verb.DELIVER, "one", "tool", 1000)))
     lease = broken(lambda: store.claim("one", BOB, 10))
     assert (lease.epoch, store.mail("one").count, len(list(store.events("one")))) == (2, 2, 2)
-    assert broken(lambda: write(store, lease, happening(3))) is Verdict.MORE_MAIL
+    assert broken(lambda: write(store, lease, happening(3))) is CommitStatus.MORE_MAIL
     broken(lambda: store.post(Command(Verb.CANCEL, "one", "ann", 1000)))
     broken(lambda: store.release(lease))
-    assert broken(lambda: SqlCustody(store).delete("one")).deleted == ["one"]
+    assert broken(lambda: SqlAdmin(store).delete("one")).deleted == ["one"]
 
 
 def test_the_answer_stands_whatever_others_did_before_it_could_be_given(store):
     def take_over():
         lease = store.claim("one", BOB, 10)
-        assert write(store, lease, happening(2), status=Status.FINISHED) is Verdict.WRITTEN
+        assert write(store, lease, happening(2), status=Status.FINISHED) is CommitStatus.WRITTEN
 
     break_commits(store, "made")
     patiently, pending = store.database._closed.wait, [take_over]
@@ -73,7 +73,7 @@ def test_a_refusal_after_a_commit_that_was_not_made_is_not_taken_for_success(sto
 @pytest.mark.parametrize("location", [":memory:"])
 def test_a_caller_that_would_not_wait_is_made_to_once_its_commit_is_on_the_way(store):
     break_commits(store, "made")
-    assert store.commit([birth("one")], wait=False)[0].verdict is Verdict.WRITTEN
+    assert store.commit([birth("one")], wait=False)[0].verdict is CommitStatus.WRITTEN
 
 
 def test_an_outage_is_logged_once_however_many_wait_and_closing_ends_the_wait(store, monkeypatch, caplog):

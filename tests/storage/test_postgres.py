@@ -14,9 +14,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from enactor import Agent, BadInput, Board, Refused, Scripted, StoreError, call, connect
-from enactor.background import running_loop
 from enactor.engine import clock as local_clock
 from enactor.engine.errors import Owned
+from enactor.session.background import running_loop
 from enactor.storage import migrations
 from enactor.storage.postgres import clock, wiping
 from enactor.storage.postgres.database import POOL_SIZE, Postgres

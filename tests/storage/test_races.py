@@ -9,8 +9,8 @@ from enactor import BadInput, Stale
 from enactor.database import Database
 from enactor.engine.errors import Owned
 from enactor.engine.log.reading import Log
-from enactor.engine.store import Batch, Command, Status, Verb, Verdict
-from enactor.storage.custody import SqlCustody
+from enactor.engine.log.store import Batch, Command, CommitStatus, Status, Verb
+from enactor.storage.admin import SqlAdmin
 from tests.support.jobs import jobs
 from tests.support.postgres import sql
 from tests.support.records import ANN, BOB, bear, birth, decision, happening, ids, offering, write
@@ -61,11 +61,11 @@ def cancel(store, id):
 
 
 def test_of_two_births_with_one_id_the_second_finds_it_taken(store, other, overlap):
-    assert overlap(born(store, "one"), born(other, "one")) == (Verdict.WRITTEN, Verdict.EXISTS)
+    assert overlap(born(store, "one"), born(other, "one")) == (CommitStatus.WRITTEN, CommitStatus.EXISTS)
 
 
 def test_two_births_can_bring_the_same_new_net(store, other, overlap):
-    assert overlap(born(store, "one"), born(other, "two")) == (Verdict.WRITTEN, Verdict.WRITTEN)
+    assert overlap(born(store, "one"), born(other, "two")) == (CommitStatus.WRITTEN, CommitStatus.WRITTEN)
 
 
 def test_of_two_claims_the_second_is_refused(store, other, overlap):
@@ -82,7 +82,10 @@ def test_a_lease_that_is_being_renewed_cannot_be_taken(store, other, overlap, cl
 def test_a_batch_is_fenced_by_a_takeover_under_way(store, other, overlap, clock):
     lease = bear(store, "one")
     clock.now_ms += 60_000
-    assert overlap(lambda: store.claim("one", BOB, 10), lambda: write(other, lease, happening(2)))[1] is Verdict.FENCED
+    assert (
+        overlap(lambda: store.claim("one", BOB, 10), lambda: write(other, lease, happening(2)))[1]
+        is CommitStatus.FENCED
+    )
 
 
 def test_of_decisions_on_rival_offers_the_second_is_stale(store, other, overlap):
@@ -94,7 +97,7 @@ def test_of_decisions_on_rival_offers_the_second_is_stale(store, other, overlap)
 def test_a_withdrawal_is_overruled_by_a_decision_under_way(store, other, overlap):
     lease = bear(store, "one", opened=[offering("a")])
     outcomes = overlap(lambda: store.post(decision(offering("a"))), lambda: write(other, lease, closed=["a"]))
-    assert outcomes == (None, Verdict.OVERRULED)
+    assert outcomes == (None, CommitStatus.CONFLICT)
 
 
 def test_a_decision_is_too_late_for_a_withdrawal_under_way(store, other, overlap):
@@ -111,7 +114,7 @@ def test_a_cancel_reaches_a_grandchild_that_is_being_born(store, other, overlap)
 
 def test_no_grandchild_is_born_during_a_cancel(store, other, overlap):
     store.commit([birth("top"), birth("top/kid")])
-    assert overlap(cancel(store, "top"), born(other, "top/kid/baby")) == (None, Verdict.FENCED)
+    assert overlap(cancel(store, "top"), born(other, "top/kid/baby")) == (None, CommitStatus.FENCED)
 
 
 def test_a_parent_that_comes_to_rest_as_its_child_ends_is_woken(store, other, overlap):
@@ -119,7 +122,7 @@ def test_a_parent_that_comes_to_rest_as_its_child_ends_is_woken(store, other, ov
     outcomes = overlap(
         lambda: write(store, kid, happening(2), status=Status.FINISHED), lambda: write(other, top, release=True)
     )
-    assert outcomes == (Verdict.WRITTEN, Verdict.MORE_MAIL)
+    assert outcomes == (CommitStatus.WRITTEN, CommitStatus.MORE_MAIL)
 
 
 def test_groups_in_opposite_orders_with_mail_and_renewals_all_get_through(store, other):
@@ -171,14 +174,14 @@ def test_a_deleted_parent_goes_when_its_last_two_forks_go_together(dbs, overlap,
 
 
 def test_an_erasure_takes_account_of_a_fork_made_while_it_was_planned(dbs, monkeypatch):
-    run, redact, pending = jobs(dbs[0], todo=["the secret"]).run(id="run"), SqlCustody.redact, ["fork"]
+    run, redact, pending = jobs(dbs[0], todo=["the secret"]).run(id="run"), SqlAdmin.redact, ["fork"]
 
     def late(custody, redactions):
         if pending:
             dbs[1].get("run").fork(id=pending.pop(), marking={"done": ["a secret"]})
         return redact(custody, redactions)
 
-    monkeypatch.setattr(SqlCustody, "redact", late)
+    monkeypatch.setattr(SqlAdmin, "redact", late)
     erasure = run.erase("secret")
     assert (sorted(erasure.values), erasure.elsewhere) == (["fork", "run"], [])
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from enactor import Agent, Scripted, call, connect, tool
-from enactor.engine.store import StoreClosed, Verdict
+from enactor.engine.log.store import CommitStatus, StoreClosed
 from enactor.storage import database
 from enactor.storage.store import SqlStore
 from tests.support.agents import Shop, results
@@ -148,7 +148,7 @@ def test_a_commit_that_arrives_after_its_sender_has_reconnected_is_not_doubled(p
         verdict = pool.submit(write, store, lease, happening(2))
         until(lambda: waiting_for_a_lock(postgres_url))
         proxy.release.set()
-        assert (verdict.result(), len(list(store.events("one")))) == (Verdict.WRITTEN, 2)
+        assert (verdict.result(), len(list(store.events("one")))) == (CommitStatus.WRITTEN, 2)
 
 
 def test_closing_ends_the_wait_for_a_server_that_has_fallen_silent(postgres_url, proxy):
@@ -178,7 +178,7 @@ def _stall_before_commit(url):
         commit(connection, ring)
 
     store.database._commit = stalling
-    assert write(store, lease, happening(2, '"stale"'), happening(3)) is Verdict.FENCED
+    assert write(store, lease, happening(2, '"stale"'), happening(3)) is CommitStatus.FENCED
 
 
 def test_a_process_that_stalls_in_a_transaction_loses_its_locks_and_then_is_fenced(postgres_url, processes):
@@ -186,6 +186,6 @@ def test_a_process_that_stalls_in_a_transaction_loses_its_locks_and_then_is_fenc
         bear(store, "one", release=True)
         stalled = processes.start(_stall_before_commit, postgres_url)
         until(lambda: psutil.Process(stalled.pid).status() == psutil.STATUS_STOPPED)
-        assert write(store, store.claim("one", "3 cy elsewhere", 10), happening(2)) is Verdict.WRITTEN
+        assert write(store, store.claim("one", "3 cy elsewhere", 10), happening(2)) is CommitStatus.WRITTEN
         os.kill(stalled.pid, signal.SIGCONT)
         assert (processes.finish(stalled), list(store.events("one"))) == ([0], [happening(1), happening(2)])

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import ClassVar
 
-from enactor.nets.messages import Call, Image, Message, Part, Reasoning, Result, Text
+from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text
 from tests.support.model_server import (
     OUTPUT_TOKENS,
     WINDOW_TOKENS,

@@ -3,7 +3,7 @@
 import pytest
 
 from enactor.drivers.models.model import ModelError, Request, ToolSpec
-from enactor.nets.messages import Call, Message, Result, Text
+from enactor.nets.agent.messages import Call, Message, Result, Text
 
 HELLO = Message.user("Hello")
 

@@ -1,9 +1,9 @@
 """Playing the token game on the kernel alone: no log, no store and no clock."""
 
-from enactor.engine.agenda import Agenda
-from enactor.engine.firing import bind_constants, bind_free, fire, initial_marking
-from enactor.engine.marking import Token
-from enactor.engine.places import Tokens
+from enactor.engine.kernel.agenda import Agenda
+from enactor.engine.kernel.firing import bind_constants, bind_free, fire, initial_marking
+from enactor.engine.net.marking import Token
+from enactor.engine.net.places import Tokens
 
 
 class Game:

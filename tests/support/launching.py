@@ -27,11 +27,11 @@ Prepare = Callable[[], object] | None
 _IMPORTS = (
     "anyio._backends._asyncio",
     "docstring_parser",
-    "enactor.cli.chatting",
+    "enactor.cli.interactive.conversation",
     "enactor.cli.program",
     "enactor.drivers.human.editor",
     "enactor.drivers.models.registry",
-    "enactor.drivers.models.transport",
+    "enactor.drivers.models.http.transport",
     "enactor.web.app",
     "enactor.web.server",
     "enactor.worker",

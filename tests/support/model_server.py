@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from enactor.nets.messages import Call, Message, Part, Result
+from enactor.nets.agent.messages import Call, Message, Part, Result
 from tests.support.loopback import Loopback
 from tests.support.steps import Answer, Failure, Raw, Step, ToolCall
 

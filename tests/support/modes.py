@@ -1,6 +1,6 @@
 """Reading the modes of a net that `to_snakes` made."""
 
-from enactor.engine.snakes import Sample, _Rule
+from enactor.engine.interchange.to_snakes import Sample, _Rule
 
 
 def binding_of(petri, transition, mode):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from enactor.nets.messages import Call, Image, Message, Result, Text
+from enactor.nets.agent.messages import Call, Image, Message, Result, Text
 from tests.support.model_server import (
     JSON,
     OUTPUT_TOKENS,

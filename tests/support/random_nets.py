@@ -14,11 +14,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from enactor.engine.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
 from enactor.engine.errors import MalformedNet
-from enactor.engine.net import Net
-from enactor.engine.places import Tokens
-from enactor.engine.seq import Seq
+from enactor.engine.net.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
+from enactor.engine.net.definition import Net
+from enactor.engine.net.places import Tokens
+from enactor.engine.net.seq import Seq
 
 NUMBERS = range(3)
 ROLES = ("person", "robot")

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from enactor.engine.log.events import Event
-from enactor.engine.store import Batch, Birth, Command, Offer, Status, Verb, Verdict
-from enactor.engine.structure import structure_of
+from enactor.engine.log.store import Batch, Command, CommitStatus, NewEnactment, Offer, Status, Verb
+from enactor.engine.net.structure import structure_of
 from tests.support.jobs import jobs
 
 ANN, BOB = "1 ann elsewhere", "2 bob elsewhere"
@@ -16,12 +16,12 @@ def happening(seq, *values):
 
 
 def birth(id, *, labels=None, status=Status.WAITING, **rest):
-    return Batch(Birth(id, ANN, 10, "jobs", labels or {}), [happening(1)], status, structure=STRUCTURE, **rest)
+    return Batch(NewEnactment(id, ANN, 10, "jobs", labels or {}), [happening(1)], status, structure=STRUCTURE, **rest)
 
 
 def bear(store, id, **rest):
     verdict, lease = store.commit([birth(id, **rest)])[0]
-    assert verdict is Verdict.WRITTEN
+    assert verdict is CommitStatus.WRITTEN
     return lease
 
 

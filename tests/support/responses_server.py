@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from enactor.nets.messages import Image, Message, Part, Reasoning, Result, Text
+from enactor.nets.agent.messages import Image, Message, Part, Reasoning, Result, Text
 from tests.support.model_server import (
     OUTPUT_TOKENS,
     Json,

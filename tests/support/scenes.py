@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from enactor import Agent, InDoubt, Net, Reply, Scripted, Tokens, call, free, take, tool
 from enactor.drivers.models.model import Delta
-from enactor.nets.messages import Message, Text
+from enactor.nets.agent.messages import Message, Text
 from tests.support.agents import Gatepost
 
 REFUND = call("refund", order="17", cents=500)

@@ -85,7 +85,7 @@ _IMPORTS = [
     "enactor.agent",
     "enactor.board",
     "enactor.drivers.models.scripted",
-    "enactor.drivers.models.transport",
+    "enactor.drivers.models.http.transport",
     "enactor.net",
     "httpcore",
     "jsonschema",

@@ -1,12 +1,12 @@
 """A random history of a random net, made by the real machine on a real store."""
 
-from enactor.engine.driver import Completion, Policy, Program, Start
-from enactor.engine.execution import Execution
+from enactor.engine.kernel.driver import Completion, Policy, Program, Start
+from enactor.engine.kernel.execution import Execution
+from enactor.engine.kernel.machine import Machine
+from enactor.engine.kernel.reports import Failed, Finished, Resume
+from enactor.engine.log.owners import new_owner
+from enactor.engine.log.store import IN_DOUBT, Command, CommitStatus, NewEnactment, Verb
 from enactor.engine.log.work import Safety
-from enactor.engine.machine import Machine
-from enactor.engine.owners import new_owner
-from enactor.engine.reports import Failed, Finished, Resume
-from enactor.engine.store import IN_DOUBT, Birth, Command, Verb, Verdict
 from tests.support.random_nets import random_net, seeded
 
 STEPS = 14
@@ -28,12 +28,12 @@ def walk(store, seed, after_commit=lambda name, live, program, now_ms: None):
         sample, name = random_net(random, delays=True), f"walk-{seed}"
         program = Program(sample.net, {"robot": Robot(random.choice(list(Safety)))})
         live = Execution.create(name, program, Start(), 0)
-        machine, lease = Machine(live, program.drivers), Birth(name, new_owner(), 60, sample.net.name, {})
+        machine, lease = Machine(live, program.drivers), NewEnactment(name, new_owner(), 60, sample.net.name, {})
         inputs, flying, now_ms = [Resume()], [], 0
         for _ in range(STEPS):
             flying += machine.step(now_ms, inputs)[0]
             ((verdict, lease),) = store.commit([live.journal.flush(lease, machine.status)])
-            assert verdict is Verdict.WRITTEN, verdict
+            assert verdict is CommitStatus.WRITTEN, verdict
             assert machine.status != "failed", live.state.stop
 
             after_commit(name, live, program, now_ms)

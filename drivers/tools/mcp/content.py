@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from mcp import types
 
-from enactor.drivers.credentials import scrub
-from enactor.nets.messages import Image, Output, Text
+from enactor.drivers.http.credentials import scrub
+from enactor.nets.agent.messages import Image, Output, Text
 
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 """A vendor refuses a whole dialog for one image of another type, and would do so on every later turn."""

@@ -12,9 +12,9 @@ from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.mcp.content import output_of
 from enactor.drivers.tools.mcp.server import Server
 from enactor.drivers.tools.tool import Arguments, Tool, ToolContext, ToolError
+from enactor.engine.control.validation import schema_fault
 from enactor.engine.errors import BadInput, InDoubt, describe
-from enactor.engine.vetting import schema_fault
-from enactor.nets.messages import Output
+from enactor.nets.agent.messages import Output
 
 MAX_NAME_CHARS = 64
 

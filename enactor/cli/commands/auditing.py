@@ -22,9 +22,9 @@ def audit(
     witness: Annotated[bool, typer.Option(help="Fire the history again in SNAKES, if the net is at hand.")] = True,
 ) -> int:
     """Check a run's record, and show who did what and who approved each risky call."""
-    from enactor.cli.audit_report import show_audit
     from enactor.cli.loading import stored_run
     from enactor.cli.progress import progress_on
+    from enactor.cli.text.audit import show_audit
 
     run = stored_run(cli, id, app)
     with progress_on(cli.err, "Auditing") as progress:
@@ -48,7 +48,7 @@ def erase(
 ) -> None:
     """Take a leaked text out of a run, its children and its forks, on the record."""
     from enactor.cli.loading import stored_run
-    from enactor.reporting.wording import counted
+    from enactor.views.wording import counted
 
     run = stored_run(cli, id, app)
     erasure = run.erase(_secret() if text in (None, parsing.STREAM) and ref is None else text, ref=ref, by=by)

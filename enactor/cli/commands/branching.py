@@ -40,8 +40,8 @@ def fork(
 
     It copies nothing, and it does not rewind the outside world.
     """
-    from enactor.cli.forks import explain_fork
-    from enactor.reporting.documents import fork_json
+    from enactor.cli.text.forks import explain_fork
+    from enactor.views.documents import fork_json
 
     places = None if marking is None else parsing.json_object(marking, "--marking", '{"place": [token]}')
     branch = cli.database().by_prefix(id).fork(at, id=new_id, message=message, marking=places, by=by)
@@ -54,8 +54,8 @@ def fork(
 
 def tree(cli: Cli, id: parsing.RunId) -> None:
     """Show the forks that a run is related to, from their first ancestor down."""
-    from enactor.cli.forks import draw_tree
-    from enactor.reporting.documents import tree_json
+    from enactor.cli.text.forks import draw_tree
+    from enactor.views.documents import tree_json
 
     run = cli.reader().by_prefix(id)
     if cli.json:

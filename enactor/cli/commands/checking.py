@@ -60,7 +60,7 @@ def check(
 
 def names_code(target: str) -> bool:
     """Whether it has one of the forms that `load_target` takes."""
-    from enactor.nets.agents import NetName
+    from enactor.nets.agent.shapes import NetName
 
     return target in get_args(NetName) or _names_file(target) or ":" in target
 
@@ -70,7 +70,7 @@ def load_target(target: str) -> "Agent | Net":
     from enactor.cli.loading import load
     from enactor.drivers.models.scripted import Scripted
     from enactor.formats import from_pnml
-    from enactor.nets.agents import NetName
+    from enactor.nets.agent.shapes import NetName
 
     for name in get_args(NetName):
         if target == name:

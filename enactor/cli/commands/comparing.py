@@ -22,7 +22,7 @@ def diff(
 
     With one point, compare it with its run as that is now. With one fork, compare its original with it.
     """
-    from enactor.cli.findings import draw_diff
+    from enactor.cli.text.findings import draw_diff
 
     database = cli.reader()
     run, at = _run_and_point(database, a)
@@ -50,7 +50,7 @@ def lineage(
     at: parsing.At = None,
 ) -> None:
     """Show the firings, approvals and model replies that led to a token."""
-    from enactor.cli.findings import draw_lineage
+    from enactor.cli.text.findings import draw_lineage
 
     found = cli.reader().by_prefix(id).at(at).lineage(subject)
     if cli.json:
@@ -72,9 +72,9 @@ def replay(
 
     No model or tool is called, and nothing is written.
     """
-    from enactor.cli.findings import draw_replay
     from enactor.cli.loading import stored_run
     from enactor.cli.progress import progress_on
+    from enactor.cli.text.findings import draw_replay
 
     run = stored_run(cli, id, app, read_only=True)
     with progress_on(cli.err, "Replaying") as progress:

@@ -126,9 +126,9 @@ def _confirm(cli: Cli, row: "Waiting", decision: str, done: str, by: str | None,
 
 
 def _acknowledge(cli: Cli, run: "Run", workitem: str | None, decision: str, sentence: str, by: str | None) -> None:
-    from enactor.cli import advice
-    from enactor.engine.store import Status
-    from enactor.reporting.documents import decision_json
+    from enactor.cli.text import advice
+    from enactor.engine.log.store import Status
+    from enactor.views.documents import decision_json
 
     if cli.json:
         cli.emit(decision_json(run, workitem, decision, by))

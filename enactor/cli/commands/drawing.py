@@ -14,7 +14,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.paths import user_path
 
 if TYPE_CHECKING:
-    from enactor.engine.structure import Json
+    from enactor.engine.net.structure import Json
 
 
 _FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".mermaid": "mermaid"}
@@ -74,15 +74,15 @@ def _of_run(cli: Cli, id: str, at: str | None) -> tuple["Json", Mapping[str, int
 
 
 def _of_code(target: str) -> tuple["Json", Mapping[str, int]]:
-    from enactor.engine.structure import structure_of
+    from enactor.engine.net.structure import structure_of
 
     net = load_target(target)._own_program().net
     return structure_of(net).data, {name: len(place.initial) for name, place in net.places.items()}
 
 
 def _drawing(format: str, structure: "Json", counts: Mapping[str, int]) -> str:
-    from enactor.engine.drawing import dot, mermaid
-    from enactor.view.diagram import svg
+    from enactor.engine.net.drawing import dot, mermaid
+    from enactor.views.live.diagram import svg
 
     if format == "svg":
         return svg(structure, counts) + "\n"
@@ -90,7 +90,7 @@ def _drawing(format: str, structure: "Json", counts: Mapping[str, int]) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    from enactor.exchange import refuse_store
+    from enactor.session.exports import refuse_store
 
     if path.is_file():  # Not a pipe, which reading would block on.
         refuse_store(path, "drawing there")

@@ -24,8 +24,8 @@ def export(
 ) -> None:
     """Write runs out: as JSON Lines to import elsewhere, or as XES or CSV for process mining."""
     from enactor.cli.progress import progress_on
-    from enactor.exchange import format_for
-    from enactor.reporting.wording import counted
+    from enactor.session.exports import format_for
+    from enactor.views.wording import counted
 
     format, wanted = format_for(output, format), parsing.labels(labels)
     if bool(ids) == bool(everything or wanted):
@@ -51,7 +51,7 @@ def import_(
 ) -> None:
     """Bring in the runs of an export: all of them, or none."""
     from enactor.cli.progress import progress_on
-    from enactor.exchange import checked
+    from enactor.session.exports import checked
 
     if file == STREAM and (sys.stdin is None or sys.stdin.isatty()):
         raise BadInput("Nothing is piped in. Name a file, or pipe an export to `enactor import -`.")

@@ -28,7 +28,7 @@ def migrate(
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
     from enactor.cli.loading import load_app, load_mapping
-    from enactor.engine.store import Status
+    from enactor.engine.log.store import Status
 
     code, routes = load_app(cli, app), {}
     if mapping is not None:

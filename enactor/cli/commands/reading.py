@@ -17,7 +17,7 @@ def inbox(
     cli: Cli, id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this run and its children.")] = None
 ) -> None:
     """Show what runs are waiting for a person to decide."""
-    from enactor.cli import advice
+    from enactor.cli.text import advice
 
     if id is not None:
         run = cli.reader().by_prefix(id)
@@ -45,12 +45,12 @@ def list_runs(
     limit: Annotated[int | None, typer.Option(metavar="N", help="At most this many.")] = None,
 ) -> None:
     """List runs, newest first."""
-    from enactor.cli.spans import status_span
+    from enactor.cli.text.spans import status_span
     from enactor.drivers.human.screen import one_line
-    from enactor.engine.hindrances import why_queued
-    from enactor.engine.store import Status
-    from enactor.reporting.documents import summary_json
-    from enactor.reporting.wording import local_time
+    from enactor.engine.control.queue_reasons import why_queued
+    from enactor.engine.log.store import Status
+    from enactor.views.documents import summary_json
+    from enactor.views.wording import local_time
 
     if status not in (None, *Status):
         raise BadInput(f"There is no status {status!r}. Choose from {', '.join(Status)}.")
@@ -83,10 +83,10 @@ def list_runs(
 
 def show(cli: Cli, id: parsing.RunId, at: parsing.At = None) -> None:
     """Show a run: its dialog, to-dos, token use and marking, and what it waits for."""
-    from enactor.cli.portrait import draw_portrait
-    from enactor.reporting.portrait import Portrait
+    from enactor.cli.text.run import draw_portrait
+    from enactor.views.run import RunView
 
-    portrait = Portrait(cli.reader().by_prefix(id), at)
+    portrait = RunView(cli.reader().by_prefix(id), at)
     if cli.json:
         cli.emit(portrait.json())
     else:
@@ -110,9 +110,9 @@ def history(
     everything: Annotated[bool, typer.Option("--all", help="Standing offers too, as --json always has.")] = False,
 ) -> None:
     """List a run's events, oldest first."""
-    from enactor.cli.chronicle import draw_events
     from enactor.cli.progress import progress_on
-    from enactor.reporting.events import without_standing_offers
+    from enactor.cli.text.events import draw_events
+    from enactor.views.events import without_standing_offers
 
     start, end = parsing.time(since, "--since"), parsing.time(before, "--before")
     run = cli.reader().by_prefix(id)

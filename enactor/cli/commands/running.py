@@ -76,8 +76,8 @@ def run(
     """
     from enactor.builtin.options import Options
     from enactor.cli.apps import App
-    from enactor.cli.attending import Attendant
-    from enactor.cli.outcome import report_enqueued
+    from enactor.cli.interactive.foreground import Attendant
+    from enactor.cli.text.outcome import report_enqueued
 
     changeable = (
         models,
@@ -123,9 +123,10 @@ def chat(
     The conversation is one durable run. With piped input, each line is a turn.
     """
     from enactor.builtin.options import Options
-    from enactor.cli import advice, chatting
     from enactor.cli.apps import App
-    from enactor.cli.outcome import report
+    from enactor.cli.interactive import conversation
+    from enactor.cli.text import advice
+    from enactor.cli.text.outcome import report
 
     changeable = (
         models,
@@ -147,7 +148,7 @@ def chat(
         raise BadInput(f"--app {app} cannot chat. It must be an Agent with conversation=True.")
     if existing and existing.status.ended:
         return report(cli, existing)
-    return chatting.chat(cli, code, existing, id, checked_labels)
+    return conversation.chat(cli, code, existing, id, checked_labels)
 
 
 def resume(
@@ -170,10 +171,10 @@ def resume(
     terminal, a conversation goes on as a chat.
     """
     from enactor.builtin.options import Options
-    from enactor.cli import chatting
     from enactor.cli.apps import App
-    from enactor.cli.attending import Attendant
-    from enactor.cli.outcome import report
+    from enactor.cli.interactive import conversation
+    from enactor.cli.interactive.foreground import Attendant
+    from enactor.cli.text.outcome import report
 
     options = Options(
         None,
@@ -194,7 +195,7 @@ def resume(
         return report(cli, existing)
     code = code or (App.built_in(cli, options, existing) if app is None else App.named(cli, app, options))
     if code.is_conversation and cli.is_interactive:
-        return chatting.chat(cli, code, existing)
+        return conversation.chat(cli, code, existing)
     return Attendant(cli, code, existing).attend(code.resuming(existing.id))
 
 

@@ -14,7 +14,7 @@ import typer
 from enactor.cli.commands.working import make_worker
 from enactor.cli.context import Cli
 from enactor.cli.diagnostics import telling
-from enactor.stopping import on_stop
+from enactor.session.signals import on_stop
 
 if TYPE_CHECKING:
     from enactor.worker import Worker

@@ -6,8 +6,8 @@ from pathlib import Path
 from enactor.agent import Agent
 from enactor.database import Db
 from enactor.drivers.models.scripted import Reply, Scripted, Step, call
-from enactor.drivers.tools.workspace import workspace_tools
-from enactor.nets.messages import Message
+from enactor.drivers.tools.builtin.workspace import workspace_tools
+from enactor.nets.agent.messages import Message
 
 PROMPT = "Refund the order that arrived broken."
 ANSWER = "Order 17 arrived broken. I refunded it, and the bank's record shows one payment."

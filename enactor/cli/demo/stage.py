@@ -4,7 +4,7 @@ import secrets
 from pathlib import Path
 
 from enactor.cli.demo import shop
-from enactor.cli.narration import Narrator
+from enactor.cli.interactive.narration import Narrator
 from enactor.database import Database
 from enactor.drivers.human.screen import Screen
 from enactor.run import Run

@@ -14,15 +14,15 @@ from tempfile import TemporaryDirectory
 from enactor.cli.context import Cli
 from enactor.cli.demo import shop
 from enactor.cli.demo.stage import Disproved, Stage
-from enactor.cli.forks import draw_tree
+from enactor.cli.text.forks import draw_tree
 from enactor.database import connect
 from enactor.drivers.human.questions import present
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
-from enactor.engine.store import IN_DOUBT, Status
-from enactor.nets.gate import APPROVAL
-from enactor.reporting.events import without_standing_offers
+from enactor.engine.log.store import IN_DOUBT, Status
+from enactor.nets.agent.gate import APPROVAL
 from enactor.storage.locations import reveal
+from enactor.views.events import without_standing_offers
 
 DECIDER = "demo"
 PATIENCE_SECONDS = 40

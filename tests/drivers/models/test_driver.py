@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from enactor import Agent, BadInput, Reply, Scripted, call
-from enactor.nets.messages import Usage
+from enactor.nets.agent.messages import Usage
 from tests.support.agents import Shop, firings, said
 
 FIND = call("find_order", order="17")

@@ -4,7 +4,7 @@ import pytest
 
 from enactor import Agent, BadInput, Message, ModelError, Reply, Scripted, Text, call, fallback, model, race
 from enactor.drivers.models.model import Delta, Request
-from enactor.nets.messages import Call
+from enactor.nets.agent.messages import Call
 from tests.support.agents import Shop
 from tests.support.openai_server import Answer, OpenAIServer
 

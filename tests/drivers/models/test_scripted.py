@@ -5,7 +5,7 @@ import pytest
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.scripted import Reply, Scripted, call
 from enactor.engine.errors import BadInput
-from enactor.engine.seq import Seq, extended, tail_of
+from enactor.engine.net.seq import Seq, extended, tail_of
 from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from
 
 

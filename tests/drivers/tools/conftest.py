@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
+from enactor.drivers.tools.builtin.workspace import workspace_tools
 from enactor.drivers.tools.tool import ToolContext, ToolError
-from enactor.drivers.tools.workspace import workspace_tools
 
 
 class Model:

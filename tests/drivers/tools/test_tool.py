@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from enactor.drivers.tools.results import CUT_MARK, MAX_CHARACTERS
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError, tool
 from enactor.engine.errors import BadInput
-from enactor.nets.messages import Image, Output, Text
+from enactor.nets.agent.messages import Image, Output, Text
 
 if TYPE_CHECKING:
     from decimal import Decimal

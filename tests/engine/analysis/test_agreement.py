@@ -12,9 +12,9 @@ from enactor.engine.analysis.domains import Domains
 from enactor.engine.analysis.exact import Exact
 from enactor.engine.analysis.health import Bounded, NoDeadlock, NoDeadTransition
 from enactor.engine.analysis.search import Space
-from enactor.engine.firing import bind_constants, initial_marking
-from enactor.engine.places import Tokens
-from enactor.engine.snakes import to_snakes
+from enactor.engine.interchange.to_snakes import to_snakes
+from enactor.engine.kernel.firing import bind_constants, initial_marking
+from enactor.engine.net.places import Tokens
 from tests.support.random_nets import Red, random_net, seeded
 from tests.support.sizes import thorough
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, BadInput, Net, Run, Scripted, call, connect, free, take, take_all
-from enactor.engine.driver import Program
+from enactor.engine.kernel.driver import Program
 from enactor.engine.log import journal
 from enactor.engine.log.packing import Unpacker
 from tests.support import office

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from enactor.engine.history.lines import BadExport, Lines
+from enactor.engine.history.export.lines import BadExport, Lines
 
 
 def test_the_wrong_file_is_refused_without_reading_its_one_long_line():

@@ -4,11 +4,11 @@ import pytest
 from pydantic import BaseModel
 
 from enactor import Agent, BadInput, Net, Scripted, Seq, connect, free, inhibit, many, read, take
-from enactor.engine.history.replay import replay
+from enactor.engine.history.replay.replayer import replay
 from enactor.engine.log.reading import Log
 from enactor.storage.store import SqlStore
 from enactor.testing import assert_replays
-from tests.enactor.test_forks import Office
+from tests.enactor.history.test_forks import Office
 from tests.support.jobs import jobs, request
 from tests.support.random_nets import seeded
 from tests.support.sizes import thorough

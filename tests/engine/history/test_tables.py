@@ -6,7 +6,7 @@ import json
 from xml.etree import ElementTree
 
 from enactor import Agent, Net, Scripted, call, connect, take
-from enactor.engine.history.tables import Activity, activities, as_xes
+from enactor.engine.history.export.tables import Activity, activities, as_xes
 from enactor.engine.log.events import Event
 from tests.support.agents import Shop
 

@@ -6,7 +6,7 @@ import pytest
 
 from enactor import connect
 from enactor.engine import clock
-from enactor.engine.runtime import flight, owner
+from enactor.engine.runtime import attempt, runner
 from tests.support.staging import PATIENCE_SECONDS, Latch, Tally
 
 
@@ -44,19 +44,19 @@ def skip(monkeypatch):
         skipped_ns += int(duration.total_seconds() * 1e9)
 
     monkeypatch.setattr(clock, "time", SimpleNamespace(time_ns=lambda: time.time_ns() + skipped_ns))
-    monkeypatch.setattr(owner, "LONGEST_SLEEP_SECONDS", 0.01)
+    monkeypatch.setattr(runner, "LONGEST_SLEEP_SECONDS", 0.01)
     return skip
 
 
 @pytest.fixture(autouse=True)
 def long_grace(monkeypatch):
     """A driver that stops when asked is never taken to be stuck, however slow the machine."""
-    monkeypatch.setattr(flight, "GRACE_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr(attempt, "GRACE_SECONDS", PATIENCE_SECONDS)
 
 
 @pytest.fixture
 def no_grace(long_grace, monkeypatch):
-    monkeypatch.setattr(flight, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(attempt, "GRACE_SECONDS", 0)
 
 
 @pytest.fixture(autouse=True)

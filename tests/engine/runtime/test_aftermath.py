@@ -11,7 +11,7 @@ import pytest
 from enactor import StoreError, Worker
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import LeaseLost
-from enactor.engine.runtime import aftermath, courier
+from enactor.engine.runtime import aftermath, outbox
 from tests.support.jobs import done, jobs, offer
 from tests.support.staging import PATIENCE_SECONDS, before_commit, has, until
 
@@ -241,7 +241,7 @@ def test_a_store_that_fails_cuts_off_no_other_work(db, latch):
 def test_a_worker_that_drains_waits_for_a_result_on_its_way_as_long_as_its_grace_lasts(
     db, latch, no_grace, monkeypatch, gets_through
 ):
-    monkeypatch.setattr(courier, "DRAIN_SECONDS", 0.01)
+    monkeypatch.setattr(outbox, "DRAIN_SECONDS", 0.01)
     net, post = jobs(db, latch, timeout_seconds=0.01), db._store.post
     posting, unlocked = threading.Event(), threading.Event()
     monkeypatch.setattr(db._store, "post", lambda command: (posting.set(), unlocked.wait(), post(command)))

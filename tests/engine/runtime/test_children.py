@@ -7,7 +7,7 @@ import pytest
 
 from enactor import Net, Stale, free, read, take
 from enactor.engine.errors import Pause
-from enactor.engine.machine import Machine
+from enactor.engine.kernel.machine import Machine
 from tests.support.jobs import done, entries, jobs, kinds, offer, request, with_stop_button
 from tests.support.staging import before_commit, die, has, until
 

@@ -3,7 +3,7 @@
 import pytest
 
 from enactor import Refused, Stale
-from enactor.engine.driver import Policy
+from enactor.engine.kernel.driver import Policy
 from enactor.engine.runtime.functions import FunctionDriver
 from tests.support.jobs import done, entries, jobs, offer
 from tests.support.staging import die

@@ -1,7 +1,7 @@
 import pytest
 
 from enactor import BadInput, DriverError, Net, Refused, ends_empty, free, never, never_fires, take, to_snakes
-from enactor.engine.driver import Policy
+from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
 from enactor.engine.runtime.functions import FunctionDriver
 

@@ -9,9 +9,9 @@ from datetime import timedelta
 import pytest
 
 from enactor import BadInput, Completion, Net, Stale, free, take
-from enactor.engine.driver import Policy
+from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
-from enactor.engine.marking import Marking
+from enactor.engine.net.marking import Marking
 from tests.support.jobs import done, entries, jobs, kinds, offer, request
 from tests.support.staging import until
 

@@ -8,11 +8,11 @@ import pytest
 
 PRELUDE = """
 import asyncio, sys, threading, time
-import enactor.handle
+import enactor.session.handle
 from enactor import Net, free, take
 from enactor.engine.runtime import listeners
 
-enactor.handle.DRAIN_SECONDS = 0.02
+enactor.session.handle.DRAIN_SECONDS = 0.02
 net = Net("count", db="store.db")
 left = net.place("left", int, initial=[5])
 
@@ -50,7 +50,7 @@ def test_a_slow_hook_hears_of_every_event(tmp_path, hook, ending):
 
 def test_so_it_does_of_a_run_in_a_thread_that_outlives_the_main_one(tmp_path):
     program = "net.on()(slow)\nthreading.Thread(target=lambda: time.sleep(0.1) or net.run()).start()"
-    assert run(tmp_path, "enactor.handle.DRAIN_SECONDS = 0\n" + program) == (ALL, "")
+    assert run(tmp_path, "enactor.session.handle.DRAIN_SECONDS = 0\n" + program) == (ALL, "")
 
 
 def test_a_call_on_a_loop_that_was_left_stopped_is_reported_and_the_rest_are_made(tmp_path):

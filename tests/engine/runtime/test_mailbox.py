@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, free, read, take, tool
-from enactor.engine import mailbox
+from enactor.engine.control import mailbox
 from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, request
 from tests.support.sizes import thorough
 from tests.support.staging import before_commit, has, until

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, Scripted, Worker, call, model
-from enactor.engine import retries
+from enactor.engine.kernel import retries
 from tests.support.jobs import entries
 from tests.support.openai_server import Answer, OpenAIServer, failure, rate_limited
 from tests.support.staging import until

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from enactor import Net, Stale, StoreError, free, read, take
-from enactor.engine.runtime import courier
+from enactor.engine.runtime import outbox
 from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, with_stop_button
 from tests.support.staging import before_commit, has, until
 
@@ -143,7 +143,7 @@ def test_an_unsafe_result_whose_read_token_has_gone_is_recorded_and_not_run_agai
 
 @pytest.mark.parametrize("read_only", [False, True])
 def test_a_result_outlasts_a_full_disk(db, monkeypatch, read_only):
-    monkeypatch.setattr(courier, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(outbox, "RETRY_SECONDS", 0.01)
     calls, database = [], db._store.database
 
     def limit(pages):
@@ -155,7 +155,7 @@ def test_a_result_outlasts_a_full_disk(db, monkeypatch, read_only):
 
     net = jobs(db, worker, read_only=read_only)
     with monkeypatch.context() as briefly, pytest.raises(StoreError, match="the disk is full"):
-        briefly.setattr(courier, "DRAIN_SECONDS", 0)
+        briefly.setattr(outbox, "DRAIN_SECONDS", 0)
         net.run(id="one")
     limit(10**6)
     assert (done(net.resume("one")), len(calls)) == (["x" * 100_000], 1)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-import enactor.handle
+import enactor.session.handle
 from enactor import BadInput, Worker
 from enactor.engine.runtime import listeners
 from enactor.engine.runtime.subscriptions import Preview, Subscription
@@ -51,7 +51,7 @@ def test_nobody_hears_of_a_step_that_was_never_committed(db):
 
 
 def test_a_stuck_hook_delays_neither_the_run_nor_other_hooks_and_misses_nothing(db, latch, monkeypatch):
-    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
+    monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
     net = jobs(db, lambda job: job, todo=list("abc"))
     net.on()(latch)
     other, run = listening(net, "ended"), net.run()
@@ -108,7 +108,7 @@ def test_a_hook_whose_task_is_cancelled_before_it_begins_is_still_called():
 
 def test_a_stuck_async_hook_is_cancelled_when_its_loop_closes_and_hears_the_rest(db, monkeypatch):
     monkeypatch.setattr(listeners, "STUCK_SECONDS", 0.1)
-    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
+    monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
     net, heard, began = jobs(db, lambda job: job), [], threading.Event()
 
     @net.on()
@@ -169,7 +169,7 @@ def test_a_closed_subscription_hears_no_more(db):
 
 
 def test_a_slow_hook_hears_all_of_a_run_that_is_deleted_meanwhile(db, latch, monkeypatch):
-    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
+    monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
     net = jobs(db, lambda job: job, todo=list("abc"), concurrency=1)
     net.on()(latch)
     history = list((run := net.run()).history())
@@ -179,7 +179,7 @@ def test_a_slow_hook_hears_all_of_a_run_that_is_deleted_meanwhile(db, latch, mon
 
 
 def test_a_worker_that_drains_waits_for_a_slow_hook(db, monkeypatch):
-    monkeypatch.setattr(enactor.handle, "DRAIN_SECONDS", 0)
+    monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
     net, heard = jobs(db, lambda job: job, todo=list("abc")), []
     net.on()(lambda entry: time.sleep(0.05) or heard.append(entry))
     run = net.enqueue()

@@ -1,0 +1,151 @@
+"""The driver of both of an agent's roles. It gives each step the context of the message that asked for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
+
+from enactor.drivers.agent.accounts import Account
+from enactor.drivers.agent.deps import Deps, RunInfo, Supply, missing
+from enactor.drivers.models.budget import Budget
+from enactor.drivers.models.driver import ModelDriver
+from enactor.drivers.tools.driver import Toolbox
+from enactor.drivers.tools.results import storable
+from enactor.drivers.tools.tool import ToolContext
+from enactor.engine.errors import Pause, locate
+from enactor.engine.kernel.driver import Child, Completion, Driver, Policy, Workitem
+from enactor.engine.log.events import Kind
+from enactor.engine.net.marking import Marking
+from enactor.engine.runtime.threads import in_thread
+from enactor.nets.agent.calls import Approved, Ready
+from enactor.nets.agent.loop import MODEL, TOOLS
+from enactor.nets.agent.messages import Message, Origin, Output, Text
+
+_accounts: WeakValueDictionary[tuple[int, str], Account] = WeakValueDictionary()
+"""Of the top-level runs that have sub-agents under way, by store and id."""
+
+
+@dataclass(frozen=True)
+class AgentDriver:
+    model: ModelDriver
+    tools: Toolbox
+    deps: Deps | None
+    """The agent's own."""
+    supply: Supply
+    reviewed: bool
+    """Whether a person approves each reply's calls."""
+    account: Account | None = None
+    """Set in a sub-agent."""
+    above: Sequence[tuple[Account, Budget]] = ()
+    """Those of its parent, and of the runs above that."""
+
+    def policy(self, workitem: Workitem) -> Policy:
+        policy = (self.model if workitem.role == MODEL else self.tools).policy(workitem)
+        if workitem.transitions == ("keep_partial",) or self.supply.deps_for(origin := _origin(workitem)):
+            return policy
+        return replace(policy, unable=missing(origin))
+
+    async def run(self, workitem: Workitem) -> Completion | Child:
+        if workitem.role == MODEL:
+            return await self._think(workitem)
+        context = await self._context(workitem)
+        outcome = await self.tools.run(workitem, context)
+        return await self._delegate(workitem, outcome, context) if isinstance(outcome, Child) else outcome
+
+    async def _think(self, workitem: Workitem) -> Completion:
+        if "ready" not in workitem:
+            return await self.model.run(workitem)
+        model = await self.model.within(await self._context(workitem)) if self.model.takes_context else self.model
+        if self.account is None:
+            return await model.run(workitem)
+        ready: Ready = workitem["ready"]
+        self.account.own, self.account.children = ready, {}
+        left_above = [account.left(budget) for account, budget in self.above]
+        self.account.own = ready.model_copy(update={"steps": ready.steps + 1})  # At once, for its siblings to see.
+        completion = await model.run(workitem, left_above)
+        self.account.own = ready.after(next(each for each in completion.free.values() if isinstance(each, Message)), 0)
+        return completion
+
+    async def _context(self, workitem: Workitem) -> ToolContext:
+        origin, approver = _origin(workitem), None
+        run = RunInfo(workitem.enactment, dict(workitem.labels), origin.sender if origin else None)
+        if workitem.role == TOOLS and (self.reviewed or isinstance(workitem["pending"], Approved)):
+            approver = await in_thread(lambda: _approver(workitem))
+        source = self.supply.deps_for(origin)
+        assert source, "work whose deps are missing is never started"
+        try:
+            deps = await source.for_run(run)
+        except Exception as error:  # Nothing has run, so an approval is not spent.
+            raise Pause("deps", f"The deps function raised {locate(error)}. Mend that, and resume.") from error
+        return ToolContext(run.id, workitem.key, workitem.cancelled, deps, run.labels, run.sender, approver)
+
+    async def _delegate(self, workitem: Workitem, child: Child, context: ToolContext) -> Child:
+        account = await self._account(workitem)
+        parent = _Parent(_origin(workitem), Deps(context.deps), account, [*self.above, (account, self.model.budget)])
+        child, childs_account = parent.adopt(child, workitem.child_id)
+
+        def finish(marking: Marking) -> Completion:
+            result = storable(child.finish(marking))
+            if (spent := childs_account.total).steps:
+                result = Output(content=(Text(text=result),)) if isinstance(result, str) else result
+                result = result.model_copy(update={"spent": spent})
+            return workitem.complete(result=result)
+
+        return replace(child, finish=finish)
+
+    async def _account(self, workitem: Workitem) -> Account:
+        """The calls of one reply share it."""
+        stored = await in_thread(lambda: Account.read(workitem.log))
+        account = self.account or _accounts.setdefault((id(workitem.store), workitem.enactment), stored)
+        if account.round != stored.round:
+            account.own, account.round, account.children = stored.own, stored.round, stored.children
+        return account
+
+
+@dataclass(frozen=True)
+class _Parent:
+    """What a run passes down: a sub-agent works for the same sender, within the same budgets, and on these deps."""
+
+    origin: Origin | None
+    deps: Deps
+    account: Account
+    above: Sequence[tuple[Account, Budget]]
+
+    def adopt(self, child: Child, child_id: str) -> tuple[Child, Account]:
+        program, start = child.program, child.start
+        account = self.account.children.setdefault(child_id, Account())
+        drivers: dict[str, Driver]
+        if isinstance(agent := program.drivers.get(MODEL), AgentDriver):
+            agent = replace(agent, supply=Supply.for_all(agent.deps or self.deps), account=account, above=self.above)
+            drivers = dict.fromkeys((MODEL, TOOLS), agent)
+            origin = self.origin and self.origin.model_copy(update={"is_own": False, "is_first": False})
+            start = replace(start, tokens=start.tokens + program.net.places["ready"](Ready(origin=origin)))
+        else:
+            drivers = {role: _NetDriver(each, replace(self, account=account)) for role, each in program.drivers.items()}
+        return Child(replace(program, drivers=drivers), start, child.finish), account
+
+
+@dataclass(frozen=True)
+class _NetDriver:
+    """A driver of a net that an agent has started. It passes the agent's part on to the net's own children."""
+
+    driver: Driver
+    parent: _Parent
+
+    def policy(self, workitem: Workitem) -> Policy | None:
+        return self.driver.policy(workitem)
+
+    async def run(self, workitem: Workitem) -> Completion | Child:
+        outcome = await self.driver.run(workitem)
+        return self.parent.adopt(outcome, workitem.child_id)[0] if isinstance(outcome, Child) else outcome
+
+
+def _origin(workitem: Workitem) -> Origin | None:
+    origin: Origin | None = workitem["ready" if workitem.role == MODEL else "pending"].origin
+    return origin
+
+
+def _approver(workitem: Workitem) -> str | None:
+    """Whoever fired the transition that let the call through. A migration since then leaves that unknown."""
+    (token,) = next(iter(workitem.choice.values())).tokens["pending"]
+    event = workitem.log.event(token.age[0])
+    return event.actor if event.kind == Kind.FIRED else None

@@ -1,0 +1,1 @@
+"""Talking to a model over HTTP, whatever its protocol."""

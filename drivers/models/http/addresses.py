@@ -1,0 +1,42 @@
+"""The address that the environment gives a provider, read as the vendor's own client reads it."""
+
+import os
+from urllib.parse import urlsplit
+
+from enactor.drivers.http.syntax import is_http_url
+from enactor.engine.errors import BadInput
+
+SECOND_VARIABLES = {"OLLAMA_URL": "OLLAMA_HOST", "OPENAI_BASE_URL": "OPENAI_API_BASE"}
+"""What is read if a provider's own variable is not set."""
+
+_OLLAMA_PORT = 11434
+_LISTENING_EVERYWHERE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def configured_url(variable: str | None) -> str | None:
+    """None if it is not set. Raises BadInput if it is no address, without quoting it: it may hold a password."""
+    if variable is None:
+        return None
+    if not (text := os.environ.get(variable, "").strip()):
+        return configured_url(SECOND_VARIABLES.get(variable))
+    try:
+        url = _ollama_url(text) if variable == "OLLAMA_HOST" else text
+    except ValueError:
+        url = ""
+    if not is_http_url(url):
+        raise BadInput(f"{variable} must look like http://host:port or https://host/v1. Correct it, or unset it.")
+    return url
+
+
+def _ollama_url(text: str) -> str:
+    """OLLAMA_HOST is also where the server listens, so any of the scheme, the host and the port may be missing."""
+    text = text.strip("\"' ")
+    has_scheme = "://" in text
+    if text.count(":") > 1 and not (has_scheme or "[" in text or "@" in text):
+        text = f"[{text}]"
+    parts = urlsplit(text if has_scheme else f"http://{text}")
+    login, at, _ = parts.netloc.rpartition("@")
+    host = _LISTENING_EVERYWHERE.get(parts.hostname or "", parts.hostname or "")
+    port = _OLLAMA_PORT if parts.port is None and not has_scheme else parts.port
+    netloc = login + at + (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
+    return parts._replace(netloc=netloc, path=parts.path.rstrip("/").removesuffix("/v1") + "/v1").geturl()

@@ -1,0 +1,99 @@
+"""HTTP clients, reused by all the models on an event loop and closed with it.
+
+A client is lent to one exchange at a time. httpx's own pool is not shared, because a request cancelled
+just after it connects strands an open connection there, and only closing the client gets rid of it.
+
+asyncio has no hook for the end of a loop, but `asyncio.run` does close the loop's unfinished async
+generators while it can still await. So a generator, parked at its `yield`, owns the idle clients.
+"""
+
+import asyncio
+import ipaddress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import NamedTuple
+
+import httpx
+
+from enactor.drivers.http import tls
+from enactor.drivers.models.model import ModelError
+from enactor.engine.errors import describe
+
+CONNECT_SECONDS = 10
+MAX_IDLE_CLIENTS = 32
+
+
+class _Route(NamedTuple):
+    loop: asyncio.AbstractEventLoop
+    scheme: str
+    netloc: bytes
+
+
+_idle: dict[_Route, tuple[list[httpx.AsyncClient], AsyncGenerator[None, None]]] = {}
+
+
+@asynccontextmanager
+async def borrow_client(url: httpx.URL) -> AsyncIterator[httpx.AsyncClient]:
+    """A client for this server. If the block fails or is cancelled, its connection is closed."""
+    idle = await _idle_clients(_Route(asyncio.get_running_loop(), url.scheme, url.netloc))
+    client = idle.pop() if idle else _new_client(url)
+    reusable = False
+    try:
+        yield client
+        reusable = len(idle) < MAX_IDLE_CLIENTS
+    finally:
+        if reusable:
+            idle.append(client)
+        else:
+            await client.aclose()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
+
+
+async def _idle_clients(route: _Route) -> list[httpx.AsyncClient]:
+    if route not in _idle:
+        _forget_closed_loops()
+        clients: list[httpx.AsyncClient] = []
+        owner = _own(route, clients)
+        _idle[route] = clients, owner
+        await anext(owner)
+    return _idle[route][0]
+
+
+async def _own(route: _Route, clients: list[httpx.AsyncClient]) -> AsyncGenerator[None, None]:
+    try:
+        yield
+    finally:
+        _idle.pop(route, None)
+        while clients:
+            await clients.pop().aclose()
+
+
+def _forget_closed_loops() -> None:
+    """A loop that was closed by hand may have skipped its generators."""
+    for route in _idle.copy():
+        if route.loop.is_closed():
+            _idle.pop(route, None)
+
+
+def _new_client(url: httpx.URL) -> httpx.AsyncClient:
+    try:
+        return httpx.AsyncClient(
+            verify=tls.context_for(url.scheme),
+            trust_env=not is_loopback(url.host),  # A proxy's loopback is not ours.
+            # Only a TLS handshake is worth saving. llama.cpp drops some connections reused after a stream.
+            limits=httpx.Limits(max_keepalive_connections=1 if url.scheme == "https" else 0, keepalive_expiry=30),
+            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # The next user may have another key.
+        )
+    except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
+        problem = f"a proxy or certificate variable is unusable ({describe(error)})"
+        raise ModelError("rejected", problem) from None

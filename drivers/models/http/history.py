@@ -1,0 +1,91 @@
+"""A dialog that any mix of models wrote, made fit to be sent to one of them.
+
+These are the rules that hold for every vendor, so that a wire has only to spell the messages.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from enactor.drivers.models.http.call_ids import CallIds
+from enactor.drivers.models.model import Request
+from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text
+
+_GO_ON = Message.user("Continue.")
+
+
+def portable(request: Request, model: str) -> Iterator[Message]:
+    """The dialog with acceptable ids and names, nothing blank, and only this model's own opaque data.
+
+    Each message depends only on those before it, so a dialog that grows keeps its beginning.
+    """
+    ids, offered = CallIds(), {tool.name for tool in request.tools}
+
+    def adapted(part: Part, own: bool) -> Part:
+        if isinstance(part, Call):
+            name = part.name if part.name in offered else _legal_name(part.name)
+            return part.model_copy(update={"id": ids.call(part.id, own=own), "name": name})
+        if isinstance(part, Result):
+            content = tuple(filter(_has_substance, part.content)) or (Text(text="(no output)"),)
+            return part.model_copy(update={"call_id": ids.result(part.call_id), "content": content})
+        return part
+
+    for message in request.dialog:
+        own = message.model == model
+        parts = [adapted(part, own) for part in (message.parts if own else map(_unsigned, message.parts))]
+        parts = list(filter(_has_substance, parts))
+        while parts and isinstance(parts[-1], Reasoning):  # Reasoning that led to nothing is refused.
+            parts.pop()
+        if message.role == "user":
+            yield message.model_copy(update={"parts": tuple(parts) or (Text(text="(empty message)"),)})
+        elif any(not isinstance(part, Text) or part.text.strip() for part in parts):
+            yield message.model_copy(update={"parts": tuple(parts)})
+        elif message.failure:  # Some chat templates insist on a reply between two prompts.
+            yield message.model_copy(update={"parts": (Text(text="(no reply)"),)})
+
+
+def prompted(dialog: Iterable[Message]) -> Iterator[Message]:
+    """The dialog with a user's turn before each reply, the awaited one included, for vendors that insist."""
+    has_prompt = False
+    for message in dialog:
+        if message.role == "assistant" and not has_prompt:
+            yield _GO_ON
+        has_prompt = message.role != "assistant"
+        yield message
+    if not has_prompt:
+        yield _GO_ON
+
+
+def images_apart(dialog: Iterable[Message]) -> Iterator[Message]:
+    """For protocols whose results hold only text. Nothing may come between results, so their images follow them."""
+    for message in dialog:
+        yield message
+        shown: list[str | Image] = []
+        for result in message.results:
+            if images := images_in(result):
+                shown += [f"Images from call {result.call_id}:", *images]
+        if shown:
+            yield Message.user(*shown)
+
+
+def images_in(result: Result) -> list[Image]:
+    return [part for part in result.content if isinstance(part, Image)]
+
+
+def without_opaque_data(dialog: Sequence[Message]) -> list[Message]:
+    """The dialog as though strangers had written it, whose opaque data is never sent."""
+    return [message.model_copy(update={"model": None}) for message in dialog]
+
+
+def _unsigned(part: Part) -> Part:
+    return part.model_copy(update={"opaque": None}) if getattr(part, "opaque", None) else part
+
+
+def _has_substance(part: Part) -> bool:
+    if isinstance(part, Reasoning):
+        return bool(part.opaque)
+    return not isinstance(part, Text) or bool(part.text.strip() or part.opaque)
+
+
+def _legal_name(name: str) -> str:
+    """A model can invent a name that the server then refuses to find in the history."""
+    return re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", name)[:64]

@@ -1,0 +1,146 @@
+"""A model behind an HTTP API: it finds the key, makes the attempt, and words the failure."""
+
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from enactor.drivers.http.credentials import basic_token
+from enactor.drivers.http.syntax import is_header_value
+from enactor.drivers.models.http.capacity import Capacity, Probe
+from enactor.drivers.models.http.faults import NotFound, Overflow, SchemaRefused, SignatureRefused
+from enactor.drivers.models.http.history import without_opaque_data
+from enactor.drivers.models.http.replies import rejoined
+from enactor.drivers.models.http.settings import Settings
+from enactor.drivers.models.http.wire import Wire
+from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.nets.agent.messages import Message
+
+MAX_QUOTE_CHARACTERS = 800
+
+_KEY_HEADERS = {"authorization", "x-api-key", "x-goog-api-key"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    """A kind of server. In the advice, `{name}` stands for the model's name."""
+
+    wire: Callable[[Settings], Wire]
+    default_url: str
+    url_variable: str | None = None
+    key_variables: tuple[str, ...] = ()
+    """The first that is set holds the key."""
+    probe: Probe | None = None
+    if_unreachable: str = "Check the network and the base URL, and start the server if it is yours."
+    if_not_found: str = "Check that the server has a model named {name}, and that the base URL is right."
+    if_overflow: str = "Shorten the dialog, or use a model with a larger context window."
+
+
+class RemoteModel:
+    def __init__(self, provider: Provider, settings: Settings) -> None:
+        self._provider, self._settings, self._wire = provider, settings, provider.wire(settings)
+        self._capacity = Capacity(settings, provider.probe, self._fetch)
+        self._refused_schema: Mapping[str, Any] | None = None
+        self.truncates = self._capacity.truncates
+        """Its server silently drops what does not fit the context window."""
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name} at {self._settings.public_url}>"
+
+    @property
+    def name(self) -> str:
+        return self._settings.spec
+
+    def settings(self) -> dict[str, Any]:
+        return self._settings.public()
+
+    async def context_tokens(self) -> int | None:
+        """The size of the context window, if it is known yet. Quick, and never raises."""
+        return await self._capacity.tokens()
+
+    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
+        key = self._key()
+        try:
+            await self._capacity.check(request)
+            reply = await self._negotiate(request, key, preview)
+        except ModelError as error:
+            if isinstance(error, Overflow):
+                self._capacity.learn(error.context_tokens)
+            failure = self._explain(error, key)
+        else:
+            self._capacity.note_reply()
+            return reply
+        raise failure  # Out here it has no context, which would still hold the secrets.
+
+    async def _negotiate(self, request: Request, key: str | None, preview: Callable[[Delta], None]) -> Message:
+        """Signatures and native structured output only improve a reply, so a refusal of either is met by doing without.
+
+        No retry would cure it, and the run would be stuck for good. Each is given up once, which bounds the loop.
+        """
+        from enactor.drivers.models.http.transport import exchange  # httpx is slow to import.
+
+        if request.output_schema == self._refused_schema:
+            request = replace(request, output_schema=None)
+        while True:
+            try:
+                return await exchange(self._wire, self._settings, key, request, preview)
+            except SignatureRefused:
+                if not any(message.model == self.name for message in request.dialog):
+                    raise
+                request = replace(request, dialog=without_opaque_data(request.dialog))
+            except SchemaRefused:
+                if request.output_schema is None:
+                    raise
+                self._refused_schema, request = request.output_schema, replace(request, output_schema=None)
+
+    async def _fetch(self, address: str, post: object) -> str:
+        from enactor.drivers.models.http.transport import fetch
+
+        return await fetch(address, self._wire, self._settings, self._key(), post)
+
+    def _key(self) -> str | None:
+        """Looked up for each request, so that a model can be named and inspected without its key."""
+        settings, variable = self._settings, self._key_variable()
+        from_environment = os.environ[variable] if variable else ""
+        key = (from_environment if settings.api_key is None else settings.api_key).strip()
+        if not is_header_value(key):
+            raise ModelError("auth", f"{self.name}: the key is not one line of ASCII text. {self._key_advice()}")
+        has_login = basic_token(settings.base_url) or not _KEY_HEADERS.isdisjoint(map(str.lower, settings.headers))
+        if settings.at_vendor and not (key or has_login):
+            raise ModelError("auth", f"{self.name} needs a key. Set {' or '.join(self._provider.key_variables)}.")
+        return key or None
+
+    def _key_variable(self) -> str | None:
+        return next((name for name in self._provider.key_variables if os.environ.get(name, "").strip()), None)
+
+    def _explain(self, error: ModelError, key: str | None) -> ModelError:
+        # Secrets go first: shortening could leave half of one, which would no longer be recognised.
+        cause = " ".join(self._settings.scrub(str(error), key).split())
+        cause = "".join(filter(str.isprintable, rejoined(cause[: MAX_QUOTE_CHARACTERS + 1])))
+        ending = "..." if len(cause) > MAX_QUOTE_CHARACTERS else "" if cause.endswith(".") else "."
+        return ModelError(
+            error.fault,
+            f"{self.name} at {self._settings.public_url}: {cause}{ending} {self._advice(error)}".rstrip(),
+            retryable=error.retryable,
+            retry_after_seconds=error.retry_after_seconds,
+            is_outage=error.is_outage,
+            blames=error.blames,
+            reply=error.reply,
+        )
+
+    def _advice(self, error: ModelError) -> str:
+        if isinstance(error, NotFound):
+            advice = self._provider.if_not_found
+        else:
+            advice = {
+                "unreachable": self._provider.if_unreachable,
+                "overflow": self._provider.if_overflow,
+                "auth": self._key_advice(),
+                "billing": "Check the account's credit and spending limit.",
+            }.get(error.fault, "")
+        return advice.format(name=shlex.quote(self._settings.name))
+
+    def _key_advice(self) -> str:
+        variable = self._key_variable() or " or ".join(self._provider.key_variables)
+        return f"Check {variable}." if variable and self._settings.api_key is None else "Check api_key."

@@ -1,0 +1,125 @@
+"""How to reach one model and what to ask of it, checked once, with the secrets kept apart from the rest."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from enactor.drivers.http import credentials
+from enactor.drivers.http.syntax import header_problem, is_http_url
+from enactor.engine.errors import BadInput
+
+_SECRET_FIELD = re.compile(r"api[-_]?key|secret|password|authorization|(access|auth)[-_]?token", re.I)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    provider: str
+    name: str
+    base_url: str = field(repr=False)
+    environment_url: str | None = None
+    """What the provider's variable named, without its secrets. A resume tells by this if it gave the base URL."""
+    at_vendor: bool = False
+    """The base URL is the vendor's own API, and not a gateway or a local server that speaks its protocol."""
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    context_tokens: int | None = None
+    timeout_seconds: float = 120
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if problem := self._problem():
+            raise BadInput(f"Model {self.spec!r}: {problem}.")
+
+    @property
+    def spec(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
+
+    @property
+    def public_url(self) -> str:
+        return credentials.without_secrets(self.base_url)
+
+    def public(self) -> dict[str, Any]:
+        """The settings that are set and may be stored."""
+        fields = {
+            "provider": self.provider,
+            "name": self.name,
+            "base_url": self.public_url,
+            "environment_url": self.environment_url,
+            "temperature": self.temperature,
+            "max_output_tokens": self.max_output_tokens,
+            "context_tokens": self.context_tokens,
+            "timeout_seconds": self.timeout_seconds,
+            "extra_body": _split_secrets(self.extra_body)[0] or None,
+        }
+        return {key: value for key, value in fields.items() if value is not None}
+
+    def scrub(self, text: str, key: str | None) -> str:
+        """Hide the secrets among these settings, and the `key`, wherever `text` quotes them."""
+        in_body = credentials.long_enough(_split_secrets(self.extra_body)[1])
+        in_address = credentials.secrets_in(self.base_url, self.headers)
+        return credentials.scrub(text, [*filter(None, [key, self.api_key]), *in_address, *in_body])
+
+    def _problem(self) -> str | None:
+        if not self.name.strip() or not self.name.isprintable():
+            return f"give the model's name, as in {self.provider}:NAME"
+        if not is_http_url(self.base_url):
+            return "the base URL must look like http://host:port/v1 or https://host/v1"
+        if self.temperature is not None and not (_is_number(self.temperature) and self.temperature >= 0):
+            return f"temperature must be a number from 0 up, not {self.temperature!r}"
+        for name in ("max_output_tokens", "context_tokens"):
+            if problem := limit_problem(name, getattr(self, name)):
+                return problem
+        if not (_is_number(self.timeout_seconds) and self.timeout_seconds > 0):
+            return f"timeout_seconds must be a number above 0, not {self.timeout_seconds!r}"
+        for name, value in self.headers.items():
+            if problem := header_problem(name, value):
+                return problem
+        if not _is_json_object(self.extra_body):
+            return "extra_body must hold only JSON, under keys that are text"
+        return None
+
+
+def limit_problem(name: str, limit: object) -> str | None:
+    usable = limit is None or (type(limit) is int and limit > 0)
+    return None if usable else f"{name} must be a whole number above 0, not {limit!r}"
+
+
+def _split_secrets(extra_body: Mapping[str, Any]) -> tuple[Any, list[str]]:
+    """A copy without the fields that are named like a credential, and what those held.
+
+    Below the top only text counts, since a schema in there may describe a property called `password`.
+    """
+    secrets: list[str] = []
+
+    def kept(value: Any, *, is_top: bool = False) -> Any:
+        if isinstance(value, list):
+            return [kept(each) for each in value]
+        if not isinstance(value, dict):
+            return value
+        secret = {name for name in value if _SECRET_FIELD.search(name) and (is_top or isinstance(value[name], str))}
+        secrets.extend(str(value[name]) for name in secret)
+        return {name: kept(each) for name, each in value.items() if name not in secret}
+
+    return kept(json.loads(json.dumps(dict(extra_body))), is_top=True), secrets
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _is_json_object(fields: Mapping[str, Any]) -> bool:
+    try:
+        json.dumps(dict(fields), allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError):
+        return False
+    return all(isinstance(key, str) for key in fields)

@@ -1,0 +1,1 @@
+"""Each vendor's protocol: how a request is written and a reply is read. Nothing here does I/O."""

@@ -1,0 +1,82 @@
+"""What OpenAI's two protocols, chat completions and Responses, have in common."""
+
+import json
+import re
+from urllib.parse import urlsplit
+
+from enactor.drivers.models.http.fields import Json, as_count, as_object, as_objects, as_text
+from enactor.drivers.models.http.settings import Settings
+from enactor.drivers.models.model import ModelError, Request, ToolSpec
+from enactor.drivers.models.providers.output_schemas import Subset
+from enactor.drivers.models.providers.schemas import tool_parameters
+from enactor.nets.agent.messages import Call, Image, Result, Usage
+
+# No `pattern`: OpenAI and llama.cpp each refuse some of the expressions that Python accepts.
+_STRICT = Subset(
+    bounds=("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"),
+    formats=("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"),
+    recursion=True,
+    all_required=True,
+)
+
+
+def is_reasoning_model(name: str) -> bool:
+    return re.match(r"(ft:)?(o\d|gpt-[5-9]|codex)\b", name) is not None
+
+
+def route_url(base_url: str, route: str) -> str:
+    """The base URL may be the whole address, end before the route, or have no path at all."""
+    base = urlsplit(base_url)
+    path = base.path.rstrip("/") or "/v1"
+    return base._replace(path=path.removesuffix(route) + route).geturl()
+
+
+def bearer(key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def answer_format(request: Request, settings: Settings) -> Json | None:
+    """Local servers hold every token to the schema, which would stop the model from calling its tools."""
+    if request.tools and not (settings.at_vendor or is_reasoning_model(settings.name)):
+        return None
+    schema = _STRICT.rewrite(request.output_schema)
+    return schema and {"name": "answer", "schema": schema, "strict": True}
+
+
+def declaration(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "parameters": tool_parameters(tool)}
+
+
+def invocation(call: Call) -> Json:
+    return {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+
+
+def result_text(result: Result) -> str:
+    """Neither protocol has a flag for an error, so the text says it."""
+    text = result.text or "(see the images below)"
+    return f"Error: {text}" if result.is_error and not text.startswith("Error") else text
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def text_of(content: object, field: str = "text", separator: str = "") -> str:
+    """Content comes as text, or as a list of parts that hold it."""
+    return as_text(content) or separator.join(as_text(part.get(field)) for part in as_objects(content))
+
+
+def usage_from(usage: Json, input_field: str, output_field: str) -> Usage:
+    return Usage(
+        input_tokens=as_count(usage.get(input_field)),
+        output_tokens=as_count(usage.get(output_field)),
+        cached_tokens=as_count(as_object(usage.get(f"{input_field}_details")).get("cached_tokens")),
+        reasoning_tokens=as_count(as_object(usage.get(f"{output_field}_details")).get("reasoning_tokens")),
+    )
+
+
+def check_refusal(refusal: str, stop_reason: str) -> None:
+    if refusal:
+        raise ModelError("refused", f"the model refused: {refusal}")
+    if stop_reason == "content_filter":
+        raise ModelError("refused", "the provider's content filter stopped the reply")

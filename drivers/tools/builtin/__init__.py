@@ -1,0 +1,1 @@
+"""The tools that come with Enactor: files, search, a shell and the web."""

@@ -1,0 +1,1 @@
+"""Runs, events and findings as text for a terminal."""

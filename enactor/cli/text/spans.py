@@ -1,0 +1,31 @@
+"""A status and a result, in a terminal's colours."""
+
+from enactor.drivers.human.screen import Span, one_line
+from enactor.engine.log.store import Status
+from enactor.nets.agent.messages import Image, Result
+from enactor.views.wording import counted
+
+RESULT_LINES = 4
+
+_STATUS_STYLES = {
+    Status.FINISHED: "green",
+    Status.RUNNING: "cyan",
+    Status.WAITING: "yellow",
+    Status.PAUSED: "yellow",
+    Status.FAILED: "red",
+}
+
+
+def status_span(status: Status) -> Span:
+    return status.value, _STATUS_STYLES.get(status, "")
+
+
+def result_lines(result: Result, width: int) -> list[Span]:
+    """Its beginning, and its last line, which is where a command gives its exit code."""
+    images = [f"[{part.media_type}]" for part in result.content if isinstance(part, Image)]
+    text = result.text.replace("\r\n", "\n").strip("\n")
+    lines = [*(text.split("\n") if text else ()), *images] or ["[no output]"]
+    if len(lines) > RESULT_LINES + 1:
+        lines[RESULT_LINES - 1 : -1] = [f"... {counted(len(lines) - RESULT_LINES, 'more line')}"]
+    style = "red" if result.is_error else "dim"
+    return [(one_line(line[: 2 * width].expandtabs(4), max(width, 20)), style) for line in lines]

@@ -1,0 +1,1 @@
+"""Agents written as classes, whose methods are prompts."""

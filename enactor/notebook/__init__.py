@@ -1,0 +1,1 @@
+"""Enactor in Jupyter: how its objects are displayed, and the live widget."""

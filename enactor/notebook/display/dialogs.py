@@ -1,0 +1,64 @@
+"""What an agent has said and planned."""
+
+import json
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text
+from enactor.nets.todos import Todo
+from enactor.notebook.display.markup import RED, Piece, abridged, badge, code, element, faint, passage, table, verbatim
+
+MESSAGES_SHOWN = 20
+PARTS_SHOWN = 20
+ARGUMENT_CHARS = 400
+
+_IN_ORDER = "direction:ltr;unicode-bidi:bidi-override"
+
+
+def dialog(messages: Sequence[Message]) -> Piece:
+    return abridged(messages, "message", lambda shown: table(map(_message, shown)), MESSAGES_SHOWN)
+
+
+def todos(items: Sequence[Todo]) -> Piece:
+    return abridged(
+        items,
+        "item",
+        lambda shown: table((badge(each.status), code(each.id, 40), passage(each.content)) for each in shown),
+    )
+
+
+def call_in_full(call: Call) -> Markup:
+    """Nothing is cut from what someone may approve, and it is laid out from left to right, in the order it is in."""
+    lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
+    arguments = element("span", _IN_ORDER, "\n".join(map(_spelt_out, lines)))
+    return element("div", "", element("b", _IN_ORDER, _spelt_out(call.name)), verbatim(arguments, monospace=True))
+
+
+def _spelt_out(line: str) -> str:
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in line)
+
+
+def _message(message: Message) -> tuple[Piece, Piece]:
+    parts = abridged(message.parts, "part", lambda shown: element("div", "", *map(_part, shown)), PARTS_SHOWN)
+    failure = element("div", "", badge("failed", RED), passage(message.failure)) if message.failure else None
+    return faint(message.role), element("div", "", parts, faint("(cut short)") if message.partial else None, failure)
+
+
+def _part(part: Part) -> Markup:
+    match part:
+        case Text():
+            return passage(part.text)
+        case Reasoning():
+            return element("div", "opacity:0.7;font-style:italic", passage(part.text))
+        case Image():
+            return element("div", "", faint(f"[{part.media_type}]"))
+        case Call():
+            arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in part.arguments.items())
+            return element(
+                "div", "", element("b", "", code(part.name)), code(f"({', '.join(arguments)})", ARGUMENT_CHARS)
+            )
+        case Result():
+            images = [_part(each) for each in part.content if isinstance(each, Image)]
+            text = passage(part.text, monospace=True) if part.text or images else faint("[no output]")
+            return element("div", "", badge("error", RED) if part.is_error else None, text, *images)

@@ -1,0 +1,119 @@
+"""Runs, now and in the past, and what they wait for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from enactor.board import Board
+from enactor.engine.history.points import LiveWork
+from enactor.engine.log.store import Status
+from enactor.inbox import Waiting, call_in
+from enactor.nets.agent.memory import todos_of
+from enactor.nets.agent.messages import Message
+from enactor.nets.todos import Todo
+from enactor.notebook.display import dialogs, nets
+from enactor.notebook.display.markup import (
+    AMBER,
+    GREY,
+    RED,
+    Piece,
+    abridged,
+    aside,
+    badge,
+    card,
+    code,
+    element,
+    faint,
+    passage,
+    section,
+    stacked,
+)
+from enactor.past import Past
+from enactor.run import Run
+from enactor.views.wording import as_text, counted, local_time
+
+WORKITEMS_SHOWN = 10
+
+
+def run(subject: Run) -> Markup:
+    summary = subject.summary
+    now = subject.at(summary.seq)
+    facts = f"net {summary.net}, {counted(summary.seq, 'event')}"
+    if summary.fork_of:
+        facts += f", a fork of {summary.fork_of} at event {summary.fork_seq}"
+    mail = [code(f"{each.transition or each.verb}, by {each.by}") for each in subject.mail]
+    return card(
+        f"Run {subject.id}",
+        *_state(now, summary.status),
+        section("Waiting for", _inbox(subject.waiting)),
+        section("Decided, and not yet applied", abridged(mail, "decision", stacked)),
+        state=summary.status,
+        facts=facts,
+    )
+
+
+def past(subject: Past) -> Markup:
+    waited = [each for each in subject.workitems if each.is_waited_for]
+    return card(
+        f"Run {subject.enactment} at event {subject.seq}",
+        *_state(subject, subject.status),
+        section(
+            "Waiting then for", abridged(waited, "workitem", lambda shown: stacked(map(_work, shown)), WORKITEMS_SHOWN)
+        ),
+        state=subject.status,
+        facts=local_time(subject.at),
+    )
+
+
+def waiting(subject: Waiting) -> Markup:
+    return card("Waiting for", _row(subject))
+
+
+def board(subject: Board) -> Markup:
+    items, notes = subject.list(include_completed=True), subject.read_scratchpad()
+    scratchpad = section("Scratchpad", notes and passage(notes))
+    return card(f"Board {subject.id}", dialogs.todos(items), scratchpad, facts=counted(len(items), "item"))
+
+
+def listing(items: Sequence[Any]) -> Markup | None:
+    if items and all(isinstance(each, Waiting) for each in items):
+        return card("Waiting for", _inbox(items), facts=counted(len(items), "workitem"))
+    if items and all(isinstance(each, Message) for each in items):
+        return card("Dialog", dialogs.dialog(items), facts=counted(len(items), "message"))
+    if items and all(isinstance(each, Todo) for each in items):
+        return card("To-dos", dialogs.todos(items), facts=counted(len(items), "item"))
+    return None
+
+
+def _state(point: Past, status: Status) -> list[Piece]:
+    """An agent is shown by its dialog, and any other net by its marking."""
+    reason = point.reason and aside(RED if status is Status.FAILED else GREY, passage(point.reason))
+    if point.dialog and "agent" in point.state.settings:
+        return [reason, dialogs.dialog(point.dialog), section("To-dos", dialogs.todos(todos_of(point.marking)))]
+    counts = Counter(token.place for token in point.state.tokens.values())
+    return [
+        reason,
+        nets.diagram(point.log.store.structure(point.state.fingerprint), counts),
+        nets.tokens(point.marking),
+    ]
+
+
+def _inbox(rows: Sequence[Waiting]) -> Piece:
+    return abridged(rows, "workitem", lambda shown: stacked(map(_row, shown)), WORKITEMS_SHOWN)
+
+
+def _row(row: Waiting) -> Markup:
+    until = f", until {local_time(row.deadline)}" if row.deadline else ""
+    head = element("div", "", badge(row.kind, AMBER), faint(f" workitem {row.workitem} of {row.enactment}{until}"))
+    subject = [dialogs.call_in_full(call) for call in row.calls] or [
+        element("b", "", " or ".join(row.transitions)),
+        *(passage(f"{name} = {as_text(value)}", monospace=True) for name, value in row.variables.items()),
+    ]
+    return aside(AMBER, head, *subject, row.reason and faint(passage(row.reason)))
+
+
+def _work(work: LiveWork) -> Markup:
+    calls = [dialogs.call_in_full(call) for token in work.tokens if (call := call_in(token.value))]
+    return aside(AMBER, badge(work.kind, AMBER), stacked(calls or [element("b", "", " or ".join(work.transitions))]))

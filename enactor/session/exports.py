@@ -1,0 +1,142 @@
+"""Exports as files: choosing a format, writing safely, and reading in."""
+
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from enactor.engine.errors import BadInput
+from enactor.engine.history.export import tables, writer
+from enactor.engine.history.export.lines import decoded
+from enactor.engine.history.export.reader import Export
+from enactor.engine.history.export.records import line_of
+from enactor.engine.log.store import STORE_FILES, Store
+from enactor.engine.paths import user_path
+from enactor.engine.progress import Progress
+
+File = str | os.PathLike[str] | IO[str] | IO[bytes]
+"""A path, or a file that is open in either mode."""
+
+FORMATS = ("jsonl", "xes", "csv")
+
+_SIDE_FILES = ("-wal", "-shm", "-journal")
+_CHUNK = 1024 * 1024
+
+
+def export(store: Store, ids: Iterable[str], to: File, format: str | None, progress: Progress | None) -> None:
+    format, progress = format_for(to, format), progress or _unwatched
+    if format == "jsonl":
+        pieces: Iterator[str] = map(line_of, writer.records(store, ids, progress))
+    else:
+        pieces = (tables.as_xes if format == "xes" else tables.as_csv)(tables.Cases(store, ids, progress))
+    opened: Any = _replacing(_path(to)) if isinstance(to, str | os.PathLike) else nullcontext(to)
+    with opened as file:
+        file.writelines(pieces if _takes_text(file) else map(str.encode, pieces))
+        file.flush()
+
+
+def format_for(to: File, format: str | None) -> str:
+    """The format named, or else the one that a path's suffix names, or else JSON Lines."""
+    if format is None:
+        suffix = Path(to).suffix[1:].lower() if isinstance(to, str | os.PathLike) else ""
+        return suffix if suffix in FORMATS else "jsonl"
+    if format not in FORMATS:
+        raise BadInput(f"There is no export format {format!r}. Choose from {', '.join(FORMATS)}.")
+    return format
+
+
+@contextmanager
+def checked(source: File, progress: Progress | None) -> Iterator[Callable[[], Export]]:
+    """Check an export to its end, and give the means to read it again. Raises BadExport.
+
+    It is copied first, so that no slow pipe or changing file can reach a store's transaction.
+    """
+    progress = progress or _unwatched
+    with tempfile.TemporaryFile() as copy:
+        name = _copy(source, copy)
+        with decoded(copy) as text:
+            Export(text, name, lambda done, total: progress(done, 2 * total)).check()
+            yield lambda: Export(text, name, lambda done, total: progress(total + done, 2 * total))
+
+
+def _copy(source: File, copy: IO[bytes]) -> str:
+    """Gives what to call the source in a message."""
+    if isinstance(source, str | os.PathLike):
+        path = _path(source)
+        _refuse_open_store(path, "is a store. Export from it with `enactor export`.")
+        try:
+            with path.open("rb") as file:
+                return _copy(file, copy)
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
+    while chunk := source.read(_CHUNK):
+        copy.write(chunk.encode(errors="replace") if isinstance(chunk, str) else chunk)
+    return name if isinstance(name := getattr(source, "name", None), str) else "The input"
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that only its owner can read, and that takes the path once it is whole and on disk."""
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder. Name a file, such as {path / 'export.jsonl'}.")
+    if path.exists() and not path.is_file():  # A pipe or a device, which must not be replaced.
+        with path.open("wb") as device:
+            yield device
+        return
+    refuse_store(path, "exporting")
+    real = path.resolve()
+    try:
+        descriptor, draft = tempfile.mkstemp(".part", ".enactor-", real.parent)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}.") from None
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            os.fsync(descriptor)
+        Path(draft).replace(real)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def refuse_store(path: Path, writing: str) -> None:
+    """Raise BadInput if the file is a store, or one of a store's side files."""
+    refusal = f"belongs to a store, and {writing} would destroy it. Name another file."
+    _refuse_open_store(path, refusal)
+    if _is_sqlite(_store_of(path.resolve())):
+        raise BadInput(f"{path} {refusal}")
+
+
+def _path(given: str | os.PathLike[str]) -> Path:
+    if not (text := os.fspath(given)) or "\0" in text:
+        raise BadInput(f"{text!r} cannot be the path of an export.")
+    return user_path(text)
+
+
+def _refuse_open_store(path: Path, problem: str) -> None:
+    """Without opening it: closing the file again would drop SQLite's locks."""
+    for store in list(STORE_FILES.values()):
+        with suppress(OSError):
+            if _store_of(path.resolve()).samefile(store):
+                raise BadInput(f"{path} {problem}")
+
+
+def _store_of(path: Path) -> Path:
+    """The database whose side file this would be, or else the path itself."""
+    return next((Path(str(path).removesuffix(end)) for end in _SIDE_FILES if path.name.endswith(end)), path)
+
+
+def _is_sqlite(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+    return False
+
+
+def _takes_text(file: IO[Any]) -> bool:
+    return isinstance(file, io.TextIOBase) or hasattr(file, "encoding")
+
+
+def _unwatched(done: int, total: int) -> None:
+    """For a caller who wants no progress."""

@@ -1,0 +1,86 @@
+"""Following an enactment's log, whichever process writes it."""
+
+import asyncio
+import inspect
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from enactor.engine.errors import StoreError, UnknownId
+from enactor.engine.history.selection import POLL_SECONDS
+from enactor.engine.log.reading import Entry
+from enactor.engine.log.store import StoreClosed
+from enactor.engine.runtime.listeners import Listener
+from enactor.run import Run
+
+logger = logging.getLogger("enactor")
+
+
+class Follower(Listener):
+    """Calls a function, sync or async, with each event after `after`: in order, once, from a thread of its own.
+
+    What the function raises is logged and ignored.
+    """
+
+    def __init__(self, run: Run, callback: Callable[[Entry], object], after: int) -> None:
+        self._run, self._callback, self._seq = run, callback, after
+        self._moved = threading.Condition()
+        self._closed, self._passes = False, 0
+        self._start(self._follow, "enactor-follower")
+
+    @property
+    def is_closed(self) -> bool:
+        """It closes by itself if the run is deleted, or cannot be read."""
+        return self._closed
+
+    def drain(self, timeout_seconds: float | None = None) -> bool:
+        """Wait until it has heard of all that is committed now, and say whether it has."""
+        head = self._run.summary.seq
+        with self._moved:
+            self._moved.notify_all()
+            self._moved.wait_for(lambda: self._closed or self._seq >= head, timeout_seconds)
+            return self._seq >= head
+
+    def close(self) -> None:
+        with self._moved:
+            self._closed = True
+            self._moved.notify_all()
+
+    def _goal(self) -> Callable[[], bool]:
+        """Its own thread finds where the log ends, so that a store out of reach cannot hold an exit for ever."""
+        goal = self._passes + 2  # The pass under way may have read the log already.
+        with self._moved:
+            self._moved.notify_all()
+        return lambda: self._closed or self._passes >= goal
+
+    def _missed(self) -> str:
+        return f"a subscriber of {self._run.id!r}. It misses the events after {self._seq}"
+
+    def _follow(self) -> None:
+        while not self._closed:
+            self._busy_since = time.monotonic()
+            try:
+                self._catch_up()
+            except (StoreClosed, UnknownId):
+                self.close()
+            except StoreError as error:
+                logger.error("A subscriber of %r has stopped after event %d: %s", self._run.id, self._seq, error)
+                self.close()
+            with self._moved:
+                self._passes += 1
+                self._moved.notify_all()
+                self._moved.wait(POLL_SECONDS)
+
+    def _catch_up(self) -> None:
+        for entry in self._run.history(self._seq):
+            if self._closed:
+                return
+            try:
+                if inspect.iscoroutine(result := self._callback(entry)):
+                    asyncio.run(result)
+            except BaseException:
+                logger.exception("A subscriber of %r raised on event %d, and goes on.", self._run.id, entry.seq)
+            with self._moved:
+                self._seq, self._busy_since = entry.seq, time.monotonic()
+                self._moved.notify_all()

@@ -1,0 +1,104 @@
+"""Which code a stored run needs, and whether a worker has it.
+
+A net is known by its name, version and structure. Agents of one shape share all three, so an agent is known by
+its name too, or if it has none, by all that it tells its model. Each is read from the record, never imported by it.
+"""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic_core import to_jsonable_python
+
+from enactor.agent import Agent
+from enactor.builtin.agent import BuiltInAgent
+from enactor.builtin.options import WORKSPACE, Options
+from enactor.drivers.models.answers import ASKING
+from enactor.engine.errors import BadInput
+from enactor.engine.log.reading import Log
+from enactor.engine.net.structure import Json, outline, structure_of
+from enactor.engine.runtime.worker import Code
+from enactor.net import Net
+from enactor.nets.agent.loop import MODEL, TOOLS
+from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName
+
+BUILT_IN = "the built-in agent"
+WITH_DEPS = " with deps"
+
+
+class Apps:
+    """The user's agents and nets."""
+
+    def __init__(self, apps: Sequence[Agent | Net]) -> None:
+        self._codes: dict[str, Code] = {}
+        for app in dict.fromkeys(apps):
+            program = app._own_program()
+            key = key_of(structure_of(program.net).data, to_jsonable_python(program.settings, inf_nan_mode="null"))
+            if key in self._codes:
+                remedy = "Give each Agent its own name=" if isinstance(app, Agent) else "Give each its own version="
+                raise BadInput(f"A worker could not tell two of these apps' runs apart: both are {key}. {remedy}.")
+            self._codes[key] = Code(program, app._hooks)
+        # Deps do no harm to a run that was started without any.
+        self._codes = {key.removesuffix(WITH_DEPS): code for key, code in self._codes.items()} | self._codes
+        self.nets: Collection[str] = sorted({code.program.net.name for code in self._codes.values()})
+        self.programs: Collection[str] = list(self._codes)
+        self.roles: Collection[str] = {role for code in self._codes.values() for role in code.program.drivers}
+
+    def recognise(self, log: Log) -> tuple[str, Code | None]:
+        key, _ = _on_record(log)
+        return key, self._codes.get(key)
+
+
+class BuiltIn:
+    """The command line's agent, made again for each run from its recorded settings."""
+
+    nets: Collection[str] = get_args(NetName)
+    programs: Collection[str] = (BUILT_IN,)
+    roles: Collection[str] = (MODEL, TOOLS)
+
+    def __init__(self, store_path: Path | None) -> None:
+        self._store_path = store_path
+
+    def recognise(self, log: Log) -> tuple[str, Code | None]:
+        key, settings = _on_record(log)
+        if key != BUILT_IN:
+            return key, None
+        return key, Code(BuiltInAgent(Options(), settings, self._store_path)._own_program())
+
+
+def key_of(structure: Json, settings: Mapping[str, Any]) -> str:
+    if WORKSPACE in settings:
+        return BUILT_IN
+    net = f"net {structure['name']!r} version {structure['version']!r} ({_digest(outline(structure))})"
+    if "agent" not in settings:
+        return net
+    net += WITH_DEPS * (DEPS in settings)
+    if name := settings.get(NAME):
+        return f"agent {name!r} on {net}"
+    models = [(each.get("provider"), each.get("name")) for each in settings["models"]]
+    return f"an unnamed agent ({_digest([models, _told(settings)])}) on {net}"
+
+
+def _told(settings: Mapping[str, Any]) -> list[object]:
+    """Of a JSON schema only its fields' names count. The rest is pydantic's to change, and must strand no run."""
+    system, output = settings.get("system"), settings.get("output")
+    if output:
+        system = system.rpartition(ASKING)[0] if system else system
+    tools = [(each["name"], each["description"], _fields(each["parameters"])) for each in settings.get("tools", ())]
+    return [settings.get(SYSTEM_FUNCTION, system), tools, output and _fields(output), settings.get("working folder")]
+
+
+def _fields(schema: Json) -> list[str]:
+    return sorted(schema.get("properties", ()))
+
+
+def _on_record(log: Log) -> tuple[str, Mapping[str, Any]]:
+    state = log.state()
+    settings = log.settings(state)
+    return key_of(log.store.structure(state.fingerprint), settings), settings
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,70 @@
+"""What matters of an event, in a few words."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from enactor.engine.log.events import Kind
+from enactor.engine.log.reading import Entry
+from enactor.inbox import call_in
+from enactor.nets.agent.messages import Message, Output, Text
+from enactor.views.wording import as_text, call_line
+
+GIST_CHARS = 80
+
+
+def without_standing_offers(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Leave out the coming and going of offers that nobody waits for, such as an agent's steering slots."""
+    standing: set[str | None] = set()
+    for entry in entries:
+        if entry.kind == Kind.OFFERED and entry.details.get("standing"):
+            standing.add(entry.workitem)
+            continue
+        if not (entry.kind == Kind.WITHDRAWN and entry.workitem in standing):
+            yield entry
+        standing.discard(entry.workitem)
+
+
+def subject_of(entry: Entry) -> str:
+    """Its transition, or the role of its choice."""
+    return entry.transition or (entry.details.get("role", "") if "options" in entry.details else "")
+
+
+def gist_of(entry: Entry) -> str:
+    details = entry.details
+    if "reason" in details:
+        return as_text(details["reason"])
+    match entry.kind:
+        case Kind.OFFERED:
+            return f"workitem {entry.workitem}"
+        case Kind.STARTED:
+            return str(details["safety"])
+        case Kind.CONFIGURED:
+            return ", ".join([*details.get("settings", ()), *(f"no {name}" for name in details.get("unset", ()))])
+        case Kind.ENDED:
+            return str(details["cause"])
+        case Kind.NAMED:
+            return f"event {details['of']} as {details['name']!r}"
+        case Kind.FORKED:
+            return f"{details['id']} from {details['fork_of']}@{details['fork_seq']}"
+        case Kind.EDITED | Kind.MIGRATED:
+            places = ", ".join(dict.fromkeys(token["place"] for token in details["put"]))
+            return f"took {len(details['took'])}, put {len(details['put'])}" + (f" in {places}" if places else "")
+    given = [value for value in details.get("free", {}).values() if value not in (None, "", [])]
+    calls = [token["value"] for token in details.get("put", ()) if call_in(token["value"])]
+    return _value(next(iter(given + calls), ""))
+
+
+def _value(data: Any) -> str:
+    if call := call_in(data):
+        return call_line(call, GIST_CHARS)
+    with suppress(ValidationError):
+        message = Message.model_validate(data)
+        return message.failure or ", ".join(call_line(call, GIST_CHARS) for call in message.calls) or message.text
+    with suppress(ValidationError):
+        output = Output.model_validate(data)
+        text = " ".join(part.text if isinstance(part, Text) else f"[{part.media_type}]" for part in output.content)
+        return f"error: {text}" if output.is_error else text
+    return as_text(data)

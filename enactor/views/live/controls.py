@@ -1,0 +1,32 @@
+"""What can be done to an enactment now. A control exists only while its workitem is open."""
+
+from collections.abc import Sequence
+
+from enactor.engine.control import mailbox
+from enactor.engine.log.store import Offer
+from enactor.engine.net.structure import Json
+from enactor.inbox import Waiting, rows_of
+from enactor.views.live.scene import Scene
+
+MAX_WORKITEMS = 30
+
+_AGENT_VERBS = {"append_steering": "steer", "append_follow_up": "send", "interrupt": "interrupt"}
+
+
+def controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) -> Json:
+    """The workitems to decide, and the verbs that apply to the enactment itself."""
+    own = [each for each in standing if each.enactment == scene.point.enactment]
+    offered = {name for each in own for name in each.options}
+    verbs = [verb for name, verb in _AGENT_VERBS.items() if name in offered] if scene.is_agent else []
+    offers = [*awaited, *([] if scene.is_agent else own)]
+    rows, optional = rows_of(scene.log.store, offers[:MAX_WORKITEMS]), {each.id for each in own}
+    return {
+        "workitems": [{**with_schemas(row), "standing": row.workitem in optional} for row in rows],
+        "more": max(0, len(offers) - MAX_WORKITEMS),
+        "verbs": verbs if scene.status.ended else [*verbs, "cancel"],
+    }
+
+
+def with_schemas(row: Waiting) -> Json:
+    """An inbox row, with the schemas for its forms. Nothing is clipped, since it is what someone decides on."""
+    return {**row.json(), "free": mailbox.free_variables(row._store, row._offer)}

@@ -1,0 +1,114 @@
+"""What a drawing of a net holds, before it is laid out: labelled nodes, and the arcs between them.
+
+Two things keep a busy net legible. A take and a put between the same two nodes are one arc with two heads.
+And a place that many transitions only consult, as nearly all of an agent's do its dialog, is named inside those
+transitions instead of being joined to each.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from enactor.engine.net.structure import Json
+
+NAME_PX, NOTE_PX, LINE_PX = 14, 11, 14
+MAX_LABEL_CHARS = 48
+CROWDED_FROM_ARCS = 4
+
+_CONSULTS = {"both": "updates", "read": "reads", "inhibit": "unless"}
+
+
+@dataclass
+class Node:
+    kind: str
+    """`place` or `transition`."""
+    name: str
+    notes: list[str] = field(default_factory=list)
+    consults: list[str] = field(default_factory=list)
+    """The places that it names instead of having arcs to."""
+
+    @property
+    def width(self) -> float:
+        widest = max([text_width(self.name, NAME_PX), *(text_width(note, NOTE_PX) for note in self.notes)])
+        return max(64, widest + (36 if self.kind == "place" else 20))
+
+    @property
+    def height(self) -> float:
+        return 28 + LINE_PX * len(self.notes)
+
+
+@dataclass(frozen=True)
+class Arc:
+    place: str
+    transition: str
+    kind: str
+    """An input arc's kind, `put`, or `both` for a token that is taken and put back."""
+    label: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    places: dict[str, Node]
+    transitions: dict[str, Node]
+    arcs: list[Arc]
+
+
+def figure_of(structure: Json) -> Figure:
+    places = {
+        name: Node("place", name, [] if place["colour"] == "None" else [place["colour"]])
+        for name, place in structure["places"].items()
+    }
+    transitions = {name: Node("transition", name, _notes(each)) for name, each in structure["transitions"].items()}
+    arcs = [arc for name, each in structure["transitions"].items() for arc in _arcs(name, each)]
+    consulted = Counter(arc.place for arc in arcs if arc.kind in _CONSULTS)
+    named = [arc for arc in arcs if arc.kind in _CONSULTS and consulted[arc.place] >= CROWDED_FROM_ARCS]
+    for arc in named:
+        transitions[arc.transition].notes.append(f"{_CONSULTS[arc.kind]} {arc.place} {arc.label}".strip())
+        transitions[arc.transition].consults.append(arc.place)
+    hidden = set(named)
+    return Figure(places, transitions, [arc for arc in arcs if arc not in hidden])
+
+
+def shown(text: str) -> str:
+    """One short line that XML can hold."""
+    line = "".join(each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in text)
+    return line if len(line) <= MAX_LABEL_CHARS else f"{line[: MAX_LABEL_CHARS - 1]}…"
+
+
+def text_width(text: str, size_px: int) -> float:
+    """A generous guess, since the reader's font is not known."""
+    return size_px * sum(map(_ems, shown(text)))
+
+
+def _ems(character: str) -> float:
+    if character in "mwMW@%…" or unicodedata.east_asian_width(character) in "WF":
+        return 1.0
+    return 0.36 if character in "fijlrt.,:|[]() " else 0.72 if character.isupper() else 0.6
+
+
+def _notes(transition: Json) -> list[str]:
+    traits = [transition["role"], transition["delayed"] and "delayed", transition["guarded"] and "guarded"]
+    return [", ".join(filter(None, traits))] if any(traits) else []
+
+
+def _arcs(name: str, transition: Json) -> Iterator[Arc]:
+    puts = [Arc(place, name, "put", _put_label(each)) for each in transition["outputs"] for place in each["places"]]
+    for each in transition["inputs"].values():
+        arc, back = Arc(each["place"], name, each["kind"], _take_label(each)), Arc(each["place"], name, "put", "")
+        if arc.kind == "take" and not arc.label and back in puts:
+            puts.remove(back)
+            arc = replace(arc, kind="both")
+        yield arc
+    yield from puts
+
+
+def _take_label(arc: Json) -> str:
+    count = "all" if arc["kind"] == "take_all" else arc.get("count", "")
+    return " ".join(filter(None, ["n" if count == "computed" else str(count), arc.get("variant"), arc.get("equals")]))
+
+
+def _put_label(output: Json) -> str:
+    least, most = output["least"], output["most"]
+    count = f"{least}..{'n' if most is None else most}" if least != most else str(least)
+    return "one of" if len(output["places"]) > 1 else "" if count == "1" else count

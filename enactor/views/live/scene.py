@@ -1,0 +1,140 @@
+"""How an enactment stands at one point: its tokens, what can fire, what it waits for, and that in plain words."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from enactor.engine.clock import iso
+from enactor.engine.control.queue_reasons import why_held_up
+from enactor.engine.log.events import Kind
+from enactor.engine.log.store import IN_DOUBT, Command, Status, Summary, Verb
+from enactor.engine.log.work import Phase
+from enactor.engine.net.structure import Json
+from enactor.nets.agent.gate import APPROVAL
+from enactor.nets.agent.loop import MODEL
+from enactor.nets.agent.memory import todos_of
+from enactor.nets.agent.plan import PLAN
+from enactor.run import Run
+from enactor.views.live.clipping import clipped_message
+
+_QUEUES = {"steering_queue": "append_steering", "follow_up_queue": "append_follow_up"}
+_AWAITING = {APPROVAL: "awaiting approval", PLAN: "awaiting plan review"}
+_PHASE_MARKS = {
+    Phase.OFFERED: "enabled",
+    Phase.STARTED: "running",
+    Phase.SUSPENDED: "running",
+    Phase.HELD: "running",
+    Phase.IN_DOUBT: "doubted",
+}
+
+
+class Scene:
+    """After event `at`, or now. Only the present has mail, and knows whether a process is running it."""
+
+    def __init__(self, run: Run, summary: Summary, at: int | None) -> None:
+        self.is_past = at is not None
+        self.mail: Sequence[Command] = run.mail if at is None else ()
+        self.point = point = run.at(summary.seq if at is None else at)
+        self.log, self.state = point.log, point.state
+        self.structure = self.log.store.structure(self.state.fingerprint)
+        self.status = summary.status if at is None else point.status
+        self.held_up = why_held_up(self.log.store, summary) if at is None else None
+        self.is_agent = "agent" in self.state.settings and "think_answer" in self.structure["transitions"]
+
+    def refs(self, place: str) -> list[str]:
+        return [token.ref for token in self.state.tokens.values() if token.place == place]
+
+    @property
+    def dialog_ref(self) -> str | None:
+        return next(reversed(self.refs("dialog")), None) if self.is_agent else None
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(token.place for token in self.state.tokens.values())
+
+    @cached_property
+    def marks(self) -> dict[str, str]:
+        """The transitions that are `enabled`, `running` or `doubted`.
+
+        The log has no word of a model at work or of a timer, so those are told from the marking.
+        """
+        if self.status.ended:
+            return {}
+        marks = dict.fromkeys(self._fired_next(), "enabled")
+        for name, transition in self.structure["transitions"].items():
+            if self._is_surely_enabled(transition):
+                is_asked = self.is_agent and transition["role"] == MODEL and self.status is Status.RUNNING
+                marks[name] = "running" if is_asked else "enabled"
+        for phase, mark in _PHASE_MARKS.items():
+            marks |= {name: mark for work in self.state.work.values() if work.phase is phase for name in work.options}
+        return marks
+
+    @cached_property
+    def is_thinking(self) -> bool:
+        return self.is_agent and self.marks.get("think_answer") == "running"
+
+    @cached_property
+    def queued(self) -> list[Any]:
+        """The messages that an agent has been sent, and has not yet taken in."""
+        if not self.is_agent or self.status.ended:
+            return []
+        placed = [self.log.values.get(ref)["message"] for place in _QUEUES for ref in self.refs(place)]
+        mailed = [each.binding["message"] for each in self.mail if each.transition in _QUEUES.values()]
+        return [clipped_message(each) for each in placed + mailed]
+
+    @property
+    def todos(self) -> list[Json] | None:
+        if not (self.is_agent and (refs := self.refs("todos"))):
+            return None
+        return [each.model_dump() for each in todos_of({"todos": [self.log.values.get(refs[-1])]})]
+
+    def standing(self, awaited: Sequence[str]) -> Json:
+        """`awaited` has the kinds of the workitems that are open, in it or in its children."""
+        decisions = [each for each in self.mail if each.verb is not Verb.NAME]
+        return {
+            "status": self.status,
+            "labels": list(dict.fromkeys(self._labels(awaited))),
+            "reason": self.held_up or self.point.reason,
+            "deciders": list(dict.fromkeys(each.by for each in decisions)),
+            "time": iso(self.point.at),
+        }
+
+    def _labels(self, awaited: Sequence[str]) -> list[str]:
+        if self.status.ended or self.status in (Status.FAILED, Status.PAUSED):
+            return ["done" if self.status is Status.FINISHED else self.status]
+        labels = [self._awaiting(kind) for kind in awaited]
+        if self.is_thinking:
+            labels.append("thinking")
+        elif self.status is Status.RUNNING and "running" in self.marks.values():
+            labels.append("tool running" if self.is_agent else "running")
+        elif self.status is Status.RUNNING and self.is_past and not labels:
+            labels.append("between steps")
+        return (labels or [self.status]) + (["steering queued"] if self.queued else [])
+
+    def _awaiting(self, kind: str) -> str:
+        return "in doubt" if kind == IN_DOUBT else _AWAITING.get(kind, f"awaiting {kind}")
+
+    def _fired_next(self) -> list[str]:
+        """In the past, the next event can show that a transition was enabled, whatever its code."""
+        following = self.log.history(self.state.seq, self.state.seq + 1) if self.is_past else ()
+        return [each.transition for each in following if each.kind == Kind.FIRED and each.transition]
+
+    @cached_property
+    def _unreserved(self) -> Counter[str]:
+        tokens = self.state.tokens
+        reserved = {each for work in self.state.work.values() if work.reserves for each in work.took}
+        return self.counts - Counter(tokens[each].place for each in reserved if each in tokens)
+
+    def _is_surely_enabled(self, transition: Json) -> bool:
+        """Whether counting tokens shows that it is. A guard, key or filter is code, which is not at hand."""
+        needed: Counter[str] = Counter()
+        for arc in transition["inputs"].values():
+            if arc["kind"] == "inhibit":
+                if self.counts[arc["place"]]:
+                    return False
+            elif arc.keys() - {"kind", "place", "count"} or arc.get("count") == "computed":
+                return False
+            elif arc["kind"] != "take_all":
+                needed[arc["place"]] += arc.get("count", 1)
+        return not transition["guarded"] and needed <= self._unreserved

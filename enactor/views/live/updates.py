@@ -1,0 +1,200 @@
+"""The view itself: what a page is sent, given what it has."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from hashlib import blake2s
+from typing import Any
+
+from pydantic import BaseModel, ValidationError, validate_call
+
+from enactor.engine.control.queue_reasons import why_held_up
+from enactor.engine.errors import BadInput
+from enactor.engine.log.events import Kind
+from enactor.engine.log.store import Offer, Store, Summary
+from enactor.engine.net.structure import Json
+from enactor.run import Run
+from enactor.views.live import diagram, paging
+from enactor.views.live.clipping import clipped
+from enactor.views.live.controls import controls
+from enactor.views.live.previews import Drafts
+from enactor.views.live.scene import Scene
+
+MAX_TOKENS = 50
+MAX_RELATIVES = 500
+MAX_EVENTS_SEARCHED = 2000
+
+
+class Cursor(BaseModel):
+    """What a page has. It holds digests and positions, and grants nothing."""
+
+    pulse: str = ""
+    origin: str = ""
+    heads: list[int] = []
+    """The last event of each ancestor, and then its own."""
+    seq: int | None = None
+    is_past: bool = False
+    dialog: str | None = None
+    parts: dict[str, str] = {}
+    is_thinking: bool = False
+    draft: tuple[int, int] = (0, 0)
+    """Its number, and how many pieces."""
+
+
+class View:
+    def __init__(self, run: Run) -> None:
+        self._run, self._store, self._drafts = run, run._store, Drafts.of(run._database)
+
+    def ask(self, question: str, arguments: Mapping[str, Any]) -> Json:
+        """Call one of the methods below by its name. Raises BadInput, naming the field."""
+        if question not in _QUESTIONS:
+            raise BadInput(f"A view answers {', '.join(_QUESTIONS)}, not {question!r:.80}.")
+        try:
+            return _QUESTIONS[question](self, **arguments)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise BadInput(f"{'.'.join(map(str, fault['loc'])) or 'cursor':.80}: {fault['msg']}.") from None
+
+    def update(self, cursor: str | None = None, at: int | None = None) -> Json:
+        """The parts that differ from those of `cursor`, and a new cursor. Empty if nothing does."""
+        had = Cursor.model_validate_json(cursor) if cursor else Cursor()
+        summary = self._run.summary
+        has, parts = had.model_copy(), dict[str, Any]()
+        heads, awaited = self._heads(summary), self._store.offers(summary.id)
+        if (pulse := self._pulse(summary, heads, awaited, at)) != had.pulse:
+            has, parts = self._changes(had, summary, heads, awaited, at)
+            has.pulse, has.heads = pulse, list(heads.values())
+        has.draft, preview = self._preview(had.draft, has.is_thinking and at is None)
+        if has.draft != had.draft:
+            parts["preview"] = preview
+        return {**parts, "cursor": has.model_dump_json()} if has != had else {}
+
+    def dialog(self, earlier: str) -> Json:
+        log = self._run.log
+        seq, _, index = earlier.partition(".")
+        if not (index.isdecimal() and len(index) < 9 and int(index) < len(log.event(log.point(seq)).values)):
+            raise BadInput(f"earlier: there is no value {earlier!r:.80}.")
+        return paging.dialog_page(log, earlier)
+
+    def firings(self, earlier: int) -> Json:
+        log = self._run.log
+        return paging.firings_page(log, log.point(earlier))
+
+    def event(self, seq: int) -> Json:
+        return paging.event_details(self._run.log, seq)
+
+    def tokens(self, place: str, at: int | None = None) -> Json:
+        """The first of a place's tokens. Of a sequence, only what was appended last."""
+        point = self._run.at(at)
+        ids = [token_id for token_id, token in point.state.tokens.items() if token.place == place]
+        tokens = [{"id": each, "value": clipped(point.token(each, brief=True).value)} for each in ids[:MAX_TOKENS]]
+        return {"count": len(ids), "tokens": tokens}
+
+    def family(self) -> Json:
+        """The fork tree, each branch before its own forks, and the enactment's children."""
+        branches = [{**_relative(each.summary), "depth": depth} for depth, each in self._run.tree().walk()]
+        children = self._store.summaries(under=self._run.id, limit=MAX_RELATIVES)
+        return {"tree": branches, "children": [_relative(each) for each in reversed(children)]}
+
+    def _heads(self, summary: Summary) -> dict[str, int]:
+        """A fork shows its ancestors' events, and an erasure from those is recorded only in their own logs."""
+        ancestors = self._store.lineage(summary.id)[:-1] if summary.fork_of else ()
+        found = (self._store.summary(each.enactment) for each in ancestors)
+        return {each.id: each.seq for each in (*found, summary) if each}
+
+    def _pulse(self, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None) -> str:
+        """Cheap to take, and different whenever anything but a preview is."""
+        offers = [each.id for each in awaited]
+        mail = self._store.mail(summary.id).count
+        return _digest([heads, summary.created_ms, summary.status, at, mail, offers, why_held_up(self._store, summary)])
+
+    def _changes(
+        self, had: Cursor, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None
+    ) -> tuple[Cursor, Json]:
+        origin = _digest([summary.id, summary.created_ms])
+        if had.origin != origin:
+            had = Cursor()
+        elif _may_be_erased(self._store, had.heads, heads):
+            had = Cursor(parts=had.parts)
+        if had.is_past and at is not None and at == had.seq and at < had.heads[-1]:
+            # The past stands still while the log grows, and to work it out again means folding all before it.
+            position = _position(at, summary, is_now=False)
+            digests = {**had.parts, "position": _digest(position)}
+            return had.model_copy(update={"parts": digests}), {"position": position}
+        return self._compared(had, Scene(self._run, summary, at), summary, awaited, origin)
+
+    def _compared(
+        self, had: Cursor, scene: Scene, summary: Summary, awaited: Sequence[Offer], origin: str
+    ) -> tuple[Cursor, Json]:
+        parts = self._parts(scene, summary, awaited)
+        has = Cursor(
+            origin=origin,
+            seq=scene.state.seq,
+            is_past=scene.is_past,
+            dialog=scene.dialog_ref,
+            parts={name: _digest(part) for name, part in parts.items()},
+            is_thinking=scene.is_thinking,
+        )
+        changed = {name: part for name, part in parts.items() if has.parts[name] != had.parts.get(name)}
+        if "net" in changed:
+            changed["net"] = {**changed["net"], "svg": diagram.svg(scene.structure, styled=False)}
+        if has.dialog != had.dialog or had.seq is None:
+            changed["dialog"] = paging.dialog_page(scene.log, has.dialog, had.dialog)
+        if has.seq != had.seq:
+            changed["firings"] = paging.firings_page(scene.log, scene.state.seq, had.seq)
+        return has, changed
+
+    def _parts(self, scene: Scene, summary: Summary, awaited: Sequence[Offer]) -> Json:
+        """Those that are small enough to send whole."""
+        if not scene.is_past:
+            standing = self._store.offers(summary.id, standing=True)
+            kinds, live = [each.kind for each in awaited], controls(scene, awaited, standing)
+        else:
+            kinds, live = [each.kind for each in scene.point.workitems if each.is_waited_for], None
+        return {
+            "about": {name: getattr(summary, name) for name in ("id", "net", "labels", "fork_of", "fork_seq")},
+            "net": {"fingerprint": scene.state.fingerprint, "is_agent": scene.is_agent},
+            "position": _position(scene.state.seq, summary, is_now=not scene.is_past),
+            "standing": scene.standing(kinds),
+            "counts": dict(sorted(scene.counts.items())),
+            "marks": scene.marks,
+            "queued": scene.queued,
+            "todos": scene.todos,
+            "controls": live,
+        }
+
+    def _preview(self, had: tuple[int, int], is_shown: bool) -> tuple[tuple[int, int], Json | None]:
+        draft = self._drafts.get(self._run.id) if is_shown else None
+        if draft is None:
+            return (0, 0), None
+        continues, count = had[0] == draft.number, len(draft.pieces)
+        pieces = draft.pieces[had[1] if continues else 0 : count]
+        texts = {wanted: "".join(text for channel, text in pieces if channel == wanted) for wanted in _CHANNELS}
+        return (draft.number, count), {"continues": continues, **texts}
+
+
+_CHANNELS = ("reasoning", "text")
+_QUESTIONS: dict[str, Callable[..., Json]] = {
+    each.__name__: validate_call(each)
+    for each in (View.update, View.dialog, View.firings, View.event, View.tokens, View.family)
+}
+
+
+def _may_be_erased(store: Store, seen: Sequence[int], heads: Mapping[str, int]) -> bool:
+    """An erasure changes pages that were sent already. After a long absence, new pages cost less than looking."""
+    return len(seen) != len(heads) or any(
+        not 0 <= head - after <= MAX_EVENTS_SEARCHED
+        or any(event.kind == Kind.ERASED for event in store.events(enactment, after, head))
+        for after, (enactment, head) in zip(seen, heads.items(), strict=True)
+    )
+
+
+def _position(seq: int, summary: Summary, *, is_now: bool) -> Json:
+    return {"seq": seq, "head": summary.seq, "is_now": is_now}
+
+
+def _relative(summary: Summary) -> Json:
+    return {name: getattr(summary, name) for name in ("id", "net", "status", "seq", "fork_of", "fork_seq")}
+
+
+def _digest(data: Any) -> str:
+    return blake2s(json.dumps(data).encode(), digest_size=5).hexdigest()

@@ -1,0 +1,37 @@
+"""A risky call's course, and where two histories part, each in one sentence."""
+
+from enactor.drivers.human.screen import one_line
+from enactor.engine.history.diff import Diff
+from enactor.nets.agent.approvals import RiskyCall
+from enactor.views.wording import counted, local_time
+
+_GROUNDS = {
+    "approval": "approved by {by}",
+    "plan": "its plan was approved by {by}",
+    "deadline": "approved by its deadline passing",
+    "waiver": "approval was waived",
+    "retry": "let run by {by}",
+    None: "denied by {by}",
+}
+
+
+def story(call: RiskyCall) -> str:
+    parts = [f"asked for at event {call.seq}"]
+    if decision := call.decision:
+        edited = ", with edits," if call.arguments != call.asked else ""
+        how = _GROUNDS[call.ground].format(by=one_line(decision.by))
+        parts.append(f"{how}{edited} on {local_time(decision.at)} (event {decision.seq})")
+    elif call.started:
+        parts.append("NOT APPROVED")
+    parts += [f"retried by {one_line(each.by)} (event {each.seq})" for each in call.retries]
+    return "; ".join(parts if call.outcome in ("denied", "approved") else [*parts, call.outcome.replace("_", " ")])
+
+
+def parting(diff: Diff) -> str:
+    if not diff.parted_at:
+        return "They have no event in common."
+    if diff.parted_at < min(diff.a.seq, diff.b.seq):
+        return f"They part after event {diff.parted_at}."
+    if diff.a.seq == diff.b.seq:
+        return "They are the same point."
+    return f"One leads to the other, in {counted(abs(diff.a.seq - diff.b.seq), 'event')}."

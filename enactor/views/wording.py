@@ -1,0 +1,31 @@
+"""Short forms of values, for reading at a glance. An approval never uses them: it shows everything."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from enactor.drivers.human.screen import one_line
+from enactor.nets.agent.messages import Call
+
+
+def local_time(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def as_text(data: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def call_line(call: Call, width: int) -> str:
+    arguments = call.arguments
+    words = map(as_text, arguments.values()) if len(arguments) == 1 else map(_argument, arguments.items())
+    return one_line(f"{call.name}({', '.join(words)})", max(width, 20))
+
+
+def _argument(item: tuple[str, Any]) -> str:
+    return f"{item[0]}={json.dumps(item[1], ensure_ascii=False)}"

@@ -1,0 +1,76 @@
+"""Deciding from outside: any process may do it, with a store and none of the net's code.
+
+Posting is the decision. It is checked against the stored schema and deadline, and claims its choice in
+the same transaction, so the answer is final whether or not an owner is running. An owner's batch that
+would undo it is refused by the store.
+"""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from enactor.engine.clock import iso, moment, now_ms
+from enactor.engine.control.validation import as_json, binding_fault, checked_actor
+from enactor.engine.errors import BadInput, Refused, Stale, no_enactment
+from enactor.engine.log.store import IN_DOUBT, Command, Offer, Store, Verb
+from enactor.engine.net.structure import Json
+
+
+def free_variables(store: Store, offer: Offer) -> dict[str, Json]:
+    """For each transition on offer, the stored description of its free variables."""
+    transitions = store.structure(offer.fingerprint)["transitions"]
+    if gone := offer.options.keys() - transitions.keys():
+        raise Stale(f"Workitem {offer.id} is closed: its enactment has moved to a net without {min(gone)!r}.")
+    return {name: transitions[name]["free"] for name in offer.options}
+
+
+def complete(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> None:
+    """Fire one of an offer's transitions. It need not be named if the binding suits only one."""
+    store.post(completion(store, offer, transition, binding, by))
+
+
+def completion(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> Command:
+    """Raises BadInput unless the binding suits the stored schema."""
+    if (summary := store.summary(offer.enactment)) is None:
+        raise no_enactment(offer.enactment)
+    # It may have been migrated since the offer was read.
+    data, options = as_json(binding), free_variables(store, replace(offer, fingerprint=summary.fingerprint))
+    if transition is not None and transition not in options:
+        raise BadInput(f"Workitem {offer.id} offers {' or '.join(options)}, not {transition!r}.")
+    candidates = options if transition is None else {transition: options[transition]}
+    faults = {name: binding_fault(name, free, data) for name, free in candidates.items()}
+    fitting = [name for name, fault in faults.items() if fault is None]
+    if not fitting:
+        raise BadInput(" ".join(filter(None, faults.values())))
+    if len(fitting) > 1:
+        raise BadInput(f"Workitem {offer.id} offers {' or '.join(fitting)}. Say which transition should fire.")
+    return command_on(offer, Verb.COMPLETE, by, transition=fitting[0], binding=data)
+
+
+def resolve(store: Store, offer: Offer, verb: Verb, by: str, note: str | None = None) -> None:
+    """Have work in doubt run again, or count as failed."""
+    if offer.kind != IN_DOUBT:
+        raise Refused(f"Workitem {offer.id} is not in doubt: it waits for {' or '.join(offer.options)}.")
+    store.post(command_on(offer, verb, by, note=as_json(note)))
+
+
+def admit(offer: Offer, claimed: Iterable[Offer], decided: Container[str], at_ms: int) -> None:
+    """Raise Stale unless an open offer can be promised, given those promised already.
+
+    The tokens of one that is started, and not yet `decided`, are reserved: they can still be read.
+    """
+    if offer.deadline_ms is not None and at_ms >= offer.deadline_ms:
+        raise Stale(f"Workitem {offer.id} is closed: its deadline passed at {iso(moment(offer.deadline_ms))}.")
+    for rival in claimed:
+        is_under_way = rival.ticket_digest and rival.id not in decided
+        if {*rival.took} & {*(offer.took if is_under_way else offer.needs)}:
+            raise Stale(f"Workitem {offer.id} is closed: {rival.claimed_by} decided first, on its rival {rival.id}.")
+
+
+def command_on(offer: Offer, verb: Verb, by: str, **rest: Any) -> Command:
+    return Command(verb, offer.enactment, checked_actor(by), now_ms(), offer.id, offer.work, offer.attempt, **rest)
+
+
+def precedence(command: Command) -> int:
+    """A start has been granted, so its work is under way whatever else has come. After that, a cancel is final."""
+    return -1 if command.verb is Verb.START else 0 if command.verb is Verb.CANCEL else 2

@@ -1,0 +1,84 @@
+"""What auditing, erasing and deleting ask of a store beyond `Store`: to see it as it lies, and to change its past."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from enactor.engine.log.state import State
+from enactor.engine.log.store import Batch, Command, Offer, Status
+
+
+@dataclass(frozen=True)
+class Projection:
+    """All that is kept of an enactment beside its events, as it was at one moment. Any of it may be damaged."""
+
+    row: Mapping[str, object]
+    """Its net, fingerprint, status, seq, created_ms, updated_ms, fork_of and fork_seq."""
+    labels: Mapping[str, str]
+    held: tuple[int, int] | None
+    """The lowest and highest numbers of the events that it holds itself."""
+    snapshots: Mapping[int, tuple[object, object]]
+    offers: Mapping[str, Offer | None]
+    """Those that are not closed, by id. One that cannot be read is None."""
+    claimed: frozenset[str]
+    mail: Sequence[Command | None]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where an enactment stands. Unlike a summary, a deleted one that is kept for its forks has this too."""
+
+    id: str
+    status: Status
+    due_ms: int | None
+    seq: int
+    inherited: int
+    """How many of its events are its ancestors'."""
+    mail: Sequence[Command]
+    mail_count: int
+
+
+@dataclass(frozen=True)
+class Redaction:
+    """One enactment's share of an erasure."""
+
+    standing: Standing
+    """As it was read. If it has moved on since, nothing is written."""
+    values: Mapping[int, Sequence[str]]
+    """All the values of each event that changes."""
+    mail: Sequence[Command]
+    batch: Batch
+
+
+@dataclass(frozen=True)
+class Deletion:
+    deleted: Sequence[str]
+    kept: Sequence[str]
+    """Those of them that forks still need. They are hidden, and their ids stay taken."""
+
+
+class StoreAdmin(Protocol):
+    def projection(self, enactment: str) -> Projection:
+        """Raises UnknownId."""
+
+    def children(self, enactment: str) -> list[str]:
+        """Its own, and not theirs."""
+
+    def structure_text(self, fingerprint: str) -> str | None: ...
+
+    def replace_snapshots(self, enactment: str, state: State) -> None: ...
+
+    def kin(self, enactment: str) -> list[Standing]:
+        """It, its children, and whatever is linked to those by forking, with their children. Raises UnknownId."""
+
+    def redact(self, redactions: Sequence[Redaction]) -> bool:
+        """Write all of them in one transaction; or none, and say so, if one has moved on. Raises Owned."""
+
+    def holders(self, holds: Callable[[str], bool]) -> list[str]:
+        """The enactments in whose rows some text passes this test. It reads the whole store."""
+
+    def purge(self) -> None:
+        """Leave no copy in the store's files of what has been overwritten. Raises StoreError."""
+
+    def delete(self, enactment: str) -> Deletion:
+        """With its children, atomically. Raises Refused if one of them is running, or its parent has not ended."""

@@ -1,0 +1,276 @@
+"""Taking a leaked text out of the store, on the record.
+
+Each value that holds it becomes a tombstone, which keeps the old digest, so no hash changes. The enactment
+that holds those rows gets an `erased` event, which gives the digest of each tombstone. Without that, a tombstone
+would be a way to rewrite any value unseen.
+
+Forks share rows, and carry their text on into rows of their own. So an erasure covers all that are linked by
+forking, in one transaction.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from enactor.engine.control.validation import checked_actor
+from enactor.engine.errors import BadInput, DamagedLog, StoreError
+from enactor.engine.history.audit.admin import Redaction, Standing, StoreAdmin
+from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
+from enactor.engine.log.journal import Journal
+from enactor.engine.log.packing import Unpacker
+from enactor.engine.log.reading import Log
+from enactor.engine.log.state import MALFORMED, State
+from enactor.engine.log.store import Command, Lease, Store, Verb
+from enactor.engine.log.work import Phase
+from enactor.engine.net.structure import Json
+
+MARK = "[erased]"
+MIN_CHARS = 4
+
+
+class Secret:
+    """A text, in each form that it takes when it is quoted in JSON or by Python."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str) or len(text.strip()) < MIN_CHARS or text in MARK:
+            raise BadInput(f"The text to erase needs {MIN_CHARS} characters or more, and cannot be part of {MARK}.")
+        forms = {text, repr(text)[1:-1]}
+        for _ in range(2):  # A tool's JSON, in a string of another's.
+            forms |= {json.dumps(form, ensure_ascii=ascii)[1:-1] for form in forms for ascii in (True, False)}
+        self._said = _any_of(forms)
+        self._stored = _any_of(forms | {json.dumps(form, ensure_ascii=False)[1:-1] for form in forms})
+
+    def may_be_in(self, stored: str) -> bool:
+        return self._stored.search(stored) is not None
+
+    def is_in(self, data: Any) -> bool:
+        return bool(self.taken_from(data) != data)
+
+    def taken_from(self, data: Any, *, packed: bool = False) -> Any:
+        """JSON data without it. A number stays a number, 0, so that it still suits its colour."""
+        if type(data) is str:
+            return self._said.sub(MARK, data)
+        if type(data) is list:
+            return [self.taken_from(child, packed=packed) for child in data]
+        if type(data) is dict:
+            return {
+                self.taken_from(name): child if packed and name == "@" else self.taken_from(child, packed=packed)
+                for name, child in data.items()
+            }
+        return 0 if type(data) in (int, float) and self._said.search(to_json(data).decode()) else data
+
+
+@dataclass(frozen=True)
+class Erasure:
+    values: Mapping[str, Sequence[str]]
+    """The references of the values that were changed, by the enactment that holds them."""
+    mail: int
+    """How many commands that were not yet applied were changed."""
+    elsewhere: Sequence[str]
+    """The enactments whose rows still hold the text."""
+
+    def json(self) -> dict[str, Any]:
+        return {"values": dict(self.values), "mail": self.mail, "elsewhere": list(self.elsewhere)}
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """A live enactment that an erasure is about to change."""
+
+    enactment: str
+    state: State
+    structure: Json
+    altered: Mapping[str, Any]
+    """What each token that changes will hold, by its id."""
+    mail: Sequence[Command]
+    secret: Secret
+
+
+Veto = Callable[[Prospect], None]
+"""Raises if the enactment could not rightly go on afterwards."""
+
+
+def erase(store: Store, custody: StoreAdmin, enactment: str, text: str, by: str, vetoes: Sequence[Veto]) -> Erasure:
+    """Raises BadInput, Owned if one of the enactments is running, or what a veto does, and then changes nothing."""
+    secret, by = Secret(text), checked_actor(by)
+    while True:
+        plan = _Plan(store, secret, custody.kin(enactment))
+        redactions = plan.redactions(by, vetoes)
+        if not redactions or custody.redact(redactions):
+            break
+    if redactions or plan.follows_another:  # The last one may have been cut short before this.
+        custody.purge()
+    elsewhere = custody.holders(secret.may_be_in)
+    if not redactions:
+        others = f" It is in {', '.join(elsewhere)}; ids, labels and names cannot be erased." if elsewhere else ""
+        raise BadInput(f"No value of {enactment!r} holds that text, so nothing was erased.{others}")
+    values = {holder: list(tombstones) for holder, tombstones in plan.tombstones.items() if tombstones}
+    return Erasure(values, sum(_changed(each.standing.mail, each.mail) for each in redactions), elsewhere)
+
+
+def text_at(log: Log, ref: str) -> str:
+    """The text that a reference names. Raises BadInput."""
+    seq, index = position(ref) if re.fullmatch(POSITION, ref) else (0, 0)
+    if index >= len(log.store.values(log.enactment, seq, seq).get(seq, ())):
+        raise BadInput(f"{log.enactment!r} has no value {ref!r:.40}. A reference is an event and an index, as in 12.0.")
+    pieces: dict[str, str] = {}
+    if isinstance(data := log.values.get(ref, pieces), str):
+        return data
+    inner = ", ".join(each for text, each in pieces.items() if text.startswith('"'))
+    advice = f"Give the text itself{f', or one of the texts in it: {inner:.200}' if inner else ''}."
+    raise BadInput(f"Value {ref} is not text, and a run could not go on without its shape. {advice}")
+
+
+class Accounts:
+    """What `erased` events vouch for. They come after their tombstones, maybe past the point of a fork."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._vouched: dict[tuple[str, str, str], int] = {}
+        self._read_to: dict[str, int] = {}
+
+    def cover(self, holder: str, ref: str, stored: str) -> int | None:
+        """The event of the holder's that vouches for a tombstone, if one does."""
+        claim = holder, ref, _digest(stored)
+        if claim not in self._vouched:  # It may have been erased a moment ago.
+            self._read_on(holder, position(ref)[0])
+        return self._vouched.get(claim)
+
+    def _read_on(self, holder: str, start: int) -> None:
+        previous = None
+        try:
+            for event in self._store.events(holder, self._read_to.get(holder, start) - 1):
+                if event.kind == Kind.ERASED and previous and event.hash == event.expected_hash(previous):
+                    digests = from_json(event.body)["values"]
+                    self._vouched |= {(holder, ref, digest): event.seq for ref, digest in digests.items()}
+                previous, self._read_to[holder] = event.hash, event.seq
+        except (*MALFORMED, StoreError):
+            return  # What cannot be read vouches for nothing.
+
+
+class Unsealed:
+    """The tombstones in a log so far whose `erased` event is not: it comes later, or past the point of a fork.
+
+    A tombstone keeps its event's hash whatever it says, so the chain's hash does not vouch for these.
+    """
+
+    def __init__(self) -> None:
+        self._tombstones: dict[str, tuple[str, str, int]] = {}
+        self._sum = sha256()
+
+    def add(self, ref: str, stored: str, holder: str, erased_at: int) -> None:
+        self._tombstones[ref] = (digest := _digest(stored)), holder, erased_at
+        self._sum.update(f"{ref}={digest};".encode())
+
+    def seal(self, digests: Mapping[str, str]) -> None:
+        """An `erased` event has joined the chain."""
+        self._tombstones = {ref: each for ref, each in self._tombstones.items() if digests.get(ref) != each[0]}
+        self._sum = sha256("".join(f"{ref}={each[0]};" for ref, each in self._tombstones.items()).encode())
+
+    def erasures(self) -> list[tuple[str, int]]:
+        """The holder and number of each event that made them."""
+        return sorted({(holder, seq) for _, holder, seq in self._tombstones.values()})
+
+    def head(self, chain: bytes) -> bytes:
+        """A hash that vouches for the chain and for these too."""
+        return sha256(chain + self._sum.digest()).digest() if self._tombstones else chain
+
+
+class _Plan:
+    def __init__(self, store: Store, secret: Secret, kin: Sequence[Standing]) -> None:
+        self._store, self._secret, self._kin = store, secret, kin
+        self._accounts = Accounts(store)
+        self.follows_another = False
+        self.tombstones: dict[str, dict[str, str]] = {each.id: {} for each in kin}
+        self._rows = {each.id: dict(self._redacted_rows(each)) for each in kin}
+
+    def redactions(self, by: str, vetoes: Sequence[Veto]) -> list[Redaction]:
+        """One for each enactment, so that all are held still; or none, if there is nothing to erase."""
+        found = [self._redaction(each, by, vetoes) for each in self._kin]
+        return found if any(each.batch.events for each in found) else []
+
+    def _redacted_rows(self, standing: Standing) -> Iterable[tuple[int, Sequence[str]]]:
+        secret, tombstones = self._secret, self.tombstones[standing.id]
+        for event in self._store.events(standing.id, standing.inherited, standing.seq):
+            self.follows_another |= event.kind == Kind.ERASED
+            self._refuse_if_structural(from_json(event.body).get("net") if '"net"' in event.body else None)
+            values = list(event.values)
+            for index, text in enumerate(event.values):
+                if not secret.may_be_in(text):
+                    continue
+                ref, data = f"{event.seq}.{index}", from_json(legible(text))
+                if is_tombstone(text) and not self._accounts.cover(standing.id, ref, text):
+                    raise DamagedLog(f"Value {ref} of {standing.id!r} was changed off the record. Audit it.")
+                if (left := secret.taken_from(data, packed=True)) != data:
+                    values[index] = tombstones[ref] = tombstone(text, to_json(left).decode())
+            if values != list(event.values):
+                yield event.seq, values
+
+    def _refuse_if_structural(self, fingerprint: str | None) -> None:
+        if fingerprint and self._secret.is_in(self._store.structure(fingerprint)):
+            raise BadInput(
+                "That text is part of the net's own definition, as a field's name is, so it cannot be erased. "
+                "If it is part of a secret, give more of that."
+            )
+
+    def _redaction(self, standing: Standing, by: str, vetoes: Sequence[Veto]) -> Redaction:
+        secret, log, tombstones = self._secret, Log(self._store, standing.id), self.tombstones[standing.id]
+        mail = [_without(secret, command) for command in standing.mail]
+        state = log.state(standing.seq)
+        journal = Journal(standing.id, state, snapshot_seq=state.seq)
+        journal.now_ms = self._store.now_ms()
+        body: Body = {"values": {ref: _digest(text) for ref, text in tombstones.items()}}
+        if changed := _changed(standing.mail, mail):
+            body["mail"] = changed
+        if tombstones or changed:
+            journal.append(Kind.ERASED, body, by)
+        if not standing.status.ended:
+            altered, structure = _altered_tokens(log.values, state, secret), self._store.structure(state.fingerprint)
+            for veto in vetoes:
+                veto(Prospect(standing.id, state, structure, altered, standing.mail, secret))
+            _ask_again(journal, altered, standing.mail, by)
+        batch = journal.flush(Lease(standing.id, "", 0, 0), standing.status, standing.due_ms)
+        return Redaction(standing, self._rows[standing.id], mail, batch)
+
+
+def _altered_tokens(values: Unpacker, state: State, secret: Secret) -> dict[str, Any]:
+    held = ((token_id, values.get(token.ref)) for token_id, token in state.tokens.items())
+    return {token_id: left for token_id, data in held if (left := secret.taken_from(data)) != data}
+
+
+def _ask_again(journal: Journal, altered: Mapping[str, Any], mail: Sequence[Command], by: str) -> None:
+    """What someone may be looking at is no longer what they would decide on, so it gets a new id."""
+    settled = {command.work for command in mail}
+    for key, work in list(journal.state.work.items()):
+        if not work.listed or work.standing or key in settled or work.token_ids.isdisjoint(altered):
+            continue
+        if work.phase is Phase.IN_DOUBT:
+            journal.move(Kind.DOUBTED, key, {"reason": work.reason} if work.reason else {}, by)
+        else:
+            deadline = {} if work.deadline_ms is None else {"deadline_ms": work.deadline_ms}
+            journal.move(Kind.WITHDRAWN, key, {}, by)
+            journal.move(Kind.OFFERED, key, {"role": work.role, "options": work.options, **deadline})
+
+
+def _without(secret: Secret, command: Command) -> Command:
+    if command.verb in (Verb.NAME, Verb.START):
+        return command
+    binding = {name: secret.taken_from(data) for name, data in command.binding.items()}
+    return replace(command, binding=binding, note=secret.taken_from(command.note))
+
+
+def _changed(before: Sequence[Command], after: Sequence[Command]) -> int:
+    return sum(one != other for one, other in zip(before, after, strict=True))
+
+
+def _any_of(forms: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
+
+
+def _digest(stored: str) -> str:
+    return sha256(stored.encode()).hexdigest()

@@ -1,0 +1,169 @@
+"""Firing a recorded history again in SNAKES, which shares none of the kernel's enabling or firing.
+
+SNAKES is given each firing's tokens, in their recorded order, and its free binding. It must allow the firing,
+and put what was recorded. It starts afresh from the recorded marking wherever no transition made that.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from enactor.engine.errors import ColourMismatch, locate
+from enactor.engine.history.audit.examination import Step
+from enactor.engine.interchange.to_snakes import Bound, Datum, Referee
+from enactor.engine.log.events import Kind
+from enactor.engine.log.packing import Unpacker
+from enactor.engine.log.state import State
+from enactor.engine.net import seq
+from enactor.engine.net.arcs import Input
+from enactor.engine.net.colours import Colour, SeqColour, Value
+from enactor.engine.net.definition import Net
+from enactor.engine.net.structure import differences, structure_of
+from enactor.engine.net.transitions import Transition
+
+
+@dataclass
+class Witnessed:
+    """A stretch of events whose firings all came out in SNAKES as recorded."""
+
+    first: int
+    last: int
+    firings: int = 0
+
+
+class Witness:
+    def __init__(self, values: Unpacker, nets: Callable[[State], Iterable[Net]], erased: Set[str]) -> None:
+        """`nets` gives the code that may be that of a state. `erased` may grow as the log is read."""
+        self.stretches: list[Witnessed] = []
+        self._values, self._nets, self._erased = values, nets, erased
+        self._table: _Table | None = None
+        self._has_objected = False
+
+    def __call__(self, step: Step) -> Iterator[str]:
+        if self._has_objected:
+            return
+        kind, table = step.event.kind, self._table
+        reconfigured = kind == Kind.CONFIGURED and (table is None or "constants" in step.body)
+        if kind in (Kind.CREATED, Kind.EDITED, Kind.MIGRATED) or reconfigured:
+            self._begin(step)
+        elif table is None:
+            return
+        elif kind != Kind.FIRED or (objection := table.fire(step)) is None:
+            self.stretches[-1].last = step.event.seq
+            self.stretches[-1].firings += kind == Kind.FIRED
+        elif self._touches_erased(step):  # What the body made of the original cannot be made of what is left.
+            self._begin(step, after=True)
+        else:
+            self._has_objected = True
+            yield f"fires {step.body['transition']!r}, and in SNAKES, with the code at hand, {objection}"
+
+    def _begin(self, step: Step, *, after: bool = False) -> None:
+        self._table = None
+        fitting = (
+            net for net in self._nets(step.state) if not any(differences(step.structure, structure_of(net).data))
+        )
+        if (net := next(fitting, None)) is None:
+            return
+        try:
+            self._table = _Table(net, step.state, self._values)
+        except ColourMismatch:  # This code could not have run from here either.
+            return
+        self.stretches.append(Witnessed(step.event.seq + after, step.event.seq))
+
+    def _touches_erased(self, step: Step) -> bool:
+        body, state, pieces = step.body, step.state, dict[str, str]()
+        tokens = [*step.took.values(), *(state.tokens[each] for each in body.get("read", ()))]
+        refs = [*(token.ref for token in tokens), *body.get("free", {}).values(), *state.constants.values()]
+        for ref in (*refs, *(ref for _, ref in body["put"])):
+            self._values.get(ref, pieces)
+        return not self._erased.isdisjoint(pieces.values())
+
+
+class _Table:
+    """A SNAKES net, and which of its tokens each of the log's is."""
+
+    def __init__(self, net: Net, state: State, values: Unpacker) -> None:
+        self._net, self._values = net, values
+        self._tokens = {
+            token_id: Datum.of(self._read(net.places[token.place].colour, token.ref))
+            for token_id, token in state.tokens.items()
+        }
+        constants = {name: self._read(net.constants[name].colour, ref) for name, ref in state.constants.items()}
+        marking = ((state.tokens[token_id].place, datum) for token_id, datum in self._tokens.items())
+        self._referee = Referee(net, constants, marking)
+
+    def fire(self, step: Step) -> str | None:
+        """Gives an objection, if there is one."""
+        try:
+            return self._fire(step, self._net.transitions[step.body["transition"]])
+        except ColourMismatch as error:
+            return f"a value is not of its colour: {error}"
+        except Exception as error:  # A guard, key or count is the user's code.
+            return f"that raises {locate(error)}"
+
+    def _fire(self, step: Step, transition: Transition) -> str | None:
+        body = step.body
+        tokens = {**step.took, **{each: step.state.tokens[each] for each in body.get("read", ())}}
+        inputs = {token.ref: self._tokens[each].value for each, token in tokens.items()}
+        free = {name: Datum.of(self._read(each.colour, body["free"][name])) for name, each in transition.free.items()}
+        recorded: dict[str, dict[str, str]] = {}
+        for index, (place, ref) in enumerate(body["put"]):
+            recorded.setdefault(place, {})[f"{step.event.seq}.{index}"] = ref
+        objection = "that is not enabled, or its body raises"
+        for bound in self._bindings(step, transition):
+            if (made := self._referee.outcome(transition.name, bound, free)) is None:
+                continue
+            places = sorted(made.keys() | recorded.keys())
+            pairs = ((each, made.get(each, []), recorded.get(each, {}).values()) for each in places)
+            if other := [place for place, data, refs in pairs if not self._agree(data, refs, inputs)]:
+                objection = f"that puts something else in {other[0]!r}"
+                continue
+            self._referee.fire(transition.name, bound, free)
+            for token_id in step.took:
+                del self._tokens[token_id]
+            for place, data in made.items():
+                self._tokens.update(zip(recorded[place], data, strict=True))
+            return None
+        return objection
+
+    def _bindings(self, step: Step, transition: Transition) -> Iterator[Bound]:
+        """The log lists tokens arc after arc. Two computed counts on one place leave open where the first ends."""
+        fixed: Bound = dict.fromkeys(transition.inputs, ())
+        for name, token_id in zip(transition.reading, step.body.get("read", ()), strict=True):
+            fixed[name] = (self._tokens[token_id],)
+        arcs = [transition.inputs[name] for name in transition.consuming]
+        data = tuple(self._tokens[token_id] for token_id in step.took)
+        for shares in _shares(arcs, [token.place for token in step.took.values()], 0):
+            yield fixed | {name: data[share] for name, share in zip(transition.consuming, shares, strict=True)}
+
+    def _read(self, colour: Colour, ref: str) -> Value:
+        return colour.read(self._values.get(ref), f"value {ref}")
+
+    def _agree(self, made: Sequence[Datum], refs: Collection[str], inputs: Mapping[str, Value]) -> bool:
+        return len(made) == len(refs) and all(
+            self._is_recorded(datum.value, ref, inputs) for datum, ref in zip(made, refs, strict=True)
+        )
+
+    def _is_recorded(self, made: Value, ref: str, inputs: Mapping[str, Value]) -> bool:
+        """Of a sequence that extends an input only the new items are read, or a dialog would take quadratic time."""
+        if ref in inputs and inputs[ref].identity == made.identity:
+            return True
+        base = inputs.get(self._values.extends(ref) or "") if isinstance(made.colour, SeqColour) else None
+        if base and base.colour is made.colour and seq.grew_from(made.python, base.python):
+            added = made.colour.read(self._values.brief(ref)["appended"], f"value {ref}")
+            return bool(made.python[len(base.python) :] == added.python[:])
+        # Not by their JSON: a colour may have gained a field with a default since.
+        return bool(made.python == self._read(made.colour, ref).python)
+
+
+def _shares(arcs: Sequence[Input], places: Sequence[str], start: int) -> Iterator[tuple[slice, ...]]:
+    """Each way to deal out the tokens from `start` on, in order, to these arcs."""
+    if not arcs:
+        yield from [()] if start == len(places) else []
+        return
+    arc, end = arcs[0], start
+    while end < len(places) and places[end] == arc.place.name:
+        end += 1
+    count = 1 if arc.single else arc.count
+    for stop in range(end, start - 1, -1):
+        if not isinstance(count, int) or stop - start == count:
+            yield from ((slice(start, stop), *rest) for rest in _shares(arcs[1:], places, stop))

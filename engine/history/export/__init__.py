@@ -1,0 +1,1 @@
+"""Writing enactments to files, and reading them back."""

@@ -1,0 +1,115 @@
+"""Writing enactments out as JSON Lines.
+
+An export takes no lease and holds no lock. It notes the head and mail of each family at one instant, and then reads
+the events up to those heads, which no later commit moves. So a live run gives what a crash would have left.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from hashlib import sha256
+
+from enactor.engine.errors import DamagedLog, Refused, no_enactment
+from enactor.engine.history.export.records import EventRecord, Head, Header, NetRecord, Record, Trailer
+from enactor.engine.log.events import GENESIS, Event, Kind, is_tombstone
+from enactor.engine.log.state import damaged
+from enactor.engine.log.store import Store
+from enactor.engine.progress import Progress
+
+
+class Tombstones:
+    """Those among an enactment's own events that no `erased` event has yet vouched for. The chain cannot."""
+
+    def __init__(self) -> None:
+        self.unvouched: dict[str, str] = {}
+        """The digest of each, by its reference."""
+
+    def note(self, event: Event) -> None:
+        for index, text in enumerate(event.values):
+            if is_tombstone(text):
+                self.unvouched[f"{event.seq}.{index}"] = sha256(text.encode()).hexdigest()
+        if event.kind == Kind.ERASED:
+            self.unvouched = dict(self.unvouched.items() - json.loads(event.body)["values"].items())
+
+
+def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
+    """These enactments and their children, in the order of their ids. Raises UnknownId.
+
+    An ancestor brings its children too: resumed without them, it would start their work again.
+    """
+    found: dict[str, Head] = {}
+
+    def add(enactment: str, wanted: bool) -> None:
+        if enactment in found:
+            return
+        family = {head.id: replace(head, wanted=wanted) for head in store.heads(enactment)}
+        if enactment not in family or (wanted and family[enactment].deleted_ms is not None):
+            raise no_enactment(enactment)
+        found.update(family | {each: found[each] for each in family if each in found})
+
+    for enactment in sorted(ids):
+        add(enactment, wanted=True)
+    while ancestors and (missing := {head.fork_of for head in found.values() if head.fork_of} - found.keys()):
+        for enactment in sorted(missing):
+            add(enactment, wanted=False)
+    return [found[each] for each in sorted(found)]
+
+
+def records(store: Store, ids: Iterable[str], progress: Progress) -> Iterator[Record]:
+    """A whole export. It raises rather than finish one that could not be imported."""
+    heads = _ancestors_first(gather(store, ids, ancestors=True))
+    done, total = 0, sum(head.seq - head.inherited for head in heads)
+    nets: set[str] = set()
+    yield Header()
+    yield from (head.sealed() for head in heads)
+    for head in heads:
+        tombstones = Tombstones()
+        for event in checked_events(store, head, head.inherited):
+            tombstones.note(event)
+            if (net := net_of(event)) and net not in nets:
+                nets.add(net)
+                yield NetRecord(fingerprint=net, structure=json.dumps(store.structure(net), separators=(",", ":")))
+            yield EventRecord.of(head.id, event)
+            progress(done := done + 1, total)
+        if tombstones.unvouched:
+            raise Refused(
+                f"Value {min(tombstones.unvouched)} of {head.id!r} was erased during the export, or changed off the "
+                "record. Export it again, and if this recurs, audit it."
+            )
+    yield Trailer(enactments=len(heads), events=total)
+
+
+def checked_events(store: Store, head: Head, after: int = 0) -> Iterator[Event]:
+    """Up to the head. Raises DamagedLog where the chain is broken."""
+    seq, previous = after, next((event.hash for event in store.events(head.id, after - 1, after)), GENESIS)
+    try:
+        for seq, event in enumerate(store.events(head.id, after, head.seq), after + 1):
+            if event.seq != seq:
+                raise damaged(seq, "is missing")
+            if event.hash != event.expected_hash(previous):
+                raise damaged(seq, "does not match its hash")
+            previous = event.hash
+            yield event
+        if seq < head.seq:
+            raise damaged(seq + 1, "is missing")
+    except DamagedLog as error:
+        raise DamagedLog(f"Enactment {head.id!r} cannot be exported. {error}") from None
+
+
+def net_of(event: Event) -> str | None:
+    """The fingerprint of the net that an event brings in, if it brings one."""
+    return json.loads(event.body).get("net") if event.kind in (Kind.CREATED, Kind.CONFIGURED, Kind.MIGRATED) else None
+
+
+def _ancestors_first(heads: list[Head]) -> list[Head]:
+    parents = {head.id: head.fork_of for head in heads}
+
+    def depth(head: Head) -> int:
+        above = head.fork_of
+        for generations in range(len(heads)):
+            if above is None:
+                return generations
+            above = parents[above]
+        raise DamagedLog(f"Enactment {head.id!r} is recorded as its own ancestor. Restore the store from a backup.")
+
+    return sorted(heads, key=depth)

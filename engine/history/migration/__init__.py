@@ -1,0 +1,1 @@
+"""Moving a waiting enactment to a changed net."""

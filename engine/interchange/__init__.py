@@ -1,0 +1,1 @@
+"""Nets to and from other tools: PNML files and SNAKES."""

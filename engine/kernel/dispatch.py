@@ -1,0 +1,209 @@
+"""Dispatch: which enabled choices go to a driver now, and which to the inbox."""
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterable, Mapping
+
+from enactor.engine.errors import FiringError, locate
+from enactor.engine.kernel.agenda import Choice
+from enactor.engine.kernel.driver import Driver, Policy, Workitem
+from enactor.engine.kernel.execution import Execution
+from enactor.engine.kernel.limits import Offers
+from enactor.engine.kernel.reports import Attempt
+from enactor.engine.log.events import Body, Kind
+from enactor.engine.log.journal import INHERITED
+from enactor.engine.log.work import Phase, Safety
+from enactor.engine.net.value_scan import brief
+
+FAILED_BEFORE = "This failed before the run was resumed. It is not retry-safe, so only a decision runs it again."
+
+
+class Dispatcher:
+    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], in_flight: Iterable[Attempt]) -> None:
+        self._execution, self._drivers = execution, drivers
+        self._agenda, self._journal = execution.agenda, execution.journal
+        self.flying = {launch.workitem.work_key: launch for launch in in_flight}
+        """What drivers in this process are working on."""
+        self.launches: list[Attempt] = []
+        self.recalls: list[Attempt] = []
+        """Work whose result is no longer wanted."""
+        self.left: dict[str, str] = {}
+        """The work that only another process can do, and why."""
+        self._busy = Counter(launch.workitem.role for launch in self.flying.values())
+        self._queues: defaultdict[str, OrderedDict[str, Attempt]] = defaultdict(OrderedDict)
+        self._room: dict[str, int] = {}
+        self._offers = Offers(self._agenda.marking)
+        self._backoff_ms: dict[str, int] = {}
+        self._review = dict.fromkeys([*self.flying, *execution.state.work])
+
+    @property
+    def has_queued(self) -> bool:
+        return any(self._queues.values())
+
+    @property
+    def crowded_out(self) -> list[str]:
+        """The roles whose queued work lacks only room."""
+        return [head.workitem.role for head in self._heads()]
+
+    @property
+    def retry_ms(self) -> int | None:
+        """When the next wait between attempts is over."""
+        return min(self._backoff_ms.values()) if self._backoff_ms else None
+
+    def review(self, key: str) -> None:
+        self._review[key] = None
+
+    def land(self, key: str) -> Attempt | None:
+        """Note that no driver is working on this any more."""
+        self._review[key] = None
+        if launch := self.flying.pop(key, None):
+            self._busy[launch.workitem.role] -= 1
+        return launch
+
+    def recall(self, key: str) -> None:
+        if launch := self.land(key):
+            self.recalls.append(launch)
+
+    def interrupt(self, key: str) -> None:
+        """Like `recall`, but the driver's report is still wanted."""
+        if (launch := self.flying.get(key)) and launch not in self.launches:
+            self.recalls.append(launch)
+
+    def plan(self, key: str, choice: Choice) -> Attempt | None:
+        """How a driver here would run this choice, or None if none would."""
+        workitem = Workitem(self._journal, key, choice)
+        if (driver := self._drivers.get(workitem.role)) is None:
+            return None
+        try:
+            policy: Policy | None = driver.policy(workitem)
+        except (Exception, SystemExit) as error:
+            raise FiringError(workitem.transitions[0], f"has a driver that raised {locate(error)}") from error
+        if policy is not None and not isinstance(policy, Policy):
+            raise FiringError(workitem.transitions[0], f"has a driver whose policy is {brief(policy)}, not a Policy")
+        return Attempt(workitem, policy) if policy else None
+
+    def is_able(self, launch: Attempt) -> bool:
+        """Whether this process can do the work. If not, it is noted as left."""
+        if launch.policy.unable:
+            self.left[launch.workitem.work_key] = launch.policy.unable
+        return not launch.policy.unable
+
+    def start(self, launch: Attempt) -> None:
+        if launch.policy.reserves:
+            workitem = launch.workitem
+            body = {"role": workitem.role, "options": workitem.options(), "safety": launch.policy.safety}
+            if reason := self._why_in_doubt(launch):
+                self._execution.move(Kind.DOUBTED, workitem.work_key, body, reason=reason)
+                return
+            self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
+            work = self._journal.work(workitem.work_key)
+            launch.may_repeat = work.has_effect and not (work.cleared or work.child)
+        self.launch(launch)
+
+    def launch(self, launch: Attempt) -> None:
+        self.flying[launch.workitem.work_key] = launch
+        self._busy[launch.workitem.role] += 1
+        self.launches.append(launch)
+        if launch.workitem.role in self._room:
+            self._room[launch.workitem.role] -= 1
+
+    def make_room(self, room: Mapping[str, int]) -> None:
+        """Limit how many more launches these roles may have."""
+        self._room = dict(room)
+
+    def dispatch(self, now_ms: int, *, starting: bool) -> None:
+        """Start what can be started. That reserves tokens, so only then is it known what to offer."""
+        for key, due_ms in self._backoff_ms.items():
+            if due_ms <= now_ms:
+                self._review[key] = None
+        for_people: dict[str, Choice] = {}
+        while (keys := self._review | self._agenda.changed_choices()) or (starting and self._startable()):
+            self._review = {}
+            launches = [each for key in keys if (each := self._consider(key, now_ms, for_people))]
+            for launch in sorted(launches, key=_rank) if len(launches) > 1 else launches:
+                self._queues[launch.workitem.role][launch.workitem.work_key] = launch
+            if starting:
+                self._start_queued()
+        self._limit_offers(for_people)
+        for key, choice in for_people.items():
+            self._offer(key, choice)
+
+    def _why_in_doubt(self, launch: Attempt) -> str | None:
+        """Set if starting this could repeat an effect."""
+        key, safety = launch.workitem.work_key, launch.policy.safety
+        if safety is Safety.UNSAFE and self._journal.work(key).failed:
+            return FAILED_BEFORE
+        binding = next(iter(launch.workitem.choice.values()))
+        token_ids = [token.id for token in binding.taken or binding.read]
+        return INHERITED if safety is not Safety.READ_ONLY and self._journal.state.inherits(key, token_ids) else None
+
+    def _consider(self, key: str, now_ms: int, for_people: dict[str, Choice]) -> Attempt | None:
+        work = self._journal.work(key)
+        for_people.pop(key, None)
+        self._offers.discard(key)
+        self._backoff_ms.pop(key, None)
+        if work.phase is not Phase.SUSPENDED:
+            self.left.pop(key, None)
+        for queue in self._queues.values():
+            queue.pop(key, None)
+        if not work.is_open:
+            return None
+        if (choice := self._agenda.choice(key)) is None:
+            self.recall(key)
+            self._review.pop(key, None)
+            if work.phase is Phase.OFFERED:
+                self._execution.move(Kind.WITHDRAWN, key, {})
+        elif work.not_before_ms > now_ms:
+            self._backoff_ms[key] = work.not_before_ms
+        elif key not in self.flying:
+            if (launch := self.plan(key, choice)) is None:
+                for_people[key] = choice
+                self._offers.add(key, choice)
+            elif self.is_able(launch):
+                return launch
+        return None
+
+    def _heads(self) -> list[Attempt]:
+        """The first in each role's queue, if its policy lets one more run."""
+        return [
+            head
+            for role, queue in self._queues.items()
+            if queue and self._busy[role] < (head := next(iter(queue.values()))).policy.concurrency
+        ]
+
+    def _startable(self) -> list[Attempt]:
+        return [head for head in self._heads() if self._room.get(head.workitem.role, 1) > 0] if self.has_queued else []
+
+    def _start_queued(self) -> None:
+        while heads := self._startable():
+            launch = min(heads, key=_rank) if len(heads) > 1 else heads[0]
+            workitem = launch.workitem
+            del self._queues[workitem.role][workitem.work_key]
+            if self._agenda.is_reserved(next(iter(workitem.choice.values()))):
+                continue  # A rival started a moment ago.
+            self.start(launch)
+
+    def _limit_offers(self, for_people: dict[str, Choice]) -> None:
+        """Only a new offer is refused: those in the inbox can always be decided."""
+        new = next((key for key in for_people if self._journal.work(key).phase is not Phase.OFFERED), None)
+        if new and (excess := self._offers.excess()):
+            self._review |= dict.fromkeys(for_people)
+            raise FiringError(next(iter(for_people[new])), excess)
+
+    def _offer(self, key: str, choice: Choice) -> None:
+        work = self._journal.work(key)
+        workitem = Workitem(self._journal, key, choice)
+        options, deadline_ms = workitem.options(), self._agenda.deadline_ms(choice)
+        if work.phase is Phase.OFFERED and (work.options, work.deadline_ms) == (options, deadline_ms):
+            return
+        if any(options.get(name, shown) != shown for name, shown in work.options.items()):
+            self._execution.move(Kind.WITHDRAWN, key, {})  # It reads other tokens than the decider was shown.
+        body: Body = {"role": workitem.role, "options": options}
+        if deadline_ms is not None:
+            body["deadline_ms"] = deadline_ms
+        if all(binding.transition.standing for binding in choice.values()):
+            body["standing"] = True
+        self._execution.move(Kind.OFFERED, key, body)
+
+
+def _rank(launch: Attempt) -> tuple[int, list[tuple[int, int]]]:
+    return min(binding.rank for binding in launch.workitem.choice.values())

@@ -1,0 +1,196 @@
+"""One enactment as a pure state machine: inputs and the time go in, events and launches come out.
+
+A step always runs in this order, which is the whole of the engine's scheduling:
+
+    1. each input in turn: starts from outside, a cancel, a resume, other mail, and then drivers' reports
+    2. after a resume, the work that was cut off and that none of those inputs has settled
+    3. the work started from outside whose time is up, and then each timer that is due, earliest first
+    4. starting drivers, and offering what is left to people
+
+After every firing, automatic transitions fire until none is enabled. So a driver's result only ever
+fires in a settled marking. Nothing here does I/O: the caller commits the step's batch, and only then
+acts on its launches.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from enactor.engine.control.mailbox import precedence
+from enactor.engine.errors import FiringError, describe
+from enactor.engine.kernel.dispatch import Dispatcher
+from enactor.engine.kernel.driver import Driver
+from enactor.engine.kernel.execution import Execution
+from enactor.engine.kernel.outcomes import Outcomes
+from enactor.engine.kernel.reports import Attempt, Report, Resume
+from enactor.engine.log.events import Kind
+from enactor.engine.log.store import Command, Status, Verb
+from enactor.engine.net.marking import Binding
+
+MAX_STEP_CHARS = 256 * 1024 * 1024
+
+T = TypeVar("T")
+
+Input = Command | Report | Resume
+
+
+class Machine:
+    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], in_flight: Iterable[Attempt] = ()) -> None:
+        self.journal, self.state = execution.journal, execution.state
+        self._execution, self._agenda = execution, execution.agenda
+        self._dispatcher = Dispatcher(execution, drivers, in_flight)
+        self._outcomes = Outcomes(execution, self._dispatcher)
+        self._allowance = 0
+        self._stop_places = {each.stop_when for each in execution.net.transitions.values() if each.stop_when}
+        self.timer_ms: int | None = None
+        """When the net's next delay runs out, or the time limit of work that was started from outside."""
+
+    @property
+    def retry_ms(self) -> int | None:
+        return None if self.state.stop else self._dispatcher.retry_ms
+
+    @property
+    def crowded_out(self) -> list[str]:
+        """The roles that the last step had no room for."""
+        return [] if self.state.stop else self._dispatcher.crowded_out
+
+    @property
+    def unable(self) -> str | None:
+        """Why some work has to be left for another process, if any has."""
+        return None if self.state.stop else next(iter(self._dispatcher.left.values()), None)
+
+    @property
+    def wants_people(self) -> bool:
+        return any(work.listed and not work.standing for work in self.state.work.values())
+
+    @property
+    def status(self) -> Status:
+        if self.state.stop:
+            return Status(self.state.stop.status)
+        if self._dispatcher.flying or self._dispatcher.has_queued or self._dispatcher.left:
+            return Status.RUNNING
+        live = [work for work in self.state.work.values() if work.listed or work.reserves]
+        if any(work.is_running_here for work in live):
+            return Status.RUNNING
+        if self.timer_ms is not None or self.retry_ms is not None or any(not work.standing for work in live):
+            return Status.WAITING
+        return Status.IDLE
+
+    def step(
+        self, now_ms: int, inputs: Iterable[Input], *, starting: bool = True, room: Mapping[str, int] | None = None
+    ) -> tuple[list[Attempt], list[Attempt]]:
+        """Advance, and give the work to launch and the work to cancel.
+
+        Launches wait unless `starting`, and those of a role in `room` wait beyond the number given there.
+        """
+        self.journal.now_ms, dispatcher = now_ms, self._dispatcher
+        dispatcher.make_room(room or {})
+        self._renew_allowance()
+        resumed = False
+        for each in sorted(inputs, key=_precedence):
+            resumed |= isinstance(each, Resume)
+            self._attempt(self._take, each)
+        if resumed:
+            for key in [key for key in self.state.work if key not in dispatcher.flying]:
+                self._attempt(self._outcomes.take_up_again, key)
+        self._attempt(self._proceed, starting)
+        if self.state.stop:
+            self._wind_down()
+        launches, recalls = dispatcher.launches, dispatcher.recalls
+        dispatcher.launches, dispatcher.recalls = [], []
+        return [each for each in launches if each not in recalls] if recalls else launches, recalls
+
+    def settle(self) -> None:
+        """Fire only the automatic transitions, as a resume does ahead of the mail."""
+        self._renew_allowance()
+        self._attempt(self._take, Resume(False))
+
+    def _renew_allowance(self) -> None:
+        """A large marking may take many firings to drain. Only what goes far beyond that is a runaway."""
+        self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
+
+    def _attempt(self, action: Callable[[T], None], argument: T) -> None:
+        try:
+            action(argument)
+        except FiringError as error:
+            self.journal.halt(Kind.FAILED, error.transition, describe(error))
+
+    def _take(self, given: Input) -> None:
+        if isinstance(given, Resume):
+            if given.revives and self.state.stop and not self.state.ended:
+                self.journal.append(Kind.RESUMED, {})
+            if not self.state.stop and self._agenda.has_ended():  # A fork of a finished run: mail may yet carry it on.
+                return
+        elif not isinstance(given, Command):
+            self._outcomes.report(given)
+        elif given.verb is Verb.CANCEL:
+            self.journal.cancel(given)
+        elif given.verb is Verb.START:
+            self._outcomes.start(given)
+            return
+        elif given.verb is Verb.NAME:
+            self.journal.name(given)
+            return
+        else:
+            self._outcomes.command(given)
+        self._settle()
+
+    def _proceed(self, starting: bool) -> None:
+        now_ms = self.journal.now_ms
+        limit_ms = None if self.state.stop else self._outcomes.expire(now_ms)
+        self._settle()
+        while not self.state.stop:
+            while not self.state.stop and (binding := self._agenda.next_due(now_ms)):
+                self._occur(binding)
+                self._settle()
+            if self.state.stop:
+                return
+            if any(map(self._agenda.marking.count, self._stop_places)):
+                self._outcomes.stop_marked()
+            self._dispatcher.dispatch(now_ms, starting=starting)
+            self.timer_ms = self._agenda.due_ms()
+            # Reserving a token uncovers its equals, which can be due already.
+            if self.timer_ms is None or self.timer_ms > now_ms:
+                break
+        if limit_ms is not None:
+            self.timer_ms = min(limit_ms, self.timer_ms or limit_ms)
+        if self.status is Status.IDLE and not any(work.listed for work in self.state.work.values()):
+            self.journal.end("implicit")
+
+    def _settle(self) -> None:
+        while not self.state.stop:
+            if self._agenda.has_ended():
+                self.journal.end("explicit")
+            elif binding := self._agenda.next_automatic():
+                self._occur(binding)
+            elif not (self._execution.held and self._outcomes.fire_held()):
+                return
+
+    def _occur(self, binding: Binding) -> None:
+        self._allowance -= 1
+        if self._allowance >= 0 and self.journal.pending_chars <= MAX_STEP_CHARS:
+            self._execution.occur(binding)
+            return
+        reason = (
+            f"Automatic transitions kept firing, {binding.transition.name!r} among them, with no driver or delay in "
+            "between. Mend the loop, or raise the net's max_automatic_firings, and resume."
+        )
+        self.journal.halt(Kind.PAUSED, "max_automatic_firings", reason)
+
+    def _wind_down(self) -> None:
+        """Tidy up after a stop, without asking the agenda: the net's code may be what is broken."""
+        self.timer_ms = None
+        if self.state.ended:
+            for key in list(self._dispatcher.flying):
+                self._dispatcher.recall(key)
+        self.journal.withdraw_stale_offers()
+
+
+def _precedence(given: Input) -> int:
+    """A cancel is final, so nothing may finish the enactment ahead of it.
+
+    A resume clears only the failure that it found, never one that the mail brings: that would run again
+    the very work that someone has just declared to have failed.
+    """
+    if isinstance(given, Command):
+        return precedence(given)
+    return 1 if isinstance(given, Resume) else 3

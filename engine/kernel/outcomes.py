@@ -1,0 +1,303 @@
+"""What becomes of a piece of work when its driver reports, or someone decides on it.
+
+Two rules shape all of this. A result is always recorded: it fires, is held until it can, or is shelved as
+late. And unsafe work that has begun runs again only if its policy grants a retry, or a person says so.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from enactor.engine.errors import BadInput, FiringError, describe, locate
+from enactor.engine.kernel.dispatch import Dispatcher
+from enactor.engine.kernel.driver import Completion
+from enactor.engine.kernel.execution import Execution, Result
+from enactor.engine.kernel.firing import bind_free
+from enactor.engine.kernel.reports import Attempt, Failed, Finished, Halted, Lost, Report, Suspended, Unsettled
+from enactor.engine.kernel.retries import next_attempt
+from enactor.engine.log.events import Body, Kind
+from enactor.engine.log.journal import ENGINE, about
+from enactor.engine.log.store import Command, Verb
+from enactor.engine.log.work import Options, Phase, Safety
+from enactor.engine.net.colours import Colour
+from enactor.engine.net.marking import Binding
+from enactor.engine.net.value_scan import brief
+
+IF_HARMLESS = "If it changes nothing, declare it with read_only=True, and nobody will be asked."
+NOT_REPEATED = "It is not retry-safe, so it is in doubt: to run it again, resolve it with a retry, and resume."
+
+
+class Outcomes:
+    def __init__(self, execution: Execution, dispatcher: Dispatcher) -> None:
+        self._execution, self._dispatcher = execution, dispatcher
+        self._journal, self._state = execution.journal, execution.state
+        self._cancelled: set[str] = set()
+
+    def report(self, report: Report) -> None:
+        launch = report.launch
+        key, attempt = launch.workitem.work_key, launch.workitem.attempt
+        flying = self._dispatcher.flying.get(key) is launch
+        if flying:
+            self._dispatcher.land(key)
+        while launch.workitem.discarded:
+            self._shelve(Finished(launch, launch.workitem.discarded.pop(0)))
+        work = self._journal.work(key)
+        is_ours = work.started_as == attempt and work.ticket_digest is None
+        wanted = is_ours or (flying and not work.reserves and work.attempt == attempt)
+        if not wanted or self._state.ended or (work.phase is Phase.IN_DOUBT and not isinstance(report, Finished)):
+            self._shelve(report)
+            return
+        match report:
+            case Finished(_, completion):
+                self._finished(launch, completion)
+            case Failed():
+                self._failed(report)
+            case Unsettled(_, reason, repeats):
+                self._execution.move(Kind.DOUBTED, key, {"repeats": [*repeats]} if repeats else {}, reason=reason)
+            case Lost(_, _, True) if work.safety is Safety.IDEMPOTENT:
+                pass  # It stays started, and so keeps its tokens until a resume takes it up again.
+            case Lost(_, reason, begun) if work.phase is Phase.STARTED:
+                self.cut_off(key, reason, begun=begun)
+            case Suspended() if work.phase is Phase.STARTED:
+                self._execution.move(Kind.SUSPENDED, key, {"child": report.child_id}, launch.actor)
+            case Halted(_, reason, limit):
+                if work.phase is Phase.STARTED:
+                    self._release(key, launch.actor, reason)
+                self._journal.halt(Kind.PAUSED if limit else Kind.FAILED, limit, reason)
+
+    def command(self, command: Command) -> None:
+        key, work = command.work, self._journal.work(command.work)
+        if command.verb is Verb.DELIVER:
+            wanted = work.started_as == command.attempt
+        else:
+            wanted = work.has_offer and work.attempt == command.attempt
+        if not wanted:
+            self._journal.shelve(command)
+        elif command.verb is Verb.RETRY:
+            self._release(key, command.by, command.note or "decided to run it again")
+        elif command.verb is Verb.FAIL:
+            self._fail(key, command.note or "It was cut off, and was then declared to have failed.", command.by)
+        else:
+            self._decided(command)
+
+    def start(self, command: Command) -> None:
+        self._journal.start(command)
+        if (work := self._journal.work(command.work)).reserves:
+            self._execution.agenda.reserve(work.took)
+            self._dispatcher.recall(command.work)
+
+    def expire(self, now_ms: int) -> int | None:
+        """Cut off the work started from outside whose time is up, and say when the next is."""
+        limits = {key: work.deadline_ms or 0 for key, work in self._state.work.items() if work.ticket_digest}
+        for key in [key for key, limit_ms in limits.items() if limit_ms <= now_ms]:
+            self.cut_off(key, "It was started from outside, and its time limit passed with no result.")
+            del limits[key]
+        return min(limits.values(), default=None)
+
+    def cut_off(self, key: str, reason: str, *, begun: bool = True) -> None:
+        work = self._journal.work(key)
+        if begun and work.safety is Safety.UNSAFE:
+            self._execution.move(Kind.DOUBTED, key, {}, reason=f"{reason.removesuffix('.')}. {IF_HARMLESS}")
+        else:  # It has not failed, but neither does a restart give it a new allowance of retries.
+            self._release(key, ENGINE, reason, {"failures": work.failures} if work.failures else None)
+
+    def take_up_again(self, key: str) -> None:
+        """See to work that an earlier owner left started or suspended."""
+        work = self._journal.work(key)
+        choice, phase, safety = self._execution.bind(work.options), work.phase, work.safety
+        if phase is Phase.SUSPENDED and not choice:
+            self._execution.move(Kind.DOUBTED, key, {}, reason="A token that it read has gone while its child ran.")
+        elif phase is Phase.SUSPENDED:
+            if (launch := self._dispatcher.plan(key, choice)) and self._dispatcher.is_able(launch):
+                self._dispatcher.launch(launch)
+        elif work.is_running_here and not (safety is Safety.IDEMPOTENT and self._state.stop):
+            self.cut_off(key, "The process stopped while this was running.")
+            # At once, ahead of any timer: the effect may have been had, so no rival may have these tokens.
+            launch = self._dispatcher.plan(key, choice) if safety is Safety.IDEMPOTENT and choice else None
+            if launch and self._dispatcher.is_able(launch):
+                self._dispatcher.start(launch)
+
+    def stop_marked(self) -> None:
+        """Stop the work whose `stop_when` place is marked. Its driver, or its child, then reports as usual."""
+        for key, work in list(self._state.work.items()):
+            if work.phase is Phase.STARTED and self._is_stopped(work.options):
+                self._dispatcher.interrupt(key)
+            elif work.child and work.child not in self._cancelled and self._is_stopped(work.options):
+                self._cancelled.add(work.child)
+                self._journal.abandoned.append(work.child)
+
+    def withdraw(self, key: str) -> None:
+        if self._journal.work(key).phase is not Phase.ENABLED:
+            self._execution.move(Kind.WITHDRAWN, key, {})
+        self._dispatcher.review(key)
+
+    def fire_held(self) -> bool:
+        """Fire one held result if any can, and say so. See to those that cannot."""
+        for key, result in list(self._execution.held.items()):
+            work = self._journal.work(key)
+            binding = self._execution.bind_one(work.options, result.transition)
+            if binding and self._can_fire(key, binding):
+                self._execution.occur(binding, key, result)
+                self._dispatcher.review(key)
+                return True
+            if work.phase is Phase.HELD and work.has_effect:
+                reason = f"The work is done and its result is recorded, but {result.transition!r} is no longer enabled."
+                self._execution.move(Kind.DOUBTED, key, {}, reason=reason)
+            elif work.phase is Phase.HELD and not binding:
+                self.withdraw(key)
+        return False
+
+    def _finished(self, launch: Attempt, completion: Completion) -> None:
+        key, work = launch.workitem.work_key, self._journal.work(launch.workitem.work_key)
+        try:
+            result = checked(launch, completion)
+        except BadInput as error:
+            reason = describe(error)
+            if work.safety is Safety.UNSAFE:  # It has had its effect, so it must not simply be offered again.
+                self._execution.move(Kind.DOUBTED, key, {}, launch.actor, reason=reason)
+            else:
+                self._give_up(key, launch, reason, launch.actor)
+        else:
+            self._complete_launch(launch, result)
+
+    def _decided(self, command: Command) -> None:
+        key, work = command.work, self._journal.work(command.work)
+        try:
+            if command.transition not in work.options:
+                raise BadInput(f"{command.transition!r} is no longer among the options.")
+            transition = self._execution.net.transitions[command.transition]
+            free = bind_free(transition, command.binding, Colour.parse)
+        except (Exception, SystemExit) as error:  # It passed the stored schema, but not the colour's own validators.
+            self._journal.shelve(command)
+            again = Kind.RELEASED if work.phase is Phase.OFFERED else Kind.DOUBTED
+            self._execution.move(again, key, {}, reason=f"The decision by {command.by} was refused: {describe(error)}")
+            self._dispatcher.review(key)
+        else:
+            result = Result(transition.name, free, command.by, command.note, command.at_ms)
+            self._complete(key, work.role, work.options, result)
+
+    def _is_stopped(self, options: Options) -> bool:
+        places = (self._execution.net.transitions[name].stop_when for name in options)
+        return any(place and self._execution.agenda.marking.count(place) for place in places)
+
+    def _fail(self, key: str, reason: str, actor: str) -> None:
+        launch = None
+        try:
+            if choice := self._execution.bind(self._journal.work(key).options):
+                launch = self._dispatcher.plan(key, choice)
+        finally:  # A decision was promised, so it holds even if the driver's `policy` raises.
+            self._give_up(key, launch, reason, actor)
+
+    def _complete_launch(self, launch: Attempt, result: Result) -> None:
+        workitem = launch.workitem
+        work = self._journal.work(workitem.work_key)
+        self._complete(workitem.work_key, workitem.role, work.options if work.reserves else workitem.options(), result)
+
+    def _complete(self, key: str, role: str, options: Options, result: Result) -> None:
+        execution, work = self._execution, self._journal.work(key)
+        self._dispatcher.recall(key)
+        binding = execution.bind_one(options, result.transition)
+        if binding is None and not work.has_effect:
+            execution.shelve(key, work.attempt, result)
+            self.withdraw(key)
+            return
+        try:
+            if binding and self._state.stop is None and self._can_fire(key, binding):
+                execution.occur(binding, key, result)
+                return
+        except FiringError:
+            execution.hold(key, role, options, result)
+            raise
+        execution.hold(key, role, options, result)
+
+    def _can_fire(self, key: str, binding: Binding) -> bool:
+        agenda = self._execution.agenda
+        return agenda.allows(binding) and (self._journal.work(key).reserves or not agenda.is_reserved(binding))
+
+    def _failed(self, report: Failed) -> None:
+        launch, key = report.launch, report.launch.workitem.work_key
+        retry = next_attempt(report, self._journal.work(key), self._journal.now_ms)
+        if isinstance(retry, str):
+            self._give_up(key, launch, retry, launch.actor)
+        else:
+            self._release(key, launch.actor, report.reason, retry)
+
+    def _give_up(self, key: str, launch: Attempt | None, reason: str, actor: str) -> None:
+        if launch and launch.policy.on_failure:
+            try:
+                result = checked(launch, launch.policy.on_failure(launch.workitem, reason))
+            except (Exception, SystemExit) as error:
+                reason = f"{reason} Its on_failure then raised {locate(error)}"
+            else:
+                result.actor = actor
+                self._complete_launch(launch, result)
+                return
+        work = self._journal.work(key)
+        is_doubtful = work.phase is Phase.STARTED and work.safety is Safety.UNSAFE
+        if self._is_stopped(work.options):  # The net asked for this, and will see to the tokens.
+            self._execution.move(Kind.DOUBTED if is_doubtful else Kind.WITHDRAWN, key, {}, actor, reason=reason)
+            self._dispatcher.review(key)
+            return
+        if self._fire_failure(key, launch, reason, actor):
+            return
+        if is_doubtful and work.is_running_here:
+            self._execution.move(Kind.DOUBTED, key, {}, actor, reason=reason)
+            reason = f"{reason.removesuffix('.')}. {NOT_REPEATED}"
+        else:
+            self._release(key, actor, reason, {"failed": True})
+        self._journal.halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
+
+    def _fire_failure(self, key: str, launch: Attempt | None, reason: str, actor: str) -> bool:
+        """Complete the work with the net's failure transition, if one is enabled, and say so."""
+        work = self._journal.work(key)
+        role, options = work.role, work.options
+        if launch and not work.reserves:
+            role, options = launch.workitem.role, launch.workitem.options()
+        for binding in self._execution.bind(options).values():
+            if (failure := binding.transition.on_failure) and self._can_fire(key, binding):
+                free = bind_free(failure, dict.fromkeys(failure.free, reason))
+                self._complete(key, role, options, Result(failure.name, free, actor, {"failure": reason}))
+                return True
+        return False
+
+    def _release(self, key: str, actor: str, reason: str, body: Body | None = None) -> None:
+        self._execution.move(Kind.RELEASED, key, body or {}, actor, reason=reason)
+        self._dispatcher.review(key)
+
+    def _shelve(self, report: Report) -> None:
+        launch = report.launch
+        key, attempt = launch.workitem.work_key, launch.workitem.attempt
+        reason = report.reason if isinstance(report, Failed) and launch.policy.reserves else None
+        if isinstance(report, Finished):
+            try:
+                self._execution.shelve(key, attempt, checked(launch, report.completion))
+            except BadInput as error:
+                reason = describe(error)
+        if reason is not None:
+            self._journal.append(Kind.LATE, about(key, attempt), launch.actor, reason=reason)
+
+
+def checked(launch: Attempt, completion: Completion) -> Result:
+    """Hold a driver's completion to the choice that it was given. Raises BadInput, quoting what it gave."""
+    if not isinstance(completion, Completion):
+        raise BadInput(f"The driver gave {brief(completion, 2000)}, not workitem.complete(...).")
+    choice, free, actor = launch.workitem.choice, completion.free, completion.actor or launch.actor
+    try:
+        if not (isinstance(completion.transition, str) and completion.transition in choice):
+            raise BadInput(f"Choose from {', '.join(choice)}: return workitem.complete(transition, ...).")
+        if not (isinstance(free, (dict, Mapping)) and all(isinstance(name, str) for name in free)):
+            raise BadInput("A free binding gives each variable by its name.")
+        if not (isinstance(actor, str) and actor.isprintable()):
+            raise BadInput(f"The actor must be a printable name, not {brief(actor)}.")
+        values = bind_free(choice[completion.transition].transition, free)
+    except BadInput as error:
+        raise BadInput(f"{describe(error).removesuffix('.')}. The driver gave {brief(free, 2000)}.") from error
+    return Result(completion.transition, values, actor, _storable(completion.notes))
+
+
+def _storable(notes: Any) -> Any:
+    try:
+        return None if notes is None else from_json(to_json(notes, inf_nan_mode="null"))
+    except ValueError:
+        return brief(notes, 2000)

@@ -1,0 +1,85 @@
+"""What the runtime tells the machine about work in flight."""
+
+from dataclasses import dataclass
+
+from enactor.engine.kernel.driver import Child, Completion, Policy, Workitem
+from enactor.engine.log.originals import Precedent
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """One attempt at a workitem."""
+
+    workitem: Workitem
+    policy: Policy
+    may_repeat: bool = False
+    """It has an effect and nobody has said to run it again, so a fork must first look whether its original has."""
+
+    @property
+    def actor(self) -> str:
+        return self.policy.actor or self.workitem.role
+
+
+@dataclass(slots=True)
+class Finished:
+    launch: Attempt
+    completion: Completion
+
+
+@dataclass(slots=True)
+class Failed:
+    """The work has stopped, or is harmless if it has not."""
+
+    launch: Attempt
+    reason: str
+    retryable: bool = False
+    retry_after_seconds: float | None = None
+    is_outage: bool = False
+
+
+@dataclass(slots=True)
+class Unsettled:
+    """In doubt, however safe a retry is: a fork's original did the same, or its child left unsafe work cut off."""
+
+    launch: Attempt
+    reason: str
+    repeats: Precedent | None = None
+
+
+@dataclass(slots=True)
+class Lost:
+    """The work was cut off. If it had `begun`, nobody knows how far it got."""
+
+    launch: Attempt
+    reason: str
+    begun: bool = True
+
+
+@dataclass(slots=True)
+class Suspended:
+    launch: Attempt
+    child: Child
+
+    @property
+    def child_id(self) -> str:
+        return self.launch.workitem.child_id
+
+
+@dataclass(slots=True)
+class Halted:
+    """The enactment cannot go on for now: its driver reached a `limit`, or its child paused or failed."""
+
+    launch: Attempt
+    reason: str
+    limit: str | None
+
+
+@dataclass(slots=True)
+class Resume:
+    """An owner takes the enactment up, and sees to work that was cut off."""
+
+    revives: bool = True
+    """Whether it also clears a failure or pause."""
+
+
+Report = Finished | Failed | Unsettled | Lost | Suspended | Halted

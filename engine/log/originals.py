@@ -1,0 +1,136 @@
+"""The work with effects that a fork's original has started since the point, so that the fork does not repeat it.
+
+The original's own originals count too, and so do the children of each. They may all still be running.
+"""
+
+import operator
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from enactor.engine.errors import UnknownId
+from enactor.engine.log.events import Kind
+from enactor.engine.log.reading import Log
+from enactor.engine.log.state import State
+from enactor.engine.log.store import Store
+from enactor.engine.log.work import Work
+
+Variables = Mapping[str, Any]
+"""The tokens that a piece of work is given, as JSON data."""
+
+
+class Precedent(NamedTuple):
+    """Where an original started a piece of work."""
+
+    enactment: str
+    seq: int
+    work: str
+
+
+Starts = dict[tuple[str, str], tuple[Precedent, str, Variables]]
+"""The first start of each piece of work, with its role and variables, by enactment and work key."""
+
+
+class Originals:
+    """Its methods block. No event is read twice."""
+
+    def __init__(self, store: Store, enactment: str) -> None:
+        self._store, self._enactment, self._lock = store, enactment, threading.Lock()
+        self._states: dict[str, State] = {}
+        self._theirs: Starts = {}
+        self._ours: Starts = {}
+
+    def find(
+        self,
+        key: str,
+        role: str,
+        variables: Callable[[], Variables],
+        is_same: Callable[[Variables, Variables], bool] = operator.eq,
+    ) -> Precedent | None:
+        """A start of the same work. If there were several, the fork's second call matches the second, and so on."""
+        with self._lock:
+            for enactment, seq in self._points:
+                self._read(enactment, seq, self._theirs)
+            if not self._theirs:
+                return None
+            ours = variables()
+
+            def same_in(starts: Starts) -> list[Precedent]:
+                return [start for start, by, given in starts.values() if by == role and is_same(ours, given)]
+
+            if len(theirs := same_in(self._theirs)) > 1:
+                self._read(self._enactment.partition("/")[0], self._points[0][1], self._ours)
+                for precedent, start in zip(theirs, same_in(self._ours), strict=False):
+                    if (start.enactment, start.work) == (self._enactment, key):
+                        return precedent
+            return next(iter(theirs), None)
+
+    @cached_property
+    def _points(self) -> list[tuple[str, int]]:
+        """Each original, oldest first, with the last event that this one shares. A child's are its ancestor's."""
+        points: list[tuple[str, int]] = []
+        summary = self._store.summary(self._enactment.partition("/")[0])
+        while summary and summary.fork_of and summary.fork_seq:
+            points.insert(0, (summary.fork_of, min([summary.fork_seq, *(seq for _, seq in points)])))
+            summary = self._store.summary(summary.fork_of)
+        return points
+
+    def _read(self, enactment: str, point: int, starts: Starts) -> None:
+        log = Log(self._store, enactment)
+        if (state := self._states.get(enactment)) is None:
+            try:
+                state = self._states[enactment] = log.state(point) if point else State()
+            except UnknownId:  # It has been deleted.
+                return
+            for key in state.work:
+                _note(log, state, key, starts)
+        children = {work.child for work in state.work.values() if work.child}
+        for event in log.events(state.seq):
+            state.replay(event)
+            if event.kind == Kind.STARTED or (event.kind == Kind.DOUBTED and starts is self._ours):
+                _note(log, state, from_json(event.body)["work"], starts)
+            elif event.kind == Kind.SUSPENDED:
+                children.add(from_json(event.body)["child"])
+        for child in sorted(children):
+            self._read(child, 0, starts)
+
+
+def _note(log: Log, state: State, key: str, starts: Starts) -> None:
+    if (work := state.work[key]).has_effect and (log.enactment, key) not in starts:
+        start = Precedent(log.enactment, state.seq, key)
+        starts[log.enactment, key] = start, work.role, variables_of(log, state, work)
+
+
+def variables_of(log: Log, state: State, work: Work) -> Variables:
+    def values(token_ids: list[str]) -> Iterator[Any]:
+        return (log.values.get(state.tokens[each].ref) for each in token_ids if each in state.tokens)
+
+    return {
+        name: next(values([ids]), None) if isinstance(ids, str) else list(values(ids))
+        for variables in work.options.values()
+        for name, ids in variables.items()
+    }
+
+
+def recorded_result(log: Log, key: str) -> tuple[str, dict[str, Any]] | None:
+    """For work in doubt: the transition and free binding that the same work gave in an original, if it gave any."""
+    summary = log.store.summary(log.enactment.partition("/")[0])
+    if not (summary and summary.fork_of) or (work := (state := log.state()).work.get(key)) is None:
+        return None
+    if work.repeats:
+        start: Precedent | None = Precedent(*work.repeats)
+    else:
+        start = Originals(log.store, log.enactment).find(key, work.role, lambda: variables_of(log, state, work))
+    if start is None:
+        return None
+    original = Log(log.store, start.enactment)
+    for event in original.events(start.seq):
+        body = from_json(event.body)
+        if body.get("work") == start.work and "transition" in (result := body.get("result", body)):
+            return result["transition"], {
+                name: original.values.get(ref) for name, ref in result.get("free", {}).items()
+            }
+    return None

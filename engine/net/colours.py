@@ -1,0 +1,331 @@
+"""Colours and their values: Python on one side, JSON on the other, and nothing lost between.
+
+A value is written by taking it to JSON and back. What the net then sees is the copy that came back, so
+a live run and a resumed one work on the same thing, and the writer keeps no way to change it.
+"""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from enactor.engine.errors import ColourMismatch, describe
+from enactor.engine.net import seq
+from enactor.engine.net.seq import Seq
+from enactor.engine.net.value_scan import (
+    MAX_TOKEN_BYTES,
+    TOO_LARGE,
+    InvalidValue,
+    ValueScan,
+    bad_number,
+    brief,
+    canonical,
+    difference,
+    lost,
+    unserialisable,
+)
+
+
+class Value:
+    """A value of a colour, checked and immutable."""
+
+    __slots__ = ("canonical", "colour", "frozen", "has_time", "python", "text")
+
+    def __init__(
+        self, colour: "Colour", python: Any, text: str, frozen: bool, has_time: bool = False, canonical: str = ""
+    ) -> None:
+        self.colour, self.python, self.frozen, self.has_time = colour, python, frozen, has_time
+        self.text = text
+        """Its JSON. Empty for a Seq, which is never serialised whole."""
+        self.canonical = canonical
+        """Stands in for JSON that depends on the order in which a set happens to be."""
+
+    @property
+    def identity(self) -> str:
+        """Equal for the tokens of a colour that are interchangeable, in any process."""
+        return self.canonical or self.text or seq.digest(self.python)
+
+    @property
+    def json(self) -> str:
+        """Its JSON, whole."""
+        return self.text or whole([cell.json for cell in seq.cells_of(self.python)])
+
+    def get(self) -> Any:
+        """The Python value: shared if it is frozen all the way down, and otherwise a fresh copy."""
+        return self.python if self.frozen else self.colour.adapter.validator.validate_json(self.text)
+
+
+Stored = str | list[str]
+"""A value's JSON, or that of each item of a sequence."""
+
+Known = Mapping[int, Value]
+"""Values at hand, by the id() of the object that each was lent as. Passing one on as it was needs no second check."""
+
+_PLAIN = (str, int, bool, type(None))
+"""The types whose values come back from JSON as they went, if they are small and can go at all."""
+
+
+class Colour:
+    """Any type that pydantic takes to JSON and back. `where` arguments open the error message."""
+
+    _plain: type | None = None
+
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+        self.name = _name(annotation)
+        self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        self.adapter.rebuild()  # Raises now, and not at the first token, if the type names one that is undefined.
+        self._plain = _plain_member(annotation)
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        try:
+            return self.adapter.json_schema()
+        except PydanticUserError:  # Not every type has a schema. The colour still checks its values.
+            return {}
+
+    def write(self, python: Any, where: str, known: Known | None = None) -> Value:
+        """Check a value of exactly this colour, or raise ColourMismatch."""
+        try:
+            return self._checked(python, known)
+        except Exception as error:
+            raise _mismatch(where, error) from None
+
+    def accept(self, python: Any, where: str) -> Value:
+        """Like `write`, but first convert as pydantic does: a dict to a model, a list to a tuple."""
+        try:
+            return self._converted(python)
+        except Exception as error:
+            raise _mismatch(where, error) from None
+
+    def parse(self, data: Any, where: str) -> Value:
+        """Like `accept`, for JSON data."""
+        try:
+            ValueScan(data)
+            return self._write(self.adapter.validate_json(to_json(data)), None)
+        except Exception as error:
+            raise _mismatch(where, error) from None
+
+    def read(self, data: Any, where: str) -> Value:
+        """Bring back stored JSON, or raise ColourMismatch if today's class would lose any of it."""
+        return self.load(to_json(data).decode(), where)
+
+    def load(self, stored: Stored, where: str) -> Value:
+        """`read`, from text."""
+        try:
+            return self._load(stored)
+        except Exception as error:
+            raise _mismatch(where, error) from None
+
+    def _converted(self, python: Any) -> Value:
+        if type(python) is self._plain:
+            return self._write(python, None)
+        survey, valid = ValueScan(python), self.adapter.validator.validate_python(python)
+        return self._write(valid, None, survey if valid is python else None)
+
+    def _checked(self, python: Any, known: Known | None) -> Value:
+        value = known.get(id(python)) if known else None
+        if value and value.colour is self and (value.frozen or self._is_still(python, value)):
+            return value
+        return self._write(python, known)
+
+    def _is_still(self, copy: Any, value: Value) -> bool:
+        """Whether a copy that was lent out is surely unchanged.
+
+        Equality alone would take 1 for True, and neither it nor JSON shows that a time has been given a zone.
+        """
+        try:
+            return not value.has_time and copy == value.python and self._dump(copy).decode() == value.text
+        except PydanticSerializationError:  # `_write` says why.
+            return False
+
+    def _load(self, stored: Stored) -> Value:
+        text = whole(stored).encode()
+        python = self.adapter.validator.validate_json(text)
+        again = self._dump(python)
+        if again != text and (flaw := lost(from_json(text), from_json(again))):
+            raise flaw
+        return self._value(python, text, ValueScan(python))
+
+    def _write(self, python: Any, known: Known | None, survey: ValueScan | None = None) -> Value:
+        if type(python) is self._plain and (literal := _literal(python)):
+            return Value(self, python, literal, frozen=True)
+        survey = survey or ValueScan(python)
+        try:
+            text, back = self._round_trip(python, strict=True)
+        except Exception as error:
+            raise self._why_refused(python, error) from None
+        # The token is what came back, and a frozenset can come back as an equal set.
+        return self._value(back, text, ValueScan(back) if survey.has_set else survey)
+
+    def _value(self, python: Any, json: bytes, survey: ValueScan) -> Value:
+        stand_in = canonical(python) if survey.has_set else ""
+        return Value(self, python, json.decode(), survey.frozen, survey.has_time, stand_in)
+
+    def _dump(self, python: Any, *, strict: bool = True) -> bytes:
+        return self.adapter.serializer.to_json(python, by_alias=True, round_trip=True, warnings=strict and "error")
+
+    def _round_trip(self, python: Any, *, strict: bool) -> tuple[bytes, Any]:
+        text = self._dump(python, strict=strict)
+        if len(text) > MAX_TOKEN_BYTES:
+            raise InvalidValue(TOO_LARGE)
+        try:
+            back = self.adapter.validator.validate_json(text)
+        except ValidationError as error:
+            raise bad_number(python) or _flaw(error) from None
+        if back != python:
+            raise bad_number(python) or difference(python, back)
+        return text, back
+
+    def _why_refused(self, python: Any, error: Exception) -> InvalidValue:
+        if not overlap(type(python), self.annotation):
+            return self._unexpected(python)
+        if isinstance(error, InvalidValue):
+            return error
+        try:  # The serialiser's own complaint has no path. A round trip that lets it pass may find one.
+            self._round_trip(python, strict=False)
+        except InvalidValue as flaw:
+            return flaw
+        except Exception:
+            return unserialisable(python) or _flaw(error)
+        return InvalidValue(f"{brief(python)} is not exactly of this colour: {' '.join(describe(error).split())}")
+
+    def _unexpected(self, python: Any) -> InvalidValue:
+        return InvalidValue(f"expected {self.name}, found {type(python).__name__} {brief(python)}")
+
+
+class SeqColour(Colour):
+    """`Seq[T]`: each item is written once, when it joins the sequence."""
+
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+        self.name = _name(annotation)
+        self.item = colour_of((*get_args(annotation), Any)[0])
+
+    @cached_property
+    def adapter(self) -> TypeAdapter[Any]:  # type: ignore[override]
+        return TypeAdapter(self.annotation)
+
+    def _converted(self, python: Any) -> Value:
+        """Of a sequence that a driver has extended, only the new items are converted."""
+        return self._extend(python, self.item._converted) if isinstance(python, Seq) else super()._converted(python)
+
+    def _load(self, stored: Stored) -> Value:
+        if isinstance(stored, str):
+            if not isinstance(data := from_json(stored), list):
+                raise self._unexpected(data)
+            stored = [to_json(item).decode() for item in data]
+        return self._extend(Seq(stored), self.item._load)
+
+    def _write(self, python: Any, known: Known | None, survey: ValueScan | None = None) -> Value:
+        if not isinstance(python, Seq):
+            raise self._unexpected(python)
+        return self._extend(python, lambda item: self.item._checked(item, known))
+
+    def _extend(self, sequence: Seq[Any], check: Callable[[Any], Value]) -> Value:
+        """Check the items that have not been written as this colour yet."""
+        if (first := seq.cells_of(sequence, 0, 1)) and first[0].colour is not self.item:
+            sequence = Seq(sequence)
+        tail, cells = seq.tail_of(sequence), []
+        try:
+            for item in tail:
+                cells.append(check(item))
+        except Exception as error:
+            raise _flaw(error).within(len(sequence) - len(tail) + len(cells)) from None
+        return Value(self, seq.extended(sequence, cells), "", frozen=True)
+
+
+def whole(stored: Stored) -> str:
+    return stored if isinstance(stored, str) else f"[{','.join(stored)}]"
+
+
+def colour_of(annotation: Any) -> Colour:
+    """The colour of a type. Equal types share one, so that tokens move between their places unchecked."""
+    try:
+        hash(annotation)
+    except TypeError:
+        return _colour_of.__wrapped__(annotation, "")
+    return _colour_of(annotation, repr(annotation))
+
+
+@lru_cache(maxsize=4096)
+def _colour_of(annotation: Any, spelling: str) -> Colour:
+    """`A | B` equals `B | A`, but pydantic can read the same JSON differently by each."""
+    return SeqColour(annotation) if Seq in (annotation, get_origin(annotation)) else Colour(annotation)
+
+
+def classes_of(annotation: Any) -> list[type] | None:
+    """The classes in a union, or None if the annotation is anything subtler."""
+    if hasattr(annotation, "__metadata__"):
+        return classes_of(annotation.__origin__)
+    origin = get_origin(annotation)
+    if origin in (Union, UnionType):
+        parts = [classes_of(each) for each in get_args(annotation)]
+        return None if None in parts else [member for part in parts for member in part or ()]
+    plain = type(None) if annotation is None else origin or annotation
+    return [plain] if isinstance(plain, type) and plain is not Any else None
+
+
+def overlap(one: Any, other: Any) -> bool:
+    """Whether a value could be of both types. In doubt, it could."""
+    left, right = classes_of(one), classes_of(other)
+    if left is None or right is None:
+        return True
+    try:
+        return any(issubclass(a, b) or issubclass(b, a) or {a, b} == {int, float} for a in left for b in right)
+    except TypeError:  # Protocols and typed dicts cannot be asked.
+        return True
+
+
+def _plain_member(annotation: Any) -> type | None:
+    """The colour itself if it is plain, or `str` if a union begins with it: no later member is then offered a text."""
+    if get_origin(annotation) in (Union, UnionType):
+        return str if get_args(annotation)[0] is str else None
+    return next((each for each in _PLAIN if each is (annotation or type(None))), None)
+
+
+def _literal(plain: Any) -> str | None:
+    """The JSON of a plain value, or None if it needs a closer look."""
+    if type(plain) is str:
+        is_safe = plain.isascii() and len(plain) < MAX_TOKEN_BYTES // 8
+    else:
+        is_safe = plain is None or plain.bit_length() <= 64
+    return to_json(plain).decode() if is_safe else None
+
+
+def _name(annotation: Any) -> str:
+    if isinstance(annotation, type) and not get_args(annotation):
+        return annotation.__name__
+    if hasattr(annotation, "__metadata__"):
+        return _name(annotation.__origin__)
+    return re.sub(r"(?:[\w<>]+\.)+(?=[A-Za-z_])| at 0x\w+", "", str(annotation))
+
+
+def _mismatch(where: str, error: Exception) -> ColourMismatch:
+    flaw = _flaw(error)
+    return ColourMismatch(where, flaw.field, flaw.problem)
+
+
+def first_error(error: ValidationError) -> Mapping[str, Any]:
+    """Among very many it comes without its input: pydantic lists all or none, at a kilobyte each unless as text."""
+    if error.error_count() <= 1000:
+        return error.errors()[0]
+    listed = error.json(include_url=False, include_context=False, include_input=False)
+    first: Mapping[str, Any] = json.JSONDecoder().raw_decode(listed, 1)[0]
+    return first
+
+
+def _flaw(error: Exception) -> InvalidValue:
+    """A colour's validators and serialisers are the user's code, and can raise anything."""
+    if isinstance(error, InvalidValue):
+        return error
+    if not isinstance(error, ValidationError):
+        return InvalidValue(describe(error))
+    first = first_error(error)
+    found = "" if first["type"] == "missing" or "input" not in first else f", found {brief(first['input'])}"
+    return InvalidValue(first["msg"] + found, *first["loc"])

@@ -1,0 +1,287 @@
+"""Defining a net."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
+
+from pydantic import BaseModel
+
+from enactor.engine.errors import BadInput, ColourMismatch, MalformedNet, describe
+from enactor.engine.net.arcs import ANY, Inscription, Output, exactly
+from enactor.engine.net.colours import Colour, Value, colour_of
+from enactor.engine.net.places import Constant, Place
+from enactor.engine.net.transitions import (
+    Body,
+    Transition,
+    failure_faults,
+    failure_transition,
+    faults_of,
+    is_name,
+    is_plain_function,
+    read_signature,
+)
+
+if TYPE_CHECKING:
+    from enactor.engine.net.marking import Marking
+
+T = TypeVar("T")
+B = TypeVar("B", bound=Body)
+M = TypeVar("M", bound=Callable[..., object])
+
+MAX_AUTOMATIC_FIRINGS = 10_000
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A condition on the marking that ends an enactment."""
+
+    marked: tuple[Place[Any], ...]
+    empty: tuple[Place[Any], ...]
+    predicate: "Callable[[Marking], object] | None"
+
+    def holds(self, marking: "Marking") -> bool:
+        for place in self.marked:
+            if not marking.count(place):
+                return False
+        return not any(map(marking.count, self.empty)) and (self.predicate is None or bool(self.predicate(marking)))
+
+
+def _never_bare(method: M) -> M:
+    """Python's own complaint about a bare `@net.transition` counts arguments that nobody wrote."""
+
+    @wraps(method)
+    def checked(self: object, *positional: object, **options: object) -> object:
+        if positional:
+            raise BadInput("A transition needs brackets, and its options by name, as in @net.transition(puts=[done]).")
+        return method(self, **options)
+
+    return cast(M, checked)
+
+
+class Fragment:
+    """Part of a net, whose names all get one prefix.
+
+    A reusable piece is a function that takes a fragment and the places that it shares with the rest.
+    """
+
+    def __init__(self, net: "Net", prefix: str) -> None:
+        self._net, self._prefix = net, prefix
+
+    def fragment(self, name: str) -> "Fragment":
+        return Fragment(self._net, f"{self._prefix}{name}.")
+
+    @overload
+    def place(self, name: str, colour: None = None, *, initial: Iterable[None] = ()) -> Place[None]: ...
+    @overload
+    def place(self, name: str, colour: type[T], *, initial: Iterable[T] = ()) -> Place[T]: ...
+    @overload
+    def place(self, name: str, colour: Any, *, initial: Iterable[Any] = ()) -> Place[Any]: ...
+    def place(self, name: str, colour: Any = None, *, initial: Iterable[Any] = ()) -> Place[Any]:
+        """Add a place. Without a colour its tokens are all None, as in a plain Petri net."""
+        name, faults = self._named(name)
+        if isinstance(initial, str | bytes | dict | BaseModel) or not isinstance(initial, Iterable):
+            faults, initial = [*faults, "initial must be a list of tokens"], ()
+        checked, values = _coloured(colour, initial, faults)
+        place = Place[Any](name, checked, values)
+        self._net._judge(f"place {name!r}", faults)
+        self._net.places.setdefault(name, place)
+        return place
+
+    def constant(self, name: str, colour: type[T], default: T = ANY) -> Constant[T]:
+        """Add a constant. Each enactment may give it another value, and must if it has no default."""
+        name, faults = self._named(name)
+        checked, values = _coloured(colour, () if default is ANY else [default], faults)
+        constant = Constant[T](name, checked, next(iter(values), None))
+        self._net._judge(f"constant {name!r}", faults)
+        self._net.constants.setdefault(name, constant)
+        return constant
+
+    @_never_bare
+    def transition(
+        self,
+        *,
+        puts: Sequence[Place[Any] | Output] = (),
+        role: str | None = None,
+        guard: Callable[..., object] | None = None,
+        priority: int = 0,
+        after: timedelta | Callable[..., timedelta | datetime] | None = None,
+        standing: bool = False,
+        stop_when: Place[Any] | None = None,
+        name: str | None = None,
+    ) -> Callable[[B], B]:
+        """Add the decorated function as a transition. It must be pure: its parameters in, tokens out.
+
+        With a `role` it waits for a driver or a person; without one it fires by itself, highest
+        `priority` first. `guard` and `after` ask for parameters by name. A delay counts from the newest
+        token bound. A `standing` offer, such as "send a message", is open without being waited for.
+        Work under way is told to stop once the place `stop_when` is marked.
+        """
+
+        def define(body: B) -> B:
+            frame = inspect.currentframe()
+            scope = frame.f_back.f_locals if frame and frame.f_back else {}  # For postponed annotations.
+            full_name, faults = self._named(name or body.__name__)
+            transition = Transition(
+                name=full_name,
+                body=body,
+                outputs=_outputs(puts),
+                role=role,
+                guard=None if guard is None else Inscription(guard),
+                priority=priority,
+                after=Inscription(after) if callable(after) else after,
+                standing=standing,
+                stop_when=stop_when,
+            )
+            faults += read_signature(transition, scope)
+            faults += faults_of(transition, self._net._owns)
+            self._net._judge(f"transition {full_name!r}", faults)
+            self._net.transitions.setdefault(full_name, transition)
+            return body
+
+        return define
+
+    def on_failure(
+        self, transition: str | Body, /, *, puts: Sequence[Place[Any] | Output] = (), name: str | None = None
+    ) -> Callable[[B], B]:
+        """Add the decorated function as the transition that fires when this one's work has failed for good.
+
+        It takes the same tokens, and asks by name for the variables that it wants, and for `reason`.
+        Without one, such a failure fails the run. Work whose outcome is unknown stays in doubt either way.
+        """
+        net = self._net
+        if isinstance(transition, str):
+            found = [each for each in net.transitions.values() if each.name == f"{self._prefix}{transition}"]
+        else:
+            found = [each for each in net.transitions.values() if each.body is transition]
+        if len(found) != 1:
+            given = getattr(transition, "__name__", transition)
+            raise BadInput(f"{given!r:.80} is not one transition of this net. Write @net.on_failure(pay, puts=[...]).")
+
+        def define(body: B) -> B:
+            full_name, faults = self._named(name or body.__name__)
+            failure = failure_transition(full_name, found[0], body, _outputs(puts))
+            net._judge(f"transition {full_name!r}", [*faults, *failure_faults(failure, body, net._owns)])
+            net.transitions.setdefault(full_name, failure)
+            net._failure_path.add(full_name)
+            found[0].on_failure = failure
+            return body
+
+        return define
+
+    def _named(self, name: str) -> tuple[str, list[str]]:
+        full, net = f"{self._prefix}{name}", self._net
+        if not (is_name(name) and is_name(full)):
+            return full, ["a name must be printable text"]
+        taken = full in net.places or full in net.transitions or full in net.constants
+        return full, ["the name is already in use"] if taken else []
+
+
+class Net(Fragment):
+    """A coloured Petri net.
+
+    A faulty definition raises MalformedNet at once. Inside `with Net(...) as net:` the faults of all
+    definitions are gathered and raised together. Once a net has been used it cannot be changed.
+    """
+
+    def __init__(self, name: str, *, version: str = "1", max_automatic_firings: int = MAX_AUTOMATIC_FIRINGS) -> None:
+        if not (is_name(name) and is_name(str(version))):
+            raise MalformedNet(name, ["its name and version must be printable text"])
+        if not isinstance(max_automatic_firings, int) or max_automatic_firings < 1:
+            raise MalformedNet(name, [f"max_automatic_firings must be 1 or more, not {max_automatic_firings!r}"])
+        super().__init__(self, "")
+        self.name, self.version = name, str(version)
+        self.max_automatic_firings = max_automatic_firings
+        self.places: dict[str, Place[Any]] = {}
+        self.constants: dict[str, Constant[Any]] = {}
+        self.transitions: dict[str, Transition] = {}
+        self.endings: list[Ending] = []
+        self.final_markings: list[dict[str, int]] = []
+        """Where an imported net is meant to stop, as token counts by place. Only `check` looks at them."""
+        self._failure_path: set[str] = set()
+        """The places and transitions that only serve failed work. They may be added under a waiting enactment."""
+        self._faults: list[str] = []
+        self._gathering = self._sealed = False
+
+    def ends_when(
+        self, *conditions: "Place[Any] | Callable[[Marking], object]", empty: Sequence[Place[Any]] = ()
+    ) -> None:
+        """End as soon as these places are marked, these predicates hold and the `empty` places are.
+
+        Each call adds another way to end. An enactment also ends when nothing is left that could fire.
+        """
+        marked = tuple(each for each in conditions if isinstance(each, Place))
+        tests = [each for each in conditions if not isinstance(each, Place)]
+        empty = empty if isinstance(empty, Sequence) else [empty]
+        strays = [each for each in (*marked, *empty) if not (isinstance(each, Place) and self._owns(each))]
+        faults = [f"{each!r} is not a place of this net" for each in strays]
+        faults += [f"{each!r} is neither a place nor a predicate" for each in tests if not is_plain_function(each)]
+        self._judge("ends_when", faults if conditions or empty else ["it needs a condition"])
+        predicate = (lambda marking: all(test(marking) for test in tests)) if tests else None
+        self.endings.append(Ending(marked, tuple(empty), predicate))
+
+    def seal(self) -> Self:
+        """Finish the definition, or raise MalformedNet. Running or drawing a net does this."""
+        if self._faults:
+            raise MalformedNet(self.name, self._faults)
+        if not self.transitions:
+            raise MalformedNet(self.name, ["it has no transitions"])
+        self._sealed = True
+        return self
+
+    def __enter__(self) -> Self:
+        self._gathering = True
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._gathering = False
+        if kind is None:
+            self.seal()
+
+    def __repr__(self) -> str:
+        return f"<Net {self.name!r}: {len(self.places)} places, {len(self.transitions)} transitions>"
+
+    def _owns(self, part: object) -> bool:
+        name = getattr(part, "name", "")
+        return part is self.places.get(name) or part is self.constants.get(name)
+
+    def _judge(self, what: str, faults: list[str]) -> None:
+        if self._sealed:
+            raise MalformedNet(self.name, [f"{what}: the net is already in use, so it cannot be changed"])
+        named = [f"{what}: {fault}" for fault in faults]
+        if named and not self._gathering:
+            raise MalformedNet(self.name, named)
+        self._faults += named
+
+
+@contextmanager
+def failure_path(fragment: Fragment) -> Iterator[None]:
+    """What is defined in this block only serves failed work. A waiting enactment would lack its initial tokens."""
+    net = fragment._net
+    before = {*net.places, *net.transitions}
+    yield
+    empty = (name for name, place in net.places.items() if not place.initial)
+    net._failure_path |= {*empty, *net.transitions} - before
+
+
+def _outputs(puts: Sequence[Place[Any] | Output]) -> tuple[Output, ...]:
+    listed = puts if isinstance(puts, Sequence) else [puts]
+    return tuple(each if isinstance(each, Output) else exactly(1, each) for each in listed)
+
+
+def _coloured(annotation: Any, values: Iterable[Any], faults: list[str]) -> tuple[Colour, tuple[Value, ...]]:
+    try:
+        colour = colour_of(annotation)
+    except Exception as error:
+        faults.append(f"pydantic cannot use {annotation!r} as a colour: {describe(error).splitlines()[0]}")
+        return colour_of(Any), ()
+    written = []
+    for value in values:
+        try:
+            written.append(colour.write(value, "its value"))
+        except ColourMismatch as error:
+            faults.append(str(error))
+    return colour, tuple(written)

@@ -1,0 +1,69 @@
+"""Drawing a net's structure as Mermaid or DOT. Names are labels only, so no name can break the syntax."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from enactor.engine.net.structure import Json
+
+_DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
+
+
+class _Edge(NamedTuple):
+    source: str
+    target: str
+    kind: str
+    label: str
+
+
+def mermaid(structure: Json) -> str:
+    def quoted(text: str) -> str:
+        safe = (each if each.isalnum() or each in " _.,-=?\n" else f"#{ord(each)};" for each in text)
+        return '"' + "".join(safe).replace("\n", "<br/>") + '"'
+
+    places, transitions = _labels(structure)
+    links = {"read": "-.->", "inhibit": "--o", "take_all": "==>"}
+    lines = [f"{node}([{quoted(label)}])" for node, label in places.items()]
+    lines += [f"{node}[{quoted(label)}]" for node, label in transitions.items()]
+    for edge in _edges(structure):
+        label = f"|{quoted(edge.label)}|" if edge.label else ""
+        lines.append(f"{edge.source} {links.get(edge.kind, '-->')}{label} {edge.target}")
+    return "\n    ".join(["flowchart LR", *lines]) + "\n"
+
+
+def dot(structure: Json) -> str:
+    def quoted(text: str) -> str:
+        return '"' + text.translate(_DOT_ESCAPES) + '"'
+
+    places, transitions = _labels(structure)
+    styles = {"read": ", style=dashed", "inhibit": ", arrowhead=odot", "take_all": ", arrowhead=normalnormal"}
+    lines = [f"{node} [shape=ellipse, label={quoted(label)}]" for node, label in places.items()]
+    lines += [f"{node} [shape=box, label={quoted(label)}]" for node, label in transitions.items()]
+    for edge in _edges(structure):
+        lines.append(f"{edge.source} -> {edge.target} [label={quoted(edge.label)}{styles.get(edge.kind, '')}]")
+    return "\n    ".join([f"digraph {quoted(structure['name'])} {{", "rankdir=LR", *lines]) + "\n}\n"
+
+
+def _labels(structure: Json) -> tuple[dict[str, str], dict[str, str]]:
+    places = {
+        f"p{number}": name if place["colour"] == "None" else f"{name}\n{place['colour']}"
+        for number, (name, place) in enumerate(structure["places"].items())
+    }
+    transitions = {}
+    for number, (name, transition) in enumerate(structure["transitions"].items()):
+        notes = [transition["role"], transition["delayed"] and "delayed", transition["guarded"] and "guarded"]
+        transitions[f"t{number}"] = f"{name}\n{', '.join(filter(None, notes))}".strip()
+    return places, transitions
+
+
+def _edges(structure: Json) -> Iterator[_Edge]:
+    node = {name: f"p{number}" for number, name in enumerate(structure["places"])}
+    for number, transition in enumerate(structure["transitions"].values()):
+        for arc in transition["inputs"].values():
+            count = "all" if arc["kind"] == "take_all" else arc.get("count", "")
+            notes = ["n" if count == "computed" else str(count), arc.get("variant"), arc.get("equals")]
+            yield _Edge(node[arc["place"]], f"t{number}", arc["kind"], " ".join(filter(None, notes)))
+        for output in transition["outputs"]:
+            least, most = output["least"], output["most"]
+            count = f"{least}..{'n' if most is None else most}" if least != most else str(least)
+            label = "one of" if len(output["places"]) > 1 else "" if count == "1" else count
+            yield from (_Edge(f"t{number}", node[place], "put", label) for place in output["places"])

@@ -1,0 +1,123 @@
+"""Tokens, markings and bindings: the values that the kernel works on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from enactor.engine.errors import BadInput
+from enactor.engine.net.arcs import ArcKind
+from enactor.engine.net.colours import Value
+from enactor.engine.net.places import Place, name_of
+from enactor.engine.net.transitions import Transition
+
+T = TypeVar("T")
+
+Rank = tuple[int, list[tuple[int, int]]]
+
+
+class Token:
+    """A value in a place. Its id, `seq.index`, names the event that made it, so it is never reused."""
+
+    __slots__ = ("age", "at_ms", "id", "place", "value")
+
+    def __init__(self, seq: int, index: int, place: str, value: Value, at_ms: int) -> None:
+        self.id, self.age = f"{seq}.{index}", (seq, index)
+        self.place, self.value, self.at_ms = place, value, at_ms
+
+
+class Marking(Mapping[str, tuple[Any, ...]]):
+    """What each place holds, oldest first. Index it by a place or its name."""
+
+    def __init__(self, places: Iterable[str]) -> None:
+        self._places: dict[str, dict[str, Token]] = {name: {} for name in places}
+        self.tokens: dict[str, Token] = {}
+
+    def add(self, token: Token) -> None:
+        self._places[token.place][token.id] = self.tokens[token.id] = token
+
+    def remove(self, token: Token) -> None:
+        del self._places[token.place][token.id], self.tokens[token.id]
+
+    def count(self, place: Place[Any] | str) -> int:
+        return len(self._places[name_of(place)])
+
+    def __getitem__(self, place: Place[T] | str) -> tuple[T, ...]:
+        if (tokens := self._places.get(name_of(place))) is None:
+            raise KeyError(f"There is no place {name_of(place)!r}. The places: {', '.join(self._places)}.")
+        return tuple(token.value.get() for token in tokens.values())
+
+    def one(self, place: Place[T] | str) -> T:
+        """The value of a place's only token."""
+        if self.count(place) != 1:
+            raise BadInput(f"Place {name_of(place)!r} holds {self.count(place)} tokens, not one.")
+        return self[place][0]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        return f"Marking({ {name: list(values) for name, values in self.items() if values} })"
+
+
+class Variables(Mapping[str, Any]):
+    """The Python values of a transition's bound variables. A mutable one is copied on each access."""
+
+    __slots__ = ("_constants", "_tokens", "_transition")
+
+    def __init__(
+        self, transition: Transition, tokens: Mapping[str, tuple[Token, ...]], constants: Mapping[str, Value]
+    ) -> None:
+        self._transition, self._tokens, self._constants = transition, tokens, constants
+
+    def __getitem__(self, name: str) -> Any:
+        arc = self._transition.inputs.get(name)
+        if arc is None:
+            return self._constants[self._transition.constants[name].name].get()
+        if arc.single:
+            return self._tokens[name][0].value.get()
+        return None if arc.kind is ArcKind.INHIBIT else tuple(token.value.get() for token in self._tokens[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tokens or name in self._transition.constants
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self._tokens
+        yield from self._transition.constants
+
+    def __len__(self) -> int:
+        return len(self._tokens) + len(self._transition.constants)
+
+
+@dataclass(slots=True, eq=False)
+class Binding:
+    """A transition, and the tokens on each of its input arcs."""
+
+    transition: Transition
+    tokens: dict[str, tuple[Token, ...]]
+    constants: Mapping[str, Value]
+    taken: list[Token]
+    read: list[Token]
+
+    @classmethod
+    def of(
+        cls, transition: Transition, tokens: dict[str, tuple[Token, ...]], constants: Mapping[str, Value]
+    ) -> "Binding":
+        taken: list[Token] = []
+        read: list[Token] = []
+        for name in transition.consuming:
+            taken += tokens[name]
+        for name in transition.reading:
+            read += tokens[name]
+        return cls(transition, tokens, constants, taken, read)
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.transition, self.tokens, self.constants)
+
+    @property
+    def rank(self) -> Rank:
+        """Sorts the highest priority first, then the oldest tokens."""
+        return -self.transition.priority, sorted([token.age for token in self.taken or self.read])

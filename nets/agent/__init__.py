@@ -1,0 +1,1 @@
+"""Agents as nets: their colours, and the fragments that they are built from."""

@@ -1,0 +1,77 @@
+"""The built-in agent nets, put together from fragments."""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Literal
+
+from enactor.engine.errors import BadInput
+from enactor.engine.net.definition import Net
+from enactor.nets.agent import loop as fragments
+from enactor.nets.agent.conversation import conversing
+from enactor.nets.agent.gate import Verdict, gate
+from enactor.nets.agent.memory import planning
+from enactor.nets.agent.plan import reviewing
+from enactor.nets.agent.steering import MAX_SLOTS, SLOTS, steering
+
+NetName = Literal["react", "gate", "plan", "plan+gate"]
+
+NAME = "agent name"
+"""The setting that holds it, if the agent has one."""
+DEPS = "deps"
+"""The setting that is there if the agent has deps."""
+SYSTEM_FUNCTION = "system function"
+"""The setting that holds its name, if the system prompt is a function."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Which fragments an agent's net is made of. Any combination is a net."""
+
+    net: NetName = "gate"
+    conversation: bool = False
+    steering_slots: int = SLOTS
+    planning: bool = False
+    typed: bool = False
+    on_deadline: Verdict | None = None
+
+    @property
+    def gated(self) -> bool:
+        return "gate" in self.net
+
+    @property
+    def reviewed(self) -> bool:
+        return "plan" in self.net
+
+
+@cache
+def agent_net(shape: Shape) -> Net:
+    with Net(shape.net) as net:
+        loop = fragments.Loop.within(net, interruptible=shape.conversation)
+        (reviewing if shape.reviewed else fragments.calling)(net, loop)
+        fragments.answering(net, loop)
+        if shape.gated:
+            gate(net, loop, shape.on_deadline)
+        else:
+            fragments.acting(net, loop)
+        fragments.merging(net, loop)
+        fragments.compacting(net, loop)
+        if shape.planning:
+            planning(net, loop)
+        if shape.typed:
+            fragments.correcting(net, loop)
+        queues = steering(net, loop, shape.steering_slots) if shape.steering_slots else []
+        if shape.conversation:
+            conversing(net, loop)
+        else:
+            net.ends_when(loop.answer, empty=queues)
+    return net
+
+
+def net_for_setting(setting: object) -> Net | None:
+    """The net that a log's `agent` setting describes, if it does: any program may have a setting of that name."""
+    if isinstance(setting, dict):
+        with suppress(TypeError, BadInput):
+            shape = Shape(**{each.name: setting[each.name] for each in fields(Shape) if each.name in setting})
+            return agent_net(shape) if shape.steering_slots <= MAX_SLOTS else None
+    return None

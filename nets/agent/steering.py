@@ -1,0 +1,65 @@
+"""Steering and follow-ups: messages for an agent that is at work.
+
+Each slot is a token of its own, and so an offer of its own: with no owner running, the store can still
+promise exactly as many messages as there is room for.
+"""
+
+from enactor.engine.net.arcs import free, inhibit, read, take
+from enactor.engine.net.definition import Fragment
+from enactor.engine.net.places import Place, Tokens
+from enactor.nets.agent.calls import Ready
+from enactor.nets.agent.loop import USER, Dialog, Loop
+from enactor.nets.agent.messages import Frozen, Message
+
+SLOTS = 5
+MAX_SLOTS = 100
+STEER, SEND = "append_steering", "append_follow_up"
+
+
+class Queued(Frozen):
+    slot: int
+    message: Message
+
+
+def steering(net: Fragment, loop: Loop, slots: int = SLOTS) -> list[Place[Queued]]:
+    """Gives the places that must be empty before the agent may end."""
+    capacity = net.place("steering_capacity", int, initial=range(slots))
+    steering_queue = net.place("steering_queue", Queued)
+    follow_up_queue = net.place("follow_up_queue", Queued)
+
+    def taken_in(queued: Queued, dialog: Dialog, ready: Ready) -> Tokens:
+        """From here on, the turn is the work of this message's sender."""
+        message = queued.message.model_copy(update={"origin": None})
+        ready = ready.model_copy(update={"origin": queued.message.origin})
+        return loop.dialog(dialog.append(message)) + loop.ready(ready) + capacity(queued.slot)
+
+    @net.transition(puts=[steering_queue], role=USER, standing=True)
+    def append_steering(slot: int = take(capacity), message: Message = free()) -> Tokens:
+        return steering_queue(Queued(slot=slot, message=message))
+
+    @net.transition(puts=[follow_up_queue], role=USER, standing=True)
+    def append_follow_up(slot: int = take(capacity), message: Message = free()) -> Tokens:
+        return follow_up_queue(Queued(slot=slot, message=message))
+
+    @net.transition(puts=[loop.dialog, loop.ready, capacity])
+    def inject_steering(
+        queued: Queued = take(steering_queue), ready: Ready = take(loop.ready), dialog: Dialog = take(loop.dialog)
+    ) -> Tokens:
+        """Being automatic, this takes `ready` from under a model call in flight."""
+        return taken_in(queued, dialog, ready)
+
+    @net.transition(puts=[loop.ready])
+    def reopen(answer: Message = take(loop.answer), queued: Queued = read(steering_queue)) -> Tokens:
+        """Steering that finds the turn over starts another."""
+        return loop.ready(Ready())
+
+    @net.transition(puts=[loop.dialog, loop.ready, capacity])
+    def inject_follow_up(
+        queued: Queued = take(follow_up_queue),
+        answer: Message = take(loop.answer),
+        dialog: Dialog = take(loop.dialog),
+        steered: None = inhibit(steering_queue),
+    ) -> Tokens:
+        return taken_in(queued, dialog, Ready())
+
+    return [steering_queue, follow_up_queue]

@@ -1,0 +1,138 @@
+"""The mailbox. All that writes to it runs inside a transaction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, case, insert, select, update
+
+from enactor.engine.clock import iso, moment
+from enactor.engine.control.mailbox import admit
+from enactor.engine.errors import Stale, UnknownId
+from enactor.engine.log.store import Command, Mail, Status, Verb
+from enactor.storage import rows
+from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_row, enactment_row, offer_of
+from enactor.storage.schema import commands, enactments, offers
+
+ENDED = (Status.FINISHED.value, Status.CANCELLED.value)
+
+_AWOKEN = case(
+    (enactments.c.status.in_((Status.WAITING.value, Status.IDLE.value)), Status.QUEUED.value),
+    else_=enactments.c.status,
+)
+_MAIL = (
+    rows.BY_ID.add_columns(commands.c.command)
+    .outerjoin(commands, commands.c.enactment == enactments.c.key)
+    .order_by(commands.c.number)
+)
+# Work that a crash left in doubt did not run when its enactment was cleared, and may be what caused the crash.
+_SUSPECT_AGAIN = (
+    update(enactments)
+    .where(enactments.c.id == bindparam("root"), enactments.c.crashes < 0)
+    .values(crashes=-enactments.c.crashes)
+)
+_KEEP = insert(commands)
+_OFFER = select(offers).where(offers.c.id == bindparam("id"))
+_OFFERS = select(offers).where(offers.c.enactment == bindparam("key"), offers.c.state == bindparam("state"))
+
+
+def collect(enactment: str, connection: Connection) -> Mail:
+    """One query, so that the count is of just these commands."""
+    found = connection.execute(_MAIL, {"id": enactment}).all()
+    count = rows.existing(found[0] if found else None, enactment).mail_count
+    return Mail([rows.command_of(row.command) for row in found if row.command is not None], count)
+
+
+def post(connection: Connection, command: Command, now_ms: int) -> None:
+    row = enactment_row(connection, command.enactment, lock=True)
+    if command.verb is Verb.CANCEL:
+        if row.status in ENDED:
+            raise Stale(f"Enactment {row.id!r} has ended already: it is {row.status}.")
+        cancel(connection, command, now_ms)
+    elif command.verb is Verb.DELIVER:
+        # If the work is in doubt by now, this settles it: nobody should be asked any more.
+        for offer in [offer_of(each, row.id) for each in _offers(connection, row, OPEN)]:
+            if (offer.work, offer.started_as) == (command.work, command.attempt):
+                _mark_claimed(connection, offers.c.id == offer.id, f"its own late result, from {command.by}", now_ms)
+        _keep(connection, row, command, _AWOKEN)
+    elif command.verb is Verb.NAME:
+        _keep(connection, row, command, row.status)
+    elif command.ticket_digest and command.verb is not Verb.START:
+        _require_under_way(connection, row, command)
+        _keep(connection, row, command, _AWOKEN)
+    else:
+        _claim(connection, row, command, now_ms)
+        # It met its deadline by this clock. The sender's may be fast, and then a replay would find it late.
+        _keep(connection, row, replace(command, at_ms=min(command.at_ms, now_ms)), _AWOKEN)
+    if command.verb is Verb.RETRY:
+        connection.execute(_SUSPECT_AGAIN, {"root": row.id.partition("/")[0]})
+    wake_ancestors(connection, row.id)
+
+
+def cancel(connection: Connection, command: Command, now_ms: int) -> None:
+    """Send a cancel to whichever of an enactment and its descendants have not ended."""
+    family = (enactments.c.id == command.enactment) | below(command.enactment)
+    living = select(enactments).where(family, enactments.c.status.not_in(ENDED))
+    for row in connection.execute(living.order_by(enactments.c.id).with_for_update()).all():
+        _mark_claimed(connection, offers.c.enactment == row.key, None, now_ms)
+        _keep(connection, row, replace(command, enactment=row.id), Status.CANCELLED.value)
+
+
+def wake_ancestors(connection: Connection, enactment: str) -> None:
+    if names := ancestors(enactment):
+        woken = update(enactments).where(enactments.c.id.in_(names))
+        connection.execute(woken.values(mail_count=enactments.c.mail_count + 1, status=_AWOKEN))
+
+
+def require_open(offer: Row[Any]) -> None:
+    if offer.state == OPEN:
+        return
+    when = iso(moment(offer.closed_ms))
+    if offer.ticket_digest:
+        raise Stale(f"Workitem {offer.id} is closed: it was started by {offer.decided_by}.")
+    if offer.decided_by:
+        raise Stale(f"Workitem {offer.id} is closed: it was decided by {offer.decided_by} at {when}.")
+    if offer.deadline_ms is not None and offer.deadline_ms <= offer.closed_ms:
+        raise Stale(f"Workitem {offer.id} is closed: its deadline passed at {iso(moment(offer.deadline_ms))}.")
+    raise Stale(f"Workitem {offer.id} is closed: it was withdrawn at {when}. `enactor inbox` shows what is open.")
+
+
+def _claim(connection: Connection, row: Row[Any], command: Command, now_ms: int) -> None:
+    offer = connection.execute(_OFFER, {"id": command.workitem}).first()
+    if offer is None:
+        raise UnknownId(f"There is no workitem {command.workitem!r}.")
+    require_open(offer)
+    promised = [offer_of(each, row.id) for each in _offers(connection, row, CLAIMED)]
+    admit(offer_of(offer, row.id), promised, _decided(connection, row) if promised else (), now_ms)
+    _mark_claimed(connection, offers.c.id == offer.id, command.by, now_ms, command.ticket_digest)
+
+
+def _require_under_way(connection: Connection, row: Row[Any], command: Command) -> None:
+    """Raise Stale unless this is the first word on started work since its start."""
+    if row.status in ENDED:
+        raise Stale(f"Workitem {command.workitem} is closed: its enactment is {row.status}.")
+    ours = (offers.c.id == command.workitem, offers.c.ticket_digest == command.ticket_digest)
+    state = connection.scalar(select(offers.c.state).where(*ours))
+    if state != CLAIMED or command.workitem in _decided(connection, row):
+        raise Stale(f"Workitem {command.workitem} is closed: it has been completed or failed, or has run out of time.")
+
+
+def _decided(connection: Connection, row: Row[Any]) -> set[str]:
+    """The workitems for which the mail holds more than a start."""
+    mailed = select(commands.c.workitem).where(commands.c.enactment == row.key, commands.c.verb != Verb.START.value)
+    return set(connection.scalars(mailed))
+
+
+def _offers(connection: Connection, row: Row[Any], state: str) -> Sequence[Row[Any]]:
+    return connection.execute(_OFFERS, {"key": row.key, "state": state}).all()
+
+
+def _mark_claimed(connection: Connection, which: Any, by: str | None, now_ms: int, digest: str | None = None) -> None:
+    claim = update(offers).where(which, offers.c.state == OPEN)
+    connection.execute(claim.values(state=CLAIMED, decided_by=by, closed_ms=now_ms, ticket_digest=digest))
+
+
+def _keep(connection: Connection, row: Row[Any], command: Command, status: Any) -> None:
+    number = row.mail_count + 1
+    connection.execute(_KEEP, command_row(row.key, number, command))
+    connection.execute(update(enactments).where(enactments.c.key == row.key).values(mail_count=number, status=status))

@@ -1,0 +1,174 @@
+"""Finding enactments and offers. These read projections only, and load no log."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, or_, select, tuple_
+
+from enactor.engine.errors import BadInput, UnknownId
+from enactor.engine.log.owners import is_dead
+from enactor.engine.log.store import Offer, Status, Summary
+from enactor.storage.mailbox import require_open
+from enactor.storage.rows import BY_ID, OPEN, VISIBLE, below, existing, offer_of, starts_with
+from enactor.storage.schema import enactments, labels, offers
+
+_OFFERS = select(offers, enactments.c.id.label("enactment_id"), enactments.c.fingerprint).join(
+    enactments, enactments.c.key == offers.c.enactment
+)
+_LABELLED = (
+    BY_ID.add_columns(labels.c.name, labels.c.value)
+    .outerjoin(labels, labels.c.enactment == enactments.c.key)
+    .where(VISIBLE)
+)
+_LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expanding=True)))
+_INBOX_ORDER = (offers.c.since_ms, offers.c.enactment, offers.c.position, offers.c.id)
+_CANDIDATES_SHOWN = 5
+_LABELS_AT_ONCE = 500
+
+
+def is_owned(row: Row[Any], now_ms: int) -> bool:
+    return row.owner is not None and row.lease_until_ms > now_ms and not is_dead(row.owner)
+
+
+def summary(connection: Connection, enactment: str, now_ms: int) -> Summary | None:
+    rows = connection.execute(_LABELLED, {"id": enactment}).all()
+    return _summary(rows[0], {row.name: row.value for row in rows if row.name is not None}, now_ms) if rows else None
+
+
+def conditions(
+    wanted: Mapping[str, str], under: str | None, net: str | None, search: str
+) -> Iterator[ColumnElement[bool]]:
+    if under is not None:
+        yield below(under)
+    if net is not None:
+        yield enactments.c.net == net
+    for name, value in wanted.items():
+        yield enactments.c.key.in_(select(labels.c.enactment).where(labels.c.name == name, labels.c.value == value))
+    if search:
+        in_id, in_net, in_label = (
+            each.icontains(search, autoescape=True) for each in (enactments.c.id, enactments.c.net, labels.c.value)
+        )
+        yield or_(in_id, in_net, select(labels.c.name).where(labels.c.enactment == enactments.c.key, in_label).exists())
+
+
+def summaries(
+    connection: Connection,
+    status: Status | None,
+    where: Sequence[ColumnElement[bool]],
+    after: str | None,
+    limit: int | None,
+    now_ms: int,
+) -> list[Summary]:
+    query = select(enactments).where(VISIBLE, *where).order_by(enactments.c.key.desc())
+    if after is not None:
+        query = query.where(_last_seen(connection, enactments.c.id, after, enactments.c.key)[0] > enactments.c.key)
+    if status is not None:
+        moving = (Status.RUNNING.value, Status.QUEUED.value)  # Which of these it is depends on its owner.
+        query = query.where(enactments.c.status.in_(moving if status in moving else [status.value]))
+    if status is Status.RUNNING:
+        query = query.where(enactments.c.owner.is_not(None))
+    with connection.execute(query if status in (Status.RUNNING, Status.QUEUED) else query.limit(limit)) as found:
+        rows = list(islice((row for row in found if status in (None, _status(row, now_ms))), limit))
+    return _summarise(connection, rows, now_ms)
+
+
+def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
+    query = select(enactments).where(enactments.c.fork_of == enactment, VISIBLE)
+    rows = connection.execute(query.order_by(enactments.c.fork_seq, enactments.c.key)).all()
+    return _summarise(connection, rows, now_ms)
+
+
+def require_enactment(connection: Connection, id: str) -> None:
+    if (row := connection.execute(BY_ID, {"id": id}).first()) is None:
+        raise UnknownId(f"There is no enactment {id!r:.250}. `enactor list` shows what there is.")
+    existing(row, id)
+
+
+def ids_starting_with(connection: Connection, prefix: str) -> list[str]:
+    """The first few. A prefix of a parent's id is one of its children's too, so those are left out."""
+    depth = enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")
+    query = select(enactments.c.id).where(VISIBLE, starts_with(enactments.c.id, prefix), depth)
+    return list(connection.scalars(query.order_by(enactments.c.id).limit(_CANDIDATES_SHOWN))) if prefix else []
+
+
+def find_offer(connection: Connection, prefix: str) -> Offer:
+    query = _OFFERS.where(starts_with(offers.c.id, prefix)).limit(_CANDIDATES_SHOWN)
+    rows = connection.execute(query).all() if prefix else []
+    if not rows:
+        raise UnknownId(f"There is no workitem {prefix!r}. `enactor inbox` shows what there is.")
+    if len(rows) > 1:
+        raise UnknownId(
+            f"Several workitems start with {prefix!r}: {', '.join(row.id for row in rows)}. Give more of the id."
+        )
+    require_open(rows[0])
+    return _offer(rows[0])
+
+
+def started(connection: Connection, workitem: str) -> Offer | None:
+    row = connection.execute(_OFFERS.where(offers.c.id == workitem, offers.c.ticket_digest.is_not(None))).first()
+    return None if row is None else _offer(row)
+
+
+def open_offers(
+    connection: Connection,
+    enactment: str | None,
+    standing: bool,
+    kind: str | None,
+    after: str | None,
+    limit: int | None,
+) -> list[Offer]:
+    query = _OFFERS.where(offers.c.state == OPEN)
+    if after is not None:
+        query = query.where(tuple_(*_INBOX_ORDER) > tuple(_last_seen(connection, offers.c.id, after, *_INBOX_ORDER)))
+    if enactment is None:
+        query = query.where(offers.c.standing == standing, *([] if kind is None else [offers.c.kind == kind]))
+    else:
+        # A subquery, and conditions that no index serves, so that the planner starts from the enactment.
+        family = select(enactments.c.key).where((enactments.c.id == enactment) | below(enactment))
+        query = query.where(offers.c.enactment.in_(family.correlate(None)), offers.c.standing != (not standing))
+        query = query if kind is None else query.where(offers.c.kind.concat("") == kind)
+    query = query.order_by(*_INBOX_ORDER).limit(limit)
+    return [_offer(row) for row in connection.execute(query)]
+
+
+def _offer(row: Row[Any]) -> Offer:
+    return offer_of(row, row.enactment_id, row.fingerprint)
+
+
+def _last_seen(connection: Connection, ids: ColumnElement[str], after: str, *order: ColumnElement[Any]) -> Row[Any]:
+    """Where the page before this one ended."""
+    if (row := connection.execute(select(*order).where(ids == after)).first()) is None:
+        raise BadInput(f"Nothing is listed as {after!r:.250}. If it has been deleted, start again from the first page.")
+    return row
+
+
+def _status(row: Row[Any], now_ms: int) -> Status:
+    if row.status in (Status.RUNNING, Status.QUEUED):
+        return Status.RUNNING if is_owned(row, now_ms) else Status.QUEUED
+    return Status(row.status)
+
+
+def _summarise(connection: Connection, rows: Sequence[Row[Any]], now_ms: int) -> list[Summary]:
+    found: dict[int, dict[str, str]] = {row.key: {} for row in rows}
+    keys = iter(found)
+    while some := list(islice(keys, _LABELS_AT_ONCE)):
+        for key, name, value in connection.execute(_LABELS, {"keys": some}):
+            found[key][name] = value
+    return [_summary(row, found[row.key], now_ms) for row in rows]
+
+
+def _summary(row: Row[Any], named: Mapping[str, str], now_ms: int) -> Summary:
+    return Summary(
+        row.id,
+        row.net,
+        row.fingerprint,
+        _status(row, now_ms),
+        row.seq,
+        row.created_ms,
+        row.updated_ms,
+        row.due_ms,
+        named,
+        row.fork_of,
+        row.fork_seq,
+    )

@@ -1,0 +1,118 @@
+"""What is peculiar to one protocol."""
+
+import pytest
+
+from enactor.drivers.models.registry import model
+from enactor.nets.agent.messages import Message, Usage
+from tests.support import Answer, Raw, ToolCall, tool_call
+from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from
+from tests.support.model_server import event, named_event
+
+THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
+
+
+@pytest.mark.parametrize(
+    ("name", "speaks"), [("gpt-5.6", "openai-responses"), ("o4-mini", "openai-responses"), ("gpt-4.1", "openai")]
+)
+async def test_openai_is_asked_over_responses_only_for_its_reasoning_models(hosted, name, speaks):
+    chat, _ = hosted(f"openai:{name}", tool_call("get_weather"), speaks=speaks)
+    assert (await ask(chat, tools=[WEATHER])).model == f"openai:{name}"
+
+
+async def test_a_reasoning_model_at_another_address_stays_on_chat_completions(replying):
+    assert (await ask(replying("ok", spec="openai:gpt-5.6"))).text == "ok"
+
+
+async def test_responses_keeps_optional_arguments_optional_and_gives_back_the_phase(hosted):
+    chat, server = hosted("openai-responses:gpt-4.1", "Hi.", "Bye.")
+    await ask(chat, HELLO, await ask(chat), HELLO, tools=[WEATHER])
+    body = server.requests[1].body
+    assert (body["tools"][0]["strict"], body["input"][1]["phase"]) == (False, "final_answer")
+
+
+async def test_a_responses_refusal_is_quoted(replying):
+    item = {"type": "message", "content": [{"type": "refusal", "refusal": "I will not."}]}
+    events = [named_event("response.output_item.done", item=item), named_event("response.completed", response={})]
+    error = await error_from(replying(Raw(events), spec="openai-responses:m"))
+    assert error.fault == "refused" and "I will not." in str(error)
+
+
+async def test_thinking_on_a_budget_is_off_for_the_rest_of_a_turn_that_began_without_it(hosted):
+    chat, server = hosted(
+        "anthropic:m", "Sunny.", Answer(calls=[tool_call("f")], reasoning="Hm"), "Ok.", extra_body=THINKING
+    )
+    dialog = [HELLO, calling("a", by="google:g"), answering("a")]
+    dialog += [await ask(chat, *dialog), HELLO]
+    reply = await ask(chat, *dialog)
+    await ask(chat, *dialog, reply, answering(reply.calls[0].id))
+    assert ["thinking" in request.body for request in server.requests] == [False, True, True]
+
+
+async def test_redacted_thinking_goes_back_unchanged_and_in_its_place(hosted):
+    blocks = [{"type": "redacted_thinking", "data": "c2VjcmV0"}, {"type": "text", "text": "Hi."}]
+    chat, server = hosted(
+        "anthropic:m", Raw(event({"type": "message", "content": blocks, "stop_reason": "end_turn"})), "Ok."
+    )
+    await ask(chat, HELLO, await ask(chat), HELLO)
+    assert server.requests[1].body["messages"][1]["content"] == blocks
+
+
+@pytest.mark.parametrize(
+    ("spec", "step", "fault", "retryable"),
+    [
+        ("anthropic:m", Answer("Half", finish="model_context_window_exceeded"), "overflow", False),
+        ("anthropic:m", Answer(calls=[tool_call("f")], finish="schema_enforcement_failed"), "broken", True),
+        ("google:m", ToolCall("f", '{"city": "Pa'), "broken", True),
+        ("google:m", Answer("Half", finish="RECITATION"), "refused", False),
+        ("google:m", Raw(event({"promptFeedback": {"blockReason": "SAFETY"}})), "refused", False),
+        ("google:m", Raw(event({"candidates": [{"finishReason": "STOP"}]})), "empty", True),
+        ("openai-responses:m", Raw(named_event("error", code="rate_limit_exceeded")), "rate_limit", True),
+    ],
+)
+async def test_a_vendors_own_ways_to_stop_are_classified(replying, spec, step, fault, retryable):
+    error = await error_from(replying(step, spec=spec))
+    assert (error.fault, error.retryable) == (fault, retryable)
+
+
+async def test_a_gateways_path_gets_the_version_after_it(serve):
+    server = serve("ok", provider="anthropic")
+    await ask(model("anthropic:m", base_url=f"{server.origin}/anthropic"))
+    assert server.requests[0].path == "/anthropic/v1/messages"
+
+
+async def test_gemini_prefers_its_own_key_to_googles(serve, monkeypatch):
+    server = serve("one", "two", provider="google")
+    for variable in ("GOOGLE_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(variable, variable.lower())
+        await ask(model("google:models/m", base_url=server.base_url))
+        assert server.requests[-1].headers["x-goog-api-key"] == variable.lower()
+
+
+async def test_geminis_late_signature_stays_on_a_part_of_its_own(hosted):
+    chat, server = hosted("google:gemini-3-pro", "Good day.", "Bye.")
+    await ask(chat, HELLO, await ask(chat), Message.user("Thanks"))
+    parts = server.requests[1].body["contents"][1]["parts"]
+    assert parts == [{"text": "Good day."}, {"text": "", "thoughtSignature": server.sign("gemini-3-pro")}]
+
+
+@pytest.mark.parametrize(("name", "id"), [("gemini-3-pro", "call_10"), ("gemini-2.5-pro", None)])
+async def test_gemini_gets_an_id_back_only_if_it_gave_one(hosted, name, id):
+    chat, server = hosted(f"google:{name}", tool_call("f"), "Done.")
+    reply = await ask(chat)
+    await ask(chat, HELLO, reply, answering(reply.calls[0].id))
+    _, [call], [result] = (content["parts"] for content in server.requests[1].body["contents"])
+    assert call["functionCall"].get("id") == result["functionResponse"].get("id") == id
+
+
+async def test_geminis_thoughts_count_as_output(replying):
+    counts = {"promptTokenCount": 9, "cachedContentTokenCount": 4, "candidatesTokenCount": 2, "thoughtsTokenCount": 3}
+    candidate = {"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}
+    reply = await ask(replying(Raw(event({"candidates": [candidate], "usageMetadata": counts})), spec="google:m"))
+    assert reply.usage == Usage(input_tokens=9, output_tokens=5, cached_tokens=4, reasoning_tokens=3)
+
+
+async def test_extra_fields_merge_into_an_object_that_the_settings_share(hosted):
+    thinking = {"thinkingConfig": {"includeThoughts": True}}
+    chat, server = hosted("google:m", "ok", temperature=0, extra_body={"generationConfig": thinking})
+    await ask(chat)
+    assert server.requests[0].body["generationConfig"] == {"temperature": 0, **thinking}
