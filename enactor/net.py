@@ -21,7 +21,6 @@ from enactor.engine.runtime.executors import Executors
 from enactor.engine.runtime.functions import FunctionDriver
 from enactor.run import Run
 from enactor.runnable import Runnable
-from enactor.session.hiding import hiding
 from enactor.session.names import checked_labels
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,7 +28,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 Drivers = Mapping[str, Driver | Callable[..., Any] | None]
 
 
-@hiding("endings", "seal")
 class Net(definition.Net, Runnable):
     """A coloured Petri net that runs durably.
 
@@ -206,7 +204,7 @@ class Net(definition.Net, Runnable):
         return self._program(None)
 
     def _program(self, given: Drivers | None) -> Program:
-        roles = {each.role for each in self.seal().transitions.values() if each.role}
+        roles = {each.role for each in definition.seal(self).transitions.values() if each.role}
         drivers: dict[str, Driver] = {}
         for role, each in {**self._drivers, **(given or {})}.items():
             if role not in roles:

@@ -22,7 +22,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.kernel.driver import Start
 from enactor.engine.kernel.firing import bind_constants, initial_marking
 from enactor.engine.net.colours import Value
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, endings_of, seal
 from enactor.engine.net.marking import Marking
 from enactor.engine.net.places import Place, Tokens
 from enactor.engine.progress import Progress
@@ -55,7 +55,7 @@ class Options:
 
 
 def check(net: Net, properties: Sequence[Property] = (), options: Options | None = None) -> Report:
-    return _Check(net.seal(), properties, options or Options()).report()
+    return _Check(seal(net), properties, options or Options()).report()
 
 
 def outlook(
@@ -107,7 +107,7 @@ class _Check:
             completes, cleanly = self._judge(health.CanComplete()), self._judge(health.CompletesProperly())
             general += [completes, cleanly]
             _assess_soundness(report, completes, cleanly, live, bounded)
-        if self._ends.exist and (net.endings or net.final_markings or not self._ends.sink) and options.defaults:
+        if self._ends.exist and (endings_of(net) or net.final_markings or not self._ends.sink) and options.defaults:
             general.append(self._judge(can_finish()))
         report.findings = [*map(self._judge, self._properties), *(general if options.defaults else ())]
         report.limit, report.bounds = evidence.space.limit, evidence.system.bounds

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.firing import Produced
 from enactor.engine.net.arcs import ArcKind
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, endings_of
 
 
 class Ends:
@@ -31,7 +31,7 @@ class Ends:
         takes = [{each.inputs[name].place.name for name in each.consuming} for each in net.transitions.values()]
         alone = {place for places in takes if len(places) == 1 for place in places}
         self._resources = {name for name, place in net.places.items() if place.initial} & self._filled - alone
-        self.sink = None if net.endings else self._workflow_sink([*flows, *put])
+        self.sink = None if endings_of(net) else self._workflow_sink([*flows, *put])
         """Of a workflow net with one token, in its source, and no end condition of its own."""
         finals = net.final_markings or ([{self.sink: 1}] if self.sink else [])
         self._finals = [self.vector(each) for each in finals]
@@ -39,7 +39,7 @@ class Ends:
     @property
     def exist(self) -> bool:
         """Whether it is meant to stop at all."""
-        return bool(self._net.endings or self._finals or self._filled - self._taken)
+        return bool(endings_of(self._net) or self._finals or self._filled - self._taken)
 
     @property
     def caps(self) -> list[Mapping[str, int]]:
@@ -51,8 +51,8 @@ class Ends:
 
     def is_proper(self, counts: Sequence[int]) -> bool:
         """Whether it may stop here, although no end condition holds."""
-        if self._net.endings or self._finals:
-            return not self._net.endings and list(counts) in self._finals
+        if endings_of(self._net) or self._finals:
+            return not endings_of(self._net) and list(counts) in self._finals
         return all(
             not count or place not in self._taken or (place in self._resources and count == self._initial[place])
             for place, count in zip(self._net.places, counts, strict=True)

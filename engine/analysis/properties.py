@@ -14,7 +14,7 @@ from enactor.engine.analysis.rules import Rules
 from enactor.engine.analysis.search import Space, holds
 from enactor.engine.analysis.system import Step
 from enactor.engine.errors import BadInput
-from enactor.engine.net.definition import Ending, Net
+from enactor.engine.net.definition import Ending, Net, endings_of
 from enactor.engine.net.marking import Marking
 from enactor.engine.net.places import Place
 from enactor.engine.net.transitions import Transition
@@ -171,7 +171,7 @@ class ends_empty(Property):
         left = (state for state in sorted([*space.ended, *evidence.stops]) if marked[state])
 
         def has_ended(marking: Marking) -> bool:
-            return any(each.holds(marking) for each in evidence.net.endings) or evidence.is_stuck(marking)
+            return any(each.holds(marking) for each in endings_of(evidence.net)) or evidence.is_stuck(marking)
 
         if not (finding := evidence.first(self.claim, left, "it can end at", real=has_ended)).ok:
             return finding

@@ -6,7 +6,7 @@ from itertools import islice
 
 from enactor.engine.analysis.system import Look, State, Step, System, Unknowable, can_repeat
 from enactor.engine.errors import BadInput, locate
-from enactor.engine.net.definition import Ending
+from enactor.engine.net.definition import Ending, endings_of
 from enactor.engine.progress import Progress
 
 MAX_BYTES = 1024**3
@@ -70,7 +70,7 @@ class Space:
         system, states, targets, steps = self.system, self.states, self.targets, self.steps
         numbers, baseline, next_look = {system.initial: 0}, None, _LOOK_UP_EVERY
         for number, state in enumerate(states):
-            if system.net.endings and (ended := self._has_ended(state)) is not False:
+            if endings_of(system.net) and (ended := self._has_ended(state)) is not False:
                 self.ended[number] = bool(ended)
             for step, after in () if self.ended.get(number) else system.successors(state):
                 if (target := numbers.get(after)) is None:
@@ -126,7 +126,7 @@ class Space:
             state = self.parents[state]
 
     def _has_ended(self, state: State) -> bool | None:
-        answers = [holds(ending, self.system, state) for ending in self.system.net.endings]
+        answers = [holds(ending, self.system, state) for ending in endings_of(self.system.net)]
         return True in answers or (None if None in answers else False)
 
 

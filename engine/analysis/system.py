@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 
 from enactor.engine.net.arcs import ArcKind
 from enactor.engine.net.colours import Value
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, endings_of
 from enactor.engine.net.places import Place, name_of
 from enactor.engine.net.transitions import Transition
 from enactor.engine.net.value_scan import brief
@@ -134,4 +134,4 @@ def can_repeat(net: Net, steps: Sequence[Step], grown: Collection[str]) -> bool:
             is_test = arc.kind in (ArcKind.INHIBIT, ArcKind.TAKE_ALL)
             if arc.place.name in grown and ((is_test and transition in fired) or level(transition) > lowest):
                 return False
-    return not any(each.predicate or any(place.name in grown for place in each.marked) for each in net.endings)
+    return not any(each.predicate or any(place.name in grown for place in each.marked) for each in endings_of(net))

@@ -27,7 +27,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.kernel.firing import bind_constants, bind_free, initial_marking
 from enactor.engine.net.arcs import ANY, ArcKind, Input, Inscription
 from enactor.engine.net.colours import Value
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, seal
 from enactor.engine.net.places import Place, Tokens
 from enactor.engine.net.transitions import Transition
 
@@ -76,7 +76,7 @@ def to_snakes(
     breaks its colours or counts, cannot occur, and so is not enabled. Raises BadInput.
     """
     samples = samples or {}
-    if unknown := samples.keys() - net.seal().transitions.keys():
+    if unknown := samples.keys() - seal(net).transitions.keys():
         raise BadInput(f"Net {net.name!r} has no transition {min(unknown)!r} to take samples for.")
     values = bind_constants(net, constants or {})
     marking = [(name, Datum.of(value)) for name, value in initial_marking(net, tokens or Tokens())]
@@ -89,7 +89,7 @@ class Referee:
     """A net in SNAKES that is told each firing, and so searches for no modes."""
 
     def __init__(self, net: Net, constants: Mapping[str, Value], marking: Iterable[tuple[str, Datum]]) -> None:
-        self._rules = {name: _Rule(each, constants) for name, each in net.seal().transitions.items()}
+        self._rules = {name: _Rule(each, constants) for name, each in seal(net).transitions.items()}
         self._petri = _build(net, marking, dict.fromkeys(self._rules.values(), ()))
 
     def outcome(self, transition: str, bound: Bound, free: Mapping[str, Datum]) -> dict[str, list[Datum]] | None:

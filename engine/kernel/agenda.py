@@ -15,7 +15,7 @@ from typing import Any
 from enactor.engine.errors import FiringError, locate
 from enactor.engine.kernel.enabling import Index, Listing, Matcher, Shared, Urgent
 from enactor.engine.net.colours import Value
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, endings_of
 from enactor.engine.net.marking import Binding, Marking, Rank, Token
 
 Choice = dict[str, Binding]
@@ -102,7 +102,8 @@ class Agenda:
 
     def has_ended(self) -> bool:
         try:
-            return bool(self.net.endings) and any(ending.holds(self.marking) for ending in self.net.endings)
+            endings = endings_of(self.net)
+            return bool(endings) and any(ending.holds(self.marking) for ending in endings)
         except (Exception, SystemExit) as error:
             raise FiringError(None, f"The net's end condition raised {locate(error)}") from error
 

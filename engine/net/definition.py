@@ -87,7 +87,7 @@ class Fragment:
             faults, initial = [*faults, "initial must be a list of tokens"], ()
         checked, values = _coloured(colour, initial, faults)
         place = Place[Any](name, checked, values)
-        self._net._judge(f"place {name!r}", faults)
+        self._net._report_faults(f"place {name!r}", faults)
         self._net.places.setdefault(name, place)
         return place
 
@@ -96,7 +96,7 @@ class Fragment:
         name, faults = self._named(name)
         checked, values = _coloured(colour, () if default is ANY else [default], faults)
         constant = Constant[T](name, checked, next(iter(values), None))
-        self._net._judge(f"constant {name!r}", faults)
+        self._net._report_faults(f"constant {name!r}", faults)
         self._net.constants.setdefault(name, constant)
         return constant
 
@@ -138,7 +138,7 @@ class Fragment:
             )
             faults += read_signature(transition, scope)
             faults += faults_of(transition, self._net._owns)
-            self._net._judge(f"transition {full_name!r}", faults)
+            self._net._report_faults(f"transition {full_name!r}", faults)
             self._net.transitions.setdefault(full_name, transition)
             return body
 
@@ -164,7 +164,7 @@ class Fragment:
         def define(body: B) -> B:
             full_name, faults = self._named(name or body.__name__)
             failure = failure_transition(full_name, found[0], body, _outputs(puts))
-            net._judge(f"transition {full_name!r}", [*faults, *failure_faults(failure, body, net._owns)])
+            net._report_faults(f"transition {full_name!r}", [*faults, *failure_faults(failure, body, net._owns)])
             net.transitions.setdefault(full_name, failure)
             net._failure_path.add(full_name)
             found[0].on_failure = failure
@@ -198,7 +198,7 @@ class Net(Fragment):
         self.places: dict[str, Place[Any]] = {}
         self.constants: dict[str, Constant[Any]] = {}
         self.transitions: dict[str, Transition] = {}
-        self.endings: list[Ending] = []
+        self._endings: list[Ending] = []
         self.final_markings: list[dict[str, int]] = []
         """Where an imported net is meant to stop, as token counts by place. Only `check` looks at them."""
         self._failure_path: set[str] = set()
@@ -219,18 +219,9 @@ class Net(Fragment):
         strays = [each for each in (*marked, *empty) if not (isinstance(each, Place) and self._owns(each))]
         faults = [f"{each!r} is not a place of this net" for each in strays]
         faults += [f"{each!r} is neither a place nor a predicate" for each in tests if not is_plain_function(each)]
-        self._judge("ends_when", faults if conditions or empty else ["it needs a condition"])
+        self._report_faults("ends_when", faults if conditions or empty else ["it needs a condition"])
         predicate = (lambda marking: all(test(marking) for test in tests)) if tests else None
-        self.endings.append(Ending(marked, tuple(empty), predicate))
-
-    def seal(self) -> Self:
-        """Finish the definition, or raise MalformedNet. Running or drawing a net does this."""
-        if self._faults:
-            raise MalformedNet(self.name, self._faults)
-        if not self.transitions:
-            raise MalformedNet(self.name, ["it has no transitions"])
-        self._sealed = True
-        return self
+        self._endings.append(Ending(marked, tuple(empty), predicate))
 
     def __enter__(self) -> Self:
         self._gathering = True
@@ -239,7 +230,7 @@ class Net(Fragment):
     def __exit__(self, kind: object, *_: object) -> None:
         self._gathering = False
         if kind is None:
-            self.seal()
+            seal(self)
 
     def __repr__(self) -> str:
         return f"<Net {self.name!r}: {len(self.places)} places, {len(self.transitions)} transitions>"
@@ -248,13 +239,31 @@ class Net(Fragment):
         name = getattr(part, "name", "")
         return part is self.places.get(name) or part is self.constants.get(name)
 
-    def _judge(self, what: str, faults: list[str]) -> None:
+    def _report_faults(self, what: str, faults: list[str]) -> None:
         if self._sealed:
             raise MalformedNet(self.name, [f"{what}: the net is already in use, so it cannot be changed"])
         named = [f"{what}: {fault}" for fault in faults]
         if named and not self._gathering:
             raise MalformedNet(self.name, named)
         self._faults += named
+
+
+# These are functions, not members, because users see every member of `Net` and `Fragment`.
+
+
+def seal(net: Net) -> Net:
+    """Finish the definition, or raise MalformedNet. Running or drawing a net does this."""
+    if net._faults:
+        raise MalformedNet(net.name, net._faults)
+    if not net.transitions:
+        raise MalformedNet(net.name, ["it has no transitions"])
+    net._sealed = True
+    return net
+
+
+def endings_of(net: Net) -> Sequence[Ending]:
+    """The conditions given to `ends_when`."""
+    return net._endings
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from enactor.engine.net.arcs import ANY, Input, Inscription
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, seal
 from enactor.engine.net.transitions import Transition
 
 Json = dict[str, Any]
@@ -39,7 +39,7 @@ _described: WeakKeyDictionary[Net, Structure] = WeakKeyDictionary()
 
 def structure_of(net: Net) -> Structure:
     if net not in _described:
-        text = json.dumps(describe(net.seal()), separators=(",", ":"))
+        text = json.dumps(describe(seal(net)), separators=(",", ":"))
         _described[net] = Structure(net.name, text, hashlib.sha256(text.encode()).hexdigest())
     return _described[net]
 

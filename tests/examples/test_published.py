@@ -3,6 +3,7 @@
 import pytest
 
 from enactor import Net, at_most, exactly, never, take
+from enactor.engine.net.definition import endings_of
 from examples.lossy_protocol import protocol
 from tests.support.sizes import thorough
 
@@ -77,7 +78,7 @@ def test_a_net_that_never_stops_has_its_published_state_space(build, n, states, 
 )
 def test_the_protocol_has_its_published_state_space_and_one_dead_marking(packets, limit, states, edges):
     net, ends = protocol("abcdef"[:packets], limit), set()
-    (ending,) = net.endings
+    (ending,) = endings_of(net)
 
     def note_if_it_ends(marking):
         if ending.holds(marking):

@@ -2,13 +2,14 @@
 
 from enactor.engine.kernel.agenda import Agenda
 from enactor.engine.kernel.firing import bind_constants, bind_free, fire, initial_marking
+from enactor.engine.net.definition import seal
 from enactor.engine.net.marking import Token
 from enactor.engine.net.places import Tokens
 
 
 class Game:
     def __init__(self, net, tokens=None, constants=None):
-        self.agenda = Agenda(net.seal(), bind_constants(net, constants or {}))
+        self.agenda = Agenda(seal(net), bind_constants(net, constants or {}))
         self.marking, self.now_ms = self.agenda.marking, 0
         self._seq, self._keys = 0, {}
         self._move((), initial_marking(net, tokens or Tokens()))

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from enactor.engine.errors import MalformedNet
 from enactor.engine.net.arcs import const, exactly, free, inhibit, many, one_of, optional, read, take, take_all
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, seal
 from enactor.engine.net.places import Tokens
 from enactor.engine.net.seq import Seq
 
@@ -91,7 +91,7 @@ def random_net(random, *, delays=False, max_automatic_firings=10):
         for name, transition in net.transitions.items()
         if transition.role
     }
-    return RandomNet(net.seal(), samples)
+    return RandomNet(seal(net), samples)
 
 
 class _Builder:

@@ -9,7 +9,7 @@ from enactor.engine.errors import BadInput
 from enactor.engine.interchange.pnml.building import Rule
 from enactor.engine.interchange.pnml.model import Link
 from enactor.engine.net.arcs import ArcKind
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, endings_of, seal
 from enactor.engine.net.generated import Signed
 from enactor.engine.net.transitions import Transition
 
@@ -18,7 +18,7 @@ _GRAMMAR = "http://www.pnml.org/version-2009/grammar"
 
 def write(net: Net) -> str:
     """Raises BadInput, with every cause, unless a place/transition net can say all that this one does."""
-    if causes := list(_obstacles(net.seal())):
+    if causes := list(_obstacles(seal(net))):
         listed = "".join(f"\n  - {cause}" for cause in causes)
         raise BadInput(f"Net {net.name!r} is not a place/transition net, so it cannot be written as PNML:{listed}")
     root = Element("pnml", xmlns=f"{_GRAMMAR}/pnml")
@@ -104,7 +104,7 @@ def _obstacles(net: Net) -> Iterator[str]:
         yield "its transitions have different priorities"
     if automatic and (waiting := [each for each in net.transitions.values() if not each.urgent]):
         yield f"{automatic[0].name!r} is automatic, so it goes before {waiting[0].name!r}; give all or none a role"
-    if net.endings:
+    if endings_of(net):
         yield "it has an end condition, which stops transitions that could fire; use final_markings"
     for name in sorted({name for counts in net.final_markings for name in counts} - net.places.keys()):
         yield f"a final marking names {name!r}, which is not one of its places"

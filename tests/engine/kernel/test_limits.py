@@ -11,6 +11,7 @@ from enactor.engine.errors import ColourMismatch
 from enactor.engine.kernel import limits, machine
 from enactor.engine.kernel.agenda import Agenda
 from enactor.engine.net.colours import colour_of
+from enactor.engine.net.definition import seal
 from enactor.engine.net.marking import Token
 
 
@@ -120,7 +121,7 @@ def test_transitions_on_one_place_do_not_each_keep_its_tokens():
             net.transition(name=f"t{number}")(lambda each=take(pool): None)
         value = pool.colour.write(None, "pool")
         tokens = [Token(1, index, "pool", value, 0) for index in range(2000)]
-        return peak_bytes(lambda: Agenda(net.seal(), {}, tokens).next_automatic())
+        return peak_bytes(lambda: Agenda(seal(net), {}, tokens).next_automatic())
 
     assert cost(20) < 2 * cost(1)
 

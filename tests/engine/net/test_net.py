@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from enactor import Net, const, exactly, free, inhibit, many, one_of, read, take, take_all
 from enactor.engine.errors import MalformedNet
+from enactor.engine.net.definition import seal
 from tests.support.kernel import Game
 
 
@@ -59,7 +60,7 @@ BAD_PARTS = {
     "neither a place nor a predicate": lambda net, p: net.ends_when("p"),
     "its name and version must be printable": lambda net, p: Net(""),
     "max_automatic_firings must be 1 or more": lambda net, p: Net("n", max_automatic_firings=0),
-    "it has no transitions": lambda net, p: net.seal(),
+    "it has no transitions": lambda net, p: seal(net),
 }
 
 BAD_BODIES = {
