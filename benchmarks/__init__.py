@@ -1,1 +1,1 @@
-"""Benchmarks. `make bench` compares Enactor with its peers; docs/performance.md holds the current figures."""
+"""Benchmarks. `make bench` compares Enactor with its peers; docs/concepts/performance.md holds the current figures."""

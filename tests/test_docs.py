@@ -10,14 +10,14 @@ from tests.support.openai_server import OpenAIServer, tool_call
 from tests.support.sizes import thorough
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
 
 
-SLOW = [ROOT / "docs" / f"{name}.md" for name in ("api", "console", "integrations", "notebooks")]
+SLOW = [page for page in PAGES if page.stem in ("http-api", "console", "integrations", "notebooks")]
 """They use extras, which each new process has to import."""
 QUICK = [page for page in PAGES if code_of(page) and page not in SLOW]
 

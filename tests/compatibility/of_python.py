@@ -1,4 +1,4 @@
-"""The names that docs/reference.md lists, as the code has them. One that the code lacks is left out."""
+"""The names that docs/reference/python.md lists, as the code has them. One that the code lacks is left out."""
 
 import dis
 import inspect

@@ -14,7 +14,7 @@ RECORD = Path(__file__).with_name("surface.txt")
 CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 COMMAND = "python -m tests.compatibility.record"
 HEADING = f"""\
-# What Enactor promises to keep: see docs/reference.md. Never edit this file. To record additions: {COMMAND}
+# What Enactor promises to keep: see docs/reference/python.md. Never edit this file. To record additions: {COMMAND}
 # `#1` is a position, `= ...` a default that is not spelled out, and an input with no default is required.
 """
 

@@ -1,4 +1,4 @@
-"""Reading docs/reference.md, which says what is public."""
+"""Reading docs/reference/python.md, which says what is public."""
 
 import re
 from pathlib import Path
@@ -34,7 +34,7 @@ def bare(name):
 
 def _sections():
     """The cells of each table row, by the heading above it."""
-    _, *parts = re.split(r"^## (.*)$", (ROOT / "docs/reference.md").read_text(), flags=re.MULTILINE)
+    _, *parts = re.split(r"^## (.*)$", (ROOT / "docs/reference/python.md").read_text(), flags=re.MULTILINE)
     return {
         title: [line.split("|")[1:] for line in text.splitlines() if line.startswith("| `")]
         for title, text in zip(parts[::2], parts[1::2], strict=True)

@@ -133,7 +133,7 @@ def test_a_pydantic_that_words_its_schemas_otherwise_strands_no_run(tmp_path, mo
 
 
 def test_the_format_page_names_every_table_column_and_field_that_was_stored(tmp_path):
-    page = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "docs/format.md").read_text()))))
+    page = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "docs/reference/format.md").read_text()))))
     with closing(sqlite3.connect(kept.copy_to(tmp_path / "store.db"))) as raw:
         tables = [name for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         tables.remove("sqlite_sequence")
@@ -149,7 +149,7 @@ def test_the_format_page_names_every_table_column_and_field_that_was_stored(tmp_
 
 
 def test_the_format_pages_own_reader_agrees_on_every_run(tmp_path):
-    reader = re.search(r"```python\n(.*?)```", (ROOT / "docs/format.md").read_text(), re.DOTALL)[1]
+    reader = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/format.md").read_text(), re.DOTALL)[1]
     exec(reader, names := {})
 
     with closing(sqlite3.connect(kept.copy_to(tmp_path / "store.db"))) as raw:

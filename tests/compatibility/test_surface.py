@@ -62,7 +62,7 @@ def test_a_front_door_shows_only_what_the_reference_lists(tmp_path):
 
 
 def samples():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
         yield page, "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
     for path in ROOT.glob("examples/*.py"):
         yield path, path.read_text()

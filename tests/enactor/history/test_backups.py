@@ -1,4 +1,4 @@
-"""The backups of docs/operations.md, taken while a worker is in the middle of a tool."""
+"""The backups of docs/guides/backups.md, taken while a worker is in the middle of a tool."""
 
 import sqlite3
 import subprocess
