@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from enactor.contextual.turns import Unanswered
     from enactor.database import Database, connect
     from enactor.drivers.agent.deps import RunInfo as RunInfo
+    from enactor.drivers.agent.race import Race as Race
+    from enactor.drivers.agent.race import fallback, race
     from enactor.drivers.models.http.remote import RemoteModel as RemoteModel
     from enactor.drivers.models.model import Model as Model
     from enactor.drivers.models.model import ModelError
     from enactor.drivers.models.model import Request as Request
-    from enactor.drivers.models.race import Race as Race
-    from enactor.drivers.models.race import fallback, race
-    from enactor.drivers.models.registry import model
+    from enactor.drivers.models.providers.registry import model
     from enactor.drivers.models.scripted import Reply, Scripted, call
     from enactor.drivers.tools.builtin.workspace import workspace_tools
     from enactor.drivers.tools.mcp import McpTools as McpTools
@@ -115,8 +115,8 @@ _HOMES = {
     "database": "Database connect",
     "drivers.agent.deps": "RunInfo",
     "drivers.models.model": "Model ModelError Request",
-    "drivers.models.race": "Race fallback race",
-    "drivers.models.registry": "model",
+    "drivers.agent.race": "Race fallback race",
+    "drivers.models.providers.registry": "model",
     "drivers.models.http.remote": "RemoteModel",
     "drivers.models.scripted": "Reply Scripted call",
     "drivers.tools.mcp": "McpTools mcp_tools",

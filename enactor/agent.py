@@ -6,13 +6,13 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, get_args
 
 from enactor.database import Database, Db
-from enactor.drivers.agent.deps import Deps, Supply
+from enactor.drivers.agent.answers import AnswerType
+from enactor.drivers.agent.budget import MAX_STEPS, Budget
+from enactor.drivers.agent.deps import Deps, DepsResolver
 from enactor.drivers.agent.driver import AgentDriver
-from enactor.drivers.models.answers import AnswerType
-from enactor.drivers.models.budget import MAX_STEPS, Budget
-from enactor.drivers.models.driver import MAX_OUTAGE_SECONDS, ModelDriver, SystemFunction
+from enactor.drivers.agent.model_driver import MAX_OUTAGE_SECONDS, ModelDriver, SystemFunction
+from enactor.drivers.agent.race import Race, race
 from enactor.drivers.models.model import Model, Request
-from enactor.drivers.models.race import Race, race
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
@@ -152,7 +152,7 @@ class Agent(Runnable):
         if callable(system):
             self._settings[SYSTEM_FUNCTION] = getattr(system, "__qualname__", type(system).__name__)
         own = None if deps is None else Deps.of(deps)
-        self._driver = AgentDriver(thinker, self._toolbox, own, Supply.for_all(own), shape.reviewed)
+        self._driver = AgentDriver(thinker, self._toolbox, own, DepsResolver.for_all(own), shape.reviewed)
         drivers = dict.fromkeys((MODEL, TOOLS), self._driver)
         self._program = Program(agent_net(shape), drivers, self._settings, pinned=[NAME, "working folder"])
 
@@ -313,7 +313,7 @@ class Agent(Runnable):
 
     def _handle(self, database: Database, id: str, program: Program) -> Run:
         """Each handle has a driver of its own, for the deps that are given through it."""
-        driver = replace(self._driver, supply=Supply(self._driver.deps))
+        driver = replace(self._driver, supply=DepsResolver(self._driver.deps))
         run = super()._handle(database, id, replace(program, drivers=dict.fromkeys((MODEL, TOOLS), driver)))
         run._read_answer, run._supply = self._read_answer, driver.supply
         return run

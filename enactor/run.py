@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from enactor.drivers.agent.deps import Supply
+from enactor.drivers.agent.deps import DepsResolver
 from enactor.engine.control import cancellation
 from enactor.engine.control.edits import name_point
 from enactor.engine.control.forks import fork
@@ -268,7 +268,7 @@ class Run(Handle):
     def _origin(self, by: str | None, deps: Any, *, is_first: bool = False) -> Origin:
         if self._supply is None and deps is not None:
             raise BadInput(f"Giving deps needs the agent's code. Use get({self.id!r}) on its Agent.")
-        supply = self._supply or Supply(None)
+        supply = self._supply or DepsResolver(None)
         return supply.origin(checked_actor(actor(by)), deps, self._store.now_ms(), is_first=is_first)
 
     def _from(self, message: Prompt, by: str | None, deps: Any) -> Message:

@@ -6,7 +6,7 @@ process, and share a tree of accounts, which is read from their markings wheneve
 
 from dataclasses import dataclass, field
 
-from enactor.drivers.models.budget import Budget, Left
+from enactor.drivers.agent.budget import Budget, Left
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import Pause
 from enactor.engine.log.reading import Log

@@ -46,7 +46,7 @@ _by_identity: WeakValueDictionary[int, Deps] = WeakValueDictionary()
 NO_DEPS = Deps(None)
 
 
-class Supply:
+class DepsResolver:
     """The deps that one caller has: its agent's, and those given with its own calls."""
 
     def __init__(self, agents: Deps | None) -> None:
@@ -62,7 +62,7 @@ class Supply:
         self._resumed: dict[Origin | None, Deps] = {}
 
     @classmethod
-    def for_all(cls, agents: Deps | None) -> "Supply":
+    def for_all(cls, agents: Deps | None) -> "DepsResolver":
         """For a worker or a parent, which works for whoever asks."""
         supply = cls(agents)
         supply.adopts_until_ms = math.inf

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 from enactor.drivers.agent.accounts import Account
-from enactor.drivers.agent.deps import Deps, RunInfo, Supply, missing
-from enactor.drivers.models.budget import Budget
-from enactor.drivers.models.driver import ModelDriver
+from enactor.drivers.agent.budget import Budget
+from enactor.drivers.agent.deps import Deps, DepsResolver, RunInfo, missing
+from enactor.drivers.agent.model_driver import ModelDriver
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.results import storable
 from enactor.drivers.tools.tool import ToolContext
@@ -30,7 +30,7 @@ class AgentDriver:
     tools: Toolbox
     deps: Deps | None
     """The agent's own."""
-    supply: Supply
+    supply: DepsResolver
     reviewed: bool
     """Whether a person approves each reply's calls."""
     account: Account | None = None
@@ -115,7 +115,9 @@ class _Parent:
         account = self.account.children.setdefault(child_id, Account())
         drivers: dict[str, Driver]
         if isinstance(agent := program.drivers.get(MODEL), AgentDriver):
-            agent = replace(agent, supply=Supply.for_all(agent.deps or self.deps), account=account, above=self.above)
+            agent = replace(
+                agent, supply=DepsResolver.for_all(agent.deps or self.deps), account=account, above=self.above
+            )
             drivers = dict.fromkeys((MODEL, TOOLS), agent)
             origin = self.origin and self.origin.model_copy(update={"is_own": False, "is_first": False})
             start = replace(start, tokens=start.tokens + program.net.places["ready"](Ready(origin=origin)))

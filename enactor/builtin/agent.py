@@ -7,9 +7,9 @@ from typing import Any, cast
 
 from enactor.agent import Agent
 from enactor.builtin.options import LIMITS, PASS_ENV, WORKSPACE, Options
-from enactor.drivers.models import registry
+from enactor.drivers.agent.race import Race
 from enactor.drivers.models.model import Model
-from enactor.drivers.models.race import Race
+from enactor.drivers.models.providers import registry
 from enactor.drivers.tools.builtin.workspace import workspace_tools
 from enactor.engine.errors import BadInput
 from enactor.engine.paths import user_path

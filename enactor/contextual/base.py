@@ -10,8 +10,8 @@ from enactor.agent import Agent
 from enactor.contextual.templates import Template
 from enactor.contextual.turns import Turns
 from enactor.database import Db, connect
+from enactor.drivers.agent.race import Race
 from enactor.drivers.models.model import Model
-from enactor.drivers.models.race import Race
 from enactor.drivers.tools.tool import Tool
 from enactor.engine.errors import BadInput
 from enactor.nets.agent.messages import Message

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from enactor.drivers.agent.deps import Supply
+from enactor.drivers.agent.deps import DepsResolver
 from enactor.engine.control.queue import enqueue
 from enactor.engine.control.queue_reasons import why_held_up
 from enactor.engine.errors import BadInput, no_enactment
@@ -57,7 +57,7 @@ class Handle:
         self._database, self._store, self._program = database, database._store, program
         self._subscriptions = list(hooks)
         self._background = _Background()
-        self._supply: Supply | None = None
+        self._supply: DepsResolver | None = None
         self._question: Question | None = None
         """The last message that was sent through this handle."""
         self._gives_own_answer = False

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from enactor.agent import Agent
 from enactor.builtin.agent import BuiltInAgent
 from enactor.builtin.options import WORKSPACE, Options
-from enactor.drivers.models.answers import ASKING
+from enactor.drivers.agent.answers import ASKING
 from enactor.engine.errors import BadInput
 from enactor.engine.log.reading import Log
 from enactor.engine.net.structure import Json, outline, structure_of

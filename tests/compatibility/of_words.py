@@ -9,7 +9,7 @@ from enactor import Status, workspace_tools
 from enactor.board import _net as board_net
 from enactor.cli.context import Exit
 from enactor.drivers.models.model import Fault
-from enactor.drivers.models.registry import PROVIDERS
+from enactor.drivers.models.providers.registry import PROVIDERS
 from enactor.engine.analysis.findings import Verdict
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Verb

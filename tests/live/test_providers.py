@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel
 
 from enactor import Agent, race, tool
-from enactor.drivers.models.registry import model
+from enactor.drivers.models.providers.registry import model
 from enactor.nets.agent.messages import Message
 from tests.live.servers import CONTEXT_TOKENS
 from tests.support.dialogs import WEATHER, answering, ask, error_from

@@ -30,7 +30,7 @@ _IMPORTS = (
     "enactor.cli.interactive.conversation",
     "enactor.cli.program",
     "enactor.drivers.human.editor",
-    "enactor.drivers.models.registry",
+    "enactor.drivers.models.providers.registry",
     "enactor.drivers.models.http.transport",
     "enactor.web.app",
     "enactor.web.server",

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from enactor.drivers.models.model import ModelError
-from enactor.drivers.models.registry import from_settings, model
+from enactor.drivers.models.providers.registry import from_settings, model
 from enactor.engine.errors import BadInput
 from tests.support.dialogs import ask
 

@@ -6,7 +6,7 @@ import pytest
 
 from enactor import Agent, fallback
 from enactor.drivers.models.http import transport
-from enactor.drivers.models.registry import from_settings, model
+from enactor.drivers.models.providers.registry import from_settings, model
 from enactor.drivers.models.scripted import Scripted
 from enactor.nets.agent.messages import Message
 from tests.support import SERVERS, Failure, Raw, tool_call

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from enactor.drivers.models.http.clients import is_loopback
-from enactor.drivers.models.registry import model
+from enactor.drivers.models.providers.registry import model
 from tests.support.dialogs import ask, error_from
 from tests.support.openai_server import DONE, Answer, OpenAIServer, Raw, chunk
 

@@ -7,7 +7,7 @@ import pytest
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.model import Request, ToolSpec
 from enactor.drivers.models.providers.openai_chat import ChatCompletions
-from enactor.drivers.models.registry import model
+from enactor.drivers.models.providers.registry import model
 from enactor.nets.agent.messages import Call, Image, Message, Reasoning, Result, Text
 from tests.support.dialogs import HELLO, answering, ask, calling, error_from
 from tests.support.openai_server import Answer, Raw, ToolCall, chunk, tool_call

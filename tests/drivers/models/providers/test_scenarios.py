@@ -7,7 +7,7 @@ import traceback
 
 import pytest
 
-from enactor.drivers.models.registry import PROVIDERS, from_settings, model
+from enactor.drivers.models.providers.registry import PROVIDERS, from_settings, model
 from enactor.nets.agent.messages import Call, Image, Message, Reasoning, Result, Text, Usage
 from tests.support import SERVERS, Answer, Failure, ToolCall, tool_call
 from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from

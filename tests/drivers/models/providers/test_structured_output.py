@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from enactor.drivers.models.providers.output_schemas import Subset
-from enactor.drivers.models.registry import model
+from enactor.drivers.models.providers.registry import model
 from tests.support.dialogs import WEATHER, ask
 from tests.support.openai_server import failure
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from enactor.drivers.models.registry import model
+from enactor.drivers.models.providers.registry import model
 from enactor.nets.agent.messages import Message, Usage
 from tests.support import Answer, Raw, ToolCall, tool_call
 from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from

@@ -9,12 +9,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from enactor.drivers.models import compaction, omissions, sizes
-from enactor.drivers.models.answers import MAX_BAD_ANSWERS, AnswerType
-from enactor.drivers.models.budget import Budget, Left, Meter
+from enactor.drivers.agent import compaction, omissions
+from enactor.drivers.agent.answers import MAX_BAD_ANSWERS, AnswerType
+from enactor.drivers.agent.budget import Budget, Left, Meter
+from enactor.drivers.agent.omissions import Positions
+from enactor.drivers.agent.race import Judge, Outcome, Preview, Race, flaw_in
+from enactor.drivers.models import sizes
 from enactor.drivers.models.model import Delta, ModelError, Request
-from enactor.drivers.models.omissions import Positions
-from enactor.drivers.models.race import Judge, Outcome, Preview, Race, flaw_in
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.tool import ToolContext
 from enactor.engine.clock import now_ms

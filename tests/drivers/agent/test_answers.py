@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel
 
 from enactor import Agent, Scripted, call
-from enactor.drivers.models.answers import AnswerType
+from enactor.drivers.agent.answers import AnswerType
 
 
 class Quote(BaseModel):

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from enactor import Agent, Reply, Scripted, call, model
-from enactor.drivers.models import budget
+from enactor.drivers.agent import budget
 from tests.support import Answer
 from tests.support.cli import enactor
 

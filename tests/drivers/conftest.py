@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from enactor.drivers.models.registry import PROVIDERS, model
+from enactor.drivers.models.providers.registry import PROVIDERS, model
 from tests.support import SERVERS
 
 

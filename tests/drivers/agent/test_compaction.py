@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from enactor import Agent, Image, ModelError, Reply, Scripted, call, connect, tool
-from enactor.drivers.models.compaction import SUMMARISER
+from enactor.drivers.agent.compaction import SUMMARISER
 from enactor.nets.agent.messages import Usage
 from tests.support.agents import firings, results, said
 from tests.support.staging import die

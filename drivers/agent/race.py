@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from enactor.drivers.models import registry
 from enactor.drivers.models.model import Delta, Model, ModelError, Request
+from enactor.drivers.models.providers import registry
 from enactor.engine.errors import BadInput, describe
 from enactor.nets.agent.messages import Message
 

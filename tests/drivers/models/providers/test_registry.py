@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from enactor.drivers.models.registry import from_settings, model
+from enactor.drivers.models.providers.registry import from_settings, model
 from enactor.drivers.models.scripted import Scripted
 from enactor.engine.errors import BadInput
 from tests.support.dialogs import ask
@@ -106,5 +106,5 @@ def test_a_script_cannot_be_restored_and_says_so():
 
 
 def test_naming_a_model_does_not_import_httpx():
-    code = "import sys, enactor.drivers.models.registry as r; r.model(); sys.exit('httpx' in sys.modules)"
+    code = "import sys, enactor.drivers.models.providers.registry as r; r.model(); sys.exit('httpx' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
