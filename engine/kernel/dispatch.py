@@ -18,22 +18,22 @@ FAILED_BEFORE = "This failed before the run was resumed. It is not retry-safe, s
 
 
 class Dispatcher:
-    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], in_flight: Iterable[Attempt]) -> None:
+    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], running: Iterable[Attempt]) -> None:
         self._execution, self._drivers = execution, drivers
         self._agenda, self._journal = execution.agenda, execution.journal
-        self.flying = {launch.workitem.work_key: launch for launch in in_flight}
+        self.running = {attempt.workitem.work_key: attempt for attempt in running}
         """What drivers in this process are working on."""
-        self.launches: list[Attempt] = []
-        self.recalls: list[Attempt] = []
+        self.to_start: list[Attempt] = []
+        self.to_cancel: list[Attempt] = []
         """Work whose result is no longer wanted."""
         self.left: dict[str, str] = {}
         """The work that only another process can do, and why."""
-        self._busy = Counter(launch.workitem.role for launch in self.flying.values())
+        self._busy = Counter(attempt.workitem.role for attempt in self.running.values())
         self._queues: defaultdict[str, OrderedDict[str, Attempt]] = defaultdict(OrderedDict)
         self._room: dict[str, int] = {}
         self._offers = Offers(self._agenda.marking)
         self._backoff_ms: dict[str, int] = {}
-        self._review = dict.fromkeys([*self.flying, *execution.state.work])
+        self._review = dict.fromkeys([*self.running, *execution.state.work])
 
     @property
     def has_queued(self) -> bool:
@@ -52,21 +52,21 @@ class Dispatcher:
     def review(self, key: str) -> None:
         self._review[key] = None
 
-    def land(self, key: str) -> Attempt | None:
+    def finish(self, key: str) -> Attempt | None:
         """Note that no driver is working on this any more."""
         self._review[key] = None
-        if launch := self.flying.pop(key, None):
-            self._busy[launch.workitem.role] -= 1
-        return launch
+        if attempt := self.running.pop(key, None):
+            self._busy[attempt.workitem.role] -= 1
+        return attempt
 
-    def recall(self, key: str) -> None:
-        if launch := self.land(key):
-            self.recalls.append(launch)
+    def cancel(self, key: str) -> None:
+        if attempt := self.finish(key):
+            self.to_cancel.append(attempt)
 
     def interrupt(self, key: str) -> None:
-        """Like `recall`, but the driver's report is still wanted."""
-        if (launch := self.flying.get(key)) and launch not in self.launches:
-            self.recalls.append(launch)
+        """Like `cancel`, but the driver's report is still wanted."""
+        if (attempt := self.running.get(key)) and attempt not in self.to_start:
+            self.to_cancel.append(attempt)
 
     def plan(self, key: str, choice: Choice) -> Attempt | None:
         """How a driver here would run this choice, or None if none would."""
@@ -81,33 +81,33 @@ class Dispatcher:
             raise FiringError(workitem.transitions[0], f"has a driver whose policy is {brief(policy)}, not a Policy")
         return Attempt(workitem, policy) if policy else None
 
-    def is_able(self, launch: Attempt) -> bool:
+    def is_able(self, attempt: Attempt) -> bool:
         """Whether this process can do the work. If not, it is noted as left."""
-        if launch.policy.unable:
-            self.left[launch.workitem.work_key] = launch.policy.unable
-        return not launch.policy.unable
+        if attempt.policy.unable:
+            self.left[attempt.workitem.work_key] = attempt.policy.unable
+        return not attempt.policy.unable
 
-    def start(self, launch: Attempt) -> None:
-        if launch.policy.reserves:
-            workitem = launch.workitem
-            body = {"role": workitem.role, "options": workitem.options(), "safety": launch.policy.safety}
-            if reason := self._why_in_doubt(launch):
+    def start(self, attempt: Attempt) -> None:
+        if attempt.policy.reserves:
+            workitem = attempt.workitem
+            body = {"role": workitem.role, "options": workitem.options(), "safety": attempt.policy.safety}
+            if reason := self._why_in_doubt(attempt):
                 self._execution.move(Kind.DOUBTED, workitem.work_key, body, reason=reason)
                 return
-            self._execution.move(Kind.STARTED, workitem.work_key, body, launch.actor)
+            self._execution.move(Kind.STARTED, workitem.work_key, body, attempt.actor)
             work = self._journal.work(workitem.work_key)
-            launch.may_repeat = work.has_effect and not (work.cleared or work.child)
-        self.launch(launch)
+            attempt.may_repeat = work.has_effect and not (work.cleared or work.child)
+        self.run(attempt)
 
-    def launch(self, launch: Attempt) -> None:
-        self.flying[launch.workitem.work_key] = launch
-        self._busy[launch.workitem.role] += 1
-        self.launches.append(launch)
-        if launch.workitem.role in self._room:
-            self._room[launch.workitem.role] -= 1
+    def run(self, attempt: Attempt) -> None:
+        self.running[attempt.workitem.work_key] = attempt
+        self._busy[attempt.workitem.role] += 1
+        self.to_start.append(attempt)
+        if attempt.workitem.role in self._room:
+            self._room[attempt.workitem.role] -= 1
 
     def make_room(self, room: Mapping[str, int]) -> None:
-        """Limit how many more launches these roles may have."""
+        """Limit how many more to_start these roles may have."""
         self._room = dict(room)
 
     def dispatch(self, now_ms: int, *, starting: bool) -> None:
@@ -118,21 +118,21 @@ class Dispatcher:
         for_people: dict[str, Choice] = {}
         while (keys := self._review | self._agenda.changed_choices()) or (starting and self._startable()):
             self._review = {}
-            launches = [each for key in keys if (each := self._consider(key, now_ms, for_people))]
-            for launch in sorted(launches, key=_rank) if len(launches) > 1 else launches:
-                self._queues[launch.workitem.role][launch.workitem.work_key] = launch
+            to_start = [each for key in keys if (each := self._consider(key, now_ms, for_people))]
+            for attempt in sorted(to_start, key=_rank) if len(to_start) > 1 else to_start:
+                self._queues[attempt.workitem.role][attempt.workitem.work_key] = attempt
             if starting:
                 self._start_queued()
         self._limit_offers(for_people)
         for key, choice in for_people.items():
             self._offer(key, choice)
 
-    def _why_in_doubt(self, launch: Attempt) -> str | None:
+    def _why_in_doubt(self, attempt: Attempt) -> str | None:
         """Set if starting this could repeat an effect."""
-        key, safety = launch.workitem.work_key, launch.policy.safety
+        key, safety = attempt.workitem.work_key, attempt.policy.safety
         if safety is Safety.UNSAFE and self._journal.work(key).failed:
             return FAILED_BEFORE
-        binding = next(iter(launch.workitem.choice.values()))
+        binding = next(iter(attempt.workitem.choice.values()))
         token_ids = [token.id for token in binding.taken or binding.read]
         return INHERITED if safety is not Safety.READ_ONLY and self._journal.state.inherits(key, token_ids) else None
 
@@ -148,18 +148,18 @@ class Dispatcher:
         if not work.is_open:
             return None
         if (choice := self._agenda.choice(key)) is None:
-            self.recall(key)
+            self.cancel(key)
             self._review.pop(key, None)
             if work.phase is Phase.OFFERED:
                 self._execution.move(Kind.WITHDRAWN, key, {})
         elif work.not_before_ms > now_ms:
             self._backoff_ms[key] = work.not_before_ms
-        elif key not in self.flying:
-            if (launch := self.plan(key, choice)) is None:
+        elif key not in self.running:
+            if (attempt := self.plan(key, choice)) is None:
                 for_people[key] = choice
                 self._offers.add(key, choice)
-            elif self.is_able(launch):
-                return launch
+            elif self.is_able(attempt):
+                return attempt
         return None
 
     def _heads(self) -> list[Attempt]:
@@ -175,12 +175,12 @@ class Dispatcher:
 
     def _start_queued(self) -> None:
         while heads := self._startable():
-            launch = min(heads, key=_rank) if len(heads) > 1 else heads[0]
-            workitem = launch.workitem
+            attempt = min(heads, key=_rank) if len(heads) > 1 else heads[0]
+            workitem = attempt.workitem
             del self._queues[workitem.role][workitem.work_key]
             if self._agenda.is_reserved(next(iter(workitem.choice.values()))):
                 continue  # A rival started a moment ago.
-            self.start(launch)
+            self.start(attempt)
 
     def _limit_offers(self, for_people: dict[str, Choice]) -> None:
         """Only a new offer is refused: those in the inbox can always be decided."""
@@ -205,5 +205,5 @@ class Dispatcher:
         self._execution.move(Kind.OFFERED, key, body)
 
 
-def _rank(launch: Attempt) -> tuple[int, list[tuple[int, int]]]:
-    return min(binding.rank for binding in launch.workitem.choice.values())
+def _rank(attempt: Attempt) -> tuple[int, list[tuple[int, int]]]:
+    return min(binding.rank for binding in attempt.workitem.choice.values())

@@ -1,4 +1,4 @@
-"""One enactment as a pure state machine: inputs and the time go in, events and launches come out.
+"""One enactment as a pure state machine: inputs and the time go in, events and to_start come out.
 
 A step always runs in this order, which is the whole of the engine's scheduling:
 
@@ -9,7 +9,7 @@ A step always runs in this order, which is the whole of the engine's scheduling:
 
 After every firing, automatic transitions fire until none is enabled. So a driver's result only ever
 fires in a settled marking. Nothing here does I/O: the caller commits the step's batch, and only then
-acts on its launches.
+acts on its to_start.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -34,10 +34,10 @@ Input = Command | Report | Resume
 
 
 class Machine:
-    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], in_flight: Iterable[Attempt] = ()) -> None:
+    def __init__(self, execution: Execution, drivers: Mapping[str, Driver], running: Iterable[Attempt] = ()) -> None:
         self.journal, self.state = execution.journal, execution.state
         self._execution, self._agenda = execution, execution.agenda
-        self._dispatcher = Dispatcher(execution, drivers, in_flight)
+        self._dispatcher = Dispatcher(execution, drivers, running)
         self._outcomes = Outcomes(execution, self._dispatcher)
         self._allowance = 0
         self._stop_places = {each.stop_when for each in execution.net.transitions.values() if each.stop_when}
@@ -66,7 +66,7 @@ class Machine:
     def status(self) -> Status:
         if self.state.stop:
             return Status(self.state.stop.status)
-        if self._dispatcher.flying or self._dispatcher.has_queued or self._dispatcher.left:
+        if self._dispatcher.running or self._dispatcher.has_queued or self._dispatcher.left:
             return Status.RUNNING
         live = [work for work in self.state.work.values() if work.listed or work.reserves]
         if any(work.is_running_here for work in live):
@@ -78,7 +78,7 @@ class Machine:
     def step(
         self, now_ms: int, inputs: Iterable[Input], *, starting: bool = True, room: Mapping[str, int] | None = None
     ) -> tuple[list[Attempt], list[Attempt]]:
-        """Advance, and give the work to launch and the work to cancel.
+        """Advance, and give the work to attempt and the work to cancel.
 
         Launches wait unless `starting`, and those of a role in `room` wait beyond the number given there.
         """
@@ -88,27 +88,27 @@ class Machine:
         resumed = False
         for each in sorted(inputs, key=_precedence):
             resumed |= isinstance(each, Resume)
-            self._attempt(self._take, each)
+            self._guarded(self._take, each)
         if resumed:
-            for key in [key for key in self.state.work if key not in dispatcher.flying]:
-                self._attempt(self._outcomes.take_up_again, key)
-        self._attempt(self._proceed, starting)
+            for key in [key for key in self.state.work if key not in dispatcher.running]:
+                self._guarded(self._outcomes.recover, key)
+        self._guarded(self._proceed, starting)
         if self.state.stop:
             self._wind_down()
-        launches, recalls = dispatcher.launches, dispatcher.recalls
-        dispatcher.launches, dispatcher.recalls = [], []
-        return [each for each in launches if each not in recalls] if recalls else launches, recalls
+        to_start, to_cancel = dispatcher.to_start, dispatcher.to_cancel
+        dispatcher.to_start, dispatcher.to_cancel = [], []
+        return [each for each in to_start if each not in to_cancel] if to_cancel else to_start, to_cancel
 
     def settle(self) -> None:
         """Fire only the automatic transitions, as a resume does ahead of the mail."""
         self._renew_allowance()
-        self._attempt(self._take, Resume(False))
+        self._guarded(self._take, Resume(False))
 
     def _renew_allowance(self) -> None:
         """A large marking may take many firings to drain. Only what goes far beyond that is a runaway."""
         self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
 
-    def _attempt(self, action: Callable[[T], None], argument: T) -> None:
+    def _guarded(self, action: Callable[[T], None], argument: T) -> None:
         try:
             action(argument)
         except FiringError as error:
@@ -180,8 +180,8 @@ class Machine:
         """Tidy up after a stop, without asking the agenda: the net's code may be what is broken."""
         self.timer_ms = None
         if self.state.ended:
-            for key in list(self._dispatcher.flying):
-                self._dispatcher.recall(key)
+            for key in list(self._dispatcher.running):
+                self._dispatcher.cancel(key)
         self.journal.withdraw_stale_offers()
 
 

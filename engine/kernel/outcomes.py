@@ -35,22 +35,22 @@ class Outcomes:
         self._cancelled: set[str] = set()
 
     def report(self, report: Report) -> None:
-        launch = report.launch
-        key, attempt = launch.workitem.work_key, launch.workitem.attempt
-        flying = self._dispatcher.flying.get(key) is launch
-        if flying:
-            self._dispatcher.land(key)
-        while launch.workitem.discarded:
-            self._shelve(Finished(launch, launch.workitem.discarded.pop(0)))
+        attempt = report.attempt
+        key, number = attempt.workitem.work_key, attempt.workitem.attempt
+        is_running = self._dispatcher.running.get(key) is attempt
+        if is_running:
+            self._dispatcher.finish(key)
+        while attempt.workitem.discarded:
+            self._shelve(Finished(attempt, attempt.workitem.discarded.pop(0)))
         work = self._journal.work(key)
-        is_ours = work.started_as == attempt and work.ticket_digest is None
-        wanted = is_ours or (flying and not work.reserves and work.attempt == attempt)
+        is_ours = work.started_as == number and work.ticket_digest is None
+        wanted = is_ours or (is_running and not work.reserves and work.attempt == number)
         if not wanted or self._state.ended or (work.phase is Phase.IN_DOUBT and not isinstance(report, Finished)):
             self._shelve(report)
             return
         match report:
             case Finished(_, completion):
-                self._finished(launch, completion)
+                self._finished(attempt, completion)
             case Failed():
                 self._failed(report)
             case Unsettled(_, reason, repeats):
@@ -60,10 +60,10 @@ class Outcomes:
             case Lost(_, reason, begun) if work.phase is Phase.STARTED:
                 self.cut_off(key, reason, begun=begun)
             case Suspended() if work.phase is Phase.STARTED:
-                self._execution.move(Kind.SUSPENDED, key, {"child": report.child_id}, launch.actor)
+                self._execution.move(Kind.SUSPENDED, key, {"child": report.child_id}, attempt.actor)
             case Halted(_, reason, limit):
                 if work.phase is Phase.STARTED:
-                    self._release(key, launch.actor, reason)
+                    self._release(key, attempt.actor, reason)
                 self._journal.halt(Kind.PAUSED if limit else Kind.FAILED, limit, reason)
 
     def command(self, command: Command) -> None:
@@ -85,7 +85,7 @@ class Outcomes:
         self._journal.start(command)
         if (work := self._journal.work(command.work)).reserves:
             self._execution.agenda.reserve(work.took)
-            self._dispatcher.recall(command.work)
+            self._dispatcher.cancel(command.work)
 
     def expire(self, now_ms: int) -> int | None:
         """Cut off the work started from outside whose time is up, and say when the next is."""
@@ -102,21 +102,21 @@ class Outcomes:
         else:  # It has not failed, but neither does a restart give it a new allowance of retries.
             self._release(key, ENGINE, reason, {"failures": work.failures} if work.failures else None)
 
-    def take_up_again(self, key: str) -> None:
+    def recover(self, key: str) -> None:
         """See to work that an earlier owner left started or suspended."""
         work = self._journal.work(key)
         choice, phase, safety = self._execution.bind(work.options), work.phase, work.safety
         if phase is Phase.SUSPENDED and not choice:
             self._execution.move(Kind.DOUBTED, key, {}, reason="A token that it read has gone while its child ran.")
         elif phase is Phase.SUSPENDED:
-            if (launch := self._dispatcher.plan(key, choice)) and self._dispatcher.is_able(launch):
-                self._dispatcher.launch(launch)
+            if (attempt := self._dispatcher.plan(key, choice)) and self._dispatcher.is_able(attempt):
+                self._dispatcher.run(attempt)
         elif work.is_running_here and not (safety is Safety.IDEMPOTENT and self._state.stop):
             self.cut_off(key, "The process stopped while this was running.")
             # At once, ahead of any timer: the effect may have been had, so no rival may have these tokens.
-            launch = self._dispatcher.plan(key, choice) if safety is Safety.IDEMPOTENT and choice else None
-            if launch and self._dispatcher.is_able(launch):
-                self._dispatcher.start(launch)
+            attempt = self._dispatcher.plan(key, choice) if safety is Safety.IDEMPOTENT and choice else None
+            if attempt and self._dispatcher.is_able(attempt):
+                self._dispatcher.start(attempt)
 
     def stop_marked(self) -> None:
         """Stop the work whose `stop_when` place is marked. Its driver, or its child, then reports as usual."""
@@ -148,18 +148,18 @@ class Outcomes:
                 self.withdraw(key)
         return False
 
-    def _finished(self, launch: Attempt, completion: Completion) -> None:
-        key, work = launch.workitem.work_key, self._journal.work(launch.workitem.work_key)
+    def _finished(self, attempt: Attempt, completion: Completion) -> None:
+        key, work = attempt.workitem.work_key, self._journal.work(attempt.workitem.work_key)
         try:
-            result = checked(launch, completion)
+            result = checked(attempt, completion)
         except BadInput as error:
             reason = describe(error)
             if work.safety is Safety.UNSAFE:  # It has had its effect, so it must not simply be offered again.
-                self._execution.move(Kind.DOUBTED, key, {}, launch.actor, reason=reason)
+                self._execution.move(Kind.DOUBTED, key, {}, attempt.actor, reason=reason)
             else:
-                self._give_up(key, launch, reason, launch.actor)
+                self._give_up(key, attempt, reason, attempt.actor)
         else:
-            self._complete_launch(launch, result)
+            self._complete_attempt(attempt, result)
 
     def _decided(self, command: Command) -> None:
         key, work = command.work, self._journal.work(command.work)
@@ -182,21 +182,21 @@ class Outcomes:
         return any(place and self._execution.agenda.marking.count(place) for place in places)
 
     def _fail(self, key: str, reason: str, actor: str) -> None:
-        launch = None
+        attempt = None
         try:
             if choice := self._execution.bind(self._journal.work(key).options):
-                launch = self._dispatcher.plan(key, choice)
+                attempt = self._dispatcher.plan(key, choice)
         finally:  # A decision was promised, so it holds even if the driver's `policy` raises.
-            self._give_up(key, launch, reason, actor)
+            self._give_up(key, attempt, reason, actor)
 
-    def _complete_launch(self, launch: Attempt, result: Result) -> None:
-        workitem = launch.workitem
+    def _complete_attempt(self, attempt: Attempt, result: Result) -> None:
+        workitem = attempt.workitem
         work = self._journal.work(workitem.work_key)
         self._complete(workitem.work_key, workitem.role, work.options if work.reserves else workitem.options(), result)
 
     def _complete(self, key: str, role: str, options: Options, result: Result) -> None:
         execution, work = self._execution, self._journal.work(key)
-        self._dispatcher.recall(key)
+        self._dispatcher.cancel(key)
         binding = execution.bind_one(options, result.transition)
         if binding is None and not work.has_effect:
             execution.shelve(key, work.attempt, result)
@@ -216,22 +216,22 @@ class Outcomes:
         return agenda.allows(binding) and (self._journal.work(key).reserves or not agenda.is_reserved(binding))
 
     def _failed(self, report: Failed) -> None:
-        launch, key = report.launch, report.launch.workitem.work_key
+        attempt, key = report.attempt, report.attempt.workitem.work_key
         retry = next_attempt(report, self._journal.work(key), self._journal.now_ms)
         if isinstance(retry, str):
-            self._give_up(key, launch, retry, launch.actor)
+            self._give_up(key, attempt, retry, attempt.actor)
         else:
-            self._release(key, launch.actor, report.reason, retry)
+            self._release(key, attempt.actor, report.reason, retry)
 
-    def _give_up(self, key: str, launch: Attempt | None, reason: str, actor: str) -> None:
-        if launch and launch.policy.on_failure:
+    def _give_up(self, key: str, attempt: Attempt | None, reason: str, actor: str) -> None:
+        if attempt and attempt.policy.on_failure:
             try:
-                result = checked(launch, launch.policy.on_failure(launch.workitem, reason))
+                result = checked(attempt, attempt.policy.on_failure(attempt.workitem, reason))
             except (Exception, SystemExit) as error:
                 reason = f"{reason} Its on_failure then raised {locate(error)}"
             else:
                 result.actor = actor
-                self._complete_launch(launch, result)
+                self._complete_attempt(attempt, result)
                 return
         work = self._journal.work(key)
         is_doubtful = work.phase is Phase.STARTED and work.safety is Safety.UNSAFE
@@ -239,21 +239,21 @@ class Outcomes:
             self._execution.move(Kind.DOUBTED if is_doubtful else Kind.WITHDRAWN, key, {}, actor, reason=reason)
             self._dispatcher.review(key)
             return
-        if self._fire_failure(key, launch, reason, actor):
+        if self._fire_failure(key, attempt, reason, actor):
             return
         if is_doubtful and work.is_running_here:
             self._execution.move(Kind.DOUBTED, key, {}, actor, reason=reason)
             reason = f"{reason.removesuffix('.')}. {NOT_REPEATED}"
         else:
             self._release(key, actor, reason, {"failed": True})
-        self._journal.halt(Kind.FAILED, launch.workitem.transitions[0] if launch else None, reason)
+        self._journal.halt(Kind.FAILED, attempt.workitem.transitions[0] if attempt else None, reason)
 
-    def _fire_failure(self, key: str, launch: Attempt | None, reason: str, actor: str) -> bool:
+    def _fire_failure(self, key: str, attempt: Attempt | None, reason: str, actor: str) -> bool:
         """Complete the work with the net's failure transition, if one is enabled, and say so."""
         work = self._journal.work(key)
         role, options = work.role, work.options
-        if launch and not work.reserves:
-            role, options = launch.workitem.role, launch.workitem.options()
+        if attempt and not work.reserves:
+            role, options = attempt.workitem.role, attempt.workitem.options()
         for binding in self._execution.bind(options).values():
             if (failure := binding.transition.on_failure) and self._can_fire(key, binding):
                 free = bind_free(failure, dict.fromkeys(failure.free, reason))
@@ -266,23 +266,23 @@ class Outcomes:
         self._dispatcher.review(key)
 
     def _shelve(self, report: Report) -> None:
-        launch = report.launch
-        key, attempt = launch.workitem.work_key, launch.workitem.attempt
-        reason = report.reason if isinstance(report, Failed) and launch.policy.reserves else None
+        attempt = report.attempt
+        key, number = attempt.workitem.work_key, attempt.workitem.attempt
+        reason = report.reason if isinstance(report, Failed) and attempt.policy.reserves else None
         if isinstance(report, Finished):
             try:
-                self._execution.shelve(key, attempt, checked(launch, report.completion))
+                self._execution.shelve(key, number, checked(attempt, report.completion))
             except BadInput as error:
                 reason = describe(error)
         if reason is not None:
-            self._journal.append(Kind.LATE, about(key, attempt), launch.actor, reason=reason)
+            self._journal.append(Kind.LATE, about(key, number), attempt.actor, reason=reason)
 
 
-def checked(launch: Attempt, completion: Completion) -> Result:
+def checked(attempt: Attempt, completion: Completion) -> Result:
     """Hold a driver's completion to the choice that it was given. Raises BadInput, quoting what it gave."""
     if not isinstance(completion, Completion):
         raise BadInput(f"The driver gave {brief(completion, 2000)}, not workitem.complete(...).")
-    choice, free, actor = launch.workitem.choice, completion.free, completion.actor or launch.actor
+    choice, free, actor = attempt.workitem.choice, completion.free, completion.actor or attempt.actor
     try:
         if not (isinstance(completion.transition, str) and completion.transition in choice):
             raise BadInput(f"Choose from {', '.join(choice)}: return workitem.complete(transition, ...).")

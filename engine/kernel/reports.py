@@ -22,7 +22,7 @@ class Attempt:
 
 @dataclass(slots=True)
 class Finished:
-    launch: Attempt
+    attempt: Attempt
     completion: Completion
 
 
@@ -30,7 +30,7 @@ class Finished:
 class Failed:
     """The work has stopped, or is harmless if it has not."""
 
-    launch: Attempt
+    attempt: Attempt
     reason: str
     retryable: bool = False
     retry_after_seconds: float | None = None
@@ -41,7 +41,7 @@ class Failed:
 class Unsettled:
     """In doubt, however safe a retry is: a fork's original did the same, or its child left unsafe work cut off."""
 
-    launch: Attempt
+    attempt: Attempt
     reason: str
     repeats: Precedent | None = None
 
@@ -50,26 +50,26 @@ class Unsettled:
 class Lost:
     """The work was cut off. If it had `begun`, nobody knows how far it got."""
 
-    launch: Attempt
+    attempt: Attempt
     reason: str
     begun: bool = True
 
 
 @dataclass(slots=True)
 class Suspended:
-    launch: Attempt
+    attempt: Attempt
     child: Child
 
     @property
     def child_id(self) -> str:
-        return self.launch.workitem.child_id
+        return self.attempt.workitem.child_id
 
 
 @dataclass(slots=True)
 class Halted:
     """The enactment cannot go on for now: its driver reached a `limit`, or its child paused or failed."""
 
-    launch: Attempt
+    attempt: Attempt
     reason: str
     limit: str | None
 

@@ -11,11 +11,11 @@ def next_attempt(report: Failed, work: Work, now_ms: int) -> Body | str:
     """The fields that schedule another attempt, or else the reason for giving up."""
     if not report.retryable:
         return report.reason
-    policy, asked, failures = report.launch.policy, report.retry_after_seconds, work.failures + 1
+    policy, asked, failures = report.attempt.policy, report.retry_after_seconds, work.failures + 1
     since_ms = work.outage_since_ms or (now_ms if report.is_outage and policy.max_outage_seconds else None)
     longest = policy.max_backoff_seconds if since_ms is None else LONGEST_OUTAGE_BACKOFF_SECONDS
     # The jitter spreads out enactments that failed together, and needs no source of randomness.
-    jitter = 0.75 + int(report.launch.workitem.id[:2], 16) / 1024
+    jitter = 0.75 + int(report.attempt.workitem.id[:2], 16) / 1024
     backoff = min(policy.backoff_seconds * 2 ** min(failures - 1, 30), longest) * jitter
     if since_ms is None:
         wait = backoff if asked is None else asked

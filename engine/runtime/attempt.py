@@ -40,7 +40,7 @@ class AttemptTask:
         door: AbstractAsyncContextManager[None] | None = None,
         originals: Originals | None = None,
     ) -> None:
-        self.launch, self.tell = launch, tell
+        self.attempt, self.tell = launch, tell
         self.done, self._originals = False, originals
         self._driver, self._loop = driver, asyncio.get_running_loop()
         self._why: Why | None = None
@@ -54,13 +54,13 @@ class AttemptTask:
         if self.done or why is self._why:
             return
         if self._why is None:
-            self.launch.workitem.cancelled.set()
+            self.attempt.workitem.cancelled.set()
             if self._begun and not self._loop_is_closing:
                 self._cancels = 1
                 self.task.cancel()
         self._why = why
         # Recalled work that has effects is waited for until its timeout, so that its result gets recorded.
-        if why is not Why.RECALL or self.launch.policy.safety is Safety.READ_ONLY:
+        if why is not Why.RECALL or self.attempt.policy.safety is Safety.READ_ONLY:
             self._timers.append(self._loop.call_later(0 if why is Why.RECALL else GRACE_SECONDS, self._give_up))
 
     @property
@@ -84,26 +84,26 @@ class AttemptTask:
             await self._fly()
 
     async def _fly(self) -> None:
-        report: Report = Lost(self.launch, "It was stopped before it began.", begun=False)
-        if self._originals and self.launch.may_repeat and (repeat := await self._as_repeat(self._originals)):
+        report: Report = Lost(self.attempt, "It was stopped before it began.", begun=False)
+        if self._originals and self.attempt.may_repeat and (repeat := await self._as_repeat(self._originals)):
             report = repeat
         elif self._why is None:
             self._begun = True
-            if (seconds := self.launch.policy.timeout_seconds) is not None:
+            if (seconds := self.attempt.policy.timeout_seconds) is not None:
                 self._timers.append(self._loop.call_later(seconds, self.stop, Why.TIMEOUT))
             try:
-                report = self._returned(await self._driver.run(self.launch.workitem))
+                report = self._returned(await self._driver.run(self.attempt.workitem))
             except (KeyboardInterrupt, GeneratorExit):
                 raise
             except BaseException as error:
-                logger.debug("The driver of %r raised", self.launch.workitem, exc_info=True)
+                logger.debug("The driver of %r raised", self.attempt.workitem, exc_info=True)
                 report = self._stopped(error) if self._why or self._loop_is_closing else self._raised(error)
         self.done = True
         self._cancel_timers()
         self.tell(report)
 
     async def _as_repeat(self, originals: Originals) -> Report | None:
-        launch, workitem = self.launch, self.launch.workitem
+        launch, workitem = self.attempt, self.attempt.workitem
         try:
             found = await in_thread(
                 lambda: originals.find(workitem.work_key, workitem.role, workitem.data, launch.policy.is_same)
@@ -117,50 +117,50 @@ class AttemptTask:
 
     def _returned(self, outcome: object) -> Report:
         if isinstance(outcome, Completion):
-            return Finished(self.launch, outcome)
+            return Finished(self.attempt, outcome)
         if not isinstance(outcome, Child):
             reason = f"The driver returned {brief(outcome, 2000)}, not workitem.complete(...)."
-            return (Failed if self._retry_safe else Lost)(self.launch, reason)
-        if not (self._retry_safe and self.launch.policy.reserves):
-            return Failed(self.launch, "A driver that waits for a child must reserve, and be retry-safe.")
-        if self.launch.workitem.enactment.count("/") >= MAX_DEPTH:
-            return Failed(self.launch, f"No child was started: the limit on their depth is {MAX_DEPTH}.")
-        return Suspended(self.launch, outcome)
+            return (Failed if self._retry_safe else Lost)(self.attempt, reason)
+        if not (self._retry_safe and self.attempt.policy.reserves):
+            return Failed(self.attempt, "A driver that waits for a child must reserve, and be retry-safe.")
+        if self.attempt.workitem.enactment.count("/") >= MAX_DEPTH:
+            return Failed(self.attempt, f"No child was started: the limit on their depth is {MAX_DEPTH}.")
+        return Suspended(self.attempt, outcome)
 
     def _raised(self, error: BaseException) -> Report:
         if isinstance(error, Pause):
-            return Halted(self.launch, describe(error), error.limit)
+            return Halted(self.attempt, describe(error), error.limit)
         if isinstance(error, InDoubt):
             return self._unfinished(describe(error))
         if isinstance(error, DriverError):
-            return Failed(self.launch, describe(error), error.retryable, error.retry_after_seconds, error.is_outage)
-        reason = f"The driver of {self.launch.workitem.role!r} raised {locate(error)}"
-        return self._unfinished(reason) if outcome_is_unknown(error) else Failed(self.launch, reason, True)
+            return Failed(self.attempt, describe(error), error.retryable, error.retry_after_seconds, error.is_outage)
+        reason = f"The driver of {self.attempt.workitem.role!r} raised {locate(error)}"
+        return self._unfinished(reason) if outcome_is_unknown(error) else Failed(self.attempt, reason, True)
 
     def _stopped(self, error: BaseException) -> Report:
         """It raised after it was told to stop. Only a DriverError says that it knows what it had done by then."""
         if self._loop_is_closing or self._why is Why.SHUTDOWN:
-            return Lost(self.launch, INTERRUPTED)
+            return Lost(self.attempt, INTERRUPTED)
         timed_out, is_known = self._why is Why.TIMEOUT, isinstance(error, DriverError)
         reason = f"{self._timed_out if timed_out else 'It was no longer wanted'}, and was stopped part-way."
         if is_known:
             reason += f" {describe(error)}"
         if is_known or self._retry_safe or self._given_up:
-            return Failed(self.launch, reason, timed_out and self._retry_safe)
-        return Lost(self.launch, reason)
+            return Failed(self.attempt, reason, timed_out and self._retry_safe)
+        return Lost(self.attempt, reason)
 
     def _overdue(self) -> Report:
         if self._why is not Why.TIMEOUT:
-            return Lost(self.launch, INTERRUPTED, self._begun)
+            return Lost(self.attempt, INTERRUPTED, self._begun)
         return self._unfinished(f"{self._timed_out}, and may still be running.")
 
     def _unfinished(self, reason: str) -> Report:
-        return Failed(self.launch, reason, True) if self._retry_safe else Lost(self.launch, reason)
+        return Failed(self.attempt, reason, True) if self._retry_safe else Lost(self.attempt, reason)
 
     @property
     def _retry_safe(self) -> bool:
-        return self.launch.policy.safety is not Safety.UNSAFE
+        return self.attempt.policy.safety is not Safety.UNSAFE
 
     @property
     def _timed_out(self) -> str:
-        return f"It timed out after {self.launch.policy.timeout_seconds:g} s"
+        return f"It timed out after {self.attempt.policy.timeout_seconds:g} s"

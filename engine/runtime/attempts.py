@@ -51,7 +51,7 @@ class Attempts:
     def committed(self, reports: int, launches: Sequence[Attempt], recalls: Sequence[Attempt]) -> None:
         """Act on a step that took in the first so many reports."""
         for report in self.reports[:reports]:
-            self.wanted.pop(report.launch, None)
+            self.wanted.pop(report.attempt, None)
         del self.reports[:reports]
         for launch in recalls:
             self.wanted.pop(launch, None)
@@ -63,7 +63,7 @@ class Attempts:
 
     def hear(self, report: Report | None) -> None:
         if report is not None:
-            launch = report.launch
+            launch = report.attempt
             flight = self._awaited.pop(launch, None) or self._overdue.pop(launch, None)
             if flight and not flight.done:
                 self._overdue[launch] = flight
@@ -78,14 +78,14 @@ class Attempts:
         """The owner is going. Pass on the reports that it did not commit, and those still to come."""
 
         def pass_on(report: Report) -> None:
-            self._awaited.pop(report.launch, None)
+            self._awaited.pop(report.attempt, None)
             tell(report)
             self._wake()
 
         self.book()
         for flight in (*self._awaited.values(), *self._overdue.values()):
             flight.tell = pass_on
-            if not flight.launch.policy.reserves:
+            if not flight.attempt.policy.reserves:
                 flight.stop(Why.RECALL)
         for report in self.reports:
             tell(report)

@@ -77,7 +77,7 @@ class Children:
         """Take note of the children that drivers have named. None runs before `tend`."""
         for report in reports:
             if isinstance(report, Suspended):
-                self._waits.setdefault(report.launch.workitem.work_key, _Wait(report)).suspended = report
+                self._waits.setdefault(report.attempt.workitem.work_key, _Wait(report)).suspended = report
 
     def stir(self) -> None:
         for wait in self._waits.values():
@@ -123,7 +123,7 @@ class Children:
         return has_reason and not (self._is_leaving or state.stop) and _is_suspended(key, state)
 
     async def _attend(self, wait: _Wait) -> Report | None:
-        launch, child_id = wait.suspended.launch, wait.suspended.child_id
+        launch, child_id = wait.suspended.attempt, wait.suspended.child_id
         try:
             return await self._run(wait)
         except (Owned, LeaseLost):
@@ -150,7 +150,7 @@ class Children:
             return None
         # Mail for one child stirs them all. Its summary shows that a sibling has none, without loading it.
         if not (wait.parked and summary and _is_at_rest(summary, runtime.clock())):
-            labels = wait.suspended.launch.workitem.labels
+            labels = wait.suspended.attempt.workitem.labels
             wait.parked, start = False, None if summary else replace(child.start, labels=labels, strict=False)
             revive = self._callers.reviving
             try:
@@ -172,7 +172,7 @@ class Children:
         return None
 
     async def _report(self, suspended: Suspended, status: Status) -> Report | None:
-        launch, child, child_id = suspended.launch, suspended.child, suspended.child_id
+        launch, child, child_id = suspended.attempt, suspended.child, suspended.child_id
         log = Log(self._runtime.store, child_id)
         if status is Status.FINISHED:
             return Finished(launch, child.finish(await start_thread(partial(marking_of, log, child.program.net))))

@@ -40,11 +40,11 @@ class Outbox:
 
     def deliver(self, report: Report) -> None:
         """Post a result, trying for as long as the process lives. Work that reserved nothing is just redone."""
-        if not (isinstance(report, Finished) and report.launch.policy.reserves):
+        if not (isinstance(report, Finished) and report.attempt.policy.reserves):
             return
-        workitem = report.launch.workitem
+        workitem = report.attempt.workitem
         try:
-            result = checked(report.launch, report.completion)
+            result = checked(report.attempt, report.completion)
         except BadInput as error:
             logger.warning("The late result of %r cannot be stored: %s", workitem, error)
             return
