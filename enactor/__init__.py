@@ -95,8 +95,8 @@ if TYPE_CHECKING:
     from enactor.nets.agent.messages import Call, Image, Message, Text
     from enactor.nets.agent.messages import Result as Result
     from enactor.nets.agent.messages import Usage as Usage
-    from enactor.nets.todos import Todo as Todo
-    from enactor.nets.todos import TodoError
+    from enactor.nets.agent.todos import Todo as Todo
+    from enactor.nets.agent.todos import TodoError
     from enactor.notebook.widget import Widget as Widget
     from enactor.otel import instrument
     from enactor.otel.tracing import Tracing as Tracing
@@ -156,7 +156,7 @@ _HOMES = {
     "net": "Net",
     "nets.agent.approvals": "Decision RiskyCall",
     "nets.agent.messages": "Call Image Message Result Text Usage",
-    "nets.todos": "Todo TodoError",
+    "nets.agent.todos": "Todo TodoError",
     "otel": "instrument",
     "otel.tracing": "Tracing",
     "past": "Past",

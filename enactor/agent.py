@@ -28,9 +28,10 @@ from enactor.nets.agent import memory
 from enactor.nets.agent.calls import Ready, Risky
 from enactor.nets.agent.gate import DEADLINE, Verdict
 from enactor.nets.agent.loop import MODEL, TOOLS
+from enactor.nets.agent.marking import answer_in
 from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName, Shape, agent_net
 from enactor.nets.agent.steering import MAX_SLOTS, SLOTS
-from enactor.run import Prompt, Run, answer_in, user_message
+from enactor.run import Prompt, Run, user_message
 from enactor.runnable import Runnable
 from enactor.session.answers import Question
 from enactor.session.hiding import hiding

@@ -24,8 +24,18 @@ from enactor.engine.runtime.threads import in_thread
 from enactor.inbox import actor
 from enactor.net import Net
 from enactor.nets.agent.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
+from enactor.nets.agent.todos import (
+    AppendTodo,
+    Arguments,
+    ListTodos,
+    Todo,
+    TodoError,
+    TodoStatus,
+    UpdateTodo,
+    listing,
+    shown,
+)
 from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updating, Writing, sharing, slot_for
-from enactor.nets.todos import AppendTodo, Arguments, ListTodos, Todo, TodoError, TodoStatus, UpdateTodo, listing, shown
 from enactor.run import Run
 from enactor.session.follower import Follower
 from enactor.session.listing import Listing

@@ -18,6 +18,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.store import IN_DOUBT, Offer, Store, Verb
 from enactor.engine.log.work import Safety
 from enactor.engine.net.arcs import ANY
+from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.gate import APPROVAL
 from enactor.nets.agent.loop import USER
 from enactor.nets.agent.messages import Call, Origin
@@ -309,12 +310,6 @@ def take_up(store: Store, enactment: str, transition: str, binding: Mapping[str,
             mailbox.complete(store, offers[0], transition, binding, actor(by))
             return offers[0]
     return None
-
-
-def call_in(token: Any) -> Call | None:
-    """The tool call that a token carries, if it is an agent's pending or approved one."""
-    call = token.get("call") if isinstance(token, dict) else None
-    return Call.model_validate(call) if isinstance(call, dict) and call.get("type") == "call" else None
 
 
 def actor(by: str | None) -> str:

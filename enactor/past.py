@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from pydantic import ValidationError
-
 from enactor.engine.errors import BadInput
 from enactor.engine.history.diff import Diff
 from enactor.engine.history.lineage import Lineage
@@ -13,6 +11,7 @@ from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Status
 from enactor.engine.net.definition import Net
+from enactor.nets.agent.marking import messages_in
 from enactor.nets.agent.messages import Message, failure_in
 from enactor.nets.agent.shapes import net_for_setting
 from enactor.session.hiding import hiding
@@ -63,11 +62,3 @@ def recorded_net(point: Point) -> Net:
             f"Name it with --app, or call net.get({point.enactment!r}).replay()."
         )
     return net
-
-
-def messages_in(token: Any) -> list[Message]:
-    """None, unless it is a dialog: a user's net may have a place of that name that holds something else."""
-    try:
-        return [Message.model_validate(each) for each in token] if isinstance(token, list) else []
-    except ValidationError:
-        return []

@@ -27,11 +27,12 @@ from enactor.engine.net.marking import Marking
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription, read_ahead
 from enactor.inbox import Waiting, actor, rows_of, take_up
+from enactor.nets.agent.marking import answer_in
 from enactor.nets.agent.memory import todos_of
 from enactor.nets.agent.messages import Image, Message, Origin, Text, Usage, failure_in
 from enactor.nets.agent.steering import SEND, STEER
-from enactor.nets.agent.usage import usage_in
-from enactor.nets.todos import Todo
+from enactor.nets.agent.todos import Todo
+from enactor.nets.agent.transcript import usage_in
 from enactor.past import Past, recorded_net
 from enactor.session.answers import Question
 from enactor.session.fork_edits import Places, edit_for, net_on_record
@@ -301,14 +302,6 @@ class Run(Handle):
         log = self.log
         refs = [token.ref for token in log.state().tokens.values() if token.place == place]
         return log.values.get(refs[-1]) if refs else None
-
-
-def answer_in(token: Any) -> Any:
-    """What a token of the place `answer` says: an agent's text, or else the token itself."""
-    if failure_in(token):
-        return None
-    is_message = isinstance(token, dict) and token.get("role") == "assistant" and "parts" in token
-    return Message.model_validate(token).text if is_message else token
 
 
 def user_message(prompt: Prompt) -> Message:

@@ -22,7 +22,7 @@ from enactor.engine.net.places import Tokens
 from enactor.nets.agent.loop import USER
 from enactor.nets.agent.memory import WRITTEN, WriteScratchpad
 from enactor.nets.agent.messages import Frozen, sparse
-from enactor.nets.todos import AppendTodo, Todo, TodoError, UpdateTodo, revise
+from enactor.nets.agent.todos import AppendTodo, Todo, TodoError, UpdateTodo, revise
 
 SLOTS = 8
 

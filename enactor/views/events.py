@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
-from enactor.inbox import call_in
+from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.messages import Message, Output, Text
 from enactor.views.wording import as_text, call_line
 

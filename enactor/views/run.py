@@ -8,11 +8,11 @@ from enactor.engine.clock import iso, moment
 from enactor.engine.control.queue_reasons import why_held_up
 from enactor.engine.history.points import LiveWork
 from enactor.engine.log.store import Command
-from enactor.inbox import call_in
+from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.memory import todos_of
 from enactor.nets.agent.messages import Call, Message
 from enactor.nets.agent.shapes import NAME
-from enactor.nets.agent.usage import usage_in
+from enactor.nets.agent.transcript import usage_in
 from enactor.run import Run
 
 QUEUES = {"steering": "steering_queue", "follow_up": "follow_up_queue"}

@@ -102,6 +102,12 @@ def tag(reply: Message, risky: Sequence[int], origin: Origin | None) -> tuple[Sa
     )
 
 
+def call_in(token: object) -> Call | None:
+    """The tool call in a token's JSON data, if it is a pending or an approved one."""
+    call = token.get("call") if isinstance(token, dict) else None
+    return Call.model_validate(call) if isinstance(call, dict) and call.get("type") == "call" else None
+
+
 def revised(call: Call, edit: Mapping[str, JsonValue] | None) -> Call | None:
     """The call with these arguments, unless they are what it has already."""
     # Compared as JSON, where 1 is not true.

@@ -18,7 +18,7 @@ from enactor.engine.net.seq import Seq
 from enactor.nets.agent.calls import Tagged, settle
 from enactor.nets.agent.loop import Loop
 from enactor.nets.agent.messages import Call, Output
-from enactor.nets.todos import AppendTodo, Arguments, ListTodos, Todo, TodoError, UpdateTodo, listing, revise
+from enactor.nets.agent.todos import AppendTodo, Arguments, ListTodos, Todo, TodoError, UpdateTodo, listing, revise
 
 A = TypeVar("A", bound=Arguments)
 

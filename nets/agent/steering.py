@@ -4,6 +4,8 @@ Each slot is a token of its own, and so an offer of its own: with no owner runni
 promise exactly as many messages as there is room for.
 """
 
+from typing import Literal
+
 from enactor.engine.net.arcs import free, inhibit, read, take
 from enactor.engine.net.definition import Fragment
 from enactor.engine.net.places import Place, Tokens
@@ -14,6 +16,10 @@ from enactor.nets.agent.messages import Frozen, Message
 SLOTS = 5
 MAX_SLOTS = 100
 STEER, SEND = "append_steering", "append_follow_up"
+
+QueueKind = Literal["steering", "follow_up"]
+QUEUES: dict[str, QueueKind] = {STEER: "steering", SEND: "follow_up"}
+"""By the transition that adds to each. Its place is `<kind>_queue`."""
 
 
 class Queued(Frozen):

@@ -17,7 +17,7 @@ from enactor.engine.log.work import Phase, Safety
 from enactor.engine.net.structure import outline, structure_of
 from enactor.nets.agent import memory
 from enactor.nets.agent.shapes import Shape, agent_net
-from enactor.nets.todos import TodoStatus
+from enactor.nets.agent.todos import TodoStatus
 from tests.compatibility import reference
 
 OPTIONS = {

@@ -5,8 +5,8 @@ import pytest
 
 from enactor import Agent, BadInput, Refused, Scripted, ToolContext, call, connect
 from enactor.board import Board
+from enactor.nets.agent.todos import Todo, TodoError
 from enactor.nets.board import SLOTS
-from enactor.nets.todos import Todo, TodoError
 from enactor.storage.store import SqlStore
 from tests.support.agents import results
 from tests.support.sizes import thorough

@@ -11,7 +11,7 @@ from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.engine.log.events import Kind, position
 from enactor.engine.log.reading import Entry
 from enactor.engine.runtime.subscriptions import Notice, Preview
-from enactor.inbox import call_in
+from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.messages import Call, Message, Result
 from enactor.run import Run
 from enactor.views.wording import call_line, counted

@@ -12,7 +12,7 @@ from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.history.diff import Diff, SequenceChange
 from enactor.engine.history.lineage import Lineage
 from enactor.engine.history.replay.findings import Cause, Divergence, Replay
-from enactor.past import messages_in
+from enactor.nets.agent.marking import messages_in
 from enactor.views.sentences import parting
 from enactor.views.wording import as_text, counted
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from enactor.cli.text.spans import result_lines
 from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.nets.agent.messages import Image, Message
-from enactor.nets.todos import Todo
+from enactor.nets.agent.todos import Todo
 from enactor.views.wording import call_line, counted
 
 RECAP_MESSAGES = 6

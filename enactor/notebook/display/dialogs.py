@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text
-from enactor.nets.todos import Todo
+from enactor.nets.agent.todos import Todo
 from enactor.notebook.display.markup import RED, Piece, abridged, badge, code, element, faint, passage, table, verbatim
 
 MESSAGES_SHOWN = 20

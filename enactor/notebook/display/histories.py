@@ -11,6 +11,7 @@ from enactor.engine.history.diff import Diff
 from enactor.engine.history.fork_tree import Branch
 from enactor.engine.history.lineage import Lineage
 from enactor.engine.log.reading import Entry
+from enactor.nets.agent.marking import answer_in, messages_in
 from enactor.notebook.display import dialogs
 from enactor.notebook.display.markup import (
     AMBER,
@@ -29,8 +30,6 @@ from enactor.notebook.display.markup import (
     stacked,
     table,
 )
-from enactor.past import messages_in
-from enactor.run import answer_in
 from enactor.session.listing import History
 from enactor.views.events import gist_of, subject_of, without_standing_offers
 from enactor.views.sentences import parting

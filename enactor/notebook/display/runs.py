@@ -9,10 +9,11 @@ from markupsafe import Markup
 from enactor.board import Board
 from enactor.engine.history.points import LiveWork
 from enactor.engine.log.store import Status
-from enactor.inbox import Waiting, call_in
+from enactor.inbox import Waiting
+from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.memory import todos_of
 from enactor.nets.agent.messages import Message
-from enactor.nets.todos import Todo
+from enactor.nets.agent.todos import Todo
 from enactor.notebook.display import dialogs, nets
 from enactor.notebook.display.markup import (
     AMBER,

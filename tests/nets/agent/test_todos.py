@@ -1,6 +1,6 @@
 import pytest
 
-from enactor.nets.todos import AppendTodo, Todo, TodoError, UpdateTodo, listing, revise
+from enactor.nets.agent.todos import AppendTodo, Todo, TodoError, UpdateTodo, listing, revise
 
 STATUSES = ["pending", "in_progress", "done", "cancelled", "failed"]
 

@@ -1,0 +1,204 @@
+"""What an agent's events mean: a fold from the entries of its log to typed items, such as `Said` and `Called`.
+
+Code that presents a run matches on these items, and so needs none of the net's place or transition names.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from enactor.engine.log.events import Kind, position
+from enactor.engine.log.reading import Entry, Log
+from enactor.engine.log.work import Options
+from enactor.nets.agent.calls import call_in
+from enactor.nets.agent.messages import Call, Message, Result, Usage
+from enactor.nets.agent.steering import QUEUES, QueueKind
+
+
+@dataclass(frozen=True)
+class Said:
+    """The model replied: with calls, with its answer, or with an answer that was rejected for its type."""
+
+    reply: Message
+    kind: Literal["calls", "answer", "rejected"]
+
+
+@dataclass(frozen=True)
+class Called:
+    """A tool started on a call."""
+
+    call: Call
+
+
+@dataclass(frozen=True)
+class Decided:
+    """A call or a plan was decided on, by the entry's actor or by a deadline."""
+
+    verdict: Literal["approved", "denied", "rejected", "set aside"]
+    kind: Literal["approval", "plan", "deadline"]
+
+
+@dataclass(frozen=True)
+class Returned:
+    """A call got its result: from a tool, from the agent's own memory, or from an interruption that dropped it."""
+
+    call: Call | None
+    result: Result
+    source: Literal["tool", "memory", "interruption"]
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A message was accepted into a queue."""
+
+    kind: QueueKind
+    message: Message
+
+
+@dataclass(frozen=True)
+class Prompted:
+    """A user's message entered the dialog."""
+
+    text: str
+    is_steering: bool
+    turn_after: int | None
+    """If it began a turn, the last event before that turn: 0 for the first prompt."""
+
+
+@dataclass(frozen=True)
+class Compacted:
+    """From here on, the model sees a summary in place of the messages before `start`."""
+
+    start: int
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """The turn was told to stop."""
+
+
+@dataclass(frozen=True)
+class DialogReplaced:
+    """An edit put another dialog in place of the one so far."""
+
+
+Item = Said | Called | Decided | Returned | Sent | Prompted | Compacted | Interrupted | DialogReplaced
+
+DECISIONS: Mapping[str, Decided] = {
+    "approve": Decided("approved", "approval"),
+    "deny": Decided("denied", "approval"),
+    "approve_at_deadline": Decided("approved", "deadline"),
+    "deny_at_deadline": Decided("denied", "deadline"),
+    "approve_proposal": Decided("approved", "plan"),
+    "reject_proposal": Decided("rejected", "plan"),
+    "manual_input": Decided("set aside", "plan"),
+}
+
+
+class Transcript:
+    """Give `read` the entries of one agent's log, in order, starting at any of them.
+
+    A call that was made before the first of those is looked up in `log`, if there is one.
+    """
+
+    def __init__(self, log: Log | None = None) -> None:
+        self._log = log
+        self._calls: dict[str, Call] = {}
+        """The calls that have no result yet, by token id."""
+        self._reopened_after: int | None = None
+
+    def read(self, entry: Entry) -> Item | None:
+        """What the entry means, or None if it is only the net's bookkeeping."""
+        item = self._item(entry)
+        self.track_calls(entry)
+        return item
+
+    def track_calls(self, entry: Entry) -> None:
+        """The part of `read` that suits any net: enough for `call_bound` to work."""
+        for token_id in entry.details.get("took", ()):
+            self._calls.pop(token_id, None)
+        for token in entry.details.get("put", ()):
+            if call := call_in(token["value"]):
+                self._calls[token["id"]] = call
+
+    def call_bound(self, options: Options) -> Call | None:
+        """The call that a workitem with these options is about, if it is about one."""
+        token_id = next(iter(options.values())).get("pending")
+        return self._call(token_id) if isinstance(token_id, str) else None
+
+    def _item(self, entry: Entry) -> Item | None:
+        match entry.kind:
+            case Kind.CREATED:
+                return Prompted(_last_text(entry), is_steering=False, turn_after=0)
+            case Kind.STARTED if call := self.call_bound(entry.details["options"]):
+                return Called(call)
+            case Kind.FIRED:
+                return self._firing(entry, entry.details.get("free", {}))
+            case Kind.EDITED if _put_in("dialog", entry) is not None:
+                return DialogReplaced()
+        return None
+
+    def _firing(self, entry: Entry, free: Mapping[str, Any]) -> Item | None:
+        match transition := entry.transition or "":
+            case "think_tool" | "propose_call":
+                return Said(Message.model_validate(free["reply"]), "calls")
+            case "think_answer":
+                return Said(Message.model_validate(free["answer"]), "answer")
+            case "reject_answer":
+                return Said(Message.model_validate(free["reply"]), "rejected")
+            case "compact":
+                return Compacted(free["start"])
+            case "interrupt":
+                return Interrupted()
+            case "inject_follow_up":
+                return Prompted(_last_text(entry), is_steering=False, turn_after=entry.seq - 1)
+            case "reopen":  # Steering has found the turn over. Its injection, which comes next, begins another.
+                self._reopened_after = entry.seq - 1
+            case "inject_steering":
+                turn_after, self._reopened_after = self._reopened_after, None
+                return Prompted(_last_text(entry), is_steering=True, turn_after=turn_after)
+            case _ if transition in QUEUES:
+                return Sent(QUEUES[transition], Message.model_validate(free["message"]))
+            case _ if transition in DECISIONS:
+                return DECISIONS[transition]
+            case _ if settled := _put_in("tool_result", entry):
+                call, result = self._call(entry.details["took"][0]), Result.model_validate(settled["result"])
+                if transition.startswith("abandon_"):
+                    return Returned(call, result, "interruption")
+                return Returned(call, result, "memory" if transition.startswith("use_") else "tool")
+        return None
+
+    def _call(self, token_id: str) -> Call | None:
+        if token_id not in self._calls and self._log:
+            seq, _ = position(token_id)
+            self.track_calls(self._log.entry(self._log.event(seq)))
+        return self._calls.get(token_id)
+
+
+def reply_in(entry: Entry) -> dict[str, Any] | None:
+    """The model's reply in an event of any net, as JSON data. One that was held or came late counts too."""
+    given = entry.details.get("free", {}).values()
+    return next((each for each in given if isinstance(each, dict) and each.get("role") == "assistant"), None)
+
+
+def usage_in(history: Iterable[Entry]) -> dict[str, Usage]:
+    """The tokens that each model used in these events."""
+    totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    held: set[str | None] = set()  # A reply that was held is recorded again when it fires.
+    for entry in history:
+        if entry.workitem not in held and (reply := reply_in(entry)) and isinstance(reply.get("usage"), dict):
+            totals[reply.get("model") or entry.actor].update(reply["usage"])
+            if entry.kind == Kind.HELD:
+                held.add(entry.workitem)
+    return {model: Usage(**counts) for model, counts in totals.items()}
+
+
+def _put_in(place: str, entry: Entry) -> Any:
+    return next((token["value"] for token in entry.details.get("put", ()) if token["place"] == place), None)
+
+
+def _last_text(entry: Entry) -> str:
+    """Of the messages that the entry added to the dialog."""
+    dialog = _put_in("dialog", entry)
+    return Message.model_validate(dialog["appended"][-1]).text if isinstance(dialog, dict) else ""
