@@ -136,7 +136,7 @@ class Database:
                     self._store,
                     lease_seconds=self._lease_seconds,
                     clock=self._store.database.now_ms,
-                    onlookers=self._onlookers,
+                    subscriptions=self._onlookers,
                 )
                 self._runtimes = {**alive, loop: runtime}
         return self._runtimes[loop]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from enactor.database import Db
+from enactor.drivers.executors import Executors
+from enactor.drivers.functions import FunctionDriver
 from enactor.engine.analysis.checking import Mode, Options, check
 from enactor.engine.analysis.domains import Samples
 from enactor.engine.analysis.properties import Property
@@ -17,8 +19,6 @@ from enactor.engine.net.marking import Marking
 from enactor.engine.net.places import Place, Tokens
 from enactor.engine.net.structure import structure_of
 from enactor.engine.progress import Progress
-from enactor.engine.runtime.executors import Executors
-from enactor.engine.runtime.functions import FunctionDriver
 from enactor.run import Run
 from enactor.runnable import Runnable
 from enactor.session.names import checked_labels

@@ -15,7 +15,7 @@ from enactor.agent import Agent
 from enactor.database import Database, Db, connect
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.log.store import LEASE_SECONDS
-from enactor.engine.runtime import listeners, worker
+from enactor.engine.runtime import hook_threads, worker
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import start_thread
 from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS, LETTING_GO_SECONDS
@@ -110,7 +110,7 @@ class Worker:
         if shift := self._shift:
             if shift.loop is background.running_loop() and not shift.done.done():
                 raise BadInput("This would block the worker's own event loop. Leave its block, or cancel run_async.")
-            shift.is_hurried |= listeners.is_called_by_listener()  # It would wait for itself.
+            shift.is_hurried |= hook_threads.is_in_hook()  # It would wait for itself.
             shift.drain()
             shift.done.result()
 
@@ -143,7 +143,7 @@ class Worker:
             role_limits=self._role_limits,
             lease_seconds=self._lease_seconds,
             clock=self._database._store.now_ms,
-            onlookers=self._database._onlookers,
+            subscriptions=self._database._onlookers,
         )
 
 
@@ -194,7 +194,7 @@ class _Shift:
         self._worker.set_result(made := make())
         await made.run()
         self.has_let_go = True
-        await start_thread(lambda: listeners.wait_for(chain.from_iterable(self._hooks), lambda: self.is_hurried))
+        await start_thread(lambda: hook_threads.wait_for(chain.from_iterable(self._hooks), lambda: self.is_hurried))
 
 
 def _store_of(apps: Sequence[Agent | Net]) -> Database:

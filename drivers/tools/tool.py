@@ -17,6 +17,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from pydantic import ValidationError
 
+from enactor.drivers.executors import ExecutorCaller, Executors
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.partials import underlying
 from enactor.drivers.tools.results import MAX_CHARACTERS, clip, storable, well_formed
@@ -25,7 +26,6 @@ from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, 
 from enactor.engine.kernel.doubt import outcome_is_unknown
 from enactor.engine.kernel.driver import Child
 from enactor.engine.redaction import hide_credentials
-from enactor.engine.runtime.executors import ExecutorCaller, Executors
 from enactor.engine.runtime.threads import invoke
 from enactor.nets.agent.messages import Output
 

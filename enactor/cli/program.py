@@ -28,7 +28,7 @@ from enactor.cli.commands import (
 from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
 from enactor.engine.errors import BadInput, EnactorError, locate
-from enactor.engine.runtime.listeners import hold_exit
+from enactor.engine.runtime.hook_threads import hold_exit
 
 GROUPS = (
     running,

@@ -11,13 +11,13 @@ from enactor.engine.errors import StoreError, UnknownId
 from enactor.engine.history.selection import POLL_SECONDS
 from enactor.engine.log.reading import Entry
 from enactor.engine.log.store import StoreClosed
-from enactor.engine.runtime.listeners import Listener
+from enactor.engine.runtime.hook_threads import HookThread
 from enactor.run import Run
 
 logger = logging.getLogger("enactor")
 
 
-class Follower(Listener):
+class Follower(HookThread):
     """Calls a function, sync or async, with each event after `after`: in order, once, from a thread of its own.
 
     What the function raises is logged and ignored.

@@ -17,7 +17,7 @@ from enactor.engine.errors import BadInput, no_enactment
 from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Status, Summary
-from enactor.engine.runtime.callers import Unable
+from enactor.engine.runtime.callers import CannotRunHere
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread, start_thread
 from enactor.session import background
@@ -211,7 +211,7 @@ class Handle:
         while True:
             try:
                 status = await run(patient=bool(question and question.is_sent) or seq > 0)
-            except Unable as unable:
+            except CannotRunHere as unable:
                 if unable.program is not self._program:
                     continue
                 answer = await in_thread(partial(question.answer_ref, self.log)) if question else None

@@ -19,7 +19,7 @@ from enactor.drivers.agent.answers import ASKING
 from enactor.engine.errors import BadInput
 from enactor.engine.log.reading import Log
 from enactor.engine.net.structure import Json, outline, structure_of
-from enactor.engine.runtime.worker import Code
+from enactor.engine.runtime.worker import RegisteredProgram
 from enactor.net import Net
 from enactor.nets.agent.loop import MODEL, TOOLS
 from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName
@@ -32,21 +32,21 @@ class Apps:
     """The user's agents and nets."""
 
     def __init__(self, apps: Sequence[Agent | Net]) -> None:
-        self._codes: dict[str, Code] = {}
+        self._codes: dict[str, RegisteredProgram] = {}
         for app in dict.fromkeys(apps):
             program = app._own_program()
             key = key_of(structure_of(program.net).data, to_jsonable_python(program.settings, inf_nan_mode="null"))
             if key in self._codes:
                 remedy = "Give each Agent its own name=" if isinstance(app, Agent) else "Give each its own version="
                 raise BadInput(f"A worker could not tell two of these apps' runs apart: both are {key}. {remedy}.")
-            self._codes[key] = Code(program, app._hooks)
+            self._codes[key] = RegisteredProgram(program, app._hooks)
         # Deps do no harm to a run that was started without any.
         self._codes = {key.removesuffix(WITH_DEPS): code for key, code in self._codes.items()} | self._codes
         self.nets: Collection[str] = sorted({code.program.net.name for code in self._codes.values()})
         self.programs: Collection[str] = list(self._codes)
         self.roles: Collection[str] = {role for code in self._codes.values() for role in code.program.drivers}
 
-    def recognise(self, log: Log) -> tuple[str, Code | None]:
+    def recognise(self, log: Log) -> tuple[str, RegisteredProgram | None]:
         key, _ = _on_record(log)
         return key, self._codes.get(key)
 
@@ -61,11 +61,11 @@ class BuiltIn:
     def __init__(self, store_path: Path | None) -> None:
         self._store_path = store_path
 
-    def recognise(self, log: Log) -> tuple[str, Code | None]:
+    def recognise(self, log: Log) -> tuple[str, RegisteredProgram | None]:
         key, settings = _on_record(log)
         if key != BUILT_IN:
             return key, None
-        return key, Code(BuiltInAgent(Options(), settings, self._store_path)._own_program())
+        return key, RegisteredProgram(BuiltInAgent(Options(), settings, self._store_path)._own_program())
 
 
 def key_of(structure: Json, settings: Mapping[str, Any]) -> str:

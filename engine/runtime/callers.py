@@ -10,7 +10,7 @@ from enactor.engine.log.store import Status
 from enactor.engine.runtime.subscriptions import Subscription
 
 
-class Unable(Refused):
+class CannotRunHere(Refused):
     """The enactment was let go, because the program that ran it lacks something that the next work needs."""
 
     def __init__(self, enactment: str, program: Program, reason: str) -> None:

@@ -24,7 +24,7 @@ from enactor.engine.log.state import State
 from enactor.engine.log.store import Batch, CommitStatus, Lease, Mail, NewEnactment, Status
 from enactor.engine.runtime.aftermath import Aftermath
 from enactor.engine.runtime.attempts import Attempts
-from enactor.engine.runtime.callers import Caller, Callers, Unable
+from enactor.engine.runtime.callers import Caller, Callers, CannotRunHere
 from enactor.engine.runtime.children import Children
 from enactor.engine.runtime.subscriptions import Subscribers
 from enactor.engine.runtime.threads import in_thread, outlast
@@ -122,7 +122,7 @@ class Runner:
                 await self._sleep()
                 await self._turn(self._lease)
             if self._machine and self._machine.unable and not self._draining:
-                raise Unable(self._enactment, self._program, self._machine.unable)
+                raise CannotRunHere(self._enactment, self._program, self._machine.unable)
         finally:
             await self._let_go()
 

@@ -30,11 +30,11 @@ class Runtime:
         *,
         lease_seconds: float = LEASE_SECONDS,
         clock: Callable[[], int] = now_ms,
-        onlookers: Iterable[Subscription] = (),
+        subscriptions: Iterable[Subscription] = (),
         role_limits: Mapping[str, int] | None = None,
         is_worker: bool = False,
     ) -> None:
-        self.onlookers = onlookers
+        self.onlookers = subscriptions
         """They hear of every enactment that runs here, without waiting for any."""
         self.store, self.lease_seconds, self.clock = store, lease_seconds, clock
         self.loop, self.name = asyncio.get_running_loop(), new_owner(is_worker=is_worker)

@@ -21,7 +21,7 @@ from enactor.engine.errors import BadInput, EnactorError, no_enactment
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.log.store import Store
-from enactor.engine.runtime.listeners import Listener, at_work
+from enactor.engine.runtime.hook_threads import HookThread, at_work
 from enactor.engine.runtime.relay import Relay
 
 MAX_BACKLOG_FOR_PREVIEWS = 10_000
@@ -81,7 +81,7 @@ class _Span:
         return Log(self.store, self.enactment).history(self.after, self.until)
 
 
-class Subscription(Listener):
+class Subscription(HookThread):
     """Calls a function, sync or async, with each notice in order. What it raises is logged and ignored.
 
     Without `kinds` it hears of every event and of no preview. An `enactment` includes its descendants.

@@ -48,7 +48,7 @@ CLAIMS_AT_ONCE = 1000
 logger = logging.getLogger("enactor")
 
 
-class Code(NamedTuple):
+class RegisteredProgram(NamedTuple):
     program: Program
     subscriptions: Iterable[Subscription] = ()
 
@@ -63,7 +63,7 @@ class ProgramRegistry(Protocol):
     def programs(self) -> Collection[str]:
         """The keys that it has code for."""
 
-    def recognise(self, log: Log) -> tuple[str, Code | None]:
+    def recognise(self, log: Log) -> tuple[str, RegisteredProgram | None]:
         """The key of the code that an enactment needs, the same in every worker, and that code if it is here."""
 
 
@@ -79,13 +79,13 @@ class Worker:
         role_limits: Mapping[str, int] | None = None,
         lease_seconds: float = LEASE_SECONDS,
         clock: Callable[[], int] = now_ms,
-        onlookers: Iterable[Subscription] = (),
+        subscriptions: Iterable[Subscription] = (),
     ) -> None:
         self.runtime = Runtime(
             store,
             lease_seconds=lease_seconds,
             clock=clock,
-            onlookers=onlookers,
+            subscriptions=subscriptions,
             role_limits=role_limits,
             is_worker=True,
         )
@@ -220,7 +220,7 @@ class Worker:
         except Exception as error:
             await self._defer(lease, describe(error))
 
-    async def _try_alone(self, lease: Lease, code: Code) -> None:
+    async def _try_alone(self, lease: Lease, code: RegisteredProgram) -> None:
         """A suspect's trial. The other runs first finish their work under way, and go back to the queue."""
         runtime, suspect, timers = self.runtime, lease.enactment, list[asyncio.TimerHandle]()
         logger.info("Running %s alone: a process died or stalled while running it.", suspect)
@@ -245,7 +245,7 @@ class Worker:
         self._dismissed.add(enactment)
         self.runtime.drain_one(enactment)
 
-    async def _enact(self, lease: Lease, code: Code, on_open: Callable[[], object] | None = None) -> None:
+    async def _enact(self, lease: Lease, code: RegisteredProgram, on_open: Callable[[], object] | None = None) -> None:
         status = await self.runtime.run(
             lease.enactment, code.program, subscriptions=code.subscriptions, on_open=on_open, revive=False, lease=lease
         )

@@ -18,10 +18,10 @@ from enactor import (
     read,
     take,
 )
+from enactor.drivers.functions import FunctionDriver
 from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
 from enactor.engine.net.structure import structure_of
-from enactor.engine.runtime.functions import FunctionDriver
 from enactor.nets.patterns.steps import is_flow
 from tests.support.random_nets import seeded
 from tests.support.random_steps import NAMES, random_saga

@@ -3,8 +3,8 @@
 import pytest
 
 from enactor import Refused, Stale
+from enactor.drivers.functions import FunctionDriver
 from enactor.engine.kernel.driver import Policy
-from enactor.engine.runtime.functions import FunctionDriver
 from tests.support.jobs import done, entries, jobs, offer
 from tests.support.staging import die
 

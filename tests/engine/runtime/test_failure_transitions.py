@@ -1,9 +1,9 @@
 import pytest
 
 from enactor import BadInput, DriverError, Net, Refused, ends_empty, free, never, never_fires, take, to_snakes
+from enactor.drivers.functions import FunctionDriver
 from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
-from enactor.engine.runtime.functions import FunctionDriver
 
 
 def decline():

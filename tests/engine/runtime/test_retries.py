@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 import pytest
 
 from enactor import DriverError
+from enactor.drivers.functions import FunctionDriver
 from enactor.engine.errors import Pause
 from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
-from enactor.engine.runtime.functions import FunctionDriver
 from tests.support.jobs import done, entries, jobs, kinds, offer
 from tests.support.staging import die, until
 

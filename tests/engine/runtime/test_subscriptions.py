@@ -8,7 +8,7 @@ import pytest
 
 import enactor.session.handle
 from enactor import BadInput, Worker
-from enactor.engine.runtime import listeners
+from enactor.engine.runtime import hook_threads
 from enactor.engine.runtime.subscriptions import Preview, Subscription
 from tests.support.jobs import done, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
@@ -107,7 +107,7 @@ def test_a_hook_whose_task_is_cancelled_before_it_begins_is_still_called():
 
 
 def test_a_stuck_async_hook_is_cancelled_when_its_loop_closes_and_hears_the_rest(db, monkeypatch):
-    monkeypatch.setattr(listeners, "STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(hook_threads, "STUCK_SECONDS", 0.1)
     monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
     net, heard, began = jobs(db, lambda job: job), [], threading.Event()
 
@@ -189,7 +189,7 @@ def test_a_worker_that_drains_waits_for_a_slow_hook(db, monkeypatch):
 
 
 def test_a_hook_can_stop_the_worker_that_called_it(db, monkeypatch):
-    monkeypatch.setattr(listeners, "STUCK_SECONDS", 600)
+    monkeypatch.setattr(hook_threads, "STUCK_SECONDS", 600)
     net, stopped = jobs(db, lambda job: job), []
     worker = Worker(net)
     net.on("ended")(lambda entry: stopped.append(worker.stop()))

@@ -16,10 +16,10 @@ POLL_SECONDS = 0.01
 
 logger = logging.getLogger("enactor")
 
-_threads: WeakKeyDictionary[threading.Thread, "Listener"] = WeakKeyDictionary()
+_threads: WeakKeyDictionary[threading.Thread, "HookThread"] = WeakKeyDictionary()
 
 
-class Listener(ABC):
+class HookThread(ABC):
     """Calls a user's function from a daemon thread."""
 
     _busy_since: float | None = None
@@ -48,15 +48,15 @@ class Listener(ABC):
         thread.start()
 
 
-def at_work() -> list[Listener]:
+def at_work() -> list[HookThread]:
     return [_threads[thread] for thread in threading.enumerate() if thread in _threads]
 
 
-def is_called_by_listener() -> bool:
+def is_in_hook() -> bool:
     return threading.current_thread() in _threads
 
 
-def wait_for(listeners: Iterable[Listener], is_hurried: Callable[[], bool] = lambda: False) -> list[Listener]:
+def wait_for(listeners: Iterable[HookThread], is_hurried: Callable[[], bool] = lambda: False) -> list[HookThread]:
     """Wait until each has heard of all that is committed now, or is stuck. Gives those that are still behind."""
     goals = {each: each._goal() for each in listeners}
     with contextlib.suppress(KeyboardInterrupt):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from enactor.drivers.executors import ExecutorCaller, Executors
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.driver import Child, Completion, Policy, Workitem
 from enactor.engine.log.work import Safety
 from enactor.engine.net.definition import Net
-from enactor.engine.runtime.executors import ExecutorCaller, Executors
 from enactor.engine.runtime.threads import invoke
 
 WORKITEM = "workitem"

@@ -10,7 +10,7 @@ PRELUDE = """
 import asyncio, sys, threading, time
 import enactor.session.handle
 from enactor import Net, free, take
-from enactor.engine.runtime import listeners
+from enactor.engine.runtime import hook_threads
 
 enactor.session.handle.DRAIN_SECONDS = 0.02
 net = Net("count", db="store.db")
@@ -74,7 +74,7 @@ loop.run_until_complete(began.wait())
 
 def test_a_stuck_hook_is_given_up_on_with_what_it_missed_and_the_others_are_not(tmp_path):
     program = """
-listeners.STUCK_SECONDS = 2
+hook_threads.STUCK_SECONDS = 2
 net.on()(slow)
 
 @net.on()
