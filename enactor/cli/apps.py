@@ -9,7 +9,7 @@ from enactor.builtin.agent import BuiltInAgent
 from enactor.builtin.options import WORKSPACE, Options
 from enactor.cli import parsing
 from enactor.cli.context import Cli
-from enactor.cli.loading import load_app
+from enactor.cli.loader import load_app
 from enactor.cli.text import advice
 from enactor.drivers.tools.tool import ToolError
 from enactor.engine.errors import BadInput

@@ -11,19 +11,19 @@ import typer
 
 from enactor.cli import signals
 from enactor.cli.commands import (
-    auditing,
-    branching,
-    checking,
-    comparing,
-    deciding,
+    audit,
+    check,
+    comparisons,
+    decisions,
     demo,
-    drawing,
-    exchanging,
-    migrating,
-    reading,
-    running,
-    serving,
-    working,
+    draw,
+    exports,
+    forks,
+    migration,
+    queries,
+    runs,
+    server,
+    worker,
 )
 from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
@@ -31,18 +31,18 @@ from enactor.engine.errors import BadInput, EnactorError, locate
 from enactor.engine.runtime.hook_threads import hold_exit
 
 GROUPS = (
-    running,
-    working,
-    deciding,
-    reading,
-    comparing,
-    branching,
-    migrating,
-    exchanging,
-    auditing,
-    checking,
-    drawing,
-    serving,
+    runs,
+    worker,
+    decisions,
+    queries,
+    comparisons,
+    forks,
+    migration,
+    exports,
+    audit,
+    check,
+    draw,
+    server,
     demo,
 )
 

@@ -15,7 +15,7 @@ _GROUNDS = {
 }
 
 
-def story(call: RiskyCall) -> str:
+def risky_call_sentence(call: RiskyCall) -> str:
     parts = [f"asked for at event {call.seq}"]
     if decision := call.decision:
         edited = ", with edits," if call.arguments != call.asked else ""
@@ -27,7 +27,7 @@ def story(call: RiskyCall) -> str:
     return "; ".join(parts if call.outcome in ("denied", "approved") else [*parts, call.outcome.replace("_", " ")])
 
 
-def parting(diff: Diff) -> str:
+def diff_sentence(diff: Diff) -> str:
     if not diff.parted_at:
         return "They have no event in common."
     if diff.parted_at < min(diff.a.seq, diff.b.seq):

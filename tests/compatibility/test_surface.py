@@ -10,7 +10,7 @@ import pytest
 
 import enactor
 from enactor import Board, Run, Worker, connect
-from enactor.cli.commands import deciding
+from enactor.cli.commands import decisions
 from enactor.web import asgi_app
 from tests.compatibility import apps, kept, of_commands, of_python, of_routes, record, reference
 from tests.compatibility.reference import ROOT, bare
@@ -119,7 +119,7 @@ def test_a_changed_argument_is_a_break_and_a_new_optional_one_is_not(monkeypatch
 
 
 def test_a_dropped_flag_is_a_break(monkeypatch):
-    monkeypatch.setitem(deciding.COMMANDS, "deny", deciding.COMMANDS["override"])
+    monkeypatch.setitem(decisions.COMMANDS, "deny", decisions.COMMANDS["override"])
     assert "command deny has lost --note VALUE = None" in record.breaks(RECORDED["flags"], of_commands.flags())
 
 

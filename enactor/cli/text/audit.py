@@ -5,7 +5,7 @@ import json
 from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.clock import moment
 from enactor.session.auditor import Audit
-from enactor.views.sentences import story
+from enactor.views.sentences import risky_call_sentence
 from enactor.views.wording import counted, local_time
 
 FAULTS_SHOWN = 20
@@ -39,7 +39,7 @@ def _show_run(screen: Screen, report: Audit) -> None:
     for call in report.calls:
         arguments = one_line(json.dumps(call.arguments, ensure_ascii=False))
         screen.line("Risky call ", (one_line(call.name), "bold"), f" {arguments}")
-        screen.line(f"  {story(call)}")
+        screen.line(f"  {risky_call_sentence(call)}")
         if call.erased:
             screen.line(("  ERASED: this is what an erasure left, and may not be what was approved or run.", "yellow"))
     stretches = [f"{each.first} to {each.last} ({counted(each.firings, 'firing')})" for each in report.witnessed]

@@ -13,7 +13,7 @@ from enactor.engine.history.diff import Diff, SequenceChange
 from enactor.engine.history.lineage import Lineage
 from enactor.engine.history.replay.findings import Cause, Divergence, Replay
 from enactor.nets.agent.marking import messages_in
-from enactor.views.sentences import parting
+from enactor.views.sentences import diff_sentence
 from enactor.views.wording import as_text, counted
 
 DIFFERING_LINES_SHOWN = 60
@@ -25,7 +25,7 @@ _STYLES = {"-": "red", "+": "green"}
 def draw_diff(screen: Screen, diff: Diff) -> None:
     for sign, side in (("-", diff.a), ("+", diff.b)):
         screen.line((f"{sign} {side}", f"bold {_STYLES[sign]}"), "  ", status_span(side.status))
-    screen.line(parting(diff))
+    screen.line(diff_sentence(diff))
     for side in (diff.a, diff.b):
         if next(diff.firings(side), None):
             screen.line("\n", (f"Fired only in {side}", "bold"))

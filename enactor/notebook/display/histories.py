@@ -32,7 +32,7 @@ from enactor.notebook.display.markup import (
 )
 from enactor.session.listing import History
 from enactor.views.events import gist_of, subject_of, without_standing_offers
-from enactor.views.sentences import parting
+from enactor.views.sentences import diff_sentence
 from enactor.views.wording import as_text, counted
 
 ACTOR_CHARS = 32
@@ -62,7 +62,7 @@ def tree(root: Branch) -> Markup:
 def diff(subject: Diff) -> Markup:
     sides = (_side(subject, index) for index in (0, 1))
     same = faint("The markings are the same.") if subject.same_marking else None
-    return card(f"From {subject.a} to {subject.b}", *sides, same, facts=parting(subject))
+    return card(f"From {subject.a} to {subject.b}", *sides, same, facts=diff_sentence(subject))
 
 
 def _side(subject: Diff, index: int) -> Piece:

@@ -28,7 +28,7 @@ from enactor.notebook.display.markup import (
     table,
 )
 from enactor.session.auditor import Audit
-from enactor.views.sentences import story
+from enactor.views.sentences import risky_call_sentence
 from enactor.views.wording import as_text, counted
 
 CHILDREN_SHOWN = 10
@@ -96,7 +96,7 @@ def _steps(subject: Trace) -> Markup:
 def _call(call: RiskyCall) -> Markup:
     erased = badge("erased: this may not be what was approved or run", AMBER) if call.erased else None
     what = element("b", "", code(call.name)) + code(f" {as_text(call.arguments)}", TEXT_CHARS)
-    return aside(GREY, stacked([what, faint(story(call)), erased]))
+    return aside(GREY, stacked([what, faint(risky_call_sentence(call)), erased]))
 
 
 def _record(subject: Audit) -> dict[str, Piece]:

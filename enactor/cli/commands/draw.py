@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from enactor.cli.commands.checking import load_target, names_code
+from enactor.cli.commands.check import load_target, names_code
 from enactor.cli.context import Cli
 from enactor.cli.parsing import STREAM
 from enactor.engine.errors import BadInput

@@ -67,7 +67,7 @@ def names_code(target: str) -> bool:
 
 def load_target(target: str) -> "Agent | Net":
     from enactor.agent import Agent
-    from enactor.cli.loading import load
+    from enactor.cli.loader import load
     from enactor.drivers.models.scripted import Scripted
     from enactor.formats import from_pnml
     from enactor.nets.agent.shapes import NetName

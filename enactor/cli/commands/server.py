@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from enactor.cli.commands.working import make_worker
+from enactor.cli.commands.worker import make_worker
 from enactor.cli.context import Cli
 from enactor.cli.diagnostics import telling
 from enactor.session.signals import on_stop
@@ -38,7 +38,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the console and the JSON API. The token is ENACTOR_TOKEN, or else a new one, which is printed."""
-    from enactor.cli.loading import load_app
+    from enactor.cli.loader import load_app
     from enactor.web import _require_extra, asgi_app
 
     _require_extra()

@@ -72,7 +72,7 @@ def replay(
 
     No model or tool is called, and nothing is written.
     """
-    from enactor.cli.loading import stored_run
+    from enactor.cli.loader import stored_run
     from enactor.cli.progress import progress_on
     from enactor.cli.text.findings import draw_replay
 

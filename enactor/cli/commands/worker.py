@@ -51,7 +51,7 @@ def worker(
 
 def make_worker(cli: Cli, specs: Sequence[str], lease_seconds: float | None = None, **options: Any) -> "Worker":
     """A worker for the apps that --app names, on the store that --db names, or else on theirs."""
-    from enactor.cli.loading import load
+    from enactor.cli.loader import load
     from enactor.worker import Worker
 
     apps = [load(spec) for spec in dict.fromkeys(specs)]

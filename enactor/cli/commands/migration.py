@@ -27,7 +27,7 @@ def migrate(
     by: parsing.By = None,
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
-    from enactor.cli.loading import load_app, load_mapping
+    from enactor.cli.loader import load_app, load_mapping
     from enactor.engine.log.store import Status
 
     code, routes = load_app(cli, app), {}

@@ -22,7 +22,7 @@ def audit(
     witness: Annotated[bool, typer.Option(help="Fire the history again in SNAKES, if the net is at hand.")] = True,
 ) -> int:
     """Check a run's record, and show who did what and who approved each risky call."""
-    from enactor.cli.loading import stored_run
+    from enactor.cli.loader import stored_run
     from enactor.cli.progress import progress_on
     from enactor.cli.text.audit import show_audit
 
@@ -47,7 +47,7 @@ def erase(
     app: App = None,
 ) -> None:
     """Take a leaked text out of a run, its children and its forks, on the record."""
-    from enactor.cli.loading import stored_run
+    from enactor.cli.loader import stored_run
     from enactor.views.wording import counted
 
     run = stored_run(cli, id, app)
