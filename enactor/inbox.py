@@ -15,7 +15,7 @@ from enactor.engine.control.validation import as_json, checked_actor, schema_fau
 from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
 from enactor.engine.log.originals import recorded_result
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import IN_DOUBT, Offer, Store, Verb
+from enactor.engine.log.store import IN_DOUBT, Offer, Store
 from enactor.engine.log.work import Safety
 from enactor.engine.net.arcs import ANY
 from enactor.nets.agent.calls import call_in
@@ -149,7 +149,7 @@ class Waiting:
             raise BadInput("Resolve with exactly one of retry, result, fail and recorded.")
         if result is ANY and not recorded:
             note = fail if isinstance(fail, str) else None
-            mailbox.resolve(self._store, self._offer, Verb.RETRY if retry else Verb.FAIL, actor(by), note)
+            mailbox.resolve(self._store, self._offer, actor(by), note, retry=retry)
         elif self.kind != IN_DOUBT:
             raise Refused(f"Workitem {self.workitem} is not in doubt: it waits for {' or '.join(self.transitions)}.")
         elif not recorded:

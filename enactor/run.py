@@ -21,8 +21,8 @@ from enactor.engine.history.lineage import Lineage
 from enactor.engine.history.selection import Names, Selection, select
 from enactor.engine.kernel.driver import Program
 from enactor.engine.kernel.execution import marking_of
+from enactor.engine.log.commands import Command
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import Command
 from enactor.engine.net.marking import Marking
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription, read_ahead

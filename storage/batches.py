@@ -4,7 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, case, delete, insert, select, update
 
-from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Lease, NewEnactment, Receipt, Status, Verb
+from enactor.engine.log.commands import Verb
+from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Lease, NewEnactment, Receipt, Status
 from enactor.storage import claims, mailbox
 from enactor.storage.prepared import Prepared
 from enactor.storage.rows import CLOSED, HELD, OPEN, VISIBLE, event_row, held, offer_detail

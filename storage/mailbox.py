@@ -9,7 +9,16 @@ from sqlalchemy import Connection, Row, bindparam, case, insert, select, update
 from enactor.engine.clock import iso, moment
 from enactor.engine.control.mailbox import admit
 from enactor.engine.errors import Stale, UnknownId
-from enactor.engine.log.store import Command, Mail, Status, Verb
+from enactor.engine.log.commands import (
+    CancelEnactment,
+    Command,
+    DeliverResult,
+    NameSnapshot,
+    RetryWork,
+    StartWork,
+    Verb,
+)
+from enactor.engine.log.store import Mail, Status
 from enactor.storage import rows
 from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_row, enactment_row, offer_of
 from enactor.storage.schema import commands, enactments, offers
@@ -45,26 +54,26 @@ def collect(enactment: str, connection: Connection) -> Mail:
 
 def post(connection: Connection, command: Command, now_ms: int) -> None:
     row = enactment_row(connection, command.enactment, lock=True)
-    if command.verb is Verb.CANCEL:
+    if isinstance(command, CancelEnactment):
         if row.status in ENDED:
             raise Stale(f"Enactment {row.id!r} has ended already: it is {row.status}.")
         cancel(connection, command, now_ms)
-    elif command.verb is Verb.DELIVER:
+    elif isinstance(command, DeliverResult):
         # If the work is in doubt by now, this settles it: nobody should be asked any more.
         for offer in [offer_of(each, row.id) for each in _offers(connection, row, OPEN)]:
             if (offer.work, offer.started_as) == (command.work, command.attempt):
                 _mark_claimed(connection, offers.c.id == offer.id, f"its own late result, from {command.by}", now_ms)
         _keep(connection, row, command, _AWOKEN)
-    elif command.verb is Verb.NAME:
+    elif isinstance(command, NameSnapshot):
         _keep(connection, row, command, row.status)
-    elif command.ticket_digest and command.verb is not Verb.START:
+    elif command.ticket_digest and not isinstance(command, StartWork):
         _require_under_way(connection, row, command)
         _keep(connection, row, command, _AWOKEN)
     else:
         _claim(connection, row, command, now_ms)
         # It met its deadline by this clock. The sender's may be fast, and then a replay would find it late.
         _keep(connection, row, replace(command, at_ms=min(command.at_ms, now_ms)), _AWOKEN)
-    if command.verb is Verb.RETRY:
+    if isinstance(command, RetryWork):
         connection.execute(_SUSPECT_AGAIN, {"root": row.id.partition("/")[0]})
     wake_ancestors(connection, row.id)
 

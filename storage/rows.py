@@ -7,8 +7,12 @@ from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, select, update
 
 from enactor.engine.errors import UnknownId, no_enactment
+from enactor.engine.log.commands import (
+    Command,
+    command_from,
+)
 from enactor.engine.log.events import Event
-from enactor.engine.log.store import Command, Lease, Offer, Verb
+from enactor.engine.log.store import Lease, Offer
 from enactor.storage.schema import enactments
 
 OPEN, CLAIMED, CLOSED = "open", "claimed", "closed"
@@ -81,12 +85,11 @@ def command_row(key: int, number: int, command: Command) -> dict[str, Any]:
 
 
 def command_text(command: Command) -> str:
-    return to_json(vars(command)).decode()
+    return to_json(command.json()).decode()
 
 
 def command_of(text: str) -> Command:
-    data = from_json(text)
-    return Command(**{**data, "verb": Verb(data["verb"])})
+    return command_from(from_json(text))
 
 
 def enactment_row(connection: Connection, enactment: str, *, lock: bool = False) -> Row[Any]:

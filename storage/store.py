@@ -11,6 +11,7 @@ from weakref import finalize
 from sqlalchemy import Connection, bindparam, select
 
 from enactor.engine.errors import DamagedLog, Owned, StoreError
+from enactor.engine.log.commands import Command
 from enactor.engine.log.events import Event
 from enactor.engine.log.owners import describe_owner
 from enactor.engine.log.store import (
@@ -18,7 +19,6 @@ from enactor.engine.log.store import (
     Batch,
     Claim,
     ClaimQuery,
-    Command,
     Hindrance,
     Lease,
     Mail,

@@ -7,7 +7,7 @@ from typing import Any
 from enactor.engine.clock import iso, moment
 from enactor.engine.control.queue_reasons import why_held_up
 from enactor.engine.history.points import LiveWork
-from enactor.engine.log.store import Command
+from enactor.engine.log.commands import Command
 from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.memory import todos_of
 from enactor.nets.agent.messages import Call, Message

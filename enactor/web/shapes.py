@@ -4,8 +4,9 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from enactor.engine.log.commands import Verb
 from enactor.engine.log.events import Kind
-from enactor.engine.log.store import Status, Verb
+from enactor.engine.log.store import Status
 from enactor.engine.log.work import Phase
 
 Item = TypeVar("Item")

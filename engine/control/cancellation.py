@@ -1,15 +1,15 @@
 """Applying the mail of enactments that are over, which have no owner to do it."""
 
 from enactor.engine.control.edits import Draft, commit_draft
-from enactor.engine.control.mailbox import precedence
 from enactor.engine.control.validation import as_json, checked_actor
 from enactor.engine.errors import Owned
-from enactor.engine.log.store import Batch, Command, Status, Store, Verb
+from enactor.engine.log.commands import CancelEnactment, precedence
+from enactor.engine.log.store import Batch, Status, Store
 
 
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
     """End an enactment and its descendants by force. Raises Stale if it has ended already."""
-    store.post(Command(Verb.CANCEL, enactment, checked_actor(by), store.now_ms(), note=as_json(note)))
+    store.post(CancelEnactment(enactment, checked_actor(by), store.now_ms(), note=as_json(note)))
     tidy(store, enactment)
 
 
@@ -29,9 +29,8 @@ def _tidy(store: Store, enactment: str) -> None:
 
 def _with_mail_applied(draft: Draft) -> Batch:
     journal = draft.journal
-    applying = {Verb.START: journal.start, Verb.CANCEL: journal.cancel, Verb.NAME: journal.name}
     for command in sorted(draft.mail.commands, key=precedence):
-        applying.get(command.verb, journal.shelve)(command)
+        journal.apply(command)
     batch = journal.flush(draft.lease, Status(stop.status) if (stop := journal.state.stop) else draft.summary.status)
     batch.applied_mail = batch.release = True
     return batch

@@ -6,11 +6,14 @@ from typing import Any
 
 from enactor.engine.control.validation import as_json, checked_actor
 from enactor.engine.errors import BadInput, Owned, Refused
+from enactor.engine.log.commands import (
+    NameSnapshot,
+)
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.owners import new_owner
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import Batch, Command, CommitStatus, Lease, Mail, Store, Summary, Verb
+from enactor.engine.log.store import Batch, CommitStatus, Lease, Mail, Store, Summary
 
 MAX_NAME_CHARS = 200
 BRIEF_LEASE_SECONDS = 10
@@ -84,9 +87,9 @@ def name_point(store: Store, enactment: str, name: str, at: int | str | None, by
         return seq
     if named is not None:
         raise BadInput(f"Enactment {enactment!r} has a snapshot named {name!r} already. Choose another name.")
-    command = Command(Verb.NAME, enactment, checked_actor(by), store.now_ms(), binding={"of": seq}, note=name)
+    command = NameSnapshot(enactment, checked_actor(by), store.now_ms(), binding={"of": seq}, note=name)
     try:
-        amend(store, enactment, lambda draft: draft.journal.name(command))
+        amend(store, enactment, lambda draft: draft.journal.apply(command))
     except Owned:
         store.post(command)
     return seq

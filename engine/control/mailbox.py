@@ -7,13 +7,21 @@ would undo it is refused by the store.
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from enactor.engine.clock import iso, moment, now_ms
 from enactor.engine.control.validation import as_json, binding_fault, checked_actor
 from enactor.engine.errors import BadInput, Refused, Stale, no_enactment
-from enactor.engine.log.store import IN_DOUBT, Command, Offer, Store, Verb
+from enactor.engine.log.commands import (
+    CompleteWork,
+    FailWork,
+    OfferCommand,
+    RetryWork,
+)
+from enactor.engine.log.store import IN_DOUBT, Offer, Store
 from enactor.engine.net.structure import Json
+
+C = TypeVar("C", bound=OfferCommand)
 
 
 def free_variables(store: Store, offer: Offer) -> dict[str, Json]:
@@ -29,7 +37,7 @@ def complete(store: Store, offer: Offer, transition: str | None, binding: Mappin
     store.post(completion(store, offer, transition, binding, by))
 
 
-def completion(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> Command:
+def completion(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> CompleteWork:
     """Raises BadInput unless the binding suits the stored schema."""
     if (summary := store.summary(offer.enactment)) is None:
         raise no_enactment(offer.enactment)
@@ -44,14 +52,18 @@ def completion(store: Store, offer: Offer, transition: str | None, binding: Mapp
         raise BadInput(" ".join(filter(None, faults.values())))
     if len(fitting) > 1:
         raise BadInput(f"Workitem {offer.id} offers {' or '.join(fitting)}. Say which transition should fire.")
-    return command_on(offer, Verb.COMPLETE, by, transition=fitting[0], binding=data)
+    return command_on(offer, CompleteWork, by, transition=fitting[0], binding=data)
 
 
-def resolve(store: Store, offer: Offer, verb: Verb, by: str, note: str | None = None) -> None:
+def resolve(store: Store, offer: Offer, by: str, note: str | None, *, retry: bool) -> None:
     """Have work in doubt run again, or count as failed."""
     if offer.kind != IN_DOUBT:
         raise Refused(f"Workitem {offer.id} is not in doubt: it waits for {' or '.join(offer.options)}.")
-    store.post(command_on(offer, verb, by, note=as_json(note)))
+    store.post(retry_or_fail(offer, by, as_json(note), retry=retry))
+
+
+def retry_or_fail(offer: Offer, by: str, note: Any, *, retry: bool) -> RetryWork | FailWork:
+    return command_on(offer, RetryWork, by, note=note) if retry else command_on(offer, FailWork, by, note=note)
 
 
 def admit(offer: Offer, claimed: Iterable[Offer], decided: Container[str], at_ms: int) -> None:
@@ -67,10 +79,6 @@ def admit(offer: Offer, claimed: Iterable[Offer], decided: Container[str], at_ms
             raise Stale(f"Workitem {offer.id} is closed: {rival.claimed_by} decided first, on its rival {rival.id}.")
 
 
-def command_on(offer: Offer, verb: Verb, by: str, **rest: Any) -> Command:
-    return Command(verb, offer.enactment, checked_actor(by), now_ms(), offer.id, offer.work, offer.attempt, **rest)
-
-
-def precedence(command: Command) -> int:
-    """A start has been granted, so its work is under way whatever else has come. After that, a cancel is final."""
-    return -1 if command.verb is Verb.START else 0 if command.verb is Verb.CANCEL else 2
+def command_on(offer: Offer, kind: type[C], by: str, **rest: Any) -> C:
+    address: dict[str, Any] = {"workitem": offer.id, "work": offer.work, "attempt": offer.attempt}
+    return kind(offer.enactment, checked_actor(by), now_ms(), **address, **rest)

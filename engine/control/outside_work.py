@@ -19,10 +19,14 @@ from typing import Any, NamedTuple
 from enactor.engine.control import cancellation, mailbox
 from enactor.engine.control.validation import as_json
 from enactor.engine.errors import BadInput, Refused, Stale
+from enactor.engine.log.commands import (
+    DeliverResult,
+    StartWork,
+)
 from enactor.engine.log.originals import Originals, variables_of
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
-from enactor.engine.log.store import IN_DOUBT, Offer, Store, Verb
+from enactor.engine.log.store import IN_DOUBT, Offer, Store
 from enactor.engine.log.work import Safety, Work, idempotency_key
 from enactor.engine.redaction import hide_credentials
 
@@ -45,9 +49,8 @@ def start(store: Store, offer: Offer, by: str, safety: Safety, timeout_seconds: 
     state = (log := Log(store, offer.enactment)).state()
     if state.stop and not state.ended:
         raise Refused(f"Enactment {offer.enactment!r} is {state.stop.status}. No work starts until it is resumed.")
-    command = mailbox.command_on(offer, Verb.START, by)
     deadline_ms = store.now_ms() + round(timeout_seconds * 1000)
-    command = replace(command, binding={"safety": safety, "deadline_ms": deadline_ms})
+    command = mailbox.command_on(offer, StartWork, by, binding={"safety": safety, "deadline_ms": deadline_ms})
     if safety is not Safety.READ_ONLY and _may_repeat(log, state, offer):
         store.post(command)
         raise Refused(
@@ -79,16 +82,24 @@ def complete(store: Store, started: Offer, transition: str | None, binding: Mapp
             if (doubt.enactment, doubt.work, doubt.started_as) == (started.enactment, started.work, started.attempt):
                 with suppress(Stale):
                     return store.post(replace(result, workitem=doubt.id, attempt=doubt.attempt))
-        store.post(replace(result, verb=Verb.DELIVER, workitem=None))
+        store.post(
+            DeliverResult(
+                result.enactment,
+                result.by,
+                result.at_ms,
+                work=result.work,
+                attempt=result.attempt,
+                transition=result.transition,
+                binding=result.binding,
+            )
+        )
         cancellation.tidy(store, started.enactment)
         raise Stale(f"{stale} This result is recorded as late.") from None
 
 
 def fail(store: Store, started: Offer, reason: str, by: str, *, retry: bool) -> None:
     """Say that the work has stopped without a result. It is offered again, or else its enactment fails."""
-    command = mailbox.command_on(
-        started, Verb.RETRY if retry else Verb.FAIL, by, note=hide_credentials(as_json(str(reason)))
-    )
+    command = mailbox.retry_or_fail(started, by, hide_credentials(as_json(str(reason))), retry=retry)
     store.post(replace(command, ticket_digest=started.ticket_digest))
 
 

@@ -7,10 +7,11 @@ alone does not. So only the culprit's count goes on rising, and the later crashe
 """
 
 from enactor.engine.control import cancellation
+from enactor.engine.log.commands import CancelEnactment
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import CommitStatus, Lease, Status, Store, Verb
+from enactor.engine.log.store import CommitStatus, Lease, Status, Store
 from enactor.engine.log.work import Phase
 
 MAX_CRASHES = 7
@@ -22,7 +23,7 @@ def set_aside(store: Store, lease: Lease, now_ms: int) -> None:
     """Pause it, on the record, and let go of the lease. This runs none of its code, and leaves its mail as it is."""
     log, mail = Log(store, lease.enactment), store.mail(lease.enactment)
     journal = Journal(lease.enactment, log.state(), log.snapshot_seq)
-    if not (journal.state.stop or any(command.verb is Verb.CANCEL for command in mail.commands)):
+    if not (journal.state.stop or any(isinstance(command, CancelEnactment) for command in mail.commands)):
         journal.now_ms = now_ms
         journal.append(Kind.PAUSED, {"cause": CAUSE}, reason=_reason(journal))
         batch = journal.flush(lease, Status.PAUSED)

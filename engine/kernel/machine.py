@@ -15,15 +15,20 @@ acts on its to_start.
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
-from enactor.engine.control.mailbox import precedence
 from enactor.engine.errors import FiringError, describe
 from enactor.engine.kernel.dispatch import Dispatcher
 from enactor.engine.kernel.driver import Driver
 from enactor.engine.kernel.execution import Execution
 from enactor.engine.kernel.outcomes import Outcomes
 from enactor.engine.kernel.reports import Attempt, Report, Resume
+from enactor.engine.log.commands import (
+    Command,
+    NameSnapshot,
+    StartWork,
+    precedence,
+)
 from enactor.engine.log.events import Kind
-from enactor.engine.log.store import Command, Status, Verb
+from enactor.engine.log.store import Status
 from enactor.engine.net.marking import Binding
 
 MAX_STEP_CHARS = 256 * 1024 * 1024
@@ -120,18 +125,12 @@ class Machine:
                 self.journal.append(Kind.RESUMED, {})
             if not self.state.stop and self._agenda.has_ended():  # A fork of a finished run: mail may yet carry it on.
                 return
-        elif not isinstance(given, Command):
-            self._outcomes.report(given)
-        elif given.verb is Verb.CANCEL:
-            self.journal.cancel(given)
-        elif given.verb is Verb.START:
-            self._outcomes.start(given)
-            return
-        elif given.verb is Verb.NAME:
-            self.journal.name(given)
-            return
+        elif isinstance(given, Command):
+            self._outcomes.apply(given)
+            if isinstance(given, StartWork | NameSnapshot):  # Nothing may fire ahead of the next start, or a cancel.
+                return
         else:
-            self._outcomes.command(given)
+            self._outcomes.report(given)
         self._settle()
 
     def _proceed(self, starting: bool) -> None:

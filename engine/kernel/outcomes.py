@@ -16,9 +16,16 @@ from enactor.engine.kernel.execution import Execution, Result
 from enactor.engine.kernel.firing import bind_free
 from enactor.engine.kernel.reports import Attempt, Failed, Finished, Halted, Lost, Report, Suspended, Unsettled
 from enactor.engine.kernel.retries import next_attempt
+from enactor.engine.log.commands import (
+    Command,
+    CompleteWork,
+    DeliverResult,
+    FailWork,
+    RetryWork,
+    StartWork,
+)
 from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.journal import ENGINE, about
-from enactor.engine.log.store import Command, Verb
 from enactor.engine.log.work import Options, Phase, Safety
 from enactor.engine.net.colours import Colour
 from enactor.engine.net.marking import Binding
@@ -66,26 +73,21 @@ class Outcomes:
                     self._release(key, attempt.actor, reason)
                 self._journal.halt(Kind.PAUSED if limit else Kind.FAILED, limit, reason)
 
-    def command(self, command: Command) -> None:
+    def apply(self, command: Command) -> None:
+        """Apply any command."""
         key, work = command.work, self._journal.work(command.work)
-        if command.verb is Verb.DELIVER:
-            wanted = work.started_as == command.attempt
-        else:
-            wanted = work.has_offer and work.attempt == command.attempt
-        if not wanted:
-            self._journal.shelve(command)
-        elif command.verb is Verb.RETRY:
-            self._release(key, command.by, command.note or "decided to run it again")
-        elif command.verb is Verb.FAIL:
-            self._fail(key, command.note or "It was cut off, and was then declared to have failed.", command.by)
-        else:
-            self._decided(command)
-
-    def start(self, command: Command) -> None:
-        self._journal.start(command)
-        if (work := self._journal.work(command.work)).reserves:
+        match command:
+            case CompleteWork() | DeliverResult() if command.settles(work):
+                self._decided(command)
+            case RetryWork() if command.settles(work):
+                self._release(key, command.by, command.note or "decided to run it again")
+            case FailWork() if command.settles(work):
+                self._fail(key, command.note or "It was cut off, and was then declared to have failed.", command.by)
+            case _:
+                self._journal.apply(command)
+        if isinstance(command, StartWork) and (work := self._journal.work(key)).reserves:
             self._execution.agenda.reserve(work.took)
-            self._dispatcher.cancel(command.work)
+            self._dispatcher.cancel(key)
 
     def expire(self, now_ms: int) -> int | None:
         """Cut off the work started from outside whose time is up, and say when the next is."""
@@ -161,7 +163,7 @@ class Outcomes:
         else:
             self._complete_attempt(attempt, result)
 
-    def _decided(self, command: Command) -> None:
+    def _decided(self, command: CompleteWork | DeliverResult) -> None:
         key, work = command.work, self._journal.work(command.work)
         try:
             if command.transition not in work.options:
@@ -169,7 +171,7 @@ class Outcomes:
             transition = self._execution.net.transitions[command.transition]
             free = bind_free(transition, command.binding, Colour.parse)
         except (Exception, SystemExit) as error:  # It passed the stored schema, but not the colour's own validators.
-            self._journal.shelve(command)
+            self._journal.record_late(command)
             again = Kind.RELEASED if work.phase is Phase.OFFERED else Kind.DOUBTED
             self._execution.move(again, key, {}, reason=f"The decision by {command.by} was refused: {describe(error)}")
             self._dispatcher.review(key)

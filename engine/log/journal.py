@@ -4,10 +4,18 @@ from collections.abc import Iterable
 
 from pydantic_core import to_json
 
+from enactor.engine.log.commands import (
+    CancelEnactment,
+    Command,
+    CompleteWork,
+    DeliverResult,
+    NameSnapshot,
+    StartWork,
+)
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.packing import Packed, Packer
 from enactor.engine.log.state import State
-from enactor.engine.log.store import IN_DOUBT, Batch, Command, Lease, NewEnactment, Offer, Status, Verb
+from enactor.engine.log.store import IN_DOUBT, Batch, Lease, NewEnactment, Offer, Status
 from enactor.engine.log.work import Phase, Safety, Work, workitem_id
 from enactor.engine.net.structure import Structure
 
@@ -106,36 +114,40 @@ class Journal:
         self.abandoned += [work.child for work in self.state.work.values() if work.child]
         self.append(Kind.ENDED, body, actor, reason=reason)
 
-    def start(self, command: Command) -> None:
-        """A start from outside. One that was given no ticket found that the work is inherited."""
+    def apply(self, command: Command) -> None:
+        """Apply a command as far as the state alone allows. A decision or a result is recorded as late."""
+        match command:
+            case CancelEnactment():
+                if not self.state.ended:
+                    self.end("forced", command.by, command.note)
+            case NameSnapshot():
+                if command.note not in self.state.names:
+                    self.append(Kind.NAMED, {"name": command.note, "of": command.binding["of"]}, command.by)
+            case StartWork() if command.can_start(self.work(command.work)):
+                self._start(command)
+            case _:
+                self.record_late(command)
+
+    def _start(self, command: StartWork) -> None:
+        """A starter who was given no ticket found that the work is inherited, so it is put in doubt instead."""
         key, work = command.work, self.work(command.work)
         body = {"role": work.role, "options": work.options, "safety": command.binding["safety"]}
-        if work.phase is not Phase.OFFERED or work.attempt != command.attempt:
-            self.shelve(command)
-        elif command.ticket_digest is None:
+        if command.ticket_digest is None:
             self.move(Kind.DOUBTED, key, body, reason=INHERITED)
         else:
             terms = {"deadline_ms": command.binding["deadline_ms"], "ticket_digest": command.ticket_digest}
             self.move(Kind.STARTED, key, body | terms | {"decided_ms": command.at_ms}, command.by)
-
-    def cancel(self, command: Command) -> None:
-        if not self.state.ended:
-            self.end("forced", command.by, command.note)
-
-    def name(self, command: Command) -> None:
-        if command.note not in self.state.names:
-            self.append(Kind.NAMED, {"name": command.note, "of": command.binding["of"]}, command.by)
 
     def begin_fork(self, body: Body, actor: str) -> None:
         """The first event of a fork, which offers anew, under its own ids, all that was on offer."""
         self.append(Kind.FORKED, body, actor)
         self._listed, self.touched = {}, dict.fromkeys(self.state.work)
 
-    def shelve(self, command: Command) -> None:
+    def record_late(self, command: Command) -> None:
         """Record mail that came too late to have its effect."""
         packer = self.packer()
         body = about(command.work, command.attempt) | {"verb": command.verb}
-        if command.verb in (Verb.COMPLETE, Verb.DELIVER):
+        if isinstance(command, CompleteWork | DeliverResult):
             free = {name: packer.data(data) for name, data in command.binding.items()}
             body["result"] = {"transition": command.transition, "free": free}
         if command.note is not None:
@@ -152,7 +164,7 @@ class Journal:
             if work.has_offer:
                 self._listed[key] = work.attempt
                 opened.append(self._offer(key, work))
-        cancels = [Command(Verb.CANCEL, child, ENGINE, self.now_ms, note=ABANDONED) for child in self.abandoned]
+        cancels = [CancelEnactment(child, ENGINE, self.now_ms, note=ABANDONED) for child in self.abandoned]
         batch = Batch(lease, self.pending, status, due_ms, self.structure, opened, closed, cancels)
         # A larger state is written more rarely, so that snapshots cost O(1) for each event.
         state = self.state

@@ -11,10 +11,13 @@ from pydantic_core import from_json
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import BadInput, UnknownId, no_enactment
+from enactor.engine.log.commands import (
+    NameSnapshot,
+)
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import State, damaged
-from enactor.engine.log.store import Store, Verb
+from enactor.engine.log.store import Store
 from enactor.engine.log.work import Phase, workitem_id
 
 
@@ -68,8 +71,8 @@ class Log:
 
     def names(self) -> dict[str, int]:
         """The named snapshots and their events, with those that are still in the mail."""
-        mailed = (each for each in self.store.mail(self.enactment).commands if each.verb is Verb.NAME)
-        return {each.note or "": int(each.binding["of"]) for each in mailed} | self.state().names
+        mailed = (each for each in self.store.mail(self.enactment).commands if isinstance(each, NameSnapshot))
+        return {each.note: int(each.binding["of"]) for each in mailed} | self.state().names
 
     def point(self, at: int | str | None) -> int:
         """The event that a number or a snapshot's name stands for; None is the latest. Raises BadInput."""

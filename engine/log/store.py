@@ -11,11 +11,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from enactor.engine.clock import moment
 from enactor.engine.errors import StoreError
+from enactor.engine.log.commands import (
+    Command,
+)
 from enactor.engine.log.events import Event
 from enactor.engine.net.structure import Json, Structure
 
@@ -129,36 +132,6 @@ class Offer:
 
 
 IN_DOUBT = "in_doubt"
-
-
-class Verb(StrEnum):
-    START = "start"
-    COMPLETE = "complete"
-    RETRY = "retry"
-    FAIL = "fail"
-    CANCEL = "cancel"
-    NAME = "name"
-    DELIVER = "deliver"
-    """The result of a driver that outlived its enactment's owner."""
-
-
-@dataclass(frozen=True)
-class Command:
-    """Mail from outside, which the owner applies."""
-
-    verb: Verb
-    enactment: str
-    by: str
-    at_ms: int
-    workitem: str | None = None
-    work: str = ""
-    attempt: int = 1
-    transition: str | None = None
-    binding: Mapping[str, Any] = field(default_factory=dict)
-    note: Any = None
-    """JSON data: a person's words, or a driver's notes."""
-    ticket_digest: str | None = None
-    """Of the ticket that a start gives, or that its starter has shown."""
 
 
 class Mail(NamedTuple):

@@ -15,7 +15,11 @@ from enactor.engine.control import cancellation
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.kernel.outcomes import checked
 from enactor.engine.kernel.reports import Finished, Report
-from enactor.engine.log.store import Command, Store, StoreClosed, Verb
+from enactor.engine.log.commands import (
+    Command,
+    DeliverResult,
+)
+from enactor.engine.log.store import Store, StoreClosed
 from enactor.engine.runtime.threads import start_thread
 
 RETRY_SECONDS = 0.25
@@ -48,8 +52,7 @@ class Outbox:
         except BadInput as error:
             logger.warning("The late result of %r cannot be stored: %s", workitem, error)
             return
-        command = Command(
-            Verb.DELIVER,
+        command = DeliverResult(
             workitem.enactment,
             result.actor,
             self._store.now_ms(),

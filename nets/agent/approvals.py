@@ -14,10 +14,10 @@ from enactor.engine.clock import iso, moment
 from enactor.engine.errors import Refused
 from enactor.engine.history.audit.erasure import Prospect
 from enactor.engine.history.audit.examination import Step
+from enactor.engine.log.commands import Verb
 from enactor.engine.log.events import Kind
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import Placed, taken_by
-from enactor.engine.log.store import Verb
 from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
 from enactor.nets.agent.gate import APPROVAL

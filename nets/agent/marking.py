@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from enactor.engine.log.commands import Command
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Command
 from enactor.nets.agent.calls import Ready
 from enactor.nets.agent.memory import todos_of
 from enactor.nets.agent.messages import Message, failure_in

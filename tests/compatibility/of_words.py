@@ -11,8 +11,8 @@ from enactor.cli.context import Exit
 from enactor.drivers.models.model import Fault
 from enactor.drivers.models.providers.registry import PROVIDERS
 from enactor.engine.analysis.findings import Verdict
+from enactor.engine.log.commands import Verb
 from enactor.engine.log.events import Kind
-from enactor.engine.log.store import Verb
 from enactor.engine.log.work import Phase, Safety
 from enactor.engine.net.structure import outline, structure_of
 from enactor.nets.agent import memory

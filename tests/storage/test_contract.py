@@ -8,10 +8,13 @@ import pytest
 from sqlalchemy import event
 
 from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownId
-from enactor.engine.log.store import IN_DOUBT, Batch, Command, CommitStatus, Status, StoreClosed, Verb
+from enactor.engine.log.commands import (
+    CancelEnactment,
+)
+from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Status, StoreClosed
 from enactor.storage import lineage
 from enactor.storage.prepared import Prepared
-from tests.support.records import ANN, BOB, STRUCTURE, bear, birth, decision, happening, ids, offering, write
+from tests.support.records import ANN, BOB, STRUCTURE, bear, birth, decision, delivery, happening, ids, offering, write
 
 
 def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
@@ -227,8 +230,8 @@ def test_a_deadline_is_judged_by_the_stores_clock(store, clock):
     [
         (decision(offering("a")), {"closed": ["a"]}),
         (decision(offering("a")), {"opened": [offering("a", options={"other": {}})]}),
-        (Command(Verb.CANCEL, "one", "ann", 1000), {}),
-        (Command(Verb.DELIVER, "one", "tool", 1000, work="w"), {"opened": [offering("b", kind=IN_DOUBT)]}),
+        (CancelEnactment("one", "ann", 1000), {}),
+        (delivery(work="w"), {"opened": [offering("b", kind=IN_DOUBT)]}),
     ],
 )
 def test_a_batch_that_would_undo_unread_mail_is_overruled(store, command, change):
@@ -248,9 +251,9 @@ def test_a_batch_beside_unread_mail_is_written_but_keeps_the_lease_and_the_run_q
 
 def test_a_late_result_claims_only_the_doubt_about_its_own_attempt(store):
     bear(store, "one", opened=[offering("a", kind=IN_DOUBT, work="w", attempt=4, started_as=3)])
-    store.post(Command(Verb.DELIVER, "one", "tool", 1000, work="w", attempt=1))
+    store.post(delivery(work="w", attempt=1))
     assert ids(store.offers()) == ["a"]
-    store.post(Command(Verb.DELIVER, "one", "tool", 1000, work="w", attempt=3))
+    store.post(delivery(work="w", attempt=3))
     assert store.offers() == []
 
 
@@ -258,17 +261,17 @@ def test_a_cancel_reaches_living_descendants_wakes_ancestors_and_bars_new_childr
     for id in ("top", "top/a", "top/a/x", "top/ab"):
         bear(store, id, release=True)
     bear(store, "top/a/over", status=Status.FINISHED)
-    store.post(Command(Verb.CANCEL, "top/a", "ann", 1000))
+    store.post(CancelEnactment("top/a", "ann", 1000))
     assert [each.status for each in store.summaries()] == ["finished", "waiting", "cancelled", "cancelled", "queued"]
     assert store.commit([birth("top/a/new")])[0].verdict is CommitStatus.FENCED
     with pytest.raises(Stale, match="ended already"):
-        store.post(Command(Verb.CANCEL, "top/a", "ann", 1000))
+        store.post(CancelEnactment("top/a", "ann", 1000))
 
 
 def test_a_batch_cancels_the_children_that_it_abandons(store):
     lease = bear(store, "top")
     bear(store, "top/kid", opened=[offering("a", "top/kid")])
-    cancels = [Command(Verb.CANCEL, id, "engine", 1000) for id in ("top/kid", "top/unborn")]
+    cancels = [CancelEnactment(id, "engine", 1000) for id in ("top/kid", "top/unborn")]
     write(store, lease, happening(2), status=Status.FINISHED, cancels=cancels)
     assert (store.summary("top/kid").status, store.offers()) == ("cancelled", [])
 

@@ -7,11 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from enactor.engine.errors import Stale
-from enactor.engine.log.store import Batch, Command, CommitStatus, Status, StoreClosed, Verb
+from enactor.engine.log.commands import (
+    CancelEnactment,
+)
+from enactor.engine.log.store import Batch, CommitStatus, Status, StoreClosed
 from enactor.storage import database
 from enactor.storage.admin import SqlAdmin
 from enactor.storage.database import ConnectionLost
-from tests.support.records import BOB, bear, birth, decision, happening, offering, write
+from tests.support.records import BOB, bear, birth, decision, delivery, happening, offering, write
 from tests.support.staging import until
 
 
@@ -41,11 +44,11 @@ def test_a_write_whose_connection_breaks_is_made_once_and_answered_as_it_would_h
     lease = broken(lambda: bear(store, "one", opened=[offering("a")]))
     assert broken(lambda: write(store, lease, happening(2), release=True)) is CommitStatus.WRITTEN
     broken(lambda: store.post(decision(offering("a"))))
-    broken(lambda: store.post(Command(Verb.DELIVER, "one", "tool", 1000)))
+    broken(lambda: store.post(delivery()))
     lease = broken(lambda: store.claim("one", BOB, 10))
     assert (lease.epoch, store.mail("one").count, len(list(store.events("one")))) == (2, 2, 2)
     assert broken(lambda: write(store, lease, happening(3))) is CommitStatus.MORE_MAIL
-    broken(lambda: store.post(Command(Verb.CANCEL, "one", "ann", 1000)))
+    broken(lambda: store.post(CancelEnactment("one", "ann", 1000)))
     broken(lambda: store.release(lease))
     assert broken(lambda: SqlAdmin(store).delete("one")).deleted == ["one"]
 

@@ -8,8 +8,12 @@ import pytest
 from enactor import BadInput, Stale
 from enactor.database import Database
 from enactor.engine.errors import Owned
+from enactor.engine.log.commands import (
+    CancelEnactment,
+    NameSnapshot,
+)
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import Batch, Command, CommitStatus, Status, Verb
+from enactor.engine.log.store import Batch, CommitStatus, Status
 from enactor.storage.admin import SqlAdmin
 from tests.support.jobs import jobs
 from tests.support.postgres import sql
@@ -57,7 +61,7 @@ def born(store, id):
 
 
 def cancel(store, id):
-    return lambda: store.post(Command(Verb.CANCEL, id, "ann", 1000))
+    return lambda: store.post(CancelEnactment(id, "ann", 1000))
 
 
 def test_of_two_births_with_one_id_the_second_finds_it_taken(store, other, overlap):
@@ -127,7 +131,7 @@ def test_a_parent_that_comes_to_rest_as_its_child_ends_is_woken(store, other, ov
 
 def test_groups_in_opposite_orders_with_mail_and_renewals_all_get_through(store, other):
     leases = [bear(store, id) for id in ("a", "a/1", "b", "b/1")]
-    rounds, note = range(2, 22), Command(Verb.NAME, "a/1", "ann", 1000)
+    rounds, note = range(2, 22), NameSnapshot("a/1", "ann", 1000, note="start", binding={"of": 1})
 
     def commit(store, leases):
         for seq in rounds:

@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+from enactor.engine.log.commands import (
+    CompleteWork,
+    DeliverResult,
+)
 from enactor.engine.log.events import Event
-from enactor.engine.log.store import Batch, Command, CommitStatus, NewEnactment, Offer, Status, Verb
+from enactor.engine.log.store import Batch, CommitStatus, NewEnactment, Offer, Status
 from enactor.engine.net.structure import structure_of
 from tests.support.jobs import jobs
 
@@ -35,7 +39,15 @@ def offering(id, enactment="one", *, took=("1.0",), **rest):
 
 
 def decision(offer, by="ann"):
-    return Command(Verb.COMPLETE, offer.enactment, by, 1000, offer.id, offer.work, offer.attempt, "t", {"x": [1]})
+    return CompleteWork(offer.enactment, by, 1000, **address(offer), transition="t", binding={"x": [1]})
+
+
+def delivery(work="", attempt=1):
+    return DeliverResult("one", "tool", 1000, work=work, attempt=attempt, transition="t", binding={})
+
+
+def address(offer):
+    return {"workitem": offer.id, "work": offer.work, "attempt": offer.attempt}
 
 
 def ids(found):

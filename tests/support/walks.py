@@ -4,10 +4,12 @@ from enactor.engine.kernel.driver import Completion, Policy, Program, Start
 from enactor.engine.kernel.execution import Execution
 from enactor.engine.kernel.machine import Machine
 from enactor.engine.kernel.reports import Failed, Finished, Resume
+from enactor.engine.log.commands import CompleteWork, RetryWork
 from enactor.engine.log.owners import new_owner
-from enactor.engine.log.store import IN_DOUBT, Command, CommitStatus, NewEnactment, Verb
+from enactor.engine.log.store import IN_DOUBT, CommitStatus, NewEnactment
 from enactor.engine.log.work import Safety
 from tests.support.random_nets import random_net, seeded
+from tests.support.records import address
 
 STEPS = 14
 
@@ -53,6 +55,7 @@ def next_input(random, samples, flying, offers, now_ms):
         return Finished(launch, Completion(transition, random.choice(samples[transition])))
     offer = random.choice(offers)
     transition = random.choice(list(offer.options))
-    verb = Verb.RETRY if offer.kind == IN_DOUBT else Verb.COMPLETE
     binding = random.choice(samples[transition])
-    return Command(verb, offer.enactment, "tester", now_ms, offer.id, offer.work, offer.attempt, transition, binding)
+    if offer.kind == IN_DOUBT:
+        return RetryWork(offer.enactment, "tester", now_ms, **address(offer))
+    return CompleteWork(offer.enactment, "tester", now_ms, **address(offer), transition=transition, binding=binding)

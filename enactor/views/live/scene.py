@@ -7,8 +7,9 @@ from typing import Any
 
 from enactor.engine.clock import iso
 from enactor.engine.control.queue_reasons import why_held_up
+from enactor.engine.log.commands import Command, Verb
 from enactor.engine.log.events import Kind
-from enactor.engine.log.store import IN_DOUBT, Command, Status, Summary, Verb
+from enactor.engine.log.store import IN_DOUBT, Status, Summary
 from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
 from enactor.nets.agent.gate import APPROVAL

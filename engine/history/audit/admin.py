@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from enactor.engine.log.commands import Command
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Batch, Command, Offer, Status
+from enactor.engine.log.store import Batch, Offer, Status
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,19 @@ from pydantic_core import from_json, to_json
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.history.audit.admin import Redaction, Standing, StoreAdmin
+from enactor.engine.log.commands import (
+    Command,
+    CompleteWork,
+    DeliverResult,
+    NameSnapshot,
+    StartWork,
+)
 from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
-from enactor.engine.log.store import Command, Lease, Store, Verb
+from enactor.engine.log.store import Lease, Store
 from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
 
@@ -258,10 +265,11 @@ def _ask_again(journal: Journal, altered: Mapping[str, Any], mail: Sequence[Comm
 
 
 def _without(secret: Secret, command: Command) -> Command:
-    if command.verb in (Verb.NAME, Verb.START):
+    if isinstance(command, CompleteWork | DeliverResult):
+        command = replace(command, binding={name: secret.taken_from(data) for name, data in command.binding.items()})
+    if isinstance(command, NameSnapshot | StartWork):
         return command
-    binding = {name: secret.taken_from(data) for name, data in command.binding.items()}
-    return replace(command, binding=binding, note=secret.taken_from(command.note))
+    return replace(command, note=secret.taken_from(command.note))
 
 
 def _changed(before: Sequence[Command], after: Sequence[Command]) -> int:

@@ -6,9 +6,10 @@ from typing import Any
 
 from enactor.engine.history.audit.admin import Projection
 from enactor.engine.history.export.projections import with_ticket
+from enactor.engine.log.commands import Verb
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Lease, Offer, Status, Verb
+from enactor.engine.log.store import Lease, Offer, Status
 
 _GOING = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.IDLE)
 

@@ -6,10 +6,16 @@ from typing import NamedTuple
 
 from pydantic_core import from_json
 
+from enactor.engine.log.commands import (
+    CancelEnactment,
+    Command,
+    DeliverResult,
+    StartWork,
+)
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import ENGINE, Journal
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Command, Lease, Offer, Status, Verb
+from enactor.engine.log.store import Lease, Offer, Status
 
 _SWEEPING = (Kind.FORKED, Kind.MIGRATED, Kind.ENDED)
 """These can open or close offers that they do not name."""
@@ -47,7 +53,7 @@ class Rebuild:
 
     def status(self, recorded: Status, mail: Sequence[Command]) -> Status:
         """What the log and the mail imply, with nobody running it. `recorded` settles what they leave open."""
-        if not self.state.ended and any(command.verb is Verb.CANCEL for command in mail):
+        if not self.state.ended and any(isinstance(command, CancelEnactment) for command in mail):
             return Status.CANCELLED
         if self.state.stop:
             return Status(self.state.stop.status)
@@ -79,13 +85,13 @@ class Rebuild:
 
 def with_ticket(offer: Offer, mail: Iterable[Command]) -> Offer:
     """The offer as a store has it while its start may still be in the mail."""
-    digests = (each.ticket_digest for each in mail if each.verb is Verb.START and each.workitem == offer.id)
+    digests = (each.ticket_digest for each in mail if isinstance(each, StartWork) and each.workitem == offer.id)
     return replace(offer, ticket_digest=next(digests, offer.ticket_digest))
 
 
 def _claim(command: Command, offer: Offer) -> Settled | None:
-    if command.verb is Verb.CANCEL:
+    if isinstance(command, CancelEnactment):
         return Settled(command.at_ms, None)
-    if command.verb is Verb.DELIVER and (command.work, command.attempt) == (offer.work, offer.started_as):
+    if isinstance(command, DeliverResult) and (command.work, command.attempt) == (offer.work, offer.started_as):
         return Settled(command.at_ms, f"its own late result, from {command.by}")
     return Settled(command.at_ms, command.by) if command.workitem == offer.id else None

@@ -12,8 +12,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
+from enactor.engine.log.commands import Command
 from enactor.engine.log.events import Event
-from enactor.engine.log.store import Command, Status
+from enactor.engine.log.store import Status
 
 FORMAT = "enactor"
 VERSION = 1
@@ -47,7 +48,7 @@ class Head:
     status: Status
     """Only the net's code could tell `queued`, `waiting` and `idle` apart, or work out `due_ms`."""
     due_ms: Natural | None
-    mail: Sequence[Command]
+    mail: Sequence[Annotated[Command, Field(discriminator="verb")]]
     deleted_ms: Natural | None
     """Set if it is kept, hidden, for its forks."""
     wanted: bool = True
@@ -102,7 +103,9 @@ class Trailer:
 
 Record = Header | NetRecord | Head | EventRecord | Trailer
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), default=vars)
+_ENCODER = json.JSONEncoder(
+    separators=(",", ":"), default=lambda record: record.json() if isinstance(record, Command) else vars(record)
+)
 
 
 def line_of(record: Record) -> str:

@@ -22,10 +22,18 @@ from enactor.engine.kernel.driver import Program
 from enactor.engine.kernel.execution import Execution, pinned_change
 from enactor.engine.kernel.firing import bind_constants
 from enactor.engine.kernel.machine import Machine
+from enactor.engine.log.commands import (
+    CancelEnactment,
+    Command,
+    FailWork,
+    RetryWork,
+    StartWork,
+    Verb,
+)
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import Batch, Command, Status, Store, Verb
+from enactor.engine.log.store import Batch, Status, Store
 from enactor.engine.log.work import Phase, Safety, Work
 from enactor.engine.net.colours import Value
 from enactor.engine.net.definition import Net
@@ -130,7 +138,7 @@ class _Move:
 
     def make(self, by: str) -> None:
         fit = self.fit
-        if self._state.ended or any(command.verb is Verb.CANCEL for command in self._mail):
+        if self._state.ended or any(isinstance(command, CancelEnactment) for command in self._mail):
             fit.problems.append("it has ended; to go on from it, fork it and migrate the fork")
             return
         if change := pinned_change(self._state, self._log.settings(self._state), self._migration.program):
@@ -220,7 +228,7 @@ class _Move:
                 yield key
 
     def _obstacles(self, disturbed: list[str]) -> Iterator[str]:
-        started_outside = {command.work for command in self._mail if command.verb is Verb.START}
+        started_outside = {command.work for command in self._mail if isinstance(command, StartWork)}
         for key in (key for key in disturbed if key not in self._decided):
             work = self._journal.work(key)
             names = " or ".join(work.options)
@@ -237,7 +245,7 @@ class _Move:
         self._mail = [
             each for each in self._mail if each is not command and (each.work, each.verb) != (key, Verb.START)
         ]
-        if command and command.verb is Verb.RETRY:
+        if command and isinstance(command, RetryWork):
             del self._decided[key]
             self._journal.move(Kind.RELEASED, key, {}, command.by, reason=command.note or "decided to run it again")
         else:
@@ -303,7 +311,7 @@ class _Move:
         if not self.fit.ok:
             return
         self._machine.step(self._journal.now_ms, self._mail, starting=False)
-        is_to_fail = any(command.verb is Verb.FAIL for command in self._mail)
+        is_to_fail = any(isinstance(command, FailWork) for command in self._mail)
         if (stop := self._state.stop) and not (was_stopped or is_to_fail) and stop.cause != "explicit":
             if stop.cause != "implicit":
                 self.fit.problems.append(self._stop_reason())

@@ -6,16 +6,25 @@ successor is offered, and the decision is addressed to it.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.agenda import Agenda
 from enactor.engine.kernel.driver import Workitem
 from enactor.engine.kernel.execution import Execution
 from enactor.engine.kernel.firing import bind_free
+from enactor.engine.log.commands import (
+    Command,
+    CompleteWork,
+    DeliverResult,
+    FailWork,
+    RetryWork,
+    StartWork,
+    Verb,
+)
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import Command, Verb
 from enactor.engine.log.work import Phase, Work
 from enactor.engine.net.colours import Colour
 from enactor.engine.net.marking import Binding
@@ -24,7 +33,7 @@ from enactor.engine.net.marking import Binding
 @dataclass
 class Decided:
     work: Work
-    command: Command
+    command: CompleteWork | DeliverResult | RetryWork | FailWork
     has_effect: bool
 
 
@@ -34,16 +43,22 @@ def decided(journal: Journal, log: Log, key: str, mail: Sequence[Command]) -> De
     if work.phase is Phase.HELD and (held := work.result):
         binding = {name: log.values.get(ref) for name, ref in held.get("free", {}).items()}
         note = log.values.get(held["notes"]) if "notes" in held else None
-        command = Command(Verb.COMPLETE, journal.enactment, held["actor"], held.get("decided_ms", journal.now_ms))
-        return Decided(
-            work, replace(command, transition=held["transition"], binding=binding, note=note), work.has_effect
+        by, at_ms = held["actor"], held.get("decided_ms", journal.now_ms)
+        result = CompleteWork(
+            journal.enactment,
+            by,
+            at_ms,
+            workitem=None,
+            work="",
+            attempt=1,
+            transition=held["transition"],
+            binding=binding,
+            note=note,
         )
+        return Decided(work, result, work.has_effect)
     for command in ours:
-        is_wanted = work.has_offer and work.attempt == command.attempt
-        if command.verb is not Verb.START and (
-            work.started_as == command.attempt if command.verb is Verb.DELIVER else is_wanted
-        ):
-            return Decided(work, command, work.has_effect or ours[0].verb is Verb.START)
+        if isinstance(command, CompleteWork | DeliverResult | RetryWork | FailWork) and command.settles(work):
+            return Decided(work, command, work.has_effect or isinstance(ours[0], StartWork))
     return None
 
 
@@ -66,14 +81,16 @@ class Successors:
         key, binding = next((each for each in bindings if self._succeeds(work, each[1])), ("", None))
         if binding is None:
             raise BadInput(f"the new net has no {' or '.join(names)} for {work.role} on those tokens")
-        if decided.has_effect and command.verb is not Verb.FAIL:
+        if decided.has_effect and not isinstance(command, FailWork):
             bind_free(binding.transition, command.binding, Colour.parse)
             if binding.read and self._journal.state.stop:
                 raise BadInput(f"{binding.transition.name} reads a token that could go before the run is resumed")
         workitem = Workitem(self._journal, key, self._choices.pop(key))
         self._execution.move(Kind.OFFERED, key, {"role": workitem.role, "options": workitem.options()})
-        verb = Verb.COMPLETE if command.verb is Verb.DELIVER else command.verb
-        return replace(command, verb=verb, work=key, attempt=workitem.attempt, ticket_digest=None)
+        if isinstance(command, DeliverResult):  # The successor was never started, so only a decision can settle it.
+            same: dict[str, Any] = {**command.json(), "verb": Verb.COMPLETE}
+            command = CompleteWork(**same)
+        return replace(command, work=key, attempt=workitem.attempt, ticket_digest=None)
 
     def carry_failure(self, work: Work) -> None:
         """Note that work has failed on what these tokens were, so that a resume does not simply run it again."""
