@@ -22,11 +22,13 @@ import psutil
 from sqlalchemy import Connection, insert
 
 from enactor import Agent, Database, Net, Scripted, Tokens, call, connect, free, take, tool
+from enactor.database import session_of
 from enactor.engine.clock import now_ms
 from enactor.engine.control.queue import first_batch
 from enactor.engine.kernel.driver import Start
 from enactor.engine.log.store import Batch
 from enactor.engine.net.structure import structure_of
+from enactor.runnable import config_of, program_of
 from enactor.storage.rows import OPEN, event_row, offer_detail
 from enactor.storage.schema import enactments, events, offers
 
@@ -106,10 +108,10 @@ def _fill(location: str, count: int) -> None:
 
 def _enqueue(location: str, orders: range) -> None:
     """The engine makes each log as `net.enqueue` would. Only the writing is in bulk, and the audit checks that."""
-    program = net._own_program()
+    program = program_of(net)
     batches = {f"order-{each}": first_batch(f"order-{each}", program, Start(asked(each)), now_ms()) for each in orders}
     db = connect(location)
-    db._store.database.write(partial(_insert, batches))
+    session_of(db).store.database.write(partial(_insert, batches))
 
 
 def _insert(batches: Mapping[str, Batch], connection: Connection) -> None:
@@ -161,7 +163,8 @@ def _worker(location: str) -> Iterator[psutil.Process]:
 
 def _approve(db: Database, count: int) -> Iterator[float]:
     """From just before `approve` is called here until the tool, in the worker, has connected back."""
-    agent._database, pauses = db, random.Random(0)
+    config_of(agent).use(db)
+    pauses = random.Random(0)
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(60)
         runs = [agent.enqueue(str(server.getsockname()[1])) for _ in range(count)]

@@ -9,7 +9,7 @@ Names are imported when first used, so that `enactor --help` and the pure kernel
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from enactor.notebook.display import register as _register_displays
+from enactor.notebook import register as _register_notebook
 
 if TYPE_CHECKING:
     from enactor.agent import Agent
@@ -105,7 +105,7 @@ if TYPE_CHECKING:
     from enactor.session.auditor import Audit as Audit
     from enactor.session.follower import Follower as Follower
     from enactor.session.listing import History as History
-    from enactor.worker import Worker
+    from enactor.workers.worker import Worker
 
 _HOMES = {
     "agent": "Agent",
@@ -163,7 +163,7 @@ _HOMES = {
     "run": "Run",
     "contextual.turns": "Unanswered",
     "notebook.widget": "Widget",
-    "worker": "Worker",
+    "workers.worker": "Worker",
 }
 
 __all__ = [
@@ -234,7 +234,7 @@ __all__ = [
     "workspace_tools",
 ]
 
-_register_displays()
+_register_notebook()
 
 if not TYPE_CHECKING:
 

@@ -31,10 +31,11 @@ from enactor.nets.agent.loop import MODEL, TOOLS
 from enactor.nets.agent.marking import answer_in
 from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName, Shape, agent_net
 from enactor.nets.agent.steering import MAX_SLOTS, SLOTS
-from enactor.run import Prompt, Run, user_message
+from enactor.run import Run
 from enactor.runnable import Runnable
 from enactor.session.answers import Question
-from enactor.session.hiding import hiding
+from enactor.session.handle import Handle
+from enactor.session.messages import Prompt, user_message
 from enactor.session.names import checked_labels, is_name
 
 if TYPE_CHECKING:
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from enactor.engine.history.migration.migrator import Migration, Route
 
 
-@hiding("model")
 class Agent(Runnable):
     """A model with tools, run durably.
 
@@ -119,7 +119,7 @@ class Agent(Runnable):
         _require(net != "react" or allow_risky or not risky, f"net 'react' has no gate for {risky}. {waiver}")
         self._toolbox = Toolbox(declared, ungated=allow_risky or net == "plan")
 
-        self.model = models = model if isinstance(model, Race) else race(model)
+        self._models = models = model if isinstance(model, Race) else race(model)
         self._answer_type = None if output in (None, str) else AnswerType(output)
         request, budget = self._request("" if callable(system) else system), Budget(max_steps, max_tokens, max_seconds)
         thinker = ModelDriver(
@@ -172,8 +172,8 @@ class Agent(Runnable):
         An id that exists is carried on if its prompt was the same, and is an error if not.
         `by` is the prompt's sender. `deps` serve that sender's messages through this run, in place of the agent's.
         """
-        run, start = self._prepare(prompt, id, labels, by, deps)
-        return run._wait(start, None, stay)
+        handle, start = self._prepare(prompt, id, labels, by, deps)
+        return Run(handle.wait(start, stay))
 
     async def run_async(
         self,
@@ -186,8 +186,8 @@ class Agent(Runnable):
         deps: Any = None,
     ) -> Run:
         """`run`, on the caller's event loop."""
-        run, start = self._prepare(prompt, id, labels, by, deps)
-        return await run._wait_async(start, stay)
+        handle, start = self._prepare(prompt, id, labels, by, deps)
+        return Run(await handle.wait_async(start, stay))
 
     def start(
         self,
@@ -200,15 +200,15 @@ class Agent(Runnable):
         deps: Any = None,
     ) -> Run:
         """`run` in the background: this returns as soon as the run is committed."""
-        run, start = self._prepare(prompt, id, labels, by, deps)
-        return run._begin(start, stay)
+        handle, start = self._prepare(prompt, id, labels, by, deps)
+        return Run(handle.start(start, stay))
 
     def enqueue(
         self, prompt: Prompt, *, id: str | None = None, labels: Mapping[str, str] | None = None, by: str | None = None
     ) -> Run:
         """Commit a run and leave it queued. Nothing runs until a worker takes it, or it is waited for."""
-        run, start = self._prepare(prompt, id, labels, by, None)
-        return run._enqueue(start)
+        handle, start = self._prepare(prompt, id, labels, by, None)
+        return Run(handle.enqueue(start))
 
     def get(self, id: str, *, deps: Any = None) -> Run:
         """An existing run, with this agent at hand. Nothing runs until it is waited for.
@@ -216,10 +216,10 @@ class Agent(Runnable):
         `deps` serve the message that is next to be worked on, in place of those that came with it.
         If a message is sent through the handle first, they serve only what its sender sends through it.
         """
-        run = self._existing(id, self._program, None)
-        if run._supply and deps is not None:
-            run._supply.resume_with(deps, run._store.now_ms())
-        return run
+        handle = self._existing(id, self._program, None)
+        if handle.supply and deps is not None:
+            handle.supply.resume_with(deps, handle.store.now_ms())
+        return Run(handle)
 
     def resume(self, id: str, *, stay: bool = False, deps: Any = None) -> Run:
         return self.get(id, deps=deps).wait(stay=stay)
@@ -256,7 +256,7 @@ class Agent(Runnable):
         return drawing.dot(structure_of(self._program.net).data)
 
     def __repr__(self) -> str:
-        models, tools = ", ".join(each.name for each in self.model.models), ", ".join(self._toolbox.tools)
+        models, tools = ", ".join(each.name for each in self._models.models), ", ".join(self._toolbox.tools)
         return f"<Agent {models} on net {self._shape.net!r}, with {tools or 'no tools'}>"
 
     def _own_program(self) -> Program:
@@ -274,7 +274,7 @@ class Agent(Runnable):
     def _is_kin(self, summary: Summary) -> bool:
         if summary.net not in get_args(NetName):
             return False
-        recorded = Run(self.db, summary.id).settings
+        recorded = self.db.get(summary.id).settings
         return all(recorded.get(each) == self._settings.get(each) for each in self._program.pinned)
 
     def _veto(self, old: Json, marking: Marking) -> str | None:
@@ -298,32 +298,37 @@ class Agent(Runnable):
 
     def _prepare(
         self, prompt: Prompt, id: str | None, labels: Mapping[str, str] | None, by: str | None, deps: Any
-    ) -> tuple[Run, Start]:
-        run, start = self._new(id, self._program, None), self._start(prompt, labels)
-        ready = self._program.net.places["ready"](Ready(origin=run._origin(by, deps, is_first=True)))
+    ) -> tuple[Handle, Start]:
+        handle, start = self._new(id, self._program, None), self._start(prompt, labels)
+        ready = self._program.net.places["ready"](Ready(origin=handle.origin(by, deps, is_first=True)))
         # A one-off job's answer is its last, with whatever was sent to it meanwhile, unless it is one sender's.
-        run._question, run._gives_own_answer = (
-            Question(),
-            self._shape.conversation or by is not None or deps is not None,
-        )
-        return run, replace(start, tokens=start.tokens + ready, ignoring=["ready"])
+        handle.track(Question(), own_answer=self._shape.conversation or by is not None or deps is not None)
+        return handle, replace(start, tokens=start.tokens + ready, ignoring=["ready"])
 
     def _start(self, prompt: Prompt, labels: Mapping[str, str] | None) -> Start:
         dialog = self._program.net.places["dialog"](Seq([user_message(prompt)]))
         return Start(dialog, self._constants, checked_labels(labels))
 
-    def _handle(self, database: Database, id: str, program: Program) -> Run:
+    def _handle(self, database: Database, id: str, program: Program) -> Handle:
         """Each handle has a driver of its own, for the deps that are given through it."""
         driver = replace(self._driver, supply=DepsResolver(self._driver.deps))
-        run = super()._handle(database, id, replace(program, drivers=dict.fromkeys((MODEL, TOOLS), driver)))
-        run._read_answer, run._supply = self._read_answer, driver.supply
-        return run
+        handle = super()._handle(database, id, replace(program, drivers=dict.fromkeys((MODEL, TOOLS), driver)))
+        handle.read_answer, handle.supply = self._read_answer, driver.supply
+        return handle
 
     def _read_answer(self, token: Any) -> Any:
         text, typed = answer_in(token), self._answer_type
         if typed is None or text is None:
             return text
         return None if token.get("partial") else typed.read(text)  # An interrupted turn has no typed answer.
+
+
+def models_of(agent: Agent) -> Race:
+    return agent._models
+
+
+def toolbox_of(agent: Agent) -> Toolbox:
+    return agent._toolbox
 
 
 def _as_tool(given: Tool | Callable[..., Any]) -> Tool:

@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from enactor.database import Db, connect
+from enactor.database import Db, connect, find_run, session_of
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError
@@ -21,7 +21,6 @@ from enactor.engine.errors import BadInput, LeaseLost, Owned, Refused, Stale
 from enactor.engine.log.reading import Entry
 from enactor.engine.log.store import Status
 from enactor.engine.runtime.threads import in_thread
-from enactor.inbox import actor
 from enactor.net import Net
 from enactor.nets.agent.memory import TOOLS, ReadScratchpad, WriteScratchpad, recite
 from enactor.nets.agent.todos import (
@@ -36,10 +35,10 @@ from enactor.nets.agent.todos import (
     shown,
 )
 from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updating, Writing, sharing, slot_for
-from enactor.run import Run
+from enactor.run import Run, handle_of
 from enactor.session.follower import Follower
 from enactor.session.listing import Listing
-from enactor.session.names import checked_id
+from enactor.session.names import actor, checked_id
 
 NET = "board"
 POLL_SECONDS = 0.03
@@ -72,10 +71,10 @@ class Board:
         if id is None:
             raise BadInput("A board needs an id, by which others find it.")
         id, database = checked_id(id), connect(db)
-        if not database.find(id):
+        if not find_run(database, id):
             with suppress(Owned):  # Another process was first.
                 _net().run(id=id, db=database)
-        self.id, self._store, self._run = id, database._store, _net().get(id, db=database)
+        self.id, self._store, self._run = id, session_of(database).store, _net().get(id, db=database)
         if (net := self._run.summary.net) != NET:
             raise BadInput(f"Enactment {id!r} is a run of the net {net!r}, not a board. Choose another id.")
         self._ledger = _Ledger(self._run)
@@ -123,7 +122,7 @@ class Board:
             change = _change_in(entry)
             return change and callback(change)
 
-        return Follower(self._run, hear, self._run.summary.seq if after is None else after)
+        return Follower(handle_of(self._run), hear, self._run.summary.seq if after is None else after)
 
     def __repr__(self) -> str:
         return f"<Board {self.id!r}>"
@@ -212,7 +211,7 @@ class _Ledger:
             self._catch_up()
             if (seq := self._answered_at.get(key)) is None:
                 return self._slot_tokens[slot_for(key)]
-        (entry,) = self._run.log.history(seq - 1, seq)
+        (entry,) = handle_of(self._run).log.history(seq - 1, seq)
         (slot,) = _slots_in(entry).values()
         assert slot.receipt
         return slot.receipt

@@ -1,10 +1,7 @@
 """A store as users see it: the runs in it, and their inbox."""
 
-import asyncio
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -13,30 +10,26 @@ from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.log.store import LEASE_SECONDS, Status, Summary
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.progress import Progress
-from enactor.engine.runtime.runtime import Runtime
-from enactor.engine.runtime.subscriptions import Preview, Subscription, read_ahead
 from enactor.inbox import Waiting, rows_of
 from enactor.run import Run
-from enactor.session.hiding import hiding
+from enactor.session.handle import Handle
 from enactor.session.names import MIN_PREFIX_CHARS, is_generated
+from enactor.session.session import Session, open_session
 from enactor.storage.database import Durability
-from enactor.storage.locations import MEMORY, Location, Url, locate
-from enactor.storage.store import SqlStore
+from enactor.storage.locations import MEMORY, Url, locate
 
 if TYPE_CHECKING:
     from enactor.engine.history.export.reader import Imported
     from enactor.session.exports import File
+
 DEFAULT_DB = ".enactor/enactor.db"
 
 
-@hiding("by_prefix", "find")
 class Database:
     """Made by `connect`. Reading and deciding need none of the code that the runs were started with."""
 
-    def __init__(self, store: SqlStore, lease_seconds: float) -> None:
-        self._store, self._lease_seconds = store, lease_seconds
-        self._runtimes: dict[asyncio.AbstractEventLoop, Runtime] = {}
-        self._onlookers: list[Subscription] = []
+    def __init__(self, session: Session) -> None:
+        self._session, self._store = session, session.store
 
     @property
     def path(self) -> Path | None:
@@ -46,22 +39,11 @@ class Database:
     def get(self, id: str) -> Run:
         """The run with this id. Raises UnknownId."""
         try:
-            return Run(self, self._store.find_enactment(_text(id)))
+            return Run(Handle(self._session, self._store.find_enactment(_text(id))))
         except UnknownId as error:
             if similar := self._store.ids_starting_with(id):
                 raise UnknownId(f"{error} Did you mean {' or '.join(map(repr, similar))}?") from None
             raise
-
-    def by_prefix(self, id: str) -> Run:
-        """Or the only one whose id starts so, if that id was generated: `ticket-1` is never `ticket-17`."""
-        match self._store.ids_starting_with(_text(id)):
-            case [only] if is_generated(only) and len(id) >= MIN_PREFIX_CHARS:
-                return Run(self, only)
-        return self.get(id)
-
-    def find(self, id: str) -> Run | None:
-        """The run with exactly this id, if there is one."""
-        return Run(self, id) if _text(id).isprintable() and self._store.summary(id) else None
 
     def runs(
         self, *, status: str | None = None, labels: Mapping[str, str] | None = None, limit: int | None = None
@@ -77,7 +59,7 @@ class Database:
 
     def workitem(self, id: str) -> Waiting:
         """An open workitem, by its id or a unique prefix. Raises UnknownId, or Stale if it is closed."""
-        if not is_workitem_id(_text(id)) and (run := self.find(id)):
+        if not is_workitem_id(_text(id)) and (run := find_run(self, id)):
             waiting = ", ".join(each.workitem for each in run.waiting) or "none"
             raise UnknownId(f"{id!r} is a run, not a workitem. The workitems that it waits for: {waiting}.")
         if len(id) < MIN_PREFIX_CHARS:
@@ -104,46 +86,29 @@ class Database:
 
     def close(self) -> None:
         """Close the store now. Otherwise that happens when the last reference goes, or at exit."""
-        for key in [key for key, database in _connected.items() if database is self]:
-            del _connected[key]
-        read_ahead(self._store)
-        self._store.close()
+        self._session.close()
 
     def __repr__(self) -> str:
         return f"<Database {self._store.database.location}>"
 
-    @contextmanager
-    def _previews(self, enactment: str, callback: Callable[[Preview], object]) -> Iterator[None]:
-        """Hear the previews of an enactment and its descendants, whoever runs them in this process."""
-        with closing(Subscription(callback, [Preview.kind], enactment)) as subscription:
-            self._onlookers.append(subscription)
-            try:
-                yield
-            finally:
-                self._onlookers.remove(subscription)
 
-    @property
-    def _location(self) -> Location:
-        return self._store.location
+def session_of(database: Database) -> Session:
+    """The internal object behind a database, for Enactor's own modules."""
+    return database._session
 
-    def _runtime(self) -> Runtime:
-        """The runtime of the running event loop."""
-        loop = asyncio.get_running_loop()
-        if loop not in self._runtimes:
-            with _lock:
-                alive = {each: runtime for each, runtime in self._runtimes.items() if not each.is_closed()}
-                runtime = Runtime(
-                    self._store,
-                    lease_seconds=self._lease_seconds,
-                    clock=self._store.database.now_ms,
-                    subscriptions=self._onlookers,
-                )
-                self._runtimes = {**alive, loop: runtime}
-        return self._runtimes[loop]
 
-    def _runtime_of(self, enactment: str) -> Runtime | None:
-        """The runtime in this process that is running an enactment, if one is."""
-        return next((each for each in self._runtimes.values() if each.owns(enactment)), None)
+def find_run(database: Database, id: str) -> Run | None:
+    """The run with exactly this id, if there is one."""
+    session = database._session
+    return Run(Handle(session, id)) if _text(id).isprintable() and session.store.summary(id) else None
+
+
+def run_by_prefix(database: Database, id: str) -> Run:
+    """`get`, or the only run whose id starts so, if that id was generated: `ticket-1` is never `ticket-17`."""
+    match database._store.ids_starting_with(_text(id)):
+        case [only] if is_generated(only) and len(id) >= MIN_PREFIX_CHARS:
+            return Run(Handle(database._session, only))
+    return database.get(id)
 
 
 def _text(id: str) -> str:
@@ -154,8 +119,8 @@ def _text(id: str) -> str:
 
 Db = Database | str | os.PathLike[str] | Url | None
 
-_connected: WeakValueDictionary[tuple[object, ...], Database] = WeakValueDictionary()
-_lock = threading.RLock()
+_databases: WeakValueDictionary[Session, Database] = WeakValueDictionary()
+"""So that calls to `connect` that share a session give the same object."""
 
 
 def connect(
@@ -173,21 +138,11 @@ def connect(
     With `read_only` the store is never made, written or upgraded, and others can go on writing to it.
     """
     if isinstance(db, Database):
-        return connect(db._location, read_only=True) if read_only and db._location != MEMORY else db
+        return connect(db._store.location, read_only=True) if read_only and db._store.location != MEMORY else db
     if lease_seconds <= 0:
         raise BadInput(f"lease_seconds must be positive, not {lease_seconds!r}.")
     location = locate(db if db is not None else os.environ.get("ENACTOR_DB") or DEFAULT_DB)
-
-    key = location, os.getpid(), read_only, durability, lease_seconds
-    with _lock:
-        for each in [each for its, each in _connected.items() if its[:2] == key[:2]]:
-            if each._store.database.is_gone:  # What is there now is another store.
-                each.close()
-        if (database := _connected.get(key)) is None:
-            store = SqlStore(
-                location, create=create, durability=durability, read_only=read_only, lease_seconds=lease_seconds
-            )
-            database = Database(store, lease_seconds)
-            if location != MEMORY:
-                _connected[key] = database
-        return database
+    session = open_session(
+        location, create=create, read_only=read_only, durability=durability, lease_seconds=lease_seconds
+    )
+    return _databases.setdefault(session, Database(session))

@@ -1,6 +1,5 @@
 """What a run waits for, and the decisions that anyone can make on it."""
 
-import getpass
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from enactor.drivers.tools.results import storable
 from enactor.engine.clock import iso, moment
 from enactor.engine.control import mailbox, outside_work
 from enactor.engine.control.validation import as_json, checked_actor, schema_fault
-from enactor.engine.errors import BadInput, DamagedLog, Refused, Stale
+from enactor.engine.errors import BadInput, DamagedLog, Refused
 from enactor.engine.log.originals import recorded_result
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import IN_DOUBT, Offer, Store
@@ -24,15 +23,14 @@ from enactor.nets.agent.loop import USER
 from enactor.nets.agent.messages import Call, Origin
 from enactor.nets.agent.plan import PLAN
 from enactor.nets.agent.steering import SEND
-from enactor.session.hiding import hiding
 from enactor.session.listing import Listing
+from enactor.session.names import actor
 
 _FOR_PLANS = {"approve": "approve_proposal", "deny": "reject_proposal", "override": "manual_input"}
 _RUNNING_A_TOOL = ("run_tool", "run_safe", "run_risky")
 _ROWS_READ_AT_ONCE = 64
 
 
-@hiding("require_open")
 class Waiting:
     """A row of the inbox.
 
@@ -76,7 +74,7 @@ class Waiting:
         """For each transition, the colour of each free variable that a binding has to supply."""
         return {
             transition: {name: each["colour"] for name, each in variables.items() if each["required"]}
-            for transition, variables in mailbox.free_variables(self._store, self._offer).items()
+            for transition, variables in free_variables(self).items()
         }
 
     @property
@@ -88,10 +86,6 @@ class Waiting:
     def recorded(self) -> dict[str, Any] | None:
         """For a fork's work in doubt: the free binding that the same work gave in the original, if it has."""
         return None if self._recorded is None else self._recorded[1]
-
-    def require_open(self) -> None:
-        """Raise Stale, saying why, if it can no longer be decided."""
-        self._store.find_offer(self.workitem)
 
     def approve(self, *, arguments: Mapping[str, Any] | None = None, by: str | None = None) -> None:
         """Let the call run: as it is, or with these arguments in place of its own."""
@@ -129,7 +123,7 @@ class Waiting:
         """
         if safety not in list(Safety):
             raise BadInput(f"There is no safety {safety!r}. Choose from {', '.join(Safety)}.")
-        return Started(self._store, self.workitem, actor(by), self._grant(Safety(safety), timeout_seconds, by))
+        return Started(self._store, self.workitem, actor(by), start_work(self, Safety(safety), timeout_seconds, by))
 
     def resolve(
         self,
@@ -189,13 +183,6 @@ class Waiting:
     def _log(self) -> Log:
         return self._page.logs[self.enactment]
 
-    def _grant(self, safety: Safety, timeout_seconds: float, by: str | None) -> outside_work.Grant:
-        if self.kind in (APPROVAL, PLAN) and self.calls:  # It would outlast its deadline, and then be in doubt.
-            raise Refused(f"Workitem {self.workitem} is a decision, with no work to start. Approve or deny it.")
-        if self.kind == USER and self._offer.standing:
-            raise Refused(f"Workitem {self.workitem} takes a message or an interruption, with no work to start.")
-        return outside_work.start(self._store, self._offer, actor(by), safety, timeout_seconds)
-
     def _transition(self, verb: str) -> str:
         if self.kind == IN_DOUBT:
             raise Refused(f"Workitem {self.workitem} is in doubt. Resolve it: retry it, give its result, or fail it.")
@@ -223,7 +210,7 @@ class Waiting:
         """The result is the free variable's value or, if there are several, the binding. Text may be JSON."""
         if self.call and self.transitions[0] in _RUNNING_A_TOOL:
             return {"result": storable(result)}
-        options = list(mailbox.free_variables(self._store, self._offer).values())
+        options = list(free_variables(self).values())
         if options == [{}]:
             return {}
         only = next(iter(options[0].items())) if len(options) == len(options[0]) == 1 else None
@@ -286,6 +273,20 @@ class Started:
         outside_work.fail(self._store, self._offer, reason, self._by, retry=retry)
 
 
+def free_variables(row: Waiting) -> dict[str, dict[str, Any]]:
+    """For each of a row's transitions, the colour and schema of each free variable."""
+    return mailbox.free_variables(row._store, row._offer)
+
+
+def start_work(row: Waiting, safety: Safety, timeout_seconds: float, by: str | None) -> outside_work.Grant:
+    """`Waiting.start`, giving the ticket itself, so that another process can finish the work."""
+    if row.kind in (APPROVAL, PLAN) and row.calls:  # It would outlast its deadline, and then be in doubt.
+        raise Refused(f"Workitem {row.workitem} is a decision, with no work to start. Approve or deny it.")
+    if row.kind == USER and row._offer.standing:
+        raise Refused(f"Workitem {row.workitem} takes a message or an interruption, with no work to start.")
+    return outside_work.start(row._store, row._offer, actor(by), safety, timeout_seconds)
+
+
 def complete_offer(store: Store, offer: Offer, transition: str | None, binding: Mapping[str, Any], by: str) -> None:
     """A message for an agent is from whoever completes the offer, whatever the binding says of its origin."""
     if (
@@ -295,25 +296,3 @@ def complete_offer(store: Store, offer: Offer, transition: str | None, binding: 
     ):
         binding = {**binding, "message": {**message, "origin": Origin(sender=checked_actor(by))}}
     mailbox.complete(store, offer, transition, binding, by)
-
-
-def take_up(store: Store, enactment: str, transition: str, binding: Mapping[str, Any], by: str | None) -> Offer | None:
-    """Complete any one of an enactment's standing offers of a transition, and give it. None if none is open."""
-    tried: set[str] = set()
-    while offers := [
-        offer
-        for offer in store.offers(enactment, standing=True)
-        if offer.enactment == enactment and transition in offer.options and offer.id not in tried
-    ]:
-        tried.add(offers[0].id)
-        with suppress(Stale):  # Someone else was quicker to this one.
-            mailbox.complete(store, offers[0], transition, binding, actor(by))
-            return offers[0]
-    return None
-
-
-def actor(by: str | None) -> str:
-    try:
-        return getpass.getuser() if by is None else by
-    except (KeyError, OSError):  # A container's user can have no name.
-        return "user"

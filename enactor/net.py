@@ -101,7 +101,7 @@ class Net(definition.Net, Runnable):
 
         An id that exists is carried on if its input was the same, and is an error if not.
         """
-        return self._new(id, self._program(drivers), db)._wait(_start(tokens, constants, labels), None, stay)
+        return Run(self._new(id, self._program(drivers), db).wait(_start(tokens, constants, labels), stay))
 
     async def run_async(
         self,
@@ -115,7 +115,7 @@ class Net(definition.Net, Runnable):
         stay: bool = False,
     ) -> Run:
         """`run`, on the caller's event loop."""
-        return await self._new(id, self._program(drivers), db)._wait_async(_start(tokens, constants, labels), stay)
+        return Run(await self._new(id, self._program(drivers), db).wait_async(_start(tokens, constants, labels), stay))
 
     def start(
         self,
@@ -129,7 +129,7 @@ class Net(definition.Net, Runnable):
         stay: bool = False,
     ) -> Run:
         """`run` in the background: this returns as soon as the enactment is committed."""
-        return self._new(id, self._program(drivers), db)._begin(_start(tokens, constants, labels), stay)
+        return Run(self._new(id, self._program(drivers), db).start(_start(tokens, constants, labels), stay))
 
     def enqueue(
         self,
@@ -142,11 +142,11 @@ class Net(definition.Net, Runnable):
         db: Db = None,
     ) -> Run:
         """Commit an enactment and start no driver, until a worker takes it or it is waited for."""
-        return self._new(id, self._program(drivers), db)._enqueue(_start(tokens, constants, labels))
+        return Run(self._new(id, self._program(drivers), db).enqueue(_start(tokens, constants, labels)))
 
     def get(self, id: str, *, drivers: Drivers | None = None, db: Db = None) -> Run:
         """An existing enactment, with this net's code at hand. Nothing runs until it is waited for."""
-        return self._existing(id, self._program(drivers), db)
+        return Run(self._existing(id, self._program(drivers), db))
 
     def resume(self, id: str, *, drivers: Drivers | None = None, db: Db = None, stay: bool = False) -> Run:
         return self.get(id, drivers=drivers, db=db).wait(stay=stay)

@@ -14,11 +14,9 @@ from enactor.engine.net.definition import Net
 from enactor.nets.agent.marking import messages_in
 from enactor.nets.agent.messages import Message, failure_in
 from enactor.nets.agent.shapes import net_for_setting
-from enactor.session.hiding import hiding
 from enactor.session.listing import Listing
 
 
-@hiding("log", "state", "token")
 class Past(Point):
     """Made by `Run.at`."""
 
@@ -29,8 +27,8 @@ class Past(Point):
     @property
     def status(self) -> Status:
         """An agent's steering slots are always on offer, so it is idle only once it has answered."""
-        status, marked = super().status, {token.place for token in self.state.tokens.values()}
-        is_thinking = status is Status.IDLE and "agent" in self.state.settings and "answer" not in marked
+        status, marked = super().status, {token.place for token in self._state.tokens.values()}
+        is_thinking = status is Status.IDLE and "agent" in self._state.settings and "answer" not in marked
         return Status.RUNNING if is_thinking else status
 
     @cached_property

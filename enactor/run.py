@@ -3,65 +3,59 @@
 Replay, export, audit and erasure are imported at first use, so that a program that only runs starts sooner.
 """
 
-import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from enactor.drivers.agent.deps import DepsResolver
 from enactor.engine.control import cancellation
 from enactor.engine.control.edits import name_point
 from enactor.engine.control.forks import fork
-from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.history.diff import Diff
 from enactor.engine.history.fork_tree import Branch, tree_of
 from enactor.engine.history.lineage import Lineage
 from enactor.engine.history.selection import Names, Selection, select
-from enactor.engine.kernel.driver import Program
 from enactor.engine.kernel.execution import marking_of
-from enactor.engine.log.commands import Command
 from enactor.engine.log.reading import Log
+from enactor.engine.log.store import Status, Summary
 from enactor.engine.net.marking import Marking
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription, read_ahead
-from enactor.inbox import Waiting, actor, rows_of, take_up
-from enactor.nets.agent.marking import answer_in
-from enactor.nets.agent.memory import todos_of
-from enactor.nets.agent.messages import Image, Message, Origin, Text, Usage, failure_in
+from enactor.inbox import Waiting, rows_of
+from enactor.nets.agent.messages import Message, Usage, failure_in
 from enactor.nets.agent.steering import SEND, STEER
 from enactor.nets.agent.todos import Todo
 from enactor.nets.agent.transcript import usage_in
 from enactor.past import Past, recorded_net
-from enactor.session.answers import Question
+from enactor.session import plugins
 from enactor.session.fork_edits import Places, edit_for, net_on_record
 from enactor.session.handle import Handle
-from enactor.session.hiding import hiding
 from enactor.session.listing import History, Listing
-from enactor.session.names import checked_id, checked_labels
+from enactor.session.messages import Prompt, complete_standing_offer
+from enactor.session.names import actor, checked_id, checked_labels
 
 if TYPE_CHECKING:
-    from enactor.database import Database
     from enactor.engine.history.audit.admin import Deletion
     from enactor.engine.history.audit.erasure import Erasure, Veto
     from enactor.engine.history.replay.findings import Replay
-    from enactor.notebook.widget import Widget
     from enactor.session.auditor import Audit
     from enactor.session.exports import File
 
-Prompt = str | Sequence[str | Text | Image]
 
-
-@hiding("log", "mail")
-class Run(Handle):
+class Run:
     """Its properties read the store each time, so they show what other processes have done too."""
 
-    def __init__(
-        self, database: "Database", id: str, program: Program | None = None, hooks: Sequence[Subscription] = ()
-    ) -> None:
-        super().__init__(database, id, program, hooks)
-        self._read_answer: Callable[[Any], Any] = answer_in
+    def __init__(self, handle: Handle) -> None:
+        self.id, self._handle, self._store = handle.id, handle, handle.store
+
+    @property
+    def summary(self) -> Summary:
+        return self._handle.summary
+
+    @property
+    def status(self) -> Status:
+        return self.summary.status
 
     @property
     def waiting(self) -> list[Waiting]:
@@ -74,21 +68,21 @@ class Run(Handle):
 
         Once a message has been sent through this handle, it is the answer to that message.
         """
-        return self._read_answer(self._answer_token())
+        return self._handle.read_answer(self._handle.answer_token())
 
     @property
     def reason(self) -> str | None:
         """Why it failed, paused or was cancelled, or why an agent's last turn ended with no answer."""
-        return super().reason or failure_in(self._answer_token())
+        return self._handle.reason or failure_in(self._handle.answer_token())
 
     @property
     def dialog(self) -> list[Message]:
-        return Listing(Message.model_validate(each) for each in self._newest("dialog") or ())
+        return Listing(Message.model_validate(each) for each in self._handle.agent_marking.newest("dialog") or ())
 
     @property
     def todos(self) -> list[Todo]:
         """The to-do list of an agent that plans."""
-        return Listing(todos_of({"todos": [self._newest("todos") or ()]}))
+        return Listing(self._handle.agent_marking.todos)
 
     @property
     def usage(self) -> dict[str, Usage]:
@@ -99,18 +93,51 @@ class Run(Handle):
     @property
     def marking(self) -> Marking:
         """What the places hold: Python values if the net is at hand, and otherwise JSON data."""
-        return marking_of(self.log, self._program.net if self._program else None)
+        return marking_of(self._handle.log, self._handle.net)
 
     @property
     def settings(self) -> dict[str, Any]:
         """How its drivers were last set up, as recorded."""
-        log = self.log
+        log = self._handle.log
         return log.settings(log.state())
 
-    @property
-    def mail(self) -> Sequence[Command]:
-        """The decisions that are final, but that no owner has applied yet."""
-        return self._store.mail(self.id).commands
+    def wait(self, timeout_seconds: float | None = None, *, stay: bool = False) -> Self:
+        """Go on until the run ends, fails, pauses, or waits for a person or a timer over a minute away.
+
+        With `stay`, wait for those people and timers too. This resumes a failed or paused run, unless that
+        happened in the background, when it only reports it. After `timeout_seconds` it returns with the run
+        still going. Ctrl-C stops the run cleanly. While a worker has the run, this waits for the worker.
+        """
+        if not isinstance(timeout_seconds, int | float | None):  # Checked first, or the run would be left going.
+            raise BadInput(f"timeout_seconds is a number, not {timeout_seconds!r:.80}.")
+        self._handle.wait(None, stay, timeout_seconds)
+        return self
+
+    async def wait_async(self, *, stay: bool = False) -> Self:
+        """`wait`, with async drivers on the caller's event loop. Cancelling it stops the run cleanly."""
+        await self._handle.wait_async(None, stay)
+        return self
+
+    def start(self, *, stay: bool = False) -> Self:
+        """`wait` in the background: this returns once this process has the run. Call it again to change `stay`."""
+        self._handle.start(None, stay)
+        return self
+
+    def join(self, timeout_seconds: float | None = None) -> bool:
+        """Wait until the last `start` has nothing more to run, and say whether it has. This resumes nothing.
+
+        Raises what stopped it, such as a StoreError.
+        """
+        return self._handle.join(timeout_seconds)
+
+    def stop(self) -> None:
+        """Stop running it in this process, and leave it ready to resume. Unsafe work under way ends in doubt."""
+        self._handle.stop()
+
+    def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
+        """Call `callback` for each event that this object's waits commit from now on: all, or those of these kinds."""
+        self._handle.subscriptions.append(subscription := Subscription(callback, kinds))
+        return subscription
 
     def history(
         self,
@@ -126,13 +153,15 @@ class Run(Handle):
     ) -> History:
         """Stream the events that meet every condition. With `follow`, wait for more until the run has ended."""
         selection = Selection(transition, actor, kind, since, before)
-        seq = self.log.point(after) if isinstance(after, str) else after or 0
+        seq = self._handle.log.point(after) if isinstance(after, str) else after or 0
         read = partial(select, selection=selection, after=seq)
-        return History(self.id, read(self.log, follow=follow, progress=progress), lambda: read(self.log))
+        return History(
+            self.id, read(self._handle.log, follow=follow, progress=progress), lambda: read(self._handle.log)
+        )
 
     def at(self, point: int | str | None = None, /) -> Past:
         """The run as it was after an event or at a named snapshot, by default the latest."""
-        return Past(self.log, point, self._read_answer)
+        return Past(self._handle.log, point, self._handle.read_answer)
 
     def diff(self, other: "Run") -> Diff:
         """From this run to another, each as it is now. For earlier points: `run.at(3).diff(run.at(9))`."""
@@ -152,8 +181,8 @@ class Run(Handle):
         """Run today's net code over the recorded history, with no driver, to find the first difference."""
         from enactor.engine.history.replay.replayer import replay
 
-        net = self._program.net if self._program else recorded_net(self.at(until))
-        return replay(self.log, net, until, progress)
+        net = self._handle.net or recorded_net(self.at(until))
+        return replay(self._handle.log, net, until, progress)
 
     def cancel(self, note: str | None = None, *, by: str | None = None) -> None:
         """End it and its children for good, from any process. Raises Stale if it has ended already."""
@@ -166,15 +195,15 @@ class Run(Handle):
         It gives a handle whose `wait().answer` is the answer to this message. `deps` serve this message alone.
         Raises Refused if the agent has ended or its queue is full.
         """
-        return self._tell(SEND, message, by, deps)
+        return type(self)(self._handle.send(SEND, message, by, deps))
 
     def steer(self, message: Prompt, *, by: str | None = None, deps: Any = None) -> Self:
         """Give an agent a message before its next model step. A reply in flight is dropped; a tool runs on."""
-        return self._tell(STEER, message, by, deps)
+        return type(self)(self._handle.send(STEER, message, by, deps))
 
     def interrupt(self, *, by: str | None = None) -> Self:
         """End a conversation's turn: stop its tools, drop its waiting calls, and keep the text written so far."""
-        if not take_up(self._store, self.id, "interrupt", {}, by):
+        if not complete_standing_offer(self._store, self.id, "interrupt", {}, by):
             raise Refused(f"Enactment {self.id!r} is {self.status}, with no turn of a conversation to interrupt.")
         return self
 
@@ -200,21 +229,23 @@ class Run(Handle):
 
         An id that exists is given again if it is this very fork, and is an error if not.
         """
-        net = self._program.net if self._program else None
+        net = self._handle.net
         if net is None and marking:
-            net = net_on_record(self.at(at), self.log)
-        steering = None if message is None else self._from(message, by, None)
-        edit = partial(edit_for, self.log, net=net, marking=marking or {}, message=steering)
+            net = net_on_record(self.at(at))
+        steering = None if message is None else self._handle.message(message, by, None)
+        edit = partial(edit_for, self._handle.log, net=net, marking=marking or {}, message=steering)
         id, labels = checked_id(id), checked_labels(self.summary.labels if labels is None else labels)
         fork(self._store, self.id, at, id, actor(by), labels, edit if marking or steering else None)
-        return self._sibling(id)
+        return Run(self._handle.sibling(id))
 
     def export(self, to: "File", *, format: str | None = None, progress: Progress | None = None) -> None:
         """Write it and its children to a path or an open file, as `jsonl`, `xes` or `csv`: by default, by the suffix.
 
         JSON Lines has its ancestors too, and is what `Database.import_` reads. A live run is not held up.
         """
-        self._database.export([self.id], to, format=format, progress=progress)
+        from enactor.session import exports
+
+        exports.export(self._store, [self.id], to, format, progress)
 
     def audit(self, head: str | None = None, *, witness: bool = True, progress: Progress | None = None) -> "Audit":
         """Check its record and its children's, and say who did what. Others may write meanwhile.
@@ -225,8 +256,7 @@ class Run(Handle):
         from enactor.session.auditor import Auditor
         from enactor.storage.admin import SqlAdmin
 
-        net = self._program.net if self._program else None
-        return Auditor(self._store, SqlAdmin(self._store), net, witness, progress).audit(self.id, head)
+        return Auditor(self._store, SqlAdmin(self._store), self._handle.net, witness, progress).audit(self.id, head)
 
     def erase(self, text: str | None = None, *, ref: str | None = None, by: str | None = None) -> "Erasure":
         """Take a text, or that of the value `ref`, out of the store: from this run, its children, forks and ancestors.
@@ -242,9 +272,9 @@ class Run(Handle):
         if (text is None) == (ref is None):
             raise BadInput("Give either the text to erase, or the reference of a value that is that text.")
         vetoes: list[Veto] = [keep_approved_calls_exact]
-        if self._program:
-            vetoes.append(partial(keep_colours, self._program.net))
-        secret = text_at(self.log, ref or "") if text is None else text
+        if net := self._handle.net:
+            vetoes.append(partial(keep_colours, net))
+        secret = text_at(self._handle.log, ref or "") if text is None else text
         return erase(self._store, SqlAdmin(self._store), self.id, secret, actor(by), vetoes)
 
     def delete(self) -> "Deletion":
@@ -254,60 +284,14 @@ class Run(Handle):
         read_ahead(self._store, self.id)
         return SqlAdmin(self._store).delete(self.id)
 
-    def widget(self, *, by: str | None = None) -> "Widget":
-        """Its live view for a notebook, with the decisions that it waits for. They are recorded as made `by`."""
-        from enactor.notebook.widget import widget_of
+    def widget(self, *, by: str | None = None) -> Any:
+        """A `Widget`: its live view for a notebook, with the decisions that it waits for, recorded as made `by`."""
+        return plugins.makers["widget"](self, by)
 
-        return widget_of(self, by)
-
-    def _sibling(self, id: str) -> "Run":
-        """Another run, with this one's code at hand."""
-        run = Run(self._database, id, self._program, self._subscriptions)
-        run._read_answer, run._supply = self._read_answer, self._supply
-        return run
-
-    def _origin(self, by: str | None, deps: Any, *, is_first: bool = False) -> Origin:
-        if self._supply is None and deps is not None:
-            raise BadInput(f"Giving deps needs the agent's code. Use get({self.id!r}) on its Agent.")
-        supply = self._supply or DepsResolver(None)
-        return supply.origin(checked_actor(actor(by)), deps, self._store.now_ms(), is_first=is_first)
-
-    def _from(self, message: Prompt, by: str | None, deps: Any) -> Message:
-        return user_message(message).model_copy(update={"origin": self._origin(by, deps)})
-
-    def _answer_token(self) -> Any:
-        if self._gives_own_answer and (question := self._question):
-            ref = question.answer_ref(log := self.log)
-            if not question.is_lost:
-                return ref and log.values.get(ref)
-        return self._newest("answer")
-
-    def _tell(self, transition: str, message: Prompt, by: str | None, deps: Any) -> Self:
-        before = self.summary.seq
-        if offer := take_up(self._store, self.id, transition, {"message": self._from(message, by, deps)}, by):
-            question = Question(offer, before)
-            own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
-            for each in (self, own):
-                each._question, each._gives_own_answer = question, True
-            own._is_for_one_message = True
-            return own
-        summary = self.summary
-        if summary.status.ended:
-            raise Refused(f"Enactment {self.id!r} is {summary.status}, so it takes no more messages.")
-        if transition not in self._store.structure(summary.fingerprint)["transitions"]:
-            raise Refused(f"Enactment {self.id!r} runs on a net that takes no messages.")
-        raise Refused(f"The message queue of {self.id!r} is full. A slot returns when the agent takes a message in.")
-
-    def _newest(self, place: str) -> Any:
-        log = self.log
-        refs = [token.ref for token in log.state().tokens.values() if token.place == place]
-        return log.values.get(refs[-1]) if refs else None
+    def __repr__(self) -> str:
+        return f"<Run {self.id!r}: {self.status}>"
 
 
-def user_message(prompt: Prompt) -> Message:
-    parts = [prompt] if isinstance(prompt, str | Text | Image) or not isinstance(prompt, Sequence) else list(prompt)
-    if not all(isinstance(part, str | Text | Image) for part in parts):
-        raise BadInput(f"A prompt is text, or a list of text and images, not {prompt!r:.80}.")
-    if not any(not isinstance(part, str) or part.strip() for part in parts):
-        raise BadInput("The prompt is empty.")
-    return Message.user(*parts)
+def handle_of(run: Run) -> Handle:
+    """The internal object behind a run, for Enactor's own modules."""
+    return run._handle

@@ -4,35 +4,45 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from enactor.database import Database, Db, connect
+from enactor.database import Database, Db, connect, session_of
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.driver import Program
 from enactor.engine.log.store import Status, Summary
 from enactor.engine.runtime.subscriptions import Subscription
-from enactor.inbox import actor
 from enactor.run import Run
 from enactor.session import background
-from enactor.session.names import checked_id
+from enactor.session.handle import Handle
+from enactor.session.names import actor, checked_id
 
 if TYPE_CHECKING:
     from enactor.engine.history.migration.migrator import Fit, Migration, Route
+
 F = TypeVar("F", bound=Callable[[Any], object])
 
 
-class Runnable(ABC):
-    _db: Db
-    _database: Database | None
+class AppConfig:
+    """The store and the hooks of an agent or a net."""
 
     def __init__(self, db: Db) -> None:
-        self._use(db)
-        self._hooks: list[Subscription] = []
+        self.use(db)
+        self.hooks: list[Subscription] = []
+
+    def use(self, db: Db) -> None:
+        """Change the store, as `--db` does."""
+        self.db = db
+        self.opened = db if isinstance(db, Database) else None
+
+
+class Runnable(ABC):
+    def __init__(self, db: Db) -> None:
+        self._config = AppConfig(db)
 
     @property
     def db(self) -> Database:
         """Its store, opened at first use."""
-        if self._database is None:
-            self._database = connect(self._db)
-        return self._database
+        if self._config.opened is None:
+            self._config.opened = connect(self._config.db)
+        return self._config.opened
 
     def on(self, *kinds: str) -> Callable[[F], F]:
         """Have the decorated function hear of its runs' events, once committed: all, or those of these kinds.
@@ -44,7 +54,7 @@ class Runnable(ABC):
             raise BadInput('Give `on` the kinds of event, as in @agent.on("fired"), or none, as in @agent.on().')
 
         def register(hook: F) -> F:
-            self._hooks.append(Subscription(hook, kinds))
+            self._config.hooks.append(Subscription(hook, kinds))
             return hook
 
         return register
@@ -64,7 +74,9 @@ class Runnable(ABC):
         if ids is None:
             unended = (each for status in Status if not status.ended for each in self.db.runs(status=status))
             ids = [each.id for each in unended if self._is_kin(each)]
-        return [migrator.check(self.db._store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)]
+        return [
+            migrator.check(session_of(self.db).store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)
+        ]
 
     def migrate(
         self,
@@ -85,17 +97,13 @@ class Runnable(ABC):
         from enactor.engine.history.migration import migrator
 
         migration = self._migration(mapping, constants, allow_stuck)
-        events = migrator.migrate(self.db._store, id, migration, actor(by))
-        for hook in self._hooks:
-            hook.publish(self.db._store, id, events, background.shared_loop())
-        return self._handle(self.db, id, migration.program)
+        events = migrator.migrate(session_of(self.db).store, id, migration, actor(by))
+        for hook in self._config.hooks:
+            hook.publish(session_of(self.db).store, id, events, background.shared_loop())
+        return Run(self._handle(self.db, id, migration.program))
 
     @abstractmethod
     def _own_program(self) -> Program: ...
-
-    def _use(self, db: Db) -> None:
-        """Make this its store, as `--db` does."""
-        self._db, self._database = db, db if isinstance(db, Database) else None
 
     def _is_kin(self, summary: Summary) -> bool:
         """Whether this could be a new version of what the run is on."""
@@ -113,13 +121,22 @@ class Runnable(ABC):
                 )
         return Migration(self._own_program(), mapping or {}, constants or {}, allow_stuck)
 
-    def _new(self, id: str | None, program: Program, db: Db) -> Run:
+    def _new(self, id: str | None, program: Program, db: Db) -> Handle:
         id = checked_id(id)  # Before a store is made for it.
         return self._handle(self.db if db is None else connect(db), id, program)
 
-    def _existing(self, id: str, program: Program, db: Db) -> Run:
+    def _existing(self, id: str, program: Program, db: Db) -> Handle:
         database = self.db if db is None else connect(db)
         return self._handle(database, database.get(id).id, program)
 
-    def _handle(self, database: Database, id: str, program: Program) -> Run:
-        return Run(database, id, program, self._hooks)
+    def _handle(self, database: Database, id: str, program: Program) -> Handle:
+        return Handle(session_of(database), id, program, self._config.hooks)
+
+
+def config_of(app: Runnable) -> AppConfig:
+    return app._config
+
+
+def program_of(app: Runnable) -> Program:
+    """An app's net with its own drivers, as a worker or the command line runs it."""
+    return app._own_program()

@@ -11,6 +11,8 @@ from enactor.engine.errors import BadInput
 from enactor.engine.history.replay.findings import Replay
 from enactor.engine.history.replay.replayer import replay
 from enactor.net import Net
+from enactor.run import handle_of
+from enactor.runnable import program_of
 from enactor.storage.locations import MEMORY
 
 __all__ = ["assert_replays"]
@@ -27,10 +29,10 @@ def assert_replays(code: Agent | Net, source: Source, id: str | None = None) -> 
     __tracebackhide__ = True  # pytest then points at the caller's line.
     if not isinstance(code, Agent | Net):
         raise BadInput(f"assert_replays takes an Agent or a Net first, not {code!r:.80}.")
-    net = code._own_program().net
+    net = program_of(code).net
     with _opened(source) as database:
         ids = _runs_of(net.name, database) if id is None else [id]
-        replays = [replay(database.get(each).log, net) for each in ids]
+        replays = [replay(handle_of(database.get(each)).log, net) for each in ids]
     if failures := [str(each) for each in replays if not each.ok]:
         raise AssertionError("\n\n".join(failures))
     return replays

@@ -35,14 +35,12 @@ class Human:
         is_known = question.kind == IN_DOUBT or is_approval(question) or is_review(question)
         return is_known and not self._keyboard.has_ended
 
-    def ask(self, question: Question, meanwhile: Callable[[], object] = lambda: None) -> None:
-        """Return when the question is closed, by anyone, or input ends. `meanwhile` may raise to give up sooner."""
+    def ask(self, question: Question, meanwhile: Callable[[], object]) -> None:
+        """Return when the question is closed, by anyone, or input ends.
 
-        def watch() -> None:
-            meanwhile()
-            question.require_open()
-
-        interview = _Interview(self._screen, self._keyboard, watch)
+        `meanwhile` is called while it waits. It raises Stale once the question is closed, or another error to give up.
+        """
+        interview = _Interview(self._screen, self._keyboard, meanwhile)
         self._screen.line()
         present(self._screen, question, self._preview)
         with suppress(EOFError):
@@ -60,7 +58,7 @@ class Human:
 class _Interview:
     """The prompts that lead to one decision. One that is refused as bad input is asked for again."""
 
-    def __init__(self, screen: Screen, keyboard: Keyboard, watch: Callable[[], None]) -> None:
+    def __init__(self, screen: Screen, keyboard: Keyboard, watch: Callable[[], object]) -> None:
         self._screen, self._keyboard, self._watch = screen, keyboard, watch
 
     def approval(self, question: Question, call: Call, preview: Previewer) -> None:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from enactor.agent import Agent
+from enactor.agent import Agent, toolbox_of
 from enactor.builtin.agent import BuiltInAgent
 from enactor.builtin.options import WORKSPACE, Options
 from enactor.cli import parsing
 from enactor.cli.context import Cli
 from enactor.cli.loader import load_app
 from enactor.cli.text import advice
+from enactor.database import find_run
 from enactor.drivers.tools.tool import ToolError
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
@@ -18,7 +19,9 @@ from enactor.engine.net.places import Tokens
 from enactor.engine.runtime.subscriptions import Notice, Preview
 from enactor.net import Net
 from enactor.nets.agent.messages import Call
-from enactor.run import Run, user_message
+from enactor.run import Run
+from enactor.runnable import config_of, program_of
+from enactor.session.messages import user_message
 from enactor.session.names import checked_id
 
 Opener = Callable[[bool], Run]
@@ -56,7 +59,7 @@ class App:
         """The code for a run that may be new, and that run if it is not."""
         checked_id(id)  # Now, and not when a chat's first message has been typed.
         named = None if spec is None else cls.named(cli, spec, options)  # First, since it may name the store.
-        existing = cli.database().find(id) if id is not None and cli.has_store else None
+        existing = find_run(cli.database(), id) if id is not None and cli.has_store else None
         return named or cls.built_in(cli, options, existing, conversation=conversation), existing
 
     @property
@@ -65,7 +68,7 @@ class App:
 
     @property
     def is_conversation(self) -> bool:
-        return isinstance(self._code, Agent) and self._code._own_program().settings["agent"]["conversation"]
+        return isinstance(self._code, Agent) and program_of(self._code).settings["agent"]["conversation"]
 
     def enqueue(self, prompt: str, id: str | None, labels: Mapping[str, str]) -> Run:
         code = self._pointed_at_store()
@@ -94,13 +97,13 @@ class App:
     def preview(self, call: Call) -> str | None:
         if isinstance(self._code, Agent):
             with suppress(ToolError):  # Then its bare arguments are shown.
-                return self._code._toolbox.prepare(call).preview()
+                return toolbox_of(self._code).prepare(call).preview()
         return None
 
     def _pointed_at_store(self) -> Agent | Net:
         """A store that does not exist yet is left for the run to make."""
         cli, code = self._cli, self._code
-        code._use(cli.database() if cli.location is None or cli.has_store else cli.location)
+        config_of(code).use(cli.database() if cli.location is None or cli.has_store else cli.location)
         return code
 
 

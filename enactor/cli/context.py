@@ -17,6 +17,7 @@ from enactor.drivers.human.screen import Screen
 
 if TYPE_CHECKING:
     from enactor.database import Database, Db
+    from enactor.run import Run
     from enactor.storage.locations import Url
 
 SPOOLED_CHARS = 8 * 1024 * 1024
@@ -57,11 +58,11 @@ class Cli:
     @property
     def location(self) -> "Path | Url | None":
         """Where the store is, whether or not it exists yet. None if it is in memory."""
-        from enactor.database import DEFAULT_DB, Database
+        from enactor.database import DEFAULT_DB, Database, session_of
         from enactor.storage.locations import MEMORY, Url, locate
 
         chosen = DEFAULT_DB if self._chosen_db is None else self._chosen_db
-        location = chosen._location if isinstance(chosen, Database) else locate(chosen)
+        location = session_of(chosen).store.location if isinstance(chosen, Database) else locate(chosen)
         return location if isinstance(location, Url) else None if location == MEMORY else Path(location)
 
     @property
@@ -95,6 +96,12 @@ class Cli:
         if self._database is None:
             self._database = connect(self._chosen_db, read_only=self.location is not None)
         return self._database
+
+    def get_run(self, id: str, *, read_only: bool = False) -> "Run":
+        """The run with this id, or with this prefix of a generated id."""
+        from enactor.database import run_by_prefix
+
+        return run_by_prefix(self.reader() if read_only else self.database(), id)
 
     def command_line(self, command: str, subject: str, *options: str) -> str:
         """A command on this same store, ready to paste into a shell. It never holds a password."""

@@ -9,9 +9,12 @@ from typing import Any
 
 from enactor.agent import Agent
 from enactor.cli.context import Cli
+from enactor.database import run_by_prefix, session_of
 from enactor.engine.errors import BadInput, describe, users_line
 from enactor.net import Net
 from enactor.run import Run
+from enactor.runnable import config_of, program_of
+from enactor.session.handle import Handle
 
 
 def load(spec: str) -> Agent | Net:
@@ -34,15 +37,15 @@ def load(spec: str) -> Agent | Net:
 def load_app(cli: Cli, spec: str) -> Agent | Net:
     """`load`, and let the app's own store be the command's, unless --db or ENACTOR_DB names one."""
     code = load(spec)
-    cli.app_db = code._db
+    cli.app_db = config_of(code).db
     return code
 
 
 def stored_run(cli: Cli, id: str, spec: str | None, *, read_only: bool = False) -> Run:
     """The run with this id or prefix, and with the app's code at hand if one is named."""
-    program = None if spec is None else load_app(cli, spec)._own_program()
+    program = None if spec is None else program_of(load_app(cli, spec))
     database = cli.reader() if read_only else cli.database()
-    return Run(database, database.by_prefix(id).id, program)
+    return Run(Handle(session_of(database), run_by_prefix(database, id).id, program))
 
 
 def load_mapping(spec: str) -> dict[str, Any]:

@@ -9,14 +9,15 @@ from typing import Any, TypeVar, cast, get_type_hints
 from enactor.agent import Agent
 from enactor.contextual.templates import Template
 from enactor.contextual.turns import Turns
-from enactor.database import Db, connect
+from enactor.database import Db, connect, find_run
 from enactor.drivers.agent.race import Race
 from enactor.drivers.models.model import Model
 from enactor.drivers.tools.tool import Tool
 from enactor.engine.errors import BadInput
 from enactor.nets.agent.messages import Message
-from enactor.run import Prompt, Run
+from enactor.run import Run
 from enactor.session import background
+from enactor.session.messages import Prompt
 from enactor.session.names import new_id
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -59,7 +60,7 @@ class Contextual:
     @property
     def enactment(self) -> Run | None:
         """The conversation, to inspect, steer or cancel. None until the first call."""
-        return self.__database.find(self.__id)
+        return find_run(self.__database, self.__id)
 
     @property
     def dialog(self) -> list[Message]:

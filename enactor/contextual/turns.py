@@ -9,10 +9,12 @@ from contextvars import ContextVar
 from typing import Any
 
 from enactor.agent import Agent
+from enactor.database import find_run
 from enactor.engine.errors import EnactorError, Refused
 from enactor.engine.log.store import Status
 from enactor.nets.agent.messages import Message
-from enactor.run import Prompt, Run, user_message
+from enactor.run import Run, handle_of
+from enactor.session.messages import Prompt, user_message
 
 _SEND, _INTERRUPT = "append_follow_up", "interrupt"
 
@@ -45,7 +47,7 @@ class Turns:
         """Raises Unanswered, or Refused if the conversation has ended or someone else is running it."""
         message = user_message(prompt)
         async with self._floor():
-            if (found := await asyncio.to_thread(agent.db.find, self._id)) is None:
+            if (found := await asyncio.to_thread(find_run, agent.db, self._id)) is None:
                 run = await agent.run_async(prompt, id=self._id)
                 return await asyncio.to_thread(_answer, run, message, 0)
             run, before = await asyncio.to_thread(lambda: (agent.get(self._id), found.summary))
@@ -103,7 +105,7 @@ def _is_asking(run: Run, message: Message) -> bool:
     if not _is_mid_turn(run):
         return False
     asked = _prompts(run, 0)[-1]
-    for command in run.mail:
+    for command in handle_of(run).mail:
         if command.transition in (_SEND, _INTERRUPT):
             asked = _said(command.binding["message"]) if command.transition == _SEND else None
     return asked == message

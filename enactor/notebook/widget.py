@@ -15,7 +15,8 @@ from enactor.engine.errors import BadInput, EnactorError, Owned, Refused
 from enactor.engine.log.store import Status
 from enactor.engine.net.structure import Json
 from enactor.notebook.display import runs
-from enactor.run import Run
+from enactor.run import Run, handle_of
+from enactor.session.handle import Handle
 from enactor.views.live.actions import act
 from enactor.views.live.assets import assets
 from enactor.views.live.updates import View
@@ -90,11 +91,11 @@ class Widget(AnyWidget):
     def _start_afresh(self) -> str:
         changes = View(self._run).update()
         self._cursor, self._is_live = changes["cursor"], True
-        return json.dumps({"changes": changes, "read_only": self._run._store.database._read_only})
+        return json.dumps({"changes": changes, "read_only": handle_of(self._run).store.database._read_only})
 
     def _push(self) -> None:
         # Asked first, so that the update below is sure to hold the end.
-        is_over = self._run.status.ended and not self._run.mail
+        is_over = self._run.status.ended and not handle_of(self._run).mail
         if changes := View(self._run).update(self._cursor):
             self._send_json({"since": self._cursor, "changes": changes})
             self._cursor = changes["cursor"]
@@ -123,7 +124,7 @@ class Widget(AnyWidget):
         """A fork or an ancestor runs on the same code. A child does not, and goes on when its parent does."""
         if id == (given := self._given).id:
             return given
-        return Run(given._database, id) if "/" in id else given._sibling(id)
+        return Run(Handle(handle_of(given).session, id)) if "/" in id else Run(handle_of(given).sibling(id))
 
     def _send_json(self, message: Json) -> None:
         self.send({"text": json.dumps(message, separators=(",", ":"))})
@@ -133,9 +134,11 @@ def widget_of(run: Run, by: str | None) -> Widget:
     """Running a cell again gives the widget that is open already, so they do not pile up."""
     by = by if by is None else checked_actor(by)
     with _lock:
-        subject = run._database, run.id, by
-        if widget := next((each for each in _open if (each._run._database, each._run.id, each._by) == subject), None):
-            widget._given = run if run._program else widget._given
+        subject = handle_of(run).session, run.id, by
+        if widget := next(
+            (each for each in _open if (handle_of(each._run).session, each._run.id, each._by) == subject), None
+        ):
+            widget._given = run if handle_of(run).program else widget._given
             widget._show(run)
         else:
             _open.append(widget := Widget(run, by))
@@ -149,7 +152,7 @@ def _output(data: Json, metadata: Json) -> None:
 
 def _carry_on(run: Run) -> None:
     """A decision leaves a run queued if nobody owns it. With its code at hand, it goes on here."""
-    if run._program and run.status is Status.QUEUED:
+    if handle_of(run).program and run.status is Status.QUEUED:
         with suppress(Owned):
             run.start()
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from enactor.database import Database, Db, connect
 from enactor.engine.errors import BadInput
-from enactor.runnable import Runnable
+from enactor.runnable import Runnable, config_of
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -45,7 +45,7 @@ def instrument(
     given = None if db is None else connect(db)
 
     def database() -> Database | None:
-        return given or agent_or_net._database  # Not `.db`, which would create a store that no run uses.
+        return given or config_of(agent_or_net).opened  # Not `.db`, which would create a store that no run uses.
 
     tracer = trace.get_tracer("enactor", tracer_provider=tracer_provider)
     tracing = Tracing(tracer, database, name or getattr(agent_or_net, "name", None), content)

@@ -11,10 +11,11 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, Tracer
 
-from enactor.database import Database
+from enactor.database import Database, find_run
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry, Log
 from enactor.otel.stretch import Stretch
+from enactor.run import handle_of
 
 MAX_OPEN_STRETCHES = 10_000
 
@@ -78,8 +79,8 @@ class Tracing:
             self._close(parent)
 
     def _log(self, enactment: str) -> Log | None:
-        run = database.find(enactment) if (database := self._database()) else None
-        return run.log if run else None
+        run = find_run(database, enactment) if (database := self._database()) else None
+        return handle_of(run).log if run else None
 
 
 def _trace_of(enactment: str, first: Entry | None) -> Context:

@@ -22,7 +22,7 @@ class Question:
         """A migration has renamed the tokens that it was followed by."""
         self.is_sent = offer is not None
         """It came by mail, and is not the first prompt."""
-        self.came_to_rest = False
+        self.is_done = False
         """A wait has ended with nothing more to do for it."""
 
     def answer_ref(self, log: Log) -> str | None:

@@ -12,7 +12,7 @@ from enactor.engine.history.selection import POLL_SECONDS
 from enactor.engine.log.reading import Entry
 from enactor.engine.log.store import StoreClosed
 from enactor.engine.runtime.hook_threads import HookThread
-from enactor.run import Run
+from enactor.session.handle import Handle
 
 logger = logging.getLogger("enactor")
 
@@ -23,7 +23,7 @@ class Follower(HookThread):
     What the function raises is logged and ignored.
     """
 
-    def __init__(self, run: Run, callback: Callable[[Entry], object], after: int) -> None:
+    def __init__(self, run: Handle, callback: Callable[[Entry], object], after: int) -> None:
         self._run, self._callback, self._seq = run, callback, after
         self._moved = threading.Condition()
         self._closed, self._passes = False, 0
@@ -73,7 +73,7 @@ class Follower(HookThread):
                 self._moved.wait(POLL_SECONDS)
 
     def _catch_up(self) -> None:
-        for entry in self._run.history(self._seq):
+        for entry in self._run.log.history(self._seq):
             if self._closed:
                 return
             try:

@@ -6,7 +6,7 @@ from typing import Any
 
 from enactor.engine.control.edits import Edit
 from enactor.engine.errors import BadInput
-from enactor.engine.history.points import Point
+from enactor.engine.history.points import Point, log_of, state_of
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.net.definition import Net
@@ -40,10 +40,10 @@ def edit_for(log: Log, state: State, net: Net | None, marking: Places, message: 
     return Edit(took, put)
 
 
-def net_on_record(point: Point, log: Log) -> Net | None:
+def net_on_record(point: Point) -> Net | None:
     """An agent's net, which needs none of the user's code."""
     net = net_for_setting(point.settings.get("agent"))
-    return net if net and net.name == log.store.structure(point.state.fingerprint)["name"] else None
+    return net if net and net.name == log_of(point).store.structure(state_of(point).fingerprint)["name"] else None
 
 
 def _data(net: Net | None, place: str, token: Any) -> Any:

@@ -1,36 +1,42 @@
-"""Running one enactment from a caller's thread or loop: blocking, awaited or in the background."""
+"""One caller's hold on one enactment: sending it messages, and running it blocking, awaited or in the background."""
 
 import asyncio
 import concurrent.futures
+import copy
 import logging
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from enactor.drivers.agent.deps import DepsResolver
 from enactor.engine.control.queue import enqueue
 from enactor.engine.control.queue_reasons import why_held_up
-from enactor.engine.errors import BadInput, no_enactment
+from enactor.engine.control.validation import checked_actor
+from enactor.engine.errors import BadInput, Refused, no_enactment
 from enactor.engine.kernel.driver import Program, Start
+from enactor.engine.log.commands import Command
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Status, Summary
+from enactor.engine.net.definition import Net
 from enactor.engine.runtime.callers import CannotRunHere
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread, start_thread
+from enactor.nets.agent.marking import AgentMarking, answer_in
+from enactor.nets.agent.messages import Message, Origin
 from enactor.session import background
 from enactor.session.answers import Question
-
-if TYPE_CHECKING:
-    from enactor.database import Database
+from enactor.session.messages import Prompt, complete_standing_offer, user_message
+from enactor.session.names import actor
+from enactor.session.session import Session
 
 DRAIN_SECONDS = 1.0
 """How long a finished wait gives subscribers to catch up."""
 
 HANDOVER_SECONDS = 2.0
-"""How long a wait gives the sender of an earlier message to take it up."""
+"""How long a wait gives the sender of an earlier message, who alone has its deps, to start work on it."""
 
 logger = logging.getLogger("enactor")
 
@@ -40,110 +46,122 @@ _OUTCOME = {"is_outcome": True}
 
 @dataclass
 class _Background:
-    """Shared by a handle and its copies."""
+    """The state of a run in the background. A handle and its copies share it."""
 
     future: concurrent.futures.Future[None] | None = None
-    is_unheard: bool = False
-    """The run was left going, and nobody has been told yet how that ended."""
+    is_unreported: bool = False
+    """The run was left going, and no wait has reported yet how that ended. The next one must not resume a failure."""
 
 
 class Handle:
-    """The part of a `Run` that makes it go."""
+    """What a `Run` wraps. Without a `program` it can read the enactment and send to it, but cannot run it."""
 
     def __init__(
-        self, database: "Database", id: str, program: Program | None = None, hooks: Sequence[Subscription] = ()
+        self, session: Session, id: str, program: Program | None = None, hooks: Sequence[Subscription] = ()
     ) -> None:
-        self.id = id
-        self._database, self._store, self._program = database, database._store, program
-        self._subscriptions = list(hooks)
+        self.session, self.store, self.id, self.program = session, session.store, id, program
+        self.subscriptions = list(hooks)
+        self.read_answer: Callable[[Any], Any] = answer_in
+        """Turns a token of the place `answer` into what the user gets."""
+        self.supply: DepsResolver | None = None
+        """The deps that were given through this handle, if it is an agent's."""
         self._background = _Background()
-        self._supply: DepsResolver | None = None
         self._question: Question | None = None
         """The last message that was sent through this handle."""
         self._gives_own_answer = False
-        """Whether `answer` is the one to that message, and not the latest."""
+        """Whether the answer is the one to that message, and not the latest."""
         self._is_for_one_message = False
-        """`send` or `steer` made this handle, so it keeps to that message however often it is waited for."""
+        """`send` made this handle, so it keeps to that message however often it is waited for."""
 
     @property
     def summary(self) -> Summary:
-        if (summary := self._store.summary(self.id)) is None:
+        if (summary := self.store.summary(self.id)) is None:
             raise no_enactment(self.id)
         return summary
 
     @property
-    def status(self) -> Status:
-        return self.summary.status
-
-    @property
     def reason(self) -> str | None:
-        """Why it failed, paused or was cancelled, waits to try again, or is left by workers."""
-        return why_held_up(self._store, self.summary) or self.log.reason(self.log.state())
+        """Why it failed, paused or was cancelled, waits to try again, or is not taken by workers."""
+        return why_held_up(self.store, self.summary) or self.log.reason(self.log.state())
 
     @property
     def log(self) -> Log:
-        return Log(self._store, self.id)
+        return Log(self.store, self.id)
 
-    def wait(self, timeout_seconds: float | None = None, *, stay: bool = False) -> Self:
-        """Go on until the run ends, fails, pauses, or waits for a person or a timer over a minute away.
+    @property
+    def mail(self) -> Sequence[Command]:
+        """The commands in its mailbox: decisions that are final, but that no runner has applied yet."""
+        return self.store.mail(self.id).commands
 
-        With `stay`, wait for those people and timers too. This resumes a failed or paused run, unless that
-        happened in the background, when it only reports it. After `timeout_seconds` it returns with the run
-        still going. Ctrl-C stops the run cleanly. While a worker has the run, this waits for the worker.
-        """
-        if not isinstance(timeout_seconds, int | float | None):  # Now, or the run would be left going.
-            raise BadInput(f"timeout_seconds is a number, not {timeout_seconds!r:.80}.")
-        return self._wait(None, timeout_seconds, stay)
+    @property
+    def net(self) -> Net | None:
+        return self.program.net if self.program else None
 
-    async def wait_async(self, *, stay: bool = False) -> Self:
-        """`wait`, with async drivers on the caller's event loop. Cancelling it stops the run cleanly."""
-        return await self._wait_async(None, stay)
+    def sibling(self, id: str) -> "Handle":
+        """A handle on another enactment, with this one's code, hooks and deps."""
+        other = Handle(self.session, id, self.program, self.subscriptions)
+        other.read_answer, other.supply = self.read_answer, self.supply
+        return other
 
-    def start(self, *, stay: bool = False) -> Self:
-        """`wait` in the background: this returns once the run is owned here. Call it again to change `stay`."""
-        return self._begin(None, stay)
+    @property
+    def agent_marking(self) -> AgentMarking:
+        log = self.log
+        return AgentMarking(log, log.state())
 
-    def join(self, timeout_seconds: float | None = None) -> bool:
-        """Wait for the last `start` to come to rest, and say whether it has. Unlike `wait`, this resumes nothing.
+    def answer_token(self) -> Any:
+        if self._gives_own_answer and (question := self._question):
+            ref = question.answer_ref(log := self.log)
+            if not question.is_lost:
+                return ref and log.values.get(ref)
+        return self.agent_marking.answer_token
 
-        Raises what stopped it, such as a StoreError.
-        """
-        if self._background.future is not None:
-            if not concurrent.futures.wait([self._background.future], timeout_seconds).done:
-                return False
-            self._background.is_unheard = False
-            self._background.future.result()
-        return True
+    def origin(self, by: str | None, deps: Any, *, is_first: bool = False) -> Origin:
+        """What a message records of its sender and of the deps that came with it."""
+        if self.supply is None and deps is not None:
+            raise BadInput(f"Giving deps needs the agent's code. Use get({self.id!r}) on its Agent.")
+        supply = self.supply or DepsResolver(None)
+        return supply.origin(checked_actor(actor(by)), deps, self.store.now_ms(), is_first=is_first)
 
-    def stop(self) -> None:
-        """Stop running it in this process, and leave it ready to resume. Unsafe work under way ends in doubt."""
-        if runtime := self._database._runtime_of(self.id):
-            background.submit(runtime.stopped(self.id), runtime.loop).result()
+    def message(self, prompt: Prompt, by: str | None, deps: Any) -> Message:
+        return user_message(prompt).model_copy(update={"origin": self.origin(by, deps)})
 
-    def subscribe(self, callback: Callable[[Any], object], *kinds: str) -> Subscription:
-        """Hear of the events that this handle's waits commit from now on: all, or those of the given kinds."""
-        self._subscriptions.append(subscription := Subscription(callback, kinds))
-        return subscription
+    def track(self, question: Question, *, own_answer: bool = True) -> None:
+        """Have waits work for this message. With `own_answer`, the answer is the one to it and not the latest."""
+        self._question, self._gives_own_answer = question, own_answer
 
-    def __repr__(self) -> str:
-        return f"<Run {self.id!r}: {self.status}>"
+    def send(self, transition: str, prompt: Prompt, by: str | None, deps: Any) -> Self:
+        """Queue a message for an agent, and give a handle that keeps to that message. Raises Refused."""
+        before, binding = self.summary.seq, {"message": self.message(prompt, by, deps)}
+        if offer := complete_standing_offer(self.store, self.id, transition, binding, by):
+            own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
+            own.track(question := Question(offer, before))
+            own._is_for_one_message = True
+            self.track(question)
+            return own
+        summary = self.summary
+        if summary.status.ended:
+            raise Refused(f"Enactment {self.id!r} is {summary.status}, so it takes no more messages.")
+        if transition not in self.store.structure(summary.fingerprint)["transitions"]:
+            raise Refused(f"Enactment {self.id!r} runs on a net that takes no messages.")
+        raise Refused(f"The message queue of {self.id!r} is full. A slot returns when the agent takes a message in.")
 
-    def _enqueue(self, start: Start) -> Self:
-        assert self._program
-        before = self._store.summary(self.id)
+    def enqueue(self, start: Start) -> Self:
+        """Commit the enactment, and run nothing."""
+        assert self.program
+        before = self.store.summary(self.id)
         was_halted = before is not None and before.status in (Status.FAILED, Status.PAUSED)
-        enqueue(self._store, self.id, self._program, start)
-        self._store.find_enactment(self.id)  # Raises if the id is that of a deleted run, kept for its forks.
-        self._background.is_unheard = not was_halted  # A worker may fail it before it is waited for.
+        enqueue(self.store, self.id, self.program, start)
+        self.store.find_enactment(self.id)  # Raises if the id is that of a deleted run, kept for its forks.
+        self._background.is_unreported = not was_halted  # A worker may fail it before it is waited for.
         return self
 
-    def _begin(self, start: Start | None, stay: bool) -> Self:
-        """Return once the run is committed and owned here. It goes on in the background."""
+    def start(self, start: Start | None, stay: bool) -> Self:
+        """Return once the enactment is committed and this process has its lease. It goes on in the background."""
         opened = threading.Event()
         future = self._submit(start, stay, opened.set)
         future.add_done_callback(lambda _: opened.set())
         opened.wait()
-        self._background.is_unheard = True
+        self._background.is_unreported = True
         superseded, self._background.future = self._background.future, future
         if superseded is not None:
             superseded.cancel()  # Only now: cancelling the last waiter would interrupt the work under way.
@@ -153,7 +171,19 @@ class Handle:
             future.add_done_callback(self._log_failure)
         return self
 
-    def _wait(self, start: Start | None, timeout_seconds: float | None, stay: bool) -> Self:
+    def join(self, timeout_seconds: float | None) -> bool:
+        if self._background.future is not None:
+            if not concurrent.futures.wait([self._background.future], timeout_seconds).done:
+                return False
+            self._background.is_unreported = False
+            self._background.future.result()
+        return True
+
+    def stop(self) -> None:
+        if runtime := self.session.runtime_of(self.id):
+            background.submit(runtime.stopped(self.id), runtime.loop).result()
+
+    def wait(self, start: Start | None, stay: bool, timeout_seconds: float | None = None) -> Self:
         future = self._submit(start, stay)
         try:
             done, _ = concurrent.futures.wait([future], timeout_seconds)
@@ -162,61 +192,63 @@ class Handle:
             future.cancel()
             interrupt.add_note(f"Enactment {self.id!r} has stopped cleanly. Carry on with .resume({self.id!r}).")
             raise
-        self._background.is_unheard = not done
+        self._background.is_unreported = not done
         if done:
             future.result()
         else:
             future.add_done_callback(self._log_failure)
         return self
 
-    async def _wait_async(self, start: Start | None, stay: bool) -> Self:
-        runtime = self._database._runtime_of(self.id)
+    async def wait_async(self, start: Start | None, stay: bool) -> Self:
+        runtime = self.session.runtime_of(self.id)
         if runtime and runtime.loop is not asyncio.get_running_loop():
             await asyncio.wrap_future(self._submit(start, stay))
         else:
-            await self._go(start, stay, not self._background.is_unheard)
-        self._background.is_unheard = False
+            await self.run(start, stay, not self._background.is_unreported)
+        self._background.is_unreported = False
         return self
+
+    async def run(
+        self, start: Start | None, stay: bool, revive: bool, on_open: Callable[[], None] | None = None
+    ) -> None:
+        """Run the enactment on the running event loop. To `revive` is to resume it if it has failed or paused."""
+        if self.program is None:
+            raise BadInput(f"Running {self.id!r} needs its code. Call resume({self.id!r}) on its Agent or Net.")
+        runtime, hooks = self.session.runtime(), self.subscriptions
+        run = partial(runtime.run, self.id, self.program, start, stay=stay, subscriptions=hooks, on_open=on_open)
+        status = await self._until_answered(partial(run, revive=revive), stay, is_reported=revive)
+        if status is Status.FAILED:
+            logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason), extra=_OUTCOME)
+        await _drain(self.subscriptions)
 
     def _submit(
         self, start: Start | None, stay: bool, on_open: Callable[[], None] | None = None
     ) -> concurrent.futures.Future[None]:
-        runtime = self._database._runtime_of(self.id)
+        """Run it on the loop that has it already, or else on the background loop."""
+        runtime = self.session.runtime_of(self.id)
         return background.submit(
-            self._go(start, stay, not self._background.is_unheard, on_open), runtime.loop if runtime else None
+            self.run(start, stay, not self._background.is_unreported, on_open), runtime.loop if runtime else None
         )
 
-    async def _go(
-        self, start: Start | None, stay: bool, revive: bool, on_open: Callable[[], None] | None = None
-    ) -> None:
-        if self._program is None:
-            raise BadInput(f"Running {self.id!r} needs its code. Call resume({self.id!r}) on its Agent or Net.")
-        runtime, hooks = self._database._runtime(), self._subscriptions
-        run = partial(runtime.run, self.id, self._program, start, stay=stay, subscriptions=hooks, on_open=on_open)
-        status = await self._until_answered(partial(run, revive=revive), stay, is_heard=revive)
-        if status is Status.FAILED:
-            logger.error("Enactment %r failed: %s", self.id, await in_thread(lambda: self.reason), extra=_OUTCOME)
-        await catch_up(self._subscriptions)
-
-    async def _until_answered(self, run: Callable[..., Awaitable[Status]], stay: bool, *, is_heard: bool) -> Status:
+    async def _until_answered(self, run: Callable[..., Awaitable[Status]], stay: bool, *, is_reported: bool) -> Status:
         """Run it, taking turns with the senders of other messages, who have other deps."""
         question = self._question
-        if question and question.came_to_rest and is_heard and not self._is_for_one_message:
+        if question and question.is_done and is_reported and not self._is_for_one_message:
             question = self._question = None  # This wait is for whatever has come since.
         if stay or question is None:
             self._gives_own_answer = False
-        if self._supply and question is None:
-            self._supply.adopts_until_ms = self._store.now_ms()
+        if self.supply and question is None:
+            self.supply.adopts_until_ms = self.store.now_ms()
         seq, give_up_at = 0, 0.0
         while True:
             try:
                 status = await run(patient=bool(question and question.is_sent) or seq > 0)
             except CannotRunHere as unable:
-                if unable.program is not self._program:
+                if unable.program is not self.program:
                     continue
                 answer = await in_thread(partial(question.answer_ref, self.log)) if question else None
                 if question and answer and not stay:
-                    question.came_to_rest = self._gives_own_answer = True
+                    question.is_done = self._gives_own_answer = True
                     return Status.QUEUED
                 if seq < (seq := await in_thread(lambda: self.summary.seq)):
                     give_up_at = time.monotonic() + HANDOVER_SECONDS * bool(question or stay)
@@ -225,7 +257,7 @@ class Handle:
                 await asyncio.sleep(HANDOVER_SECONDS / 20)
             else:
                 if question:
-                    question.came_to_rest = status in (Status.IDLE, Status.FINISHED)
+                    question.is_done = status in (Status.IDLE, Status.FINISHED)
                 return status
 
     def _log_failure(self, future: concurrent.futures.Future[None]) -> None:
@@ -233,7 +265,7 @@ class Handle:
             logger.error("Enactment %r stopped: %s", self.id, error, extra=_OUTCOME)
 
 
-async def catch_up(subscriptions: Iterable[Subscription]) -> None:
+async def _drain(subscriptions: Iterable[Subscription]) -> None:
     for subscription in subscriptions:
         if not subscription.drain(0):
             await start_thread(partial(subscription.drain, DRAIN_SECONDS))

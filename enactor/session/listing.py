@@ -40,3 +40,8 @@ class History(Iterator[Entry]):
 
     def __repr__(self) -> str:
         return f"<History of {self._enactment!r}>"
+
+
+def events_so_far(history: History) -> tuple[str, Iterator[Entry]]:
+    """A history's enactment and its events up to now, without using it up."""
+    return history._enactment, history._so_far()

@@ -1,5 +1,6 @@
 """What users may name their runs and labels, and the ids that are generated for them."""
 
+import getpass
 import re
 import secrets
 from collections.abc import Mapping
@@ -48,3 +49,11 @@ def checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
 
 def is_name(text: object) -> bool:
     return isinstance(text, str) and 0 < len(text) <= MAX_NAME_CHARS and text.isprintable()
+
+
+def actor(by: str | None) -> str:
+    """Who a decision is recorded as made by. By default, the login name."""
+    try:
+        return getpass.getuser() if by is None else by
+    except (KeyError, OSError):  # A container's user can have no name.
+        return "user"

@@ -5,8 +5,8 @@ from typing import Any
 
 from enactor.engine.clock import iso
 from enactor.engine.log.store import Summary
-from enactor.inbox import actor
 from enactor.run import Run
+from enactor.session.names import actor
 
 
 def summary_json(summary: Summary, reason: str | None = None) -> dict[str, Any]:

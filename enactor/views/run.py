@@ -6,14 +6,14 @@ from typing import Any
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.control.queue_reasons import why_held_up
-from enactor.engine.history.points import LiveWork
+from enactor.engine.history.points import LiveWork, log_of, state_of
 from enactor.engine.log.commands import Command
 from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.memory import todos_of
 from enactor.nets.agent.messages import Call, Message
 from enactor.nets.agent.shapes import NAME
 from enactor.nets.agent.transcript import usage_in
-from enactor.run import Run
+from enactor.run import Run, handle_of
 
 QUEUES = {"steering": "steering_queue", "follow_up": "follow_up_queue"}
 
@@ -29,16 +29,16 @@ class RunView:
         self.summary, self.past = self.run.summary, self.run.at(self.at)
         past = self.past
         self.status = self.summary.status if self.at is None else past.status
-        self.reason = (why_held_up(past.log.store, self.summary) if self.at is None else None) or past.reason
+        self.reason = (why_held_up(log_of(past).store, self.summary) if self.at is None else None) or past.reason
         self.marking, self.answer, self.dialog = past.marking, past.answer, past.dialog
         self.waiting = self.run.waiting if self.at is None else []
         live = [each for each in past.workitems if not each.standing]
         self.under_way = [each for each in live if not each.is_waited_for]
         self.waited = [] if self.at is None else [each for each in live if each.is_waited_for]
-        self.mail = self.run.mail if self.at is None else []
+        self.mail = handle_of(self.run).mail if self.at is None else []
         agent = past.settings.get("agent", {}) if self.dialog else {}
         self.agent_name: str | None = past.settings.get(NAME)
-        self.usage = usage_in(past.log.history(0, past.seq))
+        self.usage = usage_in(log_of(past).history(0, past.seq))
         self.todos = todos_of(self.marking) if agent.get("planning") else []
         self.queued = _queued(self.marking, self.mail) if agent else []
 
@@ -51,7 +51,7 @@ class RunView:
             "seq": self.past.seq,
             "fork_of": self.summary.fork_of,
             "fork_seq": self.summary.fork_seq,
-            "snapshots": self.past.state.names,
+            "snapshots": state_of(self.past).names,
             "labels": self.summary.labels,
             "reason": self.reason,
             "answer": self.answer,

@@ -9,7 +9,7 @@ from enactor.engine.control.outside_work import MAX_TIMEOUT_SECONDS, TIMEOUT_SEC
 from enactor.engine.control.validation import as_json, checked_actor
 from enactor.engine.errors import BadInput, describe
 from enactor.engine.log.work import Safety
-from enactor.run import user_message
+from enactor.session.messages import user_message
 from enactor.session.names import checked_id
 
 T = TypeVar("T")

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from enactor.database import session_of
 from enactor.views.live.assets import assets
 from enactor.views.live.previews import Drafts
 from enactor.views.live.updates import View
@@ -31,7 +32,7 @@ data = data_router("console")
 
 @router.get("/")
 async def page(database: Served) -> Response:
-    Drafts.of(database)  # From now on, so that a reply is whole when its enactment is opened.
+    Drafts.of(session_of(database))  # From now on, so that a reply is whole when its enactment is opened.
     return _file("console.html")
 
 

@@ -4,11 +4,12 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
 
+from enactor.database import find_run, session_of
 from enactor.engine.control.queue_reasons import why_queued
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
 from enactor.engine.log.store import Status
-from enactor.run import Run
+from enactor.run import Run, handle_of
 from enactor.views.documents import decision_json, fork_json, summary_json, tree_json
 from enactor.views.run import RunView
 from enactor.web import bodies, shapes
@@ -36,10 +37,10 @@ def enactments(
     if len(labels) != len(label):
         raise BadField("label", "Give each as NAME=VALUE, and no name twice.")
     with blaming("after"):
-        found = database._store.summaries(
+        found = session_of(database).store.summaries(
             status=status, labels=labels, net=net, search=search, after=after, limit=limit + 1
         )
-    reasons = why_queued(database._store, found)
+    reasons = why_queued(session_of(database).store, found)
     return page(found, limit, lambda each: summary_json(each, reasons.get(each.id)), "id")
 
 
@@ -104,7 +105,7 @@ def cancel(run: Named, body: bodies.Noted = bodies.Noted()) -> Any:
 @router.post("/enactments/{id:path}/fork", response_model=shapes.Fork)
 def fork(database: Served, run: Named, body: bodies.NewFork = bodies.NewFork()) -> Any:
     """Make a new, queued enactment that shares this one's past. It does not rewind the outside world."""
-    seq, is_taken = _point(run, body.at), body.id and database.find(body.id)
+    seq, is_taken = _point(run, body.at), body.id and find_run(database, body.id)
     with blaming("id" if is_taken else "marking" if body.marking else "message" if body.message else "id"):
         return fork_json(run.fork(seq, id=body.id, message=body.message, marking=body.marking, by=body.by))
 
@@ -127,4 +128,4 @@ def enactment(
 
 def _point(run: Run, at: int | str | None) -> int:
     with blaming("at"):
-        return run.log.point(at)
+        return handle_of(run).log.point(at)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Security
 from fastapi.security import HTTPBearer
 from pydantic_core import to_json
 
-from enactor.database import Database
+from enactor.database import Database, find_run
 from enactor.engine.errors import no_enactment
 from enactor.run import Run
 from enactor.web.access import DataRoute
@@ -50,7 +50,7 @@ Served = Annotated[Database, Depends(_database)]
 
 
 def run_named(database: Served, id: Annotated[str, Path(description="The whole id. A child's has slashes.")]) -> Run:
-    if (run := database.find(id)) is None:
+    if (run := find_run(database, id)) is None:
         raise no_enactment(id)
     return run
 

@@ -11,9 +11,9 @@ from fastapi import Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.concurrency import run_in_threadpool
 
-from enactor.database import Database
+from enactor.database import Database, session_of
 from enactor.engine.runtime.subscriptions import Notice, Preview
-from enactor.run import Run
+from enactor.run import Run, handle_of
 from enactor.session.follower import Follower
 
 HEARTBEAT_SECONDS = 15
@@ -31,8 +31,8 @@ def stream(database: Database, run: Run, after: int) -> Response:
 async def _messages(database: Database, run: Run, seq: int) -> AsyncIterator[ServerSentEvent]:
     with (
         closing(_Backlog()) as backlog,
-        closing(Follower(run, backlog.put, seq)) as follower,
-        database._previews(run.id, backlog.put),
+        closing(Follower(handle_of(run), backlog.put, seq)) as follower,
+        session_of(database).previews(run.id, backlog.put),
     ):
         yield ServerSentEvent(comment="open")
         while True:
@@ -47,9 +47,9 @@ async def _messages(database: Database, run: Run, seq: int) -> AsyncIterator[Ser
 
 def _is_over(database: Database, run: Run, seq: int) -> bool:
     """Its status is `cancelled` as soon as that is in the mail, which is before its log says so."""
-    if (summary := database._store.summary(run.id)) is None:
+    if (summary := session_of(database).store.summary(run.id)) is None:
         return True
-    return summary.status.ended and not run.mail and seq >= run.summary.seq
+    return summary.status.ended and not handle_of(run).mail and seq >= run.summary.seq
 
 
 class _Backlog:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from itertools import takewhile
 from typing import Any
 
-from enactor.engine.history.points import Point, StoredToken
+from enactor.engine.history.points import Point, StoredToken, log_of, state_of, token_at
 from enactor.engine.history.selection import Selection
 from enactor.engine.log.events import Kind, position
 from enactor.engine.log.reading import Entry
@@ -47,7 +47,7 @@ class Diff:
 
     def firings(self, side: Point) -> Iterator[Entry]:
         """What has moved tokens since the parting, on the way to `a` or to `b`: firings, edits and migrations."""
-        return map(side.log.entry, filter(_MOVING_TOKENS.admits, side.log.events(self.parted_at, side.seq)))
+        return map(log_of(side).entry, filter(_MOVING_TOKENS.admits, log_of(side).events(self.parted_at, side.seq)))
 
     def json(self) -> dict[str, Any]:
         a, b = ({**side.json(), "firings": [each.json() for each in self.firings(side)]} for side in (self.a, self.b))
@@ -68,9 +68,9 @@ class Diff:
     def _own_tokens(self, side: Point, other: Point) -> list[StoredToken]:
         """After the parting, one id names a different token on each side."""
         return [
-            side.token(each)
-            for each in side.state.tokens
-            if position(each)[0] > self.parted_at or each not in other.state.tokens
+            token_at(side, each)
+            for each in state_of(side).tokens
+            if position(each)[0] > self.parted_at or each not in state_of(other).tokens
         ]
 
     def _take_out_sequences(self) -> list[SequenceChange]:
@@ -88,7 +88,7 @@ class Diff:
 def _last_shared_event(a: Point, b: Point) -> int:
     """Each hash covers all before it, so two logs that have parted never agree again."""
     events = range(1, min(a.seq, b.seq) + 1)
-    return bisect_left(events, True, key=lambda seq: a.log.event(seq).hash != b.log.event(seq).hash)
+    return bisect_left(events, True, key=lambda seq: log_of(a).event(seq).hash != log_of(b).event(seq).hash)
 
 
 def _unmatched(left: list[StoredToken], right: list[StoredToken]) -> tuple[list[StoredToken], list[StoredToken]]:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from enactor.engine.errors import BadInput
-from enactor.engine.history.points import Point, StoredToken
+from enactor.engine.history.points import Point, StoredToken, log_of, state_of
 from enactor.engine.log.events import POSITION, Event, position
 from enactor.engine.log.reading import Entry, Log
 
@@ -25,7 +25,7 @@ class Lineage:
     """
 
     def __init__(self, point: Point, subject: str) -> None:
-        self._log = log = point.log
+        self._log = log = log_of(point)
         seq, index = position(_token_id(point, subject))
         place, ref = _put(log.event(seq))[index]
         self.token = StoredToken(f"{seq}.{index}", place, log.values.brief(ref))
@@ -46,8 +46,8 @@ class Lineage:
 
 
 def _token_id(point: Point, subject: str) -> str:
-    log = point.log
-    places = log.store.structure(point.state.fingerprint)["places"]
+    log = log_of(point)
+    places = log.store.structure(state_of(point).fingerprint)["places"]
     if subject in places:
         return _newest_in(point, subject)
     if not _TOKEN_ID.fullmatch(subject):
@@ -62,9 +62,9 @@ def _token_id(point: Point, subject: str) -> str:
 
 
 def _newest_in(point: Point, place: str) -> str:
-    if present := [id for id, token in point.state.tokens.items() if token.place == place]:
+    if present := [id for id, token in state_of(point).tokens.items() if token.place == place]:
         return present[-1]
-    for event in _backwards(point.log, point.seq):
+    for event in _backwards(log_of(point), point.seq):
         if indexes := [index for index, (where, _) in enumerate(_put(event)) if where == place]:
             return f"{event.seq}.{indexes[-1]}"
     raise BadInput(f"No token was put in {place!r} up to event {point.seq}.")

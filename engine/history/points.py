@@ -7,6 +7,7 @@ from typing import Any
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.log.reading import Log
+from enactor.engine.log.state import State
 from enactor.engine.log.store import IN_DOUBT, Status
 from enactor.engine.log.work import Phase, Work, workitem_id
 
@@ -41,20 +42,20 @@ class Point:
     """It stays as it is while the enactment goes on. Values are read when they are asked for."""
 
     def __init__(self, log: Log, at: int | str | None = None) -> None:
-        self.log, self.enactment = log, log.enactment
+        self._log, self.enactment = log, log.enactment
         self.seq = log.point(at)
-        self.state = log.state(self.seq)
+        self._state = log.state(self.seq)
 
     @property
     def at(self) -> datetime:
-        return moment(self.log.event(self.seq).at_ms)
+        return moment(self._log.event(self.seq).at_ms)
 
     @property
     def status(self) -> Status:
         """What the log alone shows. It records neither a timer nor work that reserves nothing."""
-        if self.state.stop:
-            return Status(self.state.stop.status)
-        live = self.state.work.values()
+        if self._state.stop:
+            return Status(self._state.stop.status)
+        live = self._state.work.values()
         listed = [work for work in live if work.has_offer]
         if not listed or any(work.is_running_here for work in live):
             return Status.RUNNING
@@ -64,30 +65,26 @@ class Point:
 
     @property
     def reason(self) -> str | None:
-        return self.log.reason(self.state)
+        return self._log.reason(self._state)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.log.settings(self.state)
+        return self._log.settings(self._state)
 
     @cached_property
     def marking(self) -> dict[str, list[Any]]:
         """The values in each marked place, as JSON data."""
-        return self.log.marking(self.state)
+        return self._log.marking(self._state)
 
     @property
     def tokens(self) -> list[StoredToken]:
         """The marking with its ids, oldest first."""
-        return [self.token(each) for each in self.state.tokens]
+        return [token_at(self, each) for each in self._state.tokens]
 
     @property
     def workitems(self) -> list[LiveWork]:
         """All that was offered, started, suspended, held or in doubt."""
-        return [self._live(key, work) for key, work in self.state.work.items() if work.phase is not Phase.ENABLED]
-
-    def token(self, id: str, *, brief: bool = False) -> StoredToken:
-        place, ref, _ = self.state.tokens[id]
-        return StoredToken(id, place, self.log.values.brief(ref) if brief else self.log.values.get(ref))
+        return [self._live(key, work) for key, work in self._state.work.items() if work.phase is not Phase.ENABLED]
 
     def json(self) -> dict[str, Any]:
         return {"id": self.enactment, "seq": self.seq, "at": iso(self.at), "status": self.status}
@@ -100,10 +97,27 @@ class Point:
 
     def _live(self, key: str, work: Work) -> LiveWork:
         return LiveWork(
-            workitem=workitem_id(self.state.origin, key, work.attempt),
+            workitem=workitem_id(self._state.origin, key, work.attempt),
             kind=IN_DOUBT if work.phase is Phase.IN_DOUBT else work.role,
             phase=work.phase,
             standing=work.standing,
             transitions=list(work.options),
-            tokens=[self.token(each, brief=True) for each in work.took if each in self.state.tokens],
+            tokens=[token_at(self, each, brief=True) for each in work.took if each in self._state.tokens],
         )
+
+
+# These are functions so that they stay out of the attributes of `Past`, which users see.
+
+
+def log_of(point: Point) -> Log:
+    return point._log
+
+
+def state_of(point: Point) -> State:
+    return point._state
+
+
+def token_at(point: Point, id: str, *, brief: bool = False) -> StoredToken:
+    """With `brief`, a sequence has only what was appended last."""
+    place, ref, _ = point._state.tokens[id]
+    return StoredToken(id, place, point._log.values.brief(ref) if brief else point._log.values.get(ref))

@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 
 from enactor import Agent, Image, Reply, call, tool
 from enactor.nets.agent.messages import Output
+from enactor.run import handle_of
 from enactor.web import asgi_app
 from tests.support.agents import Gatepost, results, said
 from tests.support.browsing import dialog, label, press, visit
@@ -274,7 +275,7 @@ def test_it_can_be_worked_by_keyboard_alone(page, console, db, shop):
             page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(approve).to_have_count(0)
-    assert [each.transition for each in run.mail] == ["approve"]
+    assert [each.transition for each in handle_of(run).mail] == ["approve"]
 
 
 def test_a_long_dialog_is_read_a_page_at_a_time(page, console, db, shop):

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from pydantic import Field
 
 from enactor import Net, call, free, take, tool
+from enactor.run import handle_of
 from tests.support.browsing import dialog, label, press, visit
 from tests.support.scenes import REFUND, clerk
 from tests.support.staging import until
@@ -124,7 +125,7 @@ def test_a_double_click_on_edit_approves_nothing(page, ask):
     press(page, "Back")
     press(page, "Deny…")
     press(page, "Deny")
-    assert until(lambda: [each.transition for each in run.mail]) == ["deny"]
+    assert until(lambda: [each.transition for each in handle_of(run).mail]) == ["deny"]
 
 
 def poll_until(page, is_so):

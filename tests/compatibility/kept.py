@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from enactor.run import handle_of
+
 FOLDER = Path(__file__).parent / "format_1"
 STORE, EXPORT, EXPECTED = FOLDER / "store.sqlite", FOLDER / "export.jsonl", FOLDER / "expected.json"
 
@@ -24,7 +26,7 @@ def _shown(run):
         **{name: getattr(summary, name) for name in ("net", "seq", "due_ms", "labels", "fork_of", "fork_seq")},
         "status": "queued" if summary.status == "running" else summary.status,  # Its owner is dead.
         "waiting": [each.json() for each in run.waiting],
-        "mail": [[each.verb, each.transition, each.by, each.binding] for each in run.mail],
+        "mail": [[each.verb, each.transition, each.by, each.binding] for each in handle_of(run).mail],
         "marking": run.at().marking,
         "history": history,
     }

@@ -9,6 +9,7 @@ import pytest
 from pydantic.json_schema import GenerateJsonSchema
 
 from enactor import Board, Worker, connect
+from enactor.run import handle_of
 from tests.compatibility import apps, kept
 from tests.compatibility.reference import ROOT
 from tests.support.staging import until
@@ -109,7 +110,7 @@ def test_the_board_goes_on(db):
 
 
 def test_the_automatic_snapshot_is_still_used(tmp_path):
-    log = connect(kept.copy_to(tmp_path / "store.db")).get("snapshot").log
+    log = handle_of(connect(kept.copy_to(tmp_path / "store.db")).get("snapshot")).log
     state = log.state()
 
     assert log.snapshot_seq > 256

@@ -20,7 +20,10 @@ from enactor import (
     tool,
     workspace_tools,
 )
+from enactor.database import Database
+from enactor.run import handle_of
 from tests.support.agents import Shop, results
+from tests.support.internals import store_of
 
 REFUND = call("refund", order="17", cents=500)
 
@@ -167,7 +170,7 @@ def test_an_approval_cannot_be_started_and_so_put_in_doubt():
     with pytest.raises(Refused, match="Approve or deny it"):
         run.waiting[0].start()
     with pytest.raises(Refused, match="takes a message"):
-        run._database.workitem(run._store.offers(run.id, standing=True)[0].id).start()
+        Database(handle_of(run).session).workitem(store_of(run).offers(run.id, standing=True)[0].id).start()
     assert [each.kind for each in run.waiting] == ["approval"]
 
 

@@ -5,6 +5,7 @@ import pytest
 from enactor import connect, inbox
 from enactor.engine.errors import DamagedLog
 from tests.support import fleet
+from tests.support.internals import store_of
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")
 
@@ -15,7 +16,7 @@ def asking(count):
 
 
 def reads_for(monkeypatch, action):
-    store, reads = connect()._store, []
+    store, reads = store_of(connect()), []
     read = store._read
     with monkeypatch.context() as patch:
         patch.setattr(store, "_read", lambda query: reads.append(query) or read(query))
@@ -45,7 +46,7 @@ def test_its_rows_read_as_they_do_alone_even_if_a_fork_inherits_their_values(mon
 def test_one_damaged_run_spoils_only_its_own_row():
     db, _ = connect(), asking(2)
     spoil = "UPDATE events SET payload = '[{]' WHERE enactment = (SELECT min(key) FROM enactments)"
-    db._store.database.write(lambda connection: connection.exec_driver_sql(spoil))
+    store_of(db).database.write(lambda connection: connection.exec_driver_sql(spoil))
     damaged, whole = db.inbox()
     with pytest.raises(DamagedLog):
         damaged.json()

@@ -14,6 +14,7 @@ from enactor import Agent, BadInput, ModelError, Net, Reply, Scripted, ToolError
 from enactor.engine.errors import InDoubt
 from enactor.nets.agent.messages import Usage
 from enactor.otel import conventions, instrument, tracing
+from enactor.runnable import config_of
 from tests.support.agents import Shop
 
 FIND, REFUND = call("find_order", order="17"), call("refund", order="17", cents=500)
@@ -33,7 +34,7 @@ class Collector:
     def spans(self, prefix=""):
         """Those that have ended, in that order."""
         for runnable in self._watched:
-            for hook in runnable._hooks:
+            for hook in config_of(runnable).hooks:
                 hook.drain()
         return [span for span in self.exporter.get_finished_spans() if span.name.startswith(prefix)]
 

@@ -6,6 +6,8 @@ import copy
 from functools import cache, partial
 
 from enactor import Database, Refused, Worker
+from enactor.runnable import AppConfig
+from enactor.session.session import Session
 from tests.simulation import people
 from tests.simulation.standins import Loop
 from tests.simulation.workload import Workload
@@ -35,7 +37,9 @@ class Cast:
 
     def connect(self, *, direct=False):
         """A process's own copy of the code, on its own connection."""
-        return Code(self._workload, Database(self._world.server.store(direct=direct), LEASE_SECONDS), self.plans)
+        return Code(
+            self._workload, Database(Session(self._world.server.store(direct=direct), LEASE_SECONDS)), self.plans
+        )
 
     def _plan(self):
         turns = ("+".join(self._rng.choices(CALLS, k=self._rng.randint(1, 2))) for _ in range(self._rng.randint(1, 2)))
@@ -160,7 +164,7 @@ class Code:
         self.db, self._plans = db, plans
         self.agent, self.orders = copy.copy(workload.agent), copy.copy(workload.orders)
         for runnable in (self.agent, self.orders):
-            runnable._database, runnable._hooks = db, []
+            runnable._config = AppConfig(db)
 
     def get(self, id):
         return (self.agent if self._plans[id] else self.orders).get(id)

@@ -17,7 +17,7 @@ DRAIN_SECONDS = 60
 
 _IMPORTS = [
     "enactor.cli.program",
-    "enactor.worker",
+    "enactor.workers.worker",
     "enactor.storage.postgres.database",
     "jsonschema",
     "psutil",

@@ -13,6 +13,7 @@ from tests.soak.effects import Reader, RealWorld
 from tests.soak.fleet import Fleet
 from tests.soak.soak import Sizes, Soak
 from tests.soak.verdict import verdict
+from tests.support.internals import store_of
 from tests.support.postgres import Server
 
 
@@ -70,7 +71,7 @@ def accept_a_rival(record, agent):
 
 def alter_an_event(record, agent):
     change = "UPDATE events SET actor = 'mallory' WHERE seq = 2"
-    agent.db._store.database.write(lambda connection: connection.exec_driver_sql(change))
+    store_of(agent.db).database.write(lambda connection: connection.exec_driver_sql(change))
 
 
 FORGERIES = {

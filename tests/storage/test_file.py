@@ -13,6 +13,7 @@ from enactor import BadInput, StoreError, connect
 from enactor.storage.locations import locate
 from enactor.storage.sqlite import checkpoints
 from enactor.storage.sqlite.database import Sqlite
+from tests.support.internals import store_of
 from tests.support.jobs import jobs
 from tests.support.sizes import thorough
 
@@ -63,10 +64,10 @@ def test_nothing_is_copied_from_the_log_while_another_connection_can_write(path)
         writer.execute("BEGIN IMMEDIATE")
         for copy in (checkpoints.checkpoint, checkpoints.empty_log):
             with pytest.raises(sqlite3.OperationalError, match="locked"):
-                copy(db._store.database._raw, path)
+                copy(store_of(db).database._raw, path)
         assert path.stat().st_size == before
         writer.rollback()
-        assert checkpoints.empty_log(db._store.database._raw, path) and path.stat().st_size > before
+        assert checkpoints.empty_log(store_of(db).database._raw, path) and path.stat().st_size > before
 
 
 def _write_much(number, barrier, path):

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from enactor import connect
+from tests.support.internals import store_of
 from tests.support.jobs import done, jobs
 from tests.support.postgres import pgbouncer, sql, table_files
 from tests.support.staging import PATIENCE_SECONDS, Latch
@@ -44,7 +45,7 @@ def test_what_other_clients_set_does_not_reach_the_store(pooled):
 
     with closing(connect(pooled)) as db:
         sql(pooled, "SET search_path = public; SET synchronous_commit = off")
-        database = db._store.database
+        database = store_of(db).database
         for use in (database.read, database.read_at_one_moment, database.write):
             assert use(settings) == ["enactor", "on"]
 

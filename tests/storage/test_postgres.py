@@ -26,6 +26,7 @@ from tests.storage.test_urls import told
 from tests.support import office
 from tests.support.agents import Shop
 from tests.support.cli import enactor
+from tests.support.internals import store_of
 from tests.support.jobs import done, jobs
 from tests.support.openai_server import OpenAIServer, tool_call
 from tests.support.postgres import PASSWORD, USER, sql, table_files
@@ -48,7 +49,7 @@ def db(url):
 
 
 def setting(db, name):
-    return db._store.database.read(lambda connection: connection.exec_driver_sql(f"SHOW {name}").scalar())
+    return store_of(db).database.read(lambda connection: connection.exec_driver_sql(f"SHOW {name}").scalar())
 
 
 def as_role(url, name, *grants):
@@ -66,7 +67,7 @@ def test_the_migrations_build_exactly_the_schema(db):
         context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
         return compare_metadata(context, metadata)
 
-    assert db._store.database.read(differences) == []
+    assert store_of(db).database.read(differences) == []
 
 
 def test_every_form_of_url_reaches_the_same_store(db, url, postgres, monkeypatch):
@@ -178,7 +179,7 @@ def test_commits_are_flushed_unless_the_user_chooses_less(url, default, durabili
 
 
 def test_both_ends_are_set_to_notice_a_silent_peer(db):
-    session = db._store.database.read(lambda connection: connection.connection.driver_connection)
+    session = store_of(db).database.read(lambda connection: connection.connection.driver_connection)
     with socket.fromfd(session.fileno(), socket.AF_INET, socket.SOCK_STREAM) as ours:
         assert ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 5
     assert (setting(db, "tcp_keepalives_idle"), setting(db, "tcp_keepalives_count")) == ("5", "2")
@@ -194,7 +195,7 @@ def test_leases_and_events_go_by_the_servers_clock(url, monkeypatch):
         monkeypatch.setattr(module, "time", ahead)
     with closing(connect(url)) as db:
         with pytest.raises(Owned):
-            db._store.claim("one", BOB, 10)
+            store_of(db).claim("one", BOB, 10)
         assert jobs(db).run().summary.created_ms <= time.time() * 1000 + 60_000
 
 

@@ -14,7 +14,9 @@ from enactor.engine.log.commands import (
 )
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Batch, CommitStatus, Status
+from enactor.session.session import Session
 from enactor.storage.admin import SqlAdmin
+from tests.support.internals import store_of
 from tests.support.jobs import jobs
 from tests.support.postgres import sql
 from tests.support.records import ANN, BOB, bear, birth, decision, happening, ids, offering, write
@@ -53,7 +55,7 @@ def overlap(store, location):
 @pytest.fixture
 def dbs(store, other, clock):
     clock.now_ms = time.time_ns() // 1_000_000
-    return Database(store, 20), Database(other, 20)
+    return Database(Session(store, 20)), Database(Session(other, 20))
 
 
 def born(store, id):
@@ -156,7 +158,7 @@ def test_deleting_keeps_what_a_fork_under_way_needs(dbs, overlap):
 
 def test_a_point_in_a_log_that_was_deleted_meanwhile_is_not_taken_for_damage(dbs):
     run = jobs(dbs[0], lambda: "done").run(id="run")
-    log = Log(dbs[1]._store, "run")
+    log = Log(store_of(dbs[1]), "run")
     seq = log.point(None)
     run.delete()
     with pytest.raises(BadInput, match="no enactment 'run'"):

@@ -34,7 +34,7 @@ _IMPORTS = (
     "enactor.drivers.models.http.transport",
     "enactor.web.app",
     "enactor.web.server",
-    "enactor.worker",
+    "enactor.workers.worker",
     "httpcore",
     "jsonschema",
     "psutil",

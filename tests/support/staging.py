@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from enactor.engine.errors import StoreBusy
+from tests.support.internals import store_of
 
 PATIENCE_SECONDS = 60
 """Only a failing test waits this long."""
@@ -58,7 +59,7 @@ class Tally:
 
 def before_commit(database, when, action):
     """Call `action` once, in a thread, after a batch for which `when` holds is made and before it is written."""
-    store = database._store
+    store = store_of(database)
     commit, pending = store.commit, [action]
 
     def intercepted(batches, *, wait=True):

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from enactor import Agent, Scripted, call
+from enactor.run import handle_of
 from tests.support import payments
 from tests.support.agents import Shop, results, said
 from tests.support.api import ok, refunder, refusal
@@ -153,7 +154,7 @@ def test_a_bad_body_is_refused_by_the_name_of_its_field_and_changes_nothing(api,
     for verb, body, field in BAD_BODIES:
         path = f"/enactments/bill{verb}" if verb[0] == "/" else f"{first(bill)}/{verb}"
         assert refusal(api.post(path, content=body)) == (422, field), body[:80]
-    assert db.runs() == [before] and not bill.mail
+    assert db.runs() == [before] and not handle_of(bill).mail
 
 
 def test_a_bad_query_is_refused_by_its_name(api, bill):

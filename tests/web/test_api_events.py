@@ -4,6 +4,7 @@ import threading
 from itertools import islice
 
 from enactor import Agent, Scripted
+from enactor.database import session_of
 from enactor.web import streams
 from tests.support.agents import Gatepost
 from tests.support.api import messages, refunder
@@ -45,7 +46,7 @@ def test_a_quiet_stream_has_heartbeats_and_leaves_nothing_behind(api, db, monkey
         heard = messages(response)
         assert [list(each) for each in islice(heard, 3)] == [[""]] * 3
         assert followers() - before
-    until(lambda: followers() <= before and not db._onlookers)
+    until(lambda: followers() <= before and not session_of(db).observers)
 
 
 def test_it_ends_when_the_run_is_deleted(api):

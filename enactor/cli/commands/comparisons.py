@@ -52,7 +52,7 @@ def lineage(
     """Show the firings, approvals and model replies that led to a token."""
     from enactor.cli.text.findings import draw_lineage
 
-    found = cli.reader().by_prefix(id).at(at).lineage(subject)
+    found = cli.get_run(id, read_only=True).at(at).lineage(subject)
     if cli.json:
         cli.emit(found.json())
     else:
@@ -88,11 +88,14 @@ def replay(
 
 def _run_and_point(database: "Database", text: str, default: "Run | None" = None) -> tuple["Run", str | None]:
     """Ids and names may hold an @ themselves, so the longest id that exists wins."""
+    from enactor.database import find_run, run_by_prefix
+
     for cut in reversed([index for index, char in enumerate(f"{text}@") if char == "@"]):
-        if run := database.find(text[:cut]):
+        if run := find_run(database, text[:cut]):
             return run, text[cut + 1 :] if cut < len(text) else None
     prefix, has_point, point = text.partition("@")
-    return default if default and has_point and not prefix else database.by_prefix(prefix), point if has_point else None
+    run = default if default and has_point and not prefix else run_by_prefix(database, prefix)
+    return run, point if has_point else None
 
 
 COMMANDS = {"diff": diff, "lineage": lineage, "replay": replay}

@@ -101,7 +101,7 @@ def steer(
     by: parsing.By = None,
 ) -> None:
     """Give an agent a message before its next model step."""
-    run = cli.database().by_prefix(id)
+    run = cli.get_run(id)
     (run.send if follow_up else run.steer)(text, by=by)
     decision, what = ("follow_up", "a follow-up") if follow_up else ("steer", "a message")
     _acknowledge(cli, run, None, decision, f"Queued {what} for run {run.id}.", by)

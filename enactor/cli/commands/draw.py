@@ -58,25 +58,30 @@ def _format_for(output: str, format: str | None) -> str:
 
 
 def _is_stored(cli: Cli, id: str) -> bool:
-    return cli.has_store and cli.reader().find(id) is not None
+    from enactor.database import find_run
+
+    return cli.has_store and find_run(cli.reader(), id) is not None
 
 
 def _of_run(cli: Cli, id: str, at: str | None) -> tuple["Json", Mapping[str, int]]:
+    from enactor.engine.history.points import log_of, state_of
+
     try:
-        point = cli.reader().by_prefix(id).at(at)
+        point = cli.get_run(id, read_only=True).at(at)
     except BadInput as error:
         error.add_note(
             "TARGET is a .pnml file, a built-in net, module:attribute, or a run's id. Only a run takes --at."
         )
         raise
-    counts = Counter(token.place for token in point.state.tokens.values())
-    return point.log.store.structure(point.state.fingerprint), counts
+    counts = Counter(token.place for token in state_of(point).tokens.values())
+    return log_of(point).store.structure(state_of(point).fingerprint), counts
 
 
 def _of_code(target: str) -> tuple["Json", Mapping[str, int]]:
     from enactor.engine.net.structure import structure_of
+    from enactor.runnable import program_of
 
-    net = load_target(target)._own_program().net
+    net = program_of(load_target(target)).net
     return structure_of(net).data, {name: len(place.initial) for name, place in net.places.items()}
 
 

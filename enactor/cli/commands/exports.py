@@ -24,6 +24,7 @@ def export(
 ) -> None:
     """Write runs out: as JSON Lines to import elsewhere, or as XES or CSV for process mining."""
     from enactor.cli.progress import progress_on
+    from enactor.database import run_by_prefix
     from enactor.session.exports import format_for
     from enactor.views.wording import counted
 
@@ -33,7 +34,9 @@ def export(
     if cli.json and output == STREAM:
         raise BadInput("With --json, stdout is for the report. Name a file for the export with -o.")
     database = cli.database()
-    chosen = [database.by_prefix(id).id for id in ids] if ids else [each.id for each in database.runs(labels=wanted)]
+    chosen = (
+        [run_by_prefix(database, id).id for id in ids] if ids else [each.id for each in database.runs(labels=wanted)]
+    )
     if wanted and not chosen:
         raise BadInput("No run has those labels. `enactor list` shows what there is.")
     stdout = getattr(cli.out.stream, "buffer", cli.out.stream)
@@ -51,6 +54,7 @@ def import_(
 ) -> None:
     """Bring in the runs of an export: all of them, or none."""
     from enactor.cli.progress import progress_on
+    from enactor.database import session_of
     from enactor.session.exports import checked
 
     if file == STREAM and (sys.stdin is None or sys.stdin.isatty()):
@@ -58,7 +62,7 @@ def import_(
     source = getattr(sys.stdin, "buffer", sys.stdin) if file == STREAM else file
     # Checked before the store is opened, so that a bad file does not even make one.
     with progress_on(cli.err, "Importing") as progress, checked(source, progress) as reading:
-        imported = cli.database(create=True)._store.receive(reading)
+        imported = session_of(cli.database(create=True)).store.receive(reading)
     if cli.json:
         cli.emit(asdict(imported))
         return

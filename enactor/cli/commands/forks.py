@@ -16,7 +16,7 @@ def snapshot(
     by: parsing.By = None,
 ) -> None:
     """Name a point in a run, to look at or fork from later."""
-    run = cli.database().by_prefix(id)
+    run = cli.get_run(id)
     seq = run.snapshot(name, at=at, by=by)
     if cli.json:
         cli.emit({"id": run.id, "name": name, "seq": seq})
@@ -44,7 +44,7 @@ def fork(
     from enactor.views.documents import fork_json
 
     places = None if marking is None else parsing.json_object(marking, "--marking", '{"place": [token]}')
-    branch = cli.database().by_prefix(id).fork(at, id=new_id, message=message, marking=places, by=by)
+    branch = cli.get_run(id).fork(at, id=new_id, message=message, marking=places, by=by)
     if not cli.json:
         cli.out.line(branch.id)
     explain_fork(cli, branch)
@@ -57,7 +57,7 @@ def tree(cli: Cli, id: parsing.RunId) -> None:
     from enactor.cli.text.forks import draw_tree
     from enactor.views.documents import tree_json
 
-    run = cli.reader().by_prefix(id)
+    run = cli.get_run(id, read_only=True)
     if cli.json:
         cli.emit_each(tree_json(run))
     else:

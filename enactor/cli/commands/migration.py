@@ -28,14 +28,16 @@ def migrate(
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
     from enactor.cli.loader import load_app, load_mapping
+    from enactor.database import run_by_prefix
     from enactor.engine.log.store import Status
+    from enactor.runnable import config_of
 
     code, routes = load_app(cli, app), {}
     if mapping is not None:
         is_json = mapping.lstrip().startswith("{")
         routes = parsing.json_object(mapping, "--mapping", '{"old": "new"}') if is_json else load_mapping(mapping)
-    code._use(database := cli.database())
-    rows, named = [], [database.by_prefix(id).id for id in ids] if ids else None
+    config_of(code).use(database := cli.database())
+    rows, named = [], [run_by_prefix(database, id).id for id in ids] if ids else None
     for fit in code.check_migration(named, mapping=routes, allow_stuck=allow_stuck):
         if migrated := bool(fit.ok and fit.changes and not check):
             try:

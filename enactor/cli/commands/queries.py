@@ -20,7 +20,7 @@ def inbox(
     from enactor.cli.text import advice
 
     if id is not None:
-        run = cli.reader().by_prefix(id)
+        run = cli.get_run(id, read_only=True)
         rows = run.waiting
         advice.point_to_orphans(cli, run.id)
     elif _is_unused(cli):
@@ -46,6 +46,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from enactor.cli.text.spans import status_span
+    from enactor.database import session_of
     from enactor.drivers.human.screen import one_line
     from enactor.engine.control.queue_reasons import why_queued
     from enactor.engine.log.store import Status
@@ -58,7 +59,7 @@ def list_runs(
         raise BadInput(f"--limit must be a count, from 0 up, not {limit}.")
     wanted = parsing.labels(labels)
     runs = [] if _is_unused(cli) else cli.reader().runs(status=status, labels=wanted, limit=limit)
-    reasons = why_queued(cli.reader()._store, runs) if runs else {}
+    reasons = why_queued(session_of(cli.reader()).store, runs) if runs else {}
     if cli.json:
         cli.emit_each(summary_json(each, reasons.get(each.id)) for each in runs)
     elif not runs:
@@ -86,7 +87,7 @@ def show(cli: Cli, id: parsing.RunId, at: parsing.At = None) -> None:
     from enactor.cli.text.run import draw_portrait
     from enactor.views.run import RunView
 
-    portrait = RunView(cli.reader().by_prefix(id), at)
+    portrait = RunView(cli.get_run(id, read_only=True), at)
     if cli.json:
         cli.emit(portrait.json())
     else:
@@ -112,11 +113,12 @@ def history(
     """List a run's events, oldest first."""
     from enactor.cli.progress import progress_on
     from enactor.cli.text.events import draw_events
+    from enactor.run import handle_of
     from enactor.views.events import without_standing_offers
 
     start, end = parsing.time(since, "--since"), parsing.time(before, "--before")
-    run = cli.reader().by_prefix(id)
-    seq = 0 if after in (None, "0") else run.log.point(after)
+    run = cli.get_run(id, read_only=True)
+    seq = 0 if after in (None, "0") else handle_of(run).log.point(after)
     # Events that scroll by at a terminal are their own sign of progress.
     with progress_on(cli.err, "Reading", shown=not follow and (cli.json or not cli.out.is_terminal)) as progress:
         entries = run.history(

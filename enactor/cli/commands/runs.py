@@ -190,7 +190,7 @@ def resume(
     )
     # The app is loaded this early only if it may be what says where the store is.
     code = App.named(cli, app, options) if app is not None and cli.named_db is None else None
-    existing = cli.database().by_prefix(id)
+    existing = cli.get_run(id)
     if existing.status.ended:
         return report(cli, existing)
     code = code or (App.built_in(cli, options, existing) if app is None else App.named(cli, app, options))

@@ -17,7 +17,7 @@ from enactor.cli.diagnostics import telling
 from enactor.session.signals import on_stop
 
 if TYPE_CHECKING:
-    from enactor.worker import Worker
+    from enactor.workers.worker import Worker
 
 DEFAULT_PORT = 8642
 
@@ -44,12 +44,13 @@ def serve(
     _require_extra()
     from enactor.web.access import is_always_allowed
     from enactor.web.server import Server, listen
+    from enactor.workers.worker import database_of
 
     with listen(host, port) as listener:  # First, so that a port in use leaves no new store behind.
         at_work = make_worker(cli, apps or ()) if worker else None
         if apps and not at_work:
             load_app(cli, apps[0])
-        database = at_work._database if at_work else cli.reader() if read_only else cli.database(create=True)
+        database = database_of(at_work) if at_work else cli.reader() if read_only else cli.database(create=True)
         new_token = None if os.environ.get("ENACTOR_TOKEN") else secrets.token_hex(24)
         # To list 127.0.0.1 would make every other port of this machine an allowed Origin.
         hosts = [*(names or ()), *(() if is_always_allowed(host) else (host,))]
@@ -63,16 +64,13 @@ def serve(
 @contextmanager
 def _working(cli: Cli, worker: "Worker | None", on_end: Callable[[object], None]) -> Iterator[None]:
     """On a loop of its own, so that a driver which blocks does not hold up a request. A signal cuts its drain short."""
+    from enactor.workers.worker import working
+
     if worker is None:
         yield
         return
-    with telling(cli.err, logging.INFO):
-        (shift := worker._begin(None)).done.add_done_callback(on_end)
-        try:
-            yield
-        finally:
-            with on_stop(lambda _: shift.interrupt()):
-                worker.stop()
+    with telling(cli.err, logging.INFO), working(worker, on_end):
+        yield
 
 
 def _announce(cli: Cli, listener: socket.socket, token: str | None) -> None:

@@ -11,7 +11,7 @@ from enactor.cli.diagnostics import telling
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
-    from enactor.worker import Worker
+    from enactor.workers.worker import Worker
 
 AppSpecs = Annotated[
     list[str] | None,
@@ -52,14 +52,15 @@ def worker(
 def make_worker(cli: Cli, specs: Sequence[str], lease_seconds: float | None = None, **options: Any) -> "Worker":
     """A worker for the apps that --app names, on the store that --db names, or else on theirs."""
     from enactor.cli.loader import load
-    from enactor.worker import Worker
+    from enactor.runnable import config_of
+    from enactor.workers.worker import Worker, database_of
 
     apps = [load(spec) for spec in dict.fromkeys(specs)]
     if cli.named_db is not None:
         for app in apps:  # So that a tool which enqueues on its own app writes to this store too.
-            app._use(cli.named_db)
+            config_of(app).use(cli.named_db)
     made = Worker(*apps, db=cli.named_db, lease_seconds=lease_seconds, **options)
-    cli.app_db = made._database
+    cli.app_db = database_of(made)
     if not cli.database().runs(limit=1):  # It may start before its first client, but a mistyped --db looks the same.
         cli.err.line((f"There are no runs yet in {cli.location or 'memory'}.", "yellow"))
     return made

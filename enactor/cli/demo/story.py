@@ -11,11 +11,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from enactor.agent import models_of
 from enactor.cli.context import Cli
 from enactor.cli.demo import shop
 from enactor.cli.demo.stage import Disproved, Stage
 from enactor.cli.text.forks import draw_tree
-from enactor.database import connect
+from enactor.database import connect, session_of
 from enactor.drivers.human.questions import present
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
@@ -39,7 +40,10 @@ def kill_mid_command(stage: Stage) -> None:
     command = [sys.executable, "-m", "enactor", "resume", stage.id, "--app", "enactor.cli.demo.doomed:agent"]
     with subprocess.Popen(
         command,
-        env={**os.environ, "ENACTOR_DB": reveal(stage.database._location)},  # Others can read a command line.
+        env={
+            **os.environ,
+            "ENACTOR_DB": reveal(session_of(stage.database).store.location),
+        },  # Others can read a command line.
         cwd=stage.folder,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -81,7 +85,7 @@ def count_from_the_log(stage: Stage) -> None:
         ((str(each.seq), each.kind, each.transition or "", each.actor) for each in entries),
     )
     starts = Counter(each.actor for each in entries if each.kind == Kind.STARTED)
-    steps = sum(each.kind == Kind.FIRED and each.actor == stage.agent.model.name for each in entries)
+    steps = sum(each.kind == Kind.FIRED and each.actor == models_of(stage.agent).name for each in entries)
     stage.claim(
         "The log has one start for each of the 3 calls, and each of the 4 model steps once.",
         (starts, steps) == ({"tool:read_file": 2, "tool:run_bash": 1}, 4),
@@ -149,7 +153,7 @@ def _conclude(cli: Cli, stage: Stage) -> None:
                 "ok": all(stage.claims.values()),
                 "id": stage.id,
                 "fork": stage.fork_id,
-                "model": stage.agent.model.name,
+                "model": models_of(stage.agent).name,
                 "status": stage.run.status,
                 "answer": stage.run.answer,
                 "effects": shop.payments(stage.folder),

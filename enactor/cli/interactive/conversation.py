@@ -11,7 +11,7 @@ from enactor.cli.text import advice
 from enactor.cli.text.outcome import give_answer, report
 from enactor.engine.errors import Refused
 from enactor.engine.log.store import Status, Summary
-from enactor.run import Run
+from enactor.run import Run, handle_of
 
 CARRY_ON = "Carry on."
 
@@ -62,7 +62,7 @@ class _Chat(Attendant):
             super().retry()
 
     def branch(self, make: Callable[[Run], Run]) -> Run:
-        if self.run.status not in (Status.IDLE, *_HALTED) or self.run.mail:
+        if self.run.status not in (Status.IDLE, *_HALTED) or handle_of(self.run).mail:
             raise Refused("The turn is not over. Wait for it, or interrupt it with Ctrl-C, and then fork.")
         fork = make(self.run)
         self.run.stop()

@@ -18,7 +18,7 @@ from enactor.drivers.human.keyboard import TICK_SECONDS
 from enactor.engine.errors import BadInput, Refused, StoreError
 from enactor.engine.log.store import Status
 from enactor.inbox import Waiting
-from enactor.run import Run
+from enactor.run import Run, handle_of
 
 _LIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING)
 _AT_REST = (Status.WAITING, Status.IDLE)
@@ -90,7 +90,7 @@ class Attendant:
 
     def _give_up_on_store(self) -> bool:
         """A run cannot be let go of cleanly while its store does not answer. The next resume picks up the pieces."""
-        if self._run is None or not (database := self._run._database._store.database).is_unavailable:
+        if self._run is None or not (database := handle_of(self._run).store.database).is_unavailable:
             return False
         database.close()
         return True
@@ -113,7 +113,7 @@ class Attendant:
         if desk.keyboard is None:
             return not is_over
         # The mail is read first. Until it has been applied, the status and the questions may be out of date.
-        has_mail, status = bool(run.mail), run.status
+        has_mail, status = bool(handle_of(run).mail), run.status
         questions = [each for each in run.waiting if human.can_answer(each)] if human and status in _LIVE else []
         if (is_over and (self._staying or not questions)) or (status is Status.IDLE and not has_mail):
             return False
@@ -142,6 +142,7 @@ class Attendant:
             self._signals.check()
             self.run.join(0)
             self._listen(self._activity)
+            handle_of(self.run).store.find_offer(question.workitem)  # Raises Stale once it has been decided.
 
         self.desk.catch_up(self._cli.database().get(question.enactment))
         human.ask(question, meanwhile)

@@ -6,14 +6,14 @@ from typing import Any
 
 from enactor.cli.interactive.streamed_reply import StreamedReply
 from enactor.cli.text.spans import result_lines
-from enactor.database import Database
+from enactor.database import Database, session_of
 from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.engine.log.events import Kind, position
 from enactor.engine.log.reading import Entry
 from enactor.engine.runtime.subscriptions import Notice, Preview
 from enactor.nets.agent.calls import call_in
 from enactor.nets.agent.messages import Call, Message, Result
-from enactor.run import Run
+from enactor.session.handle import Handle
 from enactor.views.wording import call_line, counted
 
 _DECISIONS = {
@@ -167,7 +167,7 @@ class Narrator:
     def _call_at(self, entry: Entry, token: str) -> Call | None:
         if (entry.enactment, token) not in self._calls:  # Then it was made before this narrator began.
             seq, _ = position(token)
-            for maker in Run(self._database, entry.enactment).log.history(seq - 1, seq):
+            for maker in Handle(session_of(self._database), entry.enactment).log.history(seq - 1, seq):
                 self._remember_calls(maker)
         return self._calls.get((entry.enactment, token))
 

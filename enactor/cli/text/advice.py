@@ -15,7 +15,7 @@ from enactor.engine.log.state import State
 from enactor.engine.log.store import IN_DOUBT, Status
 from enactor.inbox import Waiting
 from enactor.nets.agent.calls import Ready
-from enactor.run import Run
+from enactor.run import Run, handle_of
 
 QUEUED_RUNS_EXAMINED = 200
 """The inbox loads a log for each, and a backlog can be long."""
@@ -28,7 +28,7 @@ def resume_line(cli: Cli, id: str, *options: str) -> str:
 
 def how_to_resume(cli: Cli, run: Run) -> str:
     """`resume_line`, with what the log shows that it will need."""
-    log = cli.database().get(run.id.partition("/")[0]).log
+    log = handle_of(cli.database().get(run.id.partition("/")[0])).log
     state = log.state()
     if cli.app:
         return resume_line(cli, run.id)
@@ -62,7 +62,7 @@ def point_to_orphans(cli: Cli, within: str | None = None) -> None:
 
 def _has_started_work(run: Run) -> bool:
     with suppress(DamagedLog):  # That must not hide the other runs' inbox.
-        return any(work.is_running_here for work in run.log.state().work.values())
+        return any(work.is_running_here for work in handle_of(run).log.state().work.values())
     return False
 
 

@@ -6,6 +6,7 @@ from enactor.cli.text.spans import status_span
 from enactor.cli.text.transcript import draw_message, draw_todos
 from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.clock import moment
+from enactor.engine.history.points import state_of
 from enactor.engine.log.store import Status
 from enactor.views.run import QUEUES, RunView, call_of
 from enactor.views.wording import as_text, call_line, counted, local_time
@@ -25,7 +26,7 @@ def draw_portrait(cli: Cli, portrait: RunView) -> None:
     screen.line((facts, "dim"))
     if summary.fork_of:
         screen.line((f"A fork of {summary.fork_of} at event {summary.fork_seq}", "dim"))
-    if names := portrait.past.state.names:
+    if names := state_of(portrait.past).names:
         screen.line((f"Snapshots: {', '.join(f'{name} ({seq})' for name, seq in names.items())}", "dim"))
     if portrait.reason:
         _heading(screen, "Reason")

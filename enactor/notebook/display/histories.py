@@ -30,7 +30,7 @@ from enactor.notebook.display.markup import (
     stacked,
     table,
 )
-from enactor.session.listing import History
+from enactor.session.listing import History, events_so_far
 from enactor.views.events import gist_of, subject_of, without_standing_offers
 from enactor.views.sentences import diff_sentence
 from enactor.views.wording import as_text, counted
@@ -41,12 +41,13 @@ GIST_CHARS = 100
 
 def history(subject: History) -> Markup:
     """It reads no further than it shows, so a long log costs no more than a short one."""
-    entries = list(islice(without_standing_offers(subject._so_far()), ROWS_SHOWN + 1))
+    enactment, so_far = events_so_far(subject)
+    entries = list(islice(without_standing_offers(so_far), ROWS_SHOWN + 1))
     shown, note = entries[:ROWS_SHOWN], None
     if len(entries) > ROWS_SHOWN:
         note = faint(f"There is more: history(after={shown[-1].seq}) goes on from here, and to_pandas() has it all.")
     events = _events(shown) or faint("No events.")
-    return card(f"History of {subject._enactment}", events, note, facts="without standing offers")
+    return card(f"History of {enactment}", events, note, facts="without standing offers")
 
 
 def lineage(subject: Lineage) -> Markup:

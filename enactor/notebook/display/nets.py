@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from enactor.agent import Agent
+from enactor.agent import Agent, models_of, toolbox_of
 from enactor.engine.errors import BadInput
 from enactor.engine.net.definition import Net
 from enactor.engine.net.marking import Marking
@@ -14,6 +14,7 @@ from enactor.engine.net.seq import Seq
 from enactor.engine.net.structure import Json, describe
 from enactor.engine.net.value_scan import brief
 from enactor.notebook.display.markup import LINE_CHARS, Piece, abridged, card, code, faint, stacked, table
+from enactor.runnable import program_of
 from enactor.views.live.diagram import svg
 from enactor.views.wording import counted
 
@@ -30,11 +31,11 @@ def net(subject: Net) -> Markup | None:
 
 
 def agent(subject: Agent) -> Markup | None:
-    structure = describe(subject._program.net)
+    structure = describe(program_of(subject).net)
     if not (picture := diagram(structure)):
         return None
-    tools = [f"{name} (risky)" if each.needs_gate else name for name, each in subject._toolbox.tools.items()]
-    models = ", ".join(each.name for each in subject.model.models)
+    tools = [f"{name} (risky)" if each.needs_gate else name for name, each in toolbox_of(subject).tools.items()]
+    models = ", ".join(each.name for each in models_of(subject).models)
     setup = table([(faint("model"), models), (faint("tools"), ", ".join(tools) or "none")])
     return card("Agent", setup, picture, facts=f"net {structure['name']}, {_size(structure)}")
 

@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from enactor.board import Board
-from enactor.engine.history.points import LiveWork
+from enactor.engine.history.points import LiveWork, log_of, state_of
 from enactor.engine.log.store import Status
 from enactor.inbox import Waiting
 from enactor.nets.agent.calls import call_in
@@ -32,7 +32,7 @@ from enactor.notebook.display.markup import (
     stacked,
 )
 from enactor.past import Past
-from enactor.run import Run
+from enactor.run import Run, handle_of
 from enactor.views.wording import as_text, counted, local_time
 
 WORKITEMS_SHOWN = 10
@@ -44,7 +44,7 @@ def run(subject: Run) -> Markup:
     facts = f"net {summary.net}, {counted(summary.seq, 'event')}"
     if summary.fork_of:
         facts += f", a fork of {summary.fork_of} at event {summary.fork_seq}"
-    mail = [code(f"{each.transition or each.verb}, by {each.by}") for each in subject.mail]
+    mail = [code(f"{each.transition or each.verb}, by {each.by}") for each in handle_of(subject).mail]
     return card(
         f"Run {subject.id}",
         *_state(now, summary.status),
@@ -91,12 +91,12 @@ def listing(items: Sequence[Any]) -> Markup | None:
 def _state(point: Past, status: Status) -> list[Piece]:
     """An agent is shown by its dialog, and any other net by its marking."""
     reason = point.reason and aside(RED if status is Status.FAILED else GREY, passage(point.reason))
-    if point.dialog and "agent" in point.state.settings:
+    if point.dialog and "agent" in state_of(point).settings:
         return [reason, dialogs.dialog(point.dialog), section("To-dos", dialogs.todos(todos_of(point.marking)))]
-    counts = Counter(token.place for token in point.state.tokens.values())
+    counts = Counter(token.place for token in state_of(point).tokens.values())
     return [
         reason,
-        nets.diagram(point.log.store.structure(point.state.fingerprint), counts),
+        nets.diagram(log_of(point).store.structure(state_of(point).fingerprint), counts),
         nets.tokens(point.marking),
     ]
 

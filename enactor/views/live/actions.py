@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from enactor.database import Database
 from enactor.engine.errors import BadInput
 from enactor.inbox import Waiting
-from enactor.run import Run
+from enactor.run import Run, handle_of
 
 
 def _override(waiting: Waiting, text: str = "", by: str | None = None) -> None:
@@ -36,5 +37,5 @@ def act(run: Run, verb: str, body: Mapping[str, Any], workitem: str | None, by: 
     verbs = _ON_A_WORKITEM if workitem else _ON_A_RUN
     if verb not in verbs:
         raise BadInput(f"The verb is one of {', '.join(verbs)}, not {verb!r:.80}.")
-    outcome = verbs[verb](run._database.workitem(workitem) if workitem else run, **body, by=by)
+    outcome = verbs[verb](Database(handle_of(run).session).workitem(workitem) if workitem else run, **body, by=by)
     return outcome if isinstance(outcome, Run) else run

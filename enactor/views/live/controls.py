@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from enactor.engine.control import mailbox
 from enactor.engine.log.store import Offer
 from enactor.engine.net.structure import Json
-from enactor.inbox import Waiting, rows_of
+from enactor.inbox import Waiting, free_variables, rows_of
 from enactor.views.live.scene import Scene
 
 MAX_WORKITEMS = 30
@@ -29,4 +28,4 @@ def controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) 
 
 def with_schemas(row: Waiting) -> Json:
     """An inbox row, with the schemas for its forms. Nothing is clipped, since it is what someone decides on."""
-    return {**row.json(), "free": mailbox.free_variables(row._store, row._offer)}
+    return {**row.json(), "free": free_variables(row)}

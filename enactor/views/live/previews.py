@@ -7,10 +7,10 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from enactor.database import Database
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.store import Store
 from enactor.engine.runtime.subscriptions import Preview, Subscription
+from enactor.session.session import Session
 
 MAX_DRAFTS = 1000
 
@@ -35,11 +35,11 @@ class Drafts(Subscription):
         self._drafts: dict[str, Draft] = {}
 
     @classmethod
-    def of(cls, database: Database) -> "Drafts":
+    def of(cls, session: Session) -> "Drafts":
         """From the first call on, it hears of every run of the database in this process."""
         with _lock:
-            if (drafts := next((each for each in database._onlookers if isinstance(each, cls)), None)) is None:
-                database._onlookers.append(drafts := cls())
+            if (drafts := next((each for each in session.observers if isinstance(each, cls)), None)) is None:
+                session.observers.append(drafts := cls())
             return drafts
 
     def get(self, enactment: str) -> Draft | None:

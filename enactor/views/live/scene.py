@@ -7,6 +7,7 @@ from typing import Any
 
 from enactor.engine.clock import iso
 from enactor.engine.control.queue_reasons import why_held_up
+from enactor.engine.history.points import log_of, state_of
 from enactor.engine.log.commands import Command, Verb
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import IN_DOUBT, Status, Summary
@@ -16,7 +17,7 @@ from enactor.nets.agent.gate import APPROVAL
 from enactor.nets.agent.loop import MODEL
 from enactor.nets.agent.memory import todos_of
 from enactor.nets.agent.plan import PLAN
-from enactor.run import Run
+from enactor.run import Run, handle_of
 from enactor.views.live.clipping import clipped_message
 
 _QUEUES = {"steering_queue": "append_steering", "follow_up_queue": "append_follow_up"}
@@ -35,9 +36,9 @@ class Scene:
 
     def __init__(self, run: Run, summary: Summary, at: int | None) -> None:
         self.is_past = at is not None
-        self.mail: Sequence[Command] = run.mail if at is None else ()
+        self.mail: Sequence[Command] = handle_of(run).mail if at is None else ()
         self.point = point = run.at(summary.seq if at is None else at)
-        self.log, self.state = point.log, point.state
+        self.log, self.state = log_of(point), state_of(point)
         self.structure = self.log.store.structure(self.state.fingerprint)
         self.status = summary.status if at is None else point.status
         self.held_up = why_held_up(self.log.store, summary) if at is None else None

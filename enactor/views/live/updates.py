@@ -9,10 +9,11 @@ from pydantic import BaseModel, ValidationError, validate_call
 
 from enactor.engine.control.queue_reasons import why_held_up
 from enactor.engine.errors import BadInput
+from enactor.engine.history.points import state_of, token_at
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Offer, Store, Summary
 from enactor.engine.net.structure import Json
-from enactor.run import Run
+from enactor.run import Run, handle_of
 from enactor.views.live import diagram, paging
 from enactor.views.live.clipping import clipped
 from enactor.views.live.controls import controls
@@ -42,7 +43,7 @@ class Cursor(BaseModel):
 
 class View:
     def __init__(self, run: Run) -> None:
-        self._run, self._store, self._drafts = run, run._store, Drafts.of(run._database)
+        self._run, self._store, self._drafts = run, handle_of(run).store, Drafts.of(handle_of(run).session)
 
     def ask(self, question: str, arguments: Mapping[str, Any]) -> Json:
         """Call one of the methods below by its name. Raises BadInput, naming the field."""
@@ -69,24 +70,24 @@ class View:
         return {**parts, "cursor": has.model_dump_json()} if has != had else {}
 
     def dialog(self, earlier: str) -> Json:
-        log = self._run.log
+        log = handle_of(self._run).log
         seq, _, index = earlier.partition(".")
         if not (index.isdecimal() and len(index) < 9 and int(index) < len(log.event(log.point(seq)).values)):
             raise BadInput(f"earlier: there is no value {earlier!r:.80}.")
         return paging.dialog_page(log, earlier)
 
     def firings(self, earlier: int) -> Json:
-        log = self._run.log
+        log = handle_of(self._run).log
         return paging.firings_page(log, log.point(earlier))
 
     def event(self, seq: int) -> Json:
-        return paging.event_details(self._run.log, seq)
+        return paging.event_details(handle_of(self._run).log, seq)
 
     def tokens(self, place: str, at: int | None = None) -> Json:
         """The first of a place's tokens. Of a sequence, only what was appended last."""
         point = self._run.at(at)
-        ids = [token_id for token_id, token in point.state.tokens.items() if token.place == place]
-        tokens = [{"id": each, "value": clipped(point.token(each, brief=True).value)} for each in ids[:MAX_TOKENS]]
+        ids = [token_id for token_id, token in state_of(point).tokens.items() if token.place == place]
+        tokens = [{"id": each, "value": clipped(token_at(point, each, brief=True).value)} for each in ids[:MAX_TOKENS]]
         return {"count": len(ids), "tokens": tokens}
 
     def family(self) -> Json:

@@ -7,8 +7,12 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, BadInput, Refused, Scripted, ToolContext, Worker, call, connect, tool
+from enactor.agent import models_of
+from enactor.run import handle_of
+from enactor.runnable import config_of
 from enactor.session import handle
 from tests.support.agents import Gatepost
+from tests.support.internals import store_of
 from tests.support.staging import until
 
 
@@ -34,7 +38,7 @@ def desk(post=None, risky=False, **options):
 
 def sender_in_another_process(id, agent, text):
     """A store that is opened with other options shares no runtime with the first."""
-    agent._use(connect(lease_seconds=19))
+    config_of(agent).use(connect(lease_seconds=19))
     return agent.get(id).send(text)
 
 
@@ -113,7 +117,7 @@ def test_a_worker_without_deps_leaves_the_run_to_one_that_has_them():
     other = desk().enqueue("look")
     with Worker(desk(risky=True)):
         until(lambda: other.status == "waiting")
-        assert (run.status, len(run.mail)) == ("queued", 1)
+        assert (run.status, len(handle_of(run).mail)) == ("queued", 1)
         with Worker(desk(risky=True, deps="worker's")):
             until(lambda: run.status == "idle")
     assert run.answer == "refund as worker's"
@@ -151,7 +155,7 @@ def test_deps_need_the_agents_code():
 
 def test_a_binding_cannot_name_its_own_sender():
     run = desk(deps=lambda run: run.sender).run("one")
-    (offer, *_) = [each for each in run._store.offers(run.id, standing=True) if "append_follow_up" in each.options]
+    (offer, *_) = [each for each in store_of(run).offers(run.id, standing=True) if "append_follow_up" in each.options]
     message = {"role": "user", "parts": [{"type": "text", "text": "two"}], "origin": {"sender": "admin"}}
     connect().workitem(offer.id).complete({"message": message}, transition="append_follow_up", by="gus")
     assert run.wait().answer == "two as gus"
@@ -176,7 +180,7 @@ def test_risk_and_the_system_prompt_can_depend_on_the_context():
     agent = desk(risky=lambda context: context.deps != "admin's", system=lambda context: f"Serve {context.sender}.")
     assert agent.run("admin", by="ada", deps="admin's").answer == "admin as admin's"
     assert agent.run("guest", by="gus", deps="guest's").status == "waiting"
-    assert [each.system for each in agent.model.models[0].requests] == ["Serve ada.", "Serve ada.", "Serve gus."]
+    assert [each.system for each in models_of(agent).models[0].requests] == ["Serve ada.", "Serve ada.", "Serve gus."]
 
 
 def test_a_sub_agent_works_for_the_same_sender_with_its_parents_labels_and_deps():
@@ -217,8 +221,8 @@ def test_deps_given_to_get_before_a_send_do_not_serve_a_message_that_is_ahead_of
 def test_deps_given_to_a_resume_that_stays_do_not_serve_a_later_message_that_has_its_own():
     agent = desk()
     room = agent.get(agent.run("admin", deps="admin's").id, deps="admin's").start(stay=True)
-    resumed_ms = room._store.now_ms()
-    until(lambda: room._store.now_ms() > resumed_ms)
+    resumed_ms = store_of(room).now_ms()
+    until(lambda: store_of(room).now_ms() > resumed_ms)
     assert agent.get(room.id).send("guest", deps="guest's").wait().answer == "guest as guest's"
     room.cancel()
 

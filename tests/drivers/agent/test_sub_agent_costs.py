@@ -5,6 +5,7 @@ import pytest
 from enactor import Agent, Reply, Scripted, ToolContext, Usage, call, tool
 from enactor.engine.kernel.driver import MAX_DEPTH
 from tests.support.agents import Shop, results
+from tests.support.internals import store_of
 from tests.support.jobs import jobs
 
 TEN = Usage(input_tokens=6, output_tokens=4)
@@ -45,7 +46,7 @@ def test_delegation_stops_at_a_stated_depth():
     agent, _ = delegating(1)
     run = agent.run("Go")
 
-    deepest = agent.db.get(max((each.id for each in run._store.summaries(under=run.id)), key=len))
+    deepest = agent.db.get(max((each.id for each in store_of(run).summaries(under=run.id)), key=len))
     assert (run.answer, deepest.id.count("/")) == ("Done.", MAX_DEPTH)
     assert f"depth is {MAX_DEPTH}" in results(deepest)[0].text
 

@@ -4,8 +4,10 @@ import pytest
 
 from enactor import Agent, BadInput, Refused, Scripted, call, connect
 from enactor.engine.log.store import Batch, CommitStatus, Status
+from enactor.run import handle_of
 from tests.support import office
 from tests.support.agents import Gatepost, Shop
+from tests.support.internals import store_of
 from tests.support.sizes import sampled
 from tests.support.tampering import dump, sql
 
@@ -133,11 +135,11 @@ def test_a_log_that_was_cut_back_ends_there_so_that_no_copy_can_go_on():
     run.fork(13)
     run.delete()
 
-    assert [(each.seq, each.kind) for each in run.log.history(13)] == [(14, "ended")]
+    assert [(each.seq, each.kind) for each in handle_of(run).log.history(13)] == [(14, "ended")]
 
 
 def test_a_stalled_owner_of_a_deleted_run_cannot_write_to_the_next_one():
-    store, run = connect()._store, agent().enqueue("Go")
+    store, run = store_of(connect()), agent().enqueue("Go")
     lease = store.claim(run.id, "1 stalled elsewhere", 0)
     run.delete()
     store.release(store.claim(agent().enqueue("Go").id, "2 busy elsewhere", 60))

@@ -10,7 +10,9 @@ import pytest
 
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, StoreError, call, connect, take, tool
 from enactor.engine.log.owners import new_owner
+from enactor.run import handle_of
 from tests.support.agents import Gatepost, Shop, firings
+from tests.support.internals import store_of
 from tests.support.sizes import thorough
 
 REFUND = call("refund", order="17", cents=500)
@@ -47,7 +49,7 @@ def seen(db):
     """All that a user can learn of a store's runs, each of which must pass its audit."""
     assert [each.id for each in db.runs() if not db.get(each.id).audit(witness=False).ok] == []
     return {
-        each.id: (each, list(run.history()), list(run.mail), [waiting.json() for waiting in run.waiting])
+        each.id: (each, list(run.history()), list(handle_of(run).mail), [waiting.json() for waiting in run.waiting])
         for each in db.runs()
         for run in [db.get(each.id)]
     }
@@ -141,8 +143,8 @@ def test_a_long_log_arrives_with_a_snapshot_that_agrees_with_it(there):
     run = Agent(script, tools=Shop().tools, max_steps=200, db=":memory:").run("Go")
     carry(run, there)
 
-    log = there.get(run.id).log
-    assert log.state() == run.log.state() and log.snapshot_seq > 512
+    log = handle_of(there.get(run.id)).log
+    assert log.state() == handle_of(run).log.state() and log.snapshot_seq > 512
 
 
 def test_a_live_run_gives_a_prefix_whose_work_under_way_is_in_doubt_there(there):
@@ -190,11 +192,11 @@ def test_a_decision_made_since_the_last_export_catches_the_copy_up(waiting, ther
 def test_catching_up_never_drops_a_decision_or_overtakes_an_owner(waiting, there):
     carry(waiting, there)
     finish(waiting)
-    lease = there._store.claim("job", new_owner(), 60)
+    lease = store_of(there).claim("job", new_owner(), 60)
     with pytest.raises(Refused, match="being run by"):
         carry(waiting, there)
 
-    there._store.release(lease)
+    store_of(there).release(lease)
     there.inbox()[0].deny(by="ada")
     with pytest.raises(BadInput, match="a decision by ada"):
         carry(waiting, there)
@@ -233,10 +235,10 @@ def test_a_fork_is_never_hung_on_a_stranger_with_its_parents_id(waiting, there):
 
 
 def test_a_cancel_that_no_owner_has_applied_travels(waiting, there):
-    waiting._store.claim("job", new_owner(), 60)
+    store_of(waiting).claim("job", new_owner(), 60)
     waiting.cancel()
     carry(waiting, there)
-    assert waiting.mail and seen(there) == seen(connect()) and there.inbox() == []
+    assert handle_of(waiting).mail and seen(there) == seen(connect()) and there.inbox() == []
 
 
 def test_a_migrated_run_brings_both_its_nets(there):

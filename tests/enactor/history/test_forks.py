@@ -7,6 +7,7 @@ import pytest
 from benchmarks.history import fetch
 from benchmarks.payload import store_bytes
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, take, tool
+from enactor.run import handle_of
 from tests.support.agents import Gatepost, Shop, firings, results, said
 from tests.support.sizes import thorough
 from tests.support.staging import until
@@ -45,7 +46,9 @@ def test_a_fork_at_any_event_equals_its_parent_there_and_repeats_no_risky_call_u
     history, asked = list(parent.history()), set()
     for entry in history:
         fork = parent.fork(entry.seq)
-        assert fork.log.marking(fork.log.state()) == parent.log.marking(parent.log.state(entry.seq))
+        assert handle_of(fork).log.marking(handle_of(fork).log.state()) == handle_of(parent).log.marking(
+            handle_of(parent).log.state(entry.seq)
+        )
         assert [each.json() for each in fork.history()][: entry.seq] == [each.json() for each in history[: entry.seq]]
 
         while fork.wait().status == "waiting":

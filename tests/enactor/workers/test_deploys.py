@@ -3,6 +3,7 @@
 import pytest
 
 from enactor import Agent, InDoubt, Net, Refused, Scripted, Worker, call, connect, free, take
+from enactor.run import handle_of
 from tests.support import fleet
 from tests.support.fleet import effects
 from tests.support.staging import until
@@ -33,7 +34,7 @@ def approved(net, *amounts):
 
 
 def is_sound(run):
-    return run.audit().ok and run.replay().ok and not run.mail
+    return run.audit().ok and run.replay().ok and not handle_of(run).mail
 
 
 @pytest.mark.stores("sqlite", "postgres")
@@ -94,7 +95,7 @@ def test_a_decision_that_the_new_net_has_no_transition_for_is_kept_and_the_refus
     run = approved(payments())
     with pytest.raises(Refused, match=r"ada decided.*no approve for manager.*a net that keeps that transition"):
         payments("2", deciding="sign").migrate("run", mapping={"asked_1": "asked_2"})
-    assert len(run.mail) == 1
+    assert len(handle_of(run).mail) == 1
     assert payments("2").migrate("run", mapping={"asked_1": "asked_2"}).marking["approved"] == (500,)
 
 

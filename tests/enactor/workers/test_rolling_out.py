@@ -16,6 +16,7 @@ from enactor.storage import database
 from tests.support import fleet
 from tests.support.cli import enactor
 from tests.support.fleet import effects
+from tests.support.internals import store_of
 from tests.support.jobs import jobs
 from tests.support.staging import until
 
@@ -103,7 +104,7 @@ def test_a_machine_whose_clock_is_wrong_neither_delays_a_run_nor_shortens_a_dead
 @pytest.mark.stores("sqlite", "postgres")
 def test_after_an_outage_the_living_get_time_to_renew_and_the_dead_do_not(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "enactor")
-    store, agent = connect()._store, fleet.make_agent()
+    store, agent = store_of(connect()), fleet.make_agent()
     for name in ("living", "dead"):
         store.claim(agent.enqueue("Go", id=name).id, f"1 {name} elsewhere", -1)
     demand = ClaimQuery("1 us here", 60, ["gate"], [], store.now_ms(), 9, dead=["1 dead elsewhere"])

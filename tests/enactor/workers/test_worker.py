@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, BadInput, Board, Net, Refused, Scripted, Tokens, Worker, call, connect, free, take, tool
+from enactor.agent import models_of
 from enactor.engine.clock import now_ms
 from enactor.engine.control.quarantine import MAX_CRASHES
 from enactor.engine.log.owners import new_owner
@@ -17,6 +18,7 @@ from enactor.engine.log.store import ClaimQuery
 from enactor.engine.runtime import worker as working
 from tests.support import fleet, office
 from tests.support.fleet import effects
+from tests.support.internals import store_of
 from tests.support.staging import until
 
 
@@ -69,7 +71,7 @@ class Hold:
 
 def claim_as_if_to_die(db, net, most=100):
     """By a worker elsewhere, whose leases run out at once."""
-    return db._store.claim_ready(
+    return store_of(db).claim_ready(
         ClaimQuery(f"1 {new_owner().split()[1]} elsewhere", -1, [net.name], [], now_ms(), most)
     )
 
@@ -78,7 +80,7 @@ def test_enqueuing_runs_nothing_and_a_worker_carries_the_run_through_its_approva
     agent, ended = fleet.make_agent(), []
     agent.on("ended")(ended.append)
     run = agent.enqueue(f"risky|{tmp_path}|pay")
-    assert (run.status, agent.model.models[0].requests) == ("queued", [])
+    assert (run.status, models_of(agent).models[0].requests) == ("queued", [])
     with Worker(agent):
         reach("waiting", run)
         assert effects(tmp_path) == []
@@ -235,7 +237,7 @@ def test_a_child_that_failed_just_before_a_crash_is_not_revived(db):
     child = jobs(lambda job: tries.append(job) or 1 // job, name="child")
     net = jobs(lambda job: child.child(child.places["todo"](job)), idempotent=True)
     run = enqueue(net, 0)
-    commit = db._store.commit
+    commit = store_of(db).commit
 
     def crash_at_parents_failure(batches, **options):
         if any(batch.status == "failed" and batch.lease.enactment == run.id for batch in batches):
@@ -243,7 +245,7 @@ def test_a_child_that_failed_just_before_a_crash_is_not_revived(db):
         return commit(batches, **options)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Refused, match="crashed"):
-        patch.setattr(db._store, "commit", crash_at_parents_failure)
+        patch.setattr(store_of(db), "commit", crash_at_parents_failure)
         run.wait()
     with Worker(net):
         reach("failed", run)
@@ -267,7 +269,7 @@ def test_other_nets_and_versions_are_left_to_the_worker_that_knows_them(db, stra
 
 def test_a_worker_takes_no_lease_from_the_stalled_owner_of_a_net_that_it_does_not_know(db):
     run = enqueue(jobs(lambda job: job, name="other"), 1)
-    db._store.claim(run.id, "1 a elsewhere", -1)
+    store_of(db).claim(run.id, "1 a elsewhere", -1)
     assert claim_as_if_to_die(db, jobs(lambda job: job)) == []
 
 
@@ -321,7 +323,7 @@ def test_what_cannot_be_run_is_put_off_and_holds_up_nothing(db, caplog, monkeypa
     assert "cannot be loaded" in warning
     assert "cannot be loaded" in misfit.reason
     later = ClaimQuery("1 a elsewhere", 1, ["jobs"], [], now_ms() + working.DEFER_SECONDS * 1000, 9)
-    assert [claim.lease.enactment for claim in db._store.claim_ready(later)] == [misfit.id]
+    assert [claim.lease.enactment for claim in store_of(db).claim_ready(later)] == [misfit.id]
 
 
 def test_sub_agents_are_woken_through_their_parent_under_the_tightest_limits(db, tmp_path):
@@ -418,11 +420,11 @@ def test_a_suspect_is_alone_whatever_progress_its_children_make(db, monkeypatch)
 def test_a_busy_worker_finishes_its_work_under_way_before_it_runs_a_suspect(db):
     hold, done = Hold(), []
     net = jobs(lambda job: done.append(hold(job) if job == 1 else job) or job, concurrency=1)
-    lease = db._store.claim((suspect := enqueue(net, 9)).id, "1 a elsewhere", 3600)
+    lease = store_of(db).claim((suspect := enqueue(net, 9)).id, "1 a elsewhere", 3600)
     busy = enqueue(net, 1, 2)
     with Worker(net) as worker:
         until(lambda: hold.begun)
-        db._store.renew([lease], -1)
+        store_of(db).renew([lease], -1)
         until(lambda: busy.id in worker._shift._worker.result()._dismissed)
         hold.go.set()
         reach("finished", busy, suspect)
@@ -464,10 +466,10 @@ def test_a_suspect_is_not_cleared_while_a_dead_owner_holds_its_child(db):
     net = jobs(lambda job: child.child(child.places["todo"](job), result=lambda _: job), idempotent=True)
     run = enqueue(net, 1).wait()
     (row,) = run.waiting
-    db._store.claim(row.enactment, "1 a elsewhere", 3600)
+    store_of(db).claim(row.enactment, "1 a elsewhere", 3600)
     row.approve()
     at_work = "UPDATE enactments SET status = 'running'"
-    db._store.database.write(lambda sql: sql.exec_driver_sql(at_work))
+    store_of(db).database.write(lambda sql: sql.exec_driver_sql(at_work))
     claim_as_if_to_die(db, net)
     with Worker(net):
         reach("waiting", run)
@@ -480,7 +482,7 @@ def test_a_dead_process_on_this_host_is_not_waited_out(db):
     run = enqueue(net, 1)
     with subprocess.Popen([sys.executable, "-S", "-c", ""]) as gone:
         gone.wait()
-    db._store.claim(run.id, f"{gone.pid} {new_owner().partition(' ')[2]}", 3600)
+    store_of(db).claim(run.id, f"{gone.pid} {new_owner().partition(' ')[2]}", 3600)
     with Worker(net):
         reach("finished", run)
 
@@ -488,9 +490,9 @@ def test_a_dead_process_on_this_host_is_not_waited_out(db):
 def test_a_cancel_that_its_dead_owner_never_applied_is_put_on_the_record(db):
     net = jobs(lambda job: job)
     run = enqueue(net, 1)
-    lease = db._store.claim(run.id, "1 a elsewhere", 3600)
+    lease = store_of(db).claim(run.id, "1 a elsewhere", 3600)
     run.cancel()
-    db._store.renew([lease], -1)
+    store_of(db).renew([lease], -1)
     with Worker(net):
         until(lambda: kinds(run) == ["created", "ended"])
     assert run.status == "cancelled"
@@ -508,7 +510,7 @@ def test_rival_workers_run_each_job_once(db):
 def test_a_worker_can_be_stopped_while_the_store_does_not_answer(monkeypatch, caplog):
     asked, back, db = threading.Event(), threading.Event(), connect()
     monkeypatch.setattr(working, "LETTING_GO_SECONDS", 0.05)
-    monkeypatch.setattr(db._store, "claim_ready", lambda _: [asked.set(), back.wait(60)][:0])
+    monkeypatch.setattr(store_of(db), "claim_ready", lambda _: [asked.set(), back.wait(60)][:0])
     with Worker(db=db):
         assert asked.wait(60)
     back.set()

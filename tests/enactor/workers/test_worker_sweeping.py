@@ -4,6 +4,8 @@ import pytest
 
 from enactor import Worker, connect
 from enactor.engine.log.owners import new_owner
+from enactor.run import handle_of
+from tests.support.internals import store_of
 from tests.support.jobs import jobs, kinds
 from tests.support.staging import until
 
@@ -20,23 +22,23 @@ def test_a_cancel_whose_owner_dies_before_applying_it_still_reaches_the_log(db, 
     net = jobs(db, lambda: jobs(db).child(), read_only=True)
     top = net.run(id="top")
     orphan = db.get(top.waiting[0].enactment if is_child else "top")
-    lease = db._store.claim(orphan.id, new_owner(), 3600)
+    lease = store_of(db).claim(orphan.id, new_owner(), 3600)
     orphan.waiting[0].complete({"result": "Just in time."})
     top.cancel()
-    assert (db._store.untidy(), "ended" in kinds(orphan)) == ([orphan.id], False)
-    db._store.renew([lease], 0)
+    assert (store_of(db).untidy(), "ended" in kinds(orphan)) == ([orphan.id], False)
+    store_of(db).renew([lease], 0)
     with Worker(net):
-        until(lambda: not orphan.mail)
+        until(lambda: not handle_of(orphan).mail)
     assert kinds(orphan)[-2:] == (["ended", "late"] if is_child else ["suspended", "ended"])
-    assert (db._store.untidy(), top.audit().ok) == ([], True)
+    assert (store_of(db).untidy(), top.audit().ok) == ([], True)
 
 
 def test_damaged_mail_on_a_run_that_has_ended_does_not_stop_a_worker(db):
     net = jobs(db, lambda: "done")
     ended = net.enqueue()
-    db._store.claim(ended.id, new_owner(), 3600)
+    store_of(db).claim(ended.id, new_owner(), 3600)
     ended.cancel()
-    db._store.database.write(lambda connection: connection.exec_driver_sql("UPDATE commands SET command = '{'"))
+    store_of(db).database.write(lambda connection: connection.exec_driver_sql("UPDATE commands SET command = '{'"))
     run = net.enqueue()
     with Worker(net):
         until(lambda: run.status == "finished")

@@ -3,11 +3,15 @@ from datetime import timedelta
 import pytest
 
 from enactor import Agent, BadInput, Net, Run, Scripted, call, connect, free, take, take_all
+from enactor.database import session_of
 from enactor.engine.kernel.driver import Program
 from enactor.engine.log import journal
 from enactor.engine.log.packing import Unpacker
+from enactor.run import handle_of
+from enactor.session.handle import Handle
 from tests.support import office
 from tests.support.agents import Shop
+from tests.support.internals import store_of
 from tests.support.random_nets import seeded
 from tests.support.sizes import thorough
 from tests.support.tampering import dump, forge, seq_of, sql
@@ -195,14 +199,14 @@ def test_one_runs_log_cannot_pass_for_anothers():
 def test_a_damaged_or_forged_snapshot_is_rebuilt_and_reported(monkeypatch):
     monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 8)
     run = approved()
-    forged = run.log.state()
+    forged = handle_of(run).log.state()
     forged.tokens.popitem()
     for text, digest in [("junk", b""), forged.snapshot()]:
         assert run.audit().snapshot == "whole"
         sql("UPDATE snapshots SET state = ?, digest = ?", text, digest)
         looked, report = connect(read_only=True).get("run").audit(), run.audit()
         assert (looked.ok, looked.snapshot, report.ok, report.snapshot) == (True, "damaged", True, "rebuilt")
-    assert run.log.state() == run.log.state(use_snapshot=False)
+    assert handle_of(run).log.state() == handle_of(run).log.state(use_snapshot=False)
 
 
 def test_an_old_snapshot_is_audited_like_the_newest(monkeypatch):
@@ -315,9 +319,9 @@ def test_every_history_of_a_random_net_passes(monkeypatch, seeds):
     monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 8)
     database, firings = connect(":memory:"), 0
     for seed in range(seeds):
-        name, net = walk(database._store, seed)
+        name, net = walk(store_of(database), seed)
         with seeded(seed):
-            report = Run(database, name, Program(net, {})).audit()
+            report = Run(Handle(session_of(database), name, Program(net, {}))).audit()
             assert report.faults == [] and report.snapshot in ("none", "whole")
             firings += sum(each.firings for each in report.witnessed)
     assert firings > 100

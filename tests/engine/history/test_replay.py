@@ -4,8 +4,10 @@ import pytest
 from pydantic import BaseModel
 
 from enactor import Agent, BadInput, Net, Scripted, Seq, connect, free, inhibit, many, read, take
+from enactor.database import Database
 from enactor.engine.history.replay.replayer import replay
 from enactor.engine.log.reading import Log
+from enactor.run import handle_of
 from enactor.storage.store import SqlStore
 from enactor.testing import assert_replays
 from tests.enactor.history.test_forks import Office
@@ -200,7 +202,11 @@ def test_a_sequence_is_compared_by_what_was_appended(monkeypatch):
     assert run.replay().firings == 200 and len(reads) == 1
 
     monkeypatch.undo()
-    found = appending(200, lambda n: f"item {n}" if n != 7 else "odd").get(run.id, db=run._database).replay()
+    found = (
+        appending(200, lambda n: f"item {n}" if n != 7 else "odd")
+        .get(run.id, db=Database(handle_of(run).session))
+        .replay()
+    )
     assert found.divergence.replayed["put"][-1]["value"] == {"appended": ["odd"]}
 
 

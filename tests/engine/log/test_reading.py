@@ -10,6 +10,7 @@ from enactor import Agent, Net, Scripted, call, connect, take
 from enactor.engine.errors import DamagedLog, NetChanged
 from enactor.engine.log import journal
 from enactor.engine.log.reading import Log
+from tests.support.internals import store_of
 from tests.support.jobs import done, jobs, kinds
 
 
@@ -41,7 +42,7 @@ def snapshotted(db, monkeypatch):
 
 def test_history_and_the_marking_at_any_point_need_none_of_the_nets_code(db):
     part_done(db, 2)
-    run, log = db.get("one"), Log(db._store, "one")
+    run, log = db.get("one"), Log(store_of(db), "one")
     assert run.marking == {"todo": ("job 2",), "done": ("did job 0", "did job 1")}
     assert log.marking(log.state(at=5)) == {"todo": ["job 1", "job 2"], "done": ["did job 0"]}
     fired = json.loads(json.dumps([entry.json() for entry in run.history()]))[4]
@@ -101,8 +102,8 @@ def test_a_changed_or_missing_event_is_caught_on_load_and_nothing_runs(db, damag
 
 
 def test_a_snapshot_gives_the_same_state_as_the_whole_log_and_holds_no_values(db, snapshotted):
-    log = Log(db._store, "one")
-    assert log.state() == Log(db._store, "one").state(use_snapshot=False)
+    log = Log(store_of(db), "one")
+    assert log.state() == Log(store_of(db), "one").state(use_snapshot=False)
     assert log.snapshot_seq > 5
     assert log.marking(log.state(at=1)) == {"todo": [f"job {number}" for number in range(7)]}
     assert "job 6" not in sql(db, "SELECT state FROM snapshots")[0][0]
@@ -111,11 +112,11 @@ def test_a_snapshot_gives_the_same_state_as_the_whole_log_and_holds_no_values(db
 def test_any_point_is_folded_from_the_last_snapshot_before_it(db, monkeypatch):
     monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 4)
     run = Agent(Scripted([*[call("nothing")] * 6, "Done."]), db=db).run("Go", id="one")
-    log, taken = Log(db._store, "one"), [seq for (seq,) in sql(db, "SELECT seq FROM snapshots")]
+    log, taken = Log(store_of(db), "one"), [seq for (seq,) in sql(db, "SELECT seq FROM snapshots")]
     assert len(taken) > 1
     for at in range(1, run.summary.seq + 1):
         assert (log.state(at).snapshot(), log.snapshot_seq) == (
-            Log(db._store, "one").state(at, use_snapshot=False).snapshot(),
+            Log(store_of(db), "one").state(at, use_snapshot=False).snapshot(),
             max((seq for seq in taken if seq <= at), default=0),
         )
 
@@ -134,7 +135,7 @@ def test_any_point_is_folded_from_the_last_snapshot_before_it(db, monkeypatch):
 def test_a_damaged_snapshot_is_passed_over_and_rebuilt(db, snapshotted, damage):
     part_done(db, 3, id="other")
     sql(db, damage)
-    log, expected = Log(db._store, "one"), [f"did job {number}" for number in range(6)]
+    log, expected = Log(store_of(db), "one"), [f"did job {number}" for number in range(6)]
     assert (log.marking(log.state())["done"], log.snapshot_seq) == (expected, 0)
     assert done(snapshotted.wait()) == expected
     assert log.state().seq == log.snapshot_seq

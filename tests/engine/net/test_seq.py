@@ -9,6 +9,7 @@ from enactor import Net, Seq, free, read, take
 from enactor.engine.errors import ColourMismatch
 from enactor.engine.net.colours import colour_of
 from enactor.engine.net.seq import digest
+from enactor.run import handle_of
 
 
 def written(sequence, item=int):
@@ -104,7 +105,7 @@ def test_a_sequence_that_a_driver_extends_is_stored_once_too():
         net.driver("writer")(lambda past: past.append(str(len(past))))
         run = net.run()
         assert run.marking.one(diary) == Seq(range(length)) and run.replay().ok and run.audit().ok
-        return sum(len(text) for event in run.log.events() for text in event.values)
+        return sum(len(text) for event in handle_of(run).log.events() for text in event.values)
 
     assert stored(40) < 2.2 * stored(20)
 

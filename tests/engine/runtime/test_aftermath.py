@@ -12,6 +12,7 @@ from enactor import StoreError, Worker
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import LeaseLost
 from enactor.engine.runtime import aftermath, outbox
+from tests.support.internals import store_of
 from tests.support.jobs import done, jobs, offer
 from tests.support.staging import PATIENCE_SECONDS, before_commit, has, until
 
@@ -29,7 +30,7 @@ def usurp(path, ids="%", *, by="1 usurper elsewhere"):
 
 
 def mailed(db):
-    mail = [db._store.mail(summary.id) for summary in db.runs()]
+    mail = [store_of(db).mail(summary.id) for summary in db.runs()]
     return [command.binding["result"] for each in mail for command in each.commands]
 
 
@@ -46,8 +47,8 @@ def net(request, db, latch):
 def test_a_caller_hears_of_a_lost_lease_only_when_the_result_is_in_the_mail(
     db, path, net, latch, no_grace, monkeypatch
 ):
-    post = db._store.post
-    monkeypatch.setattr(db._store, "post", lambda command: (time.sleep(0.1), post(command)))
+    post = store_of(db).post
+    monkeypatch.setattr(store_of(db), "post", lambda command: (time.sleep(0.1), post(command)))
 
     def stall():
         latch.reached()
@@ -135,7 +136,7 @@ def test_such_work_outlasts_a_store_that_cannot_be_read_for_a_while(db, path, la
         raise StoreError("Not now.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(db._store, "summary", refuse)
+        patch.setattr(store_of(db), "summary", refuse)
         until(lambda: len(looks) > 2)
     latch.open()
     with pytest.raises(LeaseLost):
@@ -210,7 +211,7 @@ def test_a_worker_that_takes_back_a_parent_goes_on_with_its_child_while_it_has_i
 
 
 def test_a_child_that_was_about_to_run_does_not_once_its_parent_is_lost(db, path, caplog, monkeypatch):
-    summary, calls = db._store.summary, []
+    summary, calls = store_of(db).summary, []
 
     def look(enactment):
         if "/" in enactment:
@@ -218,7 +219,7 @@ def test_a_child_that_was_about_to_run_does_not_once_its_parent_is_lost(db, path
             until(lambda: "Waiting for the work under way in one." in caplog.text)
         return summary(enactment)
 
-    monkeypatch.setattr(db._store, "summary", look)
+    monkeypatch.setattr(store_of(db), "summary", look)
     with pytest.raises(LeaseLost):
         as_child(db, jobs(db, lambda job: calls.append(job) or job)).run(id="one")
     assert calls == []
@@ -242,9 +243,9 @@ def test_a_worker_that_drains_waits_for_a_result_on_its_way_as_long_as_its_grace
     db, latch, no_grace, monkeypatch, gets_through
 ):
     monkeypatch.setattr(outbox, "DRAIN_SECONDS", 0.01)
-    net, post = jobs(db, latch, timeout_seconds=0.01), db._store.post
+    net, post = jobs(db, latch, timeout_seconds=0.01), store_of(db).post
     posting, unlocked = threading.Event(), threading.Event()
-    monkeypatch.setattr(db._store, "post", lambda command: (posting.set(), unlocked.wait(), post(command)))
+    monkeypatch.setattr(store_of(db), "post", lambda command: (posting.set(), unlocked.wait(), post(command)))
     run = net.enqueue()
     with Worker(net, grace_seconds=PATIENCE_SECONDS if gets_through else 0):
         until(lambda: run.waiting)

@@ -8,6 +8,7 @@ import pytest
 from enactor import Net, Stale, free, read, take
 from enactor.engine.errors import Pause
 from enactor.engine.kernel.machine import Machine
+from tests.support.internals import store_of
 from tests.support.jobs import done, entries, jobs, kinds, offer, request, with_stop_button
 from tests.support.staging import before_commit, die, has, until
 
@@ -185,9 +186,9 @@ def test_parked_children_hold_no_memory_or_lease_and_mail_for_one_loads_no_other
         return [name for name in names if name.startswith("parker")]
 
     until(lambda: in_memory() == ["parker"])
-    claimed, claim, first = [], db._store.claim, run.waiting[0]
+    claimed, claim, first = [], store_of(db).claim, run.waiting[0]
     monkeypatch.setattr(
-        db._store, "claim", lambda enactment, *rest: claimed.append(enactment) or claim(enactment, *rest)
+        store_of(db), "claim", lambda enactment, *rest: claimed.append(enactment) or claim(enactment, *rest)
     )
     first.complete({"result": "x"})
     assert (done(run.wait()), claimed) == (["x"], [first.enactment])

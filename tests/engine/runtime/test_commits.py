@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from enactor import StoreError
+from tests.support.internals import store_of
 from tests.support.jobs import done, jobs
 from tests.support.staging import until
 
@@ -19,19 +20,19 @@ async def echo(job):
 def statements(db):
     """All that SQLite is asked to do."""
     heard = []
-    db._store.database._raw.set_trace_callback(heard.append)
+    store_of(db).database._raw.set_trace_callback(heard.append)
     return heard
 
 
 async def test_concurrent_enactments_share_their_transactions(db, monkeypatch):
-    sizes, commit = [], db._store.commit
+    sizes, commit = [], store_of(db).commit
 
     def counted(batches, **options):
         receipts = commit(batches, **options)
         sizes.append(len(batches))
         return receipts
 
-    monkeypatch.setattr(db._store, "commit", counted)
+    monkeypatch.setattr(store_of(db), "commit", counted)
     net = jobs(db, echo)
     runs = await asyncio.gather(*[net.run_async() for _ in range(50)])
     assert ([done(run) for run in runs], sizes) == ([["a"]] * 50, [50, 50])

@@ -12,6 +12,7 @@ from enactor import BadInput, Completion, Net, Stale, free, take
 from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
 from enactor.engine.net.marking import Marking
+from tests.support.internals import store_of
 from tests.support.jobs import done, entries, jobs, kinds, offer, request
 from tests.support.staging import until
 
@@ -263,7 +264,7 @@ def test_a_standing_offer_leaves_the_run_idle_and_out_of_the_inbox(db):
     run, ids = net.run(), set()
     for note in "ab":
         assert (run.status, db.inbox()) == ("idle", [])
-        (standing,) = db._store.offers(run.id, standing=True)
+        (standing,) = store_of(db).offers(run.id, standing=True)
         db.workitem(standing.id).complete({"note": note})
         ids.add(standing.id)
         run.wait()

@@ -9,6 +9,7 @@ import pytest
 
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, free, read, take, tool
 from enactor.engine.control import mailbox
+from enactor.run import handle_of
 from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, request
 from tests.support.sizes import thorough
 from tests.support.staging import before_commit, has, until
@@ -235,7 +236,7 @@ def test_a_decision_that_is_held_by_a_failure_still_closes_its_rivals(db):
     run = net.run(drivers={"cleaner": lambda: 1 / 0})
     approval, rival = offer(run, "manager"), offer(run, "clerk")
     approval.approve()
-    asyncio.run(run._go(None, stay=False, revive=False))  # An owner that leaves the failure as it is.
+    asyncio.run(handle_of(run).run(None, stay=False, revive=False))  # An owner that leaves the failure as it is.
     assert (run.status, len(entries(run, "held"))) == ("failed", 1)
     with pytest.raises(Stale, match="withdrawn"):
         rival.complete({"how": "settled"})

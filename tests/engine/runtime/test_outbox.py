@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.internals import store_of
 from tests.support.staging import PATIENCE_SECONDS
 
 EXITS_WITH_A_LATE_RESULT = """
@@ -19,8 +20,8 @@ attempt.GRACE_SECONDS = 0
 db = connect(path)
 net = Net("jobs", db=db)
 todo, done = net.place("todo", str, initial=["a"]), net.place("done", str)
-given_up, posting, post = threading.Event(), threading.Event(), db._store.post
-db._store.post = lambda command: (posting.set(), time.sleep(seconds_to_post), post(command))
+given_up, posting, post = threading.Event(), threading.Event(), store_of(db).post
+store_of(db).post = lambda command: (posting.set(), time.sleep(seconds_to_post), post(command))
 
 
 @net.transition(puts=[done], role="worker")
@@ -53,7 +54,7 @@ def test_an_exit_waits_a_while_for_a_result_and_names_one_that_it_leaves(
 ):
     command = [sys.executable, "-c", EXITS_WITH_A_LATE_RESULT, path, str(seconds_to_post), str(patience)]
     process = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE_SECONDS, check=True)
-    assert [command.binding["result"] for command in db._store.mail("one").commands] == mailed
+    assert [command.binding["result"] for command in store_of(db).mail("one").commands] == mailed
     assert process.stderr == said
 
 

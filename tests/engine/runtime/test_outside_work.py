@@ -11,8 +11,10 @@ import pytest
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, Tokens, call, connect, free, take
 from enactor.engine.control import outside_work
 from enactor.engine.log.work import Safety
+from enactor.run import handle_of
 from tests.support.agents import Shop
 from tests.support.cli import enactor
+from tests.support.internals import store_of
 from tests.support.jobs import jobs
 from tests.support.payments import due, net, suspicions, unchecked
 from tests.support.sizes import sampled
@@ -90,7 +92,7 @@ def test_nobody_else_can_complete_it_or_its_rival(run, is_applied):
     with pytest.raises(Stale):
         clerk.complete()
     with pytest.raises(BadInput, match="not a ticket"):
-        outside_work.redeem(run._store, bank.workitem, "guess")
+        outside_work.redeem(store_of(run), bank.workitem, "guess")
 
 
 def test_no_timer_takes_its_tokens(run, skip):
@@ -198,15 +200,15 @@ def test_a_result_in_the_mail_overrules_a_batch_that_times_the_work_out(run, ski
     work = row(run, "bank").start(safety="idempotent")
     run.wait()
     skip(PAST_THE_LIMIT)
-    commit = run._store.commit
+    commit = store_of(run).commit
 
     def overtaken(batches, **options):
-        monkeypatch.setattr(run._store, "commit", commit)
+        monkeypatch.setattr(store_of(run), "commit", commit)
         assert [event.kind for event in batches[0].events][0] == "released"  # noqa: RUF015
         work.complete({"receipt": "just in time"})
         return commit(batches, **options)
 
-    monkeypatch.setattr(run._store, "commit", overtaken)
+    monkeypatch.setattr(store_of(run), "commit", overtaken)
     assert outcome(run.wait()) == ["paid 500: just in time"]
 
 
@@ -241,7 +243,7 @@ def test_read_only_work_starts_in_a_fork(run):
 @pytest.mark.parametrize("is_applied", [False, True])
 def test_a_ticket_holds_in_a_store_that_imports_the_run_and_is_not_in_the_export(run, is_applied):
     bank = row(run, "bank")
-    ticket = outside_work.start(run._store, bank._offer, "teller", outside_work.Safety.UNSAFE, 300).ticket
+    ticket = outside_work.start(store_of(run), bank._offer, "teller", outside_work.Safety.UNSAFE, 300).ticket
     if is_applied:
         run.wait()
     run.export(exported := io.StringIO(), format="jsonl")
@@ -250,7 +252,7 @@ def test_a_ticket_holds_in_a_store_that_imports_the_run_and_is_not_in_the_export
     with pytest.raises(Stale, match="started by teller"):
         other.workitem(bank.workitem)
     outside_work.complete(
-        other._store, outside_work.redeem(other._store, bank.workitem, ticket), None, {"receipt": "R"}, "t"
+        store_of(other), outside_work.redeem(store_of(other), bank.workitem, ticket), None, {"receipt": "R"}, "t"
     )
     assert outcome(net.resume(run.id, db=other)) == ["paid 500: R"]
 
@@ -275,7 +277,7 @@ def test_a_child_s_time_limit_wakes_its_parent(db, skip):
 def test_a_review_that_is_cut_off_approves_nothing(db, skip):
     shop = Shop()
     run = Agent(Scripted([call("refund", order="17", cents=5), "Done."]), tools=shop.tools, db=db).run("Go")
-    outside_work.start(db._store, row(run, "approval")._offer, "ann", Safety.UNSAFE, 300)  # `Waiting` would refuse.
+    outside_work.start(store_of(db), row(run, "approval")._offer, "ann", Safety.UNSAFE, 300)  # `Waiting` would refuse.
     skip(PAST_THE_LIMIT)
     row(run.wait(), "in_doubt").resolve(retry=True)
     assert row(run.wait(), "approval") and shop.refunds == []
@@ -295,7 +297,7 @@ def test_the_command_line_shows_it_as_under_way_and_not_as_cut_off(run, path):
 def test_bad_terms_start_nothing(run, wrong):
     with pytest.raises(BadInput):
         row(run, "bank").start(**wrong)
-    assert not run.mail
+    assert not handle_of(run).mail
 
 
 @pytest.mark.parametrize("seed", sampled(range(6), every=3))
@@ -334,5 +336,5 @@ def test_in_any_order_a_result_fires_if_it_was_accepted_and_is_late_if_not(seed,
 def test_a_password_in_the_reason_for_a_failure_is_not_stored(db):
     run = jobs(db).run()
     run.waiting[0].start().fail("cannot reach postgresql://ann:s3cret-pw@db/x")
-    assert "s3cret-pw" not in str(run.mail)
+    assert "s3cret-pw" not in str(handle_of(run).mail)
     assert run.wait().reason == "cannot reach postgresql://[hidden]@db/x"

@@ -6,6 +6,7 @@ import pytest
 
 from enactor import Net, Stale, StoreError, free, read, take
 from enactor.engine.runtime import outbox
+from tests.support.internals import store_of
 from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, with_stop_button
 from tests.support.staging import before_commit, has, until
 
@@ -144,7 +145,7 @@ def test_an_unsafe_result_whose_read_token_has_gone_is_recorded_and_not_run_agai
 @pytest.mark.parametrize("read_only", [False, True])
 def test_a_result_outlasts_a_full_disk(db, monkeypatch, read_only):
     monkeypatch.setattr(outbox, "RETRY_SECONDS", 0.01)
-    calls, database = [], db._store.database
+    calls, database = [], store_of(db).database
 
     def limit(pages):
         database.read(lambda connection: connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all())
@@ -173,7 +174,7 @@ def test_nobody_is_asked_about_work_whose_result_is_in_the_mail(db, latch, no_gr
     until(lambda: "Waiting for the work under way" in caplog.text)
     first.stop()
     delivered = threading.Event()
-    db._store.watch(delivered)
+    store_of(db).watch(delivered)
     before_commit(db, has("doubted"), lambda: (latch.open(), delivered.wait()))
     run = net.resume("one")
     assert (sorted(done(run)), "doubted" in kinds(run)) == (["fast", "late"], False)

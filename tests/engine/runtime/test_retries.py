@@ -10,6 +10,7 @@ from enactor.drivers.functions import FunctionDriver
 from enactor.engine.errors import Pause
 from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
+from tests.support.internals import store_of
 from tests.support.jobs import done, entries, jobs, kinds, offer
 from tests.support.staging import die, until
 
@@ -150,6 +151,6 @@ def test_a_safe_thread_past_its_timeout_fails_and_its_result_is_recorded_but_not
     run = jobs(db).run(drivers={"worker": FunctionDriver(latch, Policy(Safety.READ_ONLY, timeout_seconds=0.01))})
     assert run.status == "failed"
     latch.open()
-    until(lambda: db._store.mail(run.id).commands)
+    until(lambda: store_of(db).mail(run.id).commands)
     assert done(jobs(db, lambda: "second attempt", read_only=True).resume(run.id)) == ["second attempt"]
     assert entries(run, "late")[0].details["free"] == {"result": "late"}

@@ -6,6 +6,7 @@ import pytest
 from enactor import Agent, Scripted, call
 from enactor.nets.agent.memory import SYSTEM, TOOLS, todos_of
 from enactor.nets.agent.messages import Call
+from enactor.run import handle_of
 from tests.support.agents import Shop, results
 
 
@@ -14,7 +15,7 @@ def planned(*replies, **options):
 
 
 def todos(run, at=None):
-    log = run.log
+    log = handle_of(run).log
     return [(todo.id, todo.status) for todo in todos_of(log.marking(log.state(at)))]
 
 

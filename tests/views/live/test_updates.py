@@ -7,6 +7,7 @@ from enactor import Agent, BadInput, Net, call, connect, take, tool
 from enactor.views.live import paging
 from enactor.views.live.updates import View
 from tests.support.agents import Gatepost, Shop
+from tests.support.internals import store_of
 from tests.support.scenes import REFUND, Dictation, claim, clerk, in_doubt, long_run
 
 
@@ -71,8 +72,8 @@ def test_an_update_holds_only_what_changed_however_long_the_log(db):
 
 
 def test_opening_reads_no_more_than_a_snapshots_worth_of_the_log(db, monkeypatch):
-    run, read, events = long_run(db, Shop(), 250), set(), db._store.events
-    monkeypatch.setattr(db._store, "events", lambda *span: (read.add(each.seq) or each for each in events(*span)))
+    run, read, events = long_run(db, Shop(), 250), set(), store_of(db).events
+    monkeypatch.setattr(store_of(db), "events", lambda *span: (read.add(each.seq) or each for each in events(*span)))
     View(run).update()
     assert run.summary.seq > 1000 and len(read) < 300
 
@@ -195,13 +196,13 @@ def test_a_bad_question_is_refused(db, question, arguments, complaint):
 
 
 def test_a_page_held_in_the_past_costs_only_the_events_that_are_new(db, monkeypatch):
-    run, read, events = long_run(db, Shop(), 30), set(), db._store.events
+    run, read, events = long_run(db, Shop(), 30), set(), store_of(db).events
     (page := Page(db, run.id)).refresh(100)
     head = run.summary.seq
     run.waiting[0].approve()
     run.wait()
     with monkeypatch.context() as patch:
-        patch.setattr(db._store, "events", lambda *span: (read.add(each.seq) or each for each in events(*span)))
+        patch.setattr(store_of(db), "events", lambda *span: (read.add(each.seq) or each for each in events(*span)))
         page.refresh(100)
     (fresh := Page(db, run.id)).refresh(100)
     assert min(read) > head and page.state == fresh.state

@@ -7,12 +7,12 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Self
 
 from enactor.agent import Agent
-from enactor.database import Database, Db, connect
+from enactor.database import Database, Db, connect, session_of
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.log.store import LEASE_SECONDS
 from enactor.engine.runtime import hook_threads, worker
@@ -20,9 +20,10 @@ from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import start_thread
 from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS, LETTING_GO_SECONDS
 from enactor.net import Net
+from enactor.runnable import config_of
 from enactor.session import background
-from enactor.session.programs import Apps, BuiltIn
 from enactor.session.signals import on_stop
+from enactor.workers.programs import Apps, BuiltIn
 
 WATCH_SECONDS = 1
 MAX_LEASE_SECONDS = 24 * 3600
@@ -73,8 +74,8 @@ class Worker:
         )
         self._repertoire = known or BuiltIn(self._database.path)
         self._concurrency, self._grace_seconds = concurrency, grace_seconds
-        self._lease_seconds = lease_seconds or self._database._lease_seconds
-        self._hooks = [app._hooks for app in apps]
+        self._lease_seconds = lease_seconds or session_of(self._database).lease_seconds
+        self._hooks = [config_of(app).hooks for app in apps]
         self._shift: _Shift | None = None
         self._lock = threading.Lock()
 
@@ -136,15 +137,31 @@ class Worker:
             return self._shift
 
     def _make(self) -> worker.Worker:
+        session = session_of(self._database)
         return worker.Worker(
-            self._database._store,
+            session.store,
             self._repertoire,
             concurrency=self._concurrency,
             role_limits=self._role_limits,
             lease_seconds=self._lease_seconds,
-            clock=self._database._store.now_ms,
-            subscriptions=self._database._onlookers,
+            clock=session.store.now_ms,
+            subscriptions=session.observers,
         )
+
+
+def database_of(worker: Worker) -> Database:
+    return worker._database
+
+
+@contextlib.contextmanager
+def working(worker: Worker, on_end: Callable[[object], None]) -> Iterator[None]:
+    """`with worker:`, calling `on_end` if it stops by itself. A signal cuts short the drain at the end."""
+    (shift := worker._begin(None)).done.add_done_callback(on_end)
+    try:
+        yield
+    finally:
+        with on_stop(lambda _: shift.interrupt()):
+            worker.stop()
 
 
 class _Shift:
@@ -198,7 +215,7 @@ class _Shift:
 
 
 def _store_of(apps: Sequence[Agent | Net]) -> Database:
-    first, *others = stores = [app.db for app in apps if app._db is not None] or [apps[0].db]
+    first, *others = stores = [app.db for app in apps if config_of(app).db is not None] or [apps[0].db]
     for other in others:
         _require(other is first, f"the apps use different stores, {stores[0]!r} and {other!r}. Name one with db=")
     return first

@@ -23,6 +23,7 @@ from enactor.engine.runtime.worker import RegisteredProgram
 from enactor.net import Net
 from enactor.nets.agent.loop import MODEL, TOOLS
 from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName
+from enactor.runnable import config_of, program_of
 
 BUILT_IN = "the built-in agent"
 WITH_DEPS = " with deps"
@@ -34,12 +35,12 @@ class Apps:
     def __init__(self, apps: Sequence[Agent | Net]) -> None:
         self._codes: dict[str, RegisteredProgram] = {}
         for app in dict.fromkeys(apps):
-            program = app._own_program()
+            program = program_of(app)
             key = key_of(structure_of(program.net).data, to_jsonable_python(program.settings, inf_nan_mode="null"))
             if key in self._codes:
                 remedy = "Give each Agent its own name=" if isinstance(app, Agent) else "Give each its own version="
                 raise BadInput(f"A worker could not tell two of these apps' runs apart: both are {key}. {remedy}.")
-            self._codes[key] = RegisteredProgram(program, app._hooks)
+            self._codes[key] = RegisteredProgram(program, config_of(app).hooks)
         # Deps do no harm to a run that was started without any.
         self._codes = {key.removesuffix(WITH_DEPS): code for key, code in self._codes.items()} | self._codes
         self.nets: Collection[str] = sorted({code.program.net.name for code in self._codes.values()})
@@ -65,7 +66,7 @@ class BuiltIn:
         key, settings = _on_record(log)
         if key != BUILT_IN:
             return key, None
-        return key, RegisteredProgram(BuiltInAgent(Options(), settings, self._store_path)._own_program())
+        return key, RegisteredProgram(program_of(BuiltInAgent(Options(), settings, self._store_path)))
 
 
 def key_of(structure: Json, settings: Mapping[str, Any]) -> str:
