@@ -1,22 +1,31 @@
-"""A store's custody. `enactor.engine.history.audit.admin.StoreAdmin` says what each method promises."""
+"""Auditing, erasing and deleting. `enactor.engine.history.audit.admin.StoreAdmin` says what each method promises.
+
+A fork reads its ancestors' rows. So deleting an enactment that has forks only hides it, and truncates its log to
+the last event that they need. It is removed with its last fork.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Column, Connection, Row, Table, delete, func, insert, select, update
 
-from enactor.engine.errors import StoreError
+from enactor.engine.errors import Refused, StoreError
 from enactor.engine.history.audit.admin import Deletion, Projection, Redaction, Standing
+from enactor.engine.log.events import Kind
+from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
 from enactor.engine.log.store import Lease, Status
-from enactor.storage import batches, deletion, lock_order, rows
-from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
+from enactor.storage import batches, mailbox, rows
+from enactor.storage.base import lock_families
+from enactor.storage.database import T
+from enactor.storage.leases import require_unowned
+from enactor.storage.schema import commands, enactments, events, labels, offers, snapshots
 from enactor.storage.store import SqlStore
 
-T = TypeVar("T")
+CUT_SHORT = "It was deleted. Only what its forks need is kept."
 
 _SUMMARY = ("net", "fingerprint", "status", "seq", "created_ms", "updated_ms", "fork_of", "fork_seq")
 _TEXTS: dict[Table, Sequence[Column[Any]]] = {
@@ -39,9 +48,7 @@ class SqlAdmin:
         return [each for each in below if each.rpartition("/")[0] == enactment]
 
     def structure_text(self, fingerprint: str) -> str | None:
-        query = select(nets.c.structure).where(nets.c.fingerprint == fingerprint)
-        text = self._database.read(lambda connection: connection.scalar(query))
-        return text if isinstance(text, str) else None
+        return self._store.structure_text(fingerprint)
 
     def replace_snapshots(self, enactment: str, state: State) -> None:
         text, digest = state.snapshot()
@@ -50,12 +57,12 @@ class SqlAdmin:
             # No lease is needed: should this replace a newer one, loading merely folds a few more events.
             key = rows.enactment_row(connection, enactment, lock=True).key
             connection.execute(delete(snapshots).where(snapshots.c.enactment == key))
-            connection.execute(insert(snapshots), {"enactment": key, "seq": state.seq, "digest": digest, "state": text})
+            batches.save_snapshot(connection, key, state.seq, text, digest)
 
         self._database.write(write)
 
     def kin(self, enactment: str) -> list[Standing]:
-        return self._database.read_at_one_moment(partial(_kin, enactment))
+        return self._database.read_at_one_moment(partial(_relatives, enactment))
 
     def redact(self, redactions: Sequence[Redaction]) -> bool:
         return self._database.write(lambda connection: _redact(connection, redactions, self._database.now_ms()))
@@ -65,7 +72,7 @@ class SqlAdmin:
         return [
             row.id
             for row in self._database.read(lambda connection: connection.execute(every).all())
-            if self._database.read(partial(_holds, row.key, holds))
+            if self._database.read(partial(_contains, row.key, holds))
         ]
 
     def purge(self) -> None:
@@ -73,13 +80,61 @@ class SqlAdmin:
             raise StoreError(f"The text is erased from the log, but old copies are still in {left}, and erase again.")
 
     def delete(self, enactment: str) -> Deletion:
-        def state_at(holder: str, seq: int) -> State:
-            return Log(self._store, holder).state(seq)
-
-        database = self._database
-        deleted = database.write(lambda connection: deletion.remove(connection, enactment, state_at, database.now_ms()))
-        database.shrink()
+        deleted = self._database.write(partial(self._delete, enactment))
+        self._database.shrink()
         return deleted
+
+    def _delete(self, enactment: str, connection: Connection) -> Deletion:
+        now_ms = self._database.now_ms()
+        lock_families(connection, [enactment])
+        rows.enactment_row(connection, enactment, lock=True)
+        parent = connection.execute(rows.BY_ID, {"id": enactment.rpartition("/")[0]}).first()
+        if parent and parent.status not in mailbox.ENDED:
+            raise Refused(f"{enactment!r} is a child of {parent.id!r}, which has not ended. Cancel or delete that.")
+        query = select(enactments).where((enactments.c.id == enactment) | rows.below(enactment), rows.VISIBLE)
+        family = connection.execute(query.order_by(enactments.c.id).with_for_update()).all()
+        for row in family:
+            require_unowned(row, now_ms)
+            for table in (commands, labels, offers, snapshots):
+                connection.execute(delete(table).where(table.c.enactment == row.key))
+            hidden = {"deleted_ms": now_ms, "owner": None, "epoch": row.epoch + 1, "due_ms": None}
+            connection.execute(update(enactments).where(enactments.c.key == row.key), hidden)
+        ids = [row.id for row in family]
+        for each in ids:
+            self._drop_unneeded(connection, each)
+        return Deletion(ids, [each for each in ids if connection.execute(rows.BY_ID, {"id": each}).first()])
+
+    def _drop_unneeded(self, connection: Connection, enactment: str | None) -> None:
+        """Drop what no fork needs of a hidden enactment, and then of its hidden ancestors."""
+        # Without the lock, two transactions that delete its last two forks would each keep it for the other fork.
+        locked = rows.BY_ID.with_for_update()
+        while (row := connection.execute(locked, {"id": enactment}).first()) and row.deleted_ms is not None:
+            needed = connection.scalar(select(func.max(enactments.c.fork_seq)).where(enactments.c.fork_of == row.id))
+            if needed is not None:
+                self._truncate(connection, row, needed)
+                return
+            connection.execute(delete(events).where(events.c.enactment == row.key))
+            connection.execute(delete(enactments).where(enactments.c.key == row.key))
+            enactment = row.fork_of
+
+    def _truncate(self, connection: Connection, row: Row[Any], needed: int) -> None:
+        own = events.c.enactment == row.key
+        latest = select(func.max(events.c.seq)).where(own)
+        erased, ended = (
+            connection.scalar(latest.where(events.c.kind == kind.value)) for kind in (Kind.ERASED, Kind.ENDED)
+        )
+        # Keep its first event, which names its original, and its erasures, which explain the tombstones in its forks.
+        last = max(needed, (row.fork_seq or 0) + 1, erased or 0)
+        if ended and row.seq <= last + 1:
+            return
+        journal = Journal(row.id, state := Log(self._store, row.id).state(last))
+        journal.now_ms = self._database.now_ms()
+        connection.execute(delete(events).where(own, events.c.seq > last))
+        if not state.ended:  # An export of a fork includes it. Resuming that copy would repeat the dropped work.
+            journal.end("forced", reason=CUT_SHORT)
+            connection.execute(insert(events), [rows.event_row(row.key, event) for event in journal.pending])
+        head = {"seq": state.seq, "status": state.stop.status if state.stop else Status.CANCELLED.value}
+        connection.execute(update(enactments).where(enactments.c.key == row.key), head)
 
 
 def _projection(enactment: str, connection: Connection) -> Projection:
@@ -113,7 +168,8 @@ def _mail(connection: Connection, row: Row[Any]) -> Sequence[Row[Any]]:
     return connection.execute(select(commands).where(commands.c.enactment == row.key).order_by(commands.c.number)).all()
 
 
-def _kin(enactment: str, connection: Connection) -> list[Standing]:
+def _relatives(enactment: str, connection: Connection) -> list[Standing]:
+    """The enactment, and all that are linked to it as descendants, forks or originals."""
     unexplored = [rows.enactment_row(connection, enactment)]
     found = {enactment: unexplored[0]}
     while unexplored:
@@ -138,14 +194,16 @@ def _kin(enactment: str, connection: Connection) -> list[Standing]:
 
 def _redact(connection: Connection, redactions: Sequence[Redaction], at_ms: int) -> bool:
     ids, locked = {each.standing.id for each in redactions}, []
-    lock_order.lock(connection, ids)
+    lock_families(connection, ids)
     for standing in (each.standing for each in redactions):
         if row := connection.execute(rows.BY_ID.with_for_update(), {"id": standing.id}).first():
-            deletion.require_idle(row, at_ms)  # An owner has the text in memory, and would write it again.
+            require_unowned(row, at_ms)  # An owner has the text in memory, and would write it again.
         if not row or (row.seq, row.mail_count, row.status) != (standing.seq, standing.mail_count, standing.status):
             return False
         locked.append(row)
-    if any(each.id not in ids for each in _kin(redactions[0].standing.id, connection)):  # A fork was made meanwhile.
+    if any(
+        each.id not in ids for each in _relatives(redactions[0].standing.id, connection)
+    ):  # A fork was made meanwhile.
         return False
     for row, redaction in zip(locked, redactions, strict=True):
         # A new epoch fences off an owner that has only stalled.
@@ -163,7 +221,7 @@ def _redact(connection: Connection, redactions: Sequence[Redaction], at_ms: int)
     return True
 
 
-def _holds(key: int, holds: Callable[[str], bool], connection: Connection) -> bool:
+def _contains(key: int, holds: Callable[[str], bool], connection: Connection) -> bool:
     def texts() -> Iterator[object]:
         for table, columns in _TEXTS.items():
             with connection.execute(select(*columns).where(table.c.enactment == key)) as result:

@@ -1,4 +1,4 @@
-"""Writing one batch, inside a transaction: the fence first, then the log, then its projections."""
+"""Writing one batch, inside a transaction: check the lease, append the events, update the tables derived from them."""
 
 from typing import Any
 
@@ -6,13 +6,14 @@ from sqlalchemy import Connection, bindparam, case, delete, insert, select, upda
 
 from enactor.engine.log.commands import Verb
 from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Lease, NewEnactment, Receipt, Status
-from enactor.storage import claims, mailbox
+from enactor.engine.net.structure import Structure
+from enactor.storage import leases, mailbox
 from enactor.storage.prepared import Prepared
 from enactor.storage.rows import CLOSED, HELD, OPEN, VISIBLE, event_row, held, offer_detail
 from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
 
 _APPEND = Prepared(insert(events))
-_BEAR = Prepared(insert(enactments).inline())
+_CREATE = Prepared(insert(enactments).inline())
 _OFFER = Prepared(insert(offers))
 _LABEL = Prepared(insert(labels))
 _ONE_OFFER = update(offers).where(offers.c.id == bindparam("workitem"))
@@ -25,14 +26,14 @@ _DROP_SNAPSHOT = Prepared(
     delete(snapshots).where(snapshots.c.enactment == bindparam("key"), snapshots.c.seq >= bindparam("since"))
 )
 _SNAPSHOT = Prepared(insert(snapshots))
-# One statement both checks that this owner still is the owner and that no mail has come, and takes the row's lock.
+# The fence: one statement locks the row, and checks that the lease is still ours and that no command has arrived.
 _STILL_HELD = HELD.where(
     enactments.c.mail_count == bindparam("seen"),
     enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
 )
 _FENCE = Prepared(_STILL_HELD)
-# Most batches only carry a run on. SQLite rewrites each index on a column that is set, even to the value that it has.
-_CARRY_ON = Prepared(
+# Most batches change only `seq` and the time. They set no other column, because SQLite would rewrite its indexes.
+_ADVANCE = Prepared(
     _STILL_HELD.where(
         enactments.c.status == Status.RUNNING.value,
         enactments.c.due_ms.is_(None),
@@ -45,13 +46,13 @@ _CARRY_ON = Prepared(
 
 def write(connection: Connection, batch: Batch, now_ms: int) -> Receipt:
     if isinstance(batch.lease, NewEnactment):
-        verdict, lease = _bear(connection, batch, batch.lease, now_ms)
+        status, lease = _create(connection, batch, batch.lease, now_ms)
     else:
-        verdict, lease = _fence(connection, batch, batch.lease, now_ms), batch.lease
-    if isinstance(lease, Lease) and verdict in (CommitStatus.WRITTEN, CommitStatus.MORE_MAIL):
+        status, lease = _fence(connection, batch, batch.lease, now_ms), batch.lease
+    if isinstance(lease, Lease) and status in (CommitStatus.WRITTEN, CommitStatus.MORE_MAIL):
         _APPEND.run_many(connection, [event_row(lease.handle, event) for event in batch.events])
         _project(connection, batch, lease, now_ms)
-    return Receipt(verdict, lease)
+    return Receipt(status, lease)
 
 
 def enactment_of(batch: Batch) -> str:
@@ -59,15 +60,25 @@ def enactment_of(batch: Batch) -> str:
 
 
 def leaves_work(batch: Batch) -> bool:
-    """Whether it may give another process something to do: an enactment to take up, a timer to set, or mail."""
+    """Whether it may give another process something to do: an enactment to claim, a timer to set, or a command."""
     if batch.cancels or (batch.status.ended and "/" in enactment_of(batch)):
         return True
     return batch.release and (batch.status is Status.QUEUED or batch.due_ms is not None)
 
 
+def save_structure(connection: Connection, structure: Structure) -> None:
+    if not _HAS_NET.run(connection, {"fingerprint": structure.fingerprint}).fetchall():
+        connection.execute(insert(nets), {"fingerprint": structure.fingerprint, "structure": structure.text})
+
+
+def save_snapshot(connection: Connection, key: int, seq: int, state: str, digest: bytes) -> None:
+    _DROP_SNAPSHOT.run(connection, {"key": key, "since": seq})  # A damaged one may be in its place.
+    _SNAPSHOT.run(connection, {"enactment": key, "seq": seq, "digest": digest, "state": state})
+
+
 def _head(batch: Batch, now_ms: int) -> dict[str, Any]:
     """What the batch changes in its enactment's row."""
-    head = {"status": batch.status.value, "due_ms": batch.due_ms, **_advance(batch), **claims.cleared_by(batch)}
+    head = {"status": batch.status.value, "due_ms": batch.due_ms, **_advance(batch), **leases.cleared_by(batch)}
     if batch.structure:
         head |= {"fingerprint": batch.structure.fingerprint, "net": batch.structure.name}
     return head | {"released_ms": now_ms} if batch.release else head
@@ -77,38 +88,38 @@ def _advance(batch: Batch) -> dict[str, Any]:
     return {"seq": batch.events[-1].seq, "updated_ms": batch.events[-1].at_ms} if batch.events else {}
 
 
-def _bear(connection: Connection, batch: Batch, birth: NewEnactment, now_ms: int) -> Receipt:
-    if _KEY.run(connection, {"id": birth.id}).fetchall():
-        return Receipt(CommitStatus.EXISTS, birth)
-    # A cancel reaches only the children that exist, so one that is born after it would run on for ever.
-    if (parent := birth.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mailbox.ENDED:
-        return Receipt(CommitStatus.FENCED, birth)
-    if birth.fork_of and not connection.execute(_STATUS.where(VISIBLE), {"id": birth.fork_of}).first():
-        return Receipt(CommitStatus.FENCED, birth)
+def _create(connection: Connection, batch: Batch, new: NewEnactment, now_ms: int) -> Receipt:
+    if _KEY.run(connection, {"id": new.id}).fetchall():
+        return Receipt(CommitStatus.EXISTS, new)
+    # A cancel reaches only the children that exist, so one that is created after it would run for ever.
+    if (parent := new.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mailbox.ENDED:
+        return Receipt(CommitStatus.FENCED, new)
+    if new.fork_of and not connection.execute(_STATUS.where(VISIBLE), {"id": new.fork_of}).first():
+        return Receipt(CommitStatus.FENCED, new)
     row = {
-        "fingerprint": birth.fingerprint,
+        "fingerprint": new.fingerprint,
         **_head(batch, now_ms),
-        "fork_of": birth.fork_of,
-        "fork_seq": birth.fork_seq,
-        "id": birth.id,
-        "net": birth.net,
+        "fork_of": new.fork_of,
+        "fork_seq": new.fork_seq,
+        "id": new.id,
+        "net": new.net,
         "created_ms": batch.events[0].at_ms,
-        "owner": None if batch.release else birth.owner,
+        "owner": None if batch.release else new.owner,
         "epoch": 1,
-        "lease_until_ms": now_ms + round(birth.lease_seconds * 1000),
+        "lease_until_ms": now_ms + round(new.lease_seconds * 1000),
         "mail_count": 0,
     }
-    _BEAR.run(connection, row)
-    ((key,),) = _KEY.run(connection, {"id": birth.id}).fetchall()
-    _LABEL.run_many(connection, [{"enactment": key, "name": name, "value": it} for name, it in birth.labels.items()])
-    return Receipt(CommitStatus.WRITTEN, Lease(birth.id, birth.owner, 1, key))
+    _CREATE.run(connection, row)
+    ((key,),) = _KEY.run(connection, {"id": new.id}).fetchall()
+    _LABEL.run_many(connection, [{"enactment": key, "name": name, "value": it} for name, it in new.labels.items()])
+    return Receipt(CommitStatus.WRITTEN, Lease(new.id, new.owner, 1, key))
 
 
 def _fence(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> CommitStatus:
     follows = batch.events[0].seq - 1 if batch.events else 0
     fence = held(lease) | {"seen": batch.mail_count, "follows": follows}
     is_steady = batch.status is Status.RUNNING and batch.due_ms is None and not (batch.release or batch.structure)
-    if is_steady and batch.events and _CARRY_ON.run(connection, _advance(batch) | fence).rowcount:
+    if is_steady and batch.events and _ADVANCE.run(connection, _advance(batch) | fence).rowcount:
         return CommitStatus.WRITTEN
     head = _head(batch, now_ms)
     if _FENCE.run(connection, head | fence | ({"owner": None} if batch.release else {})).rowcount:
@@ -121,15 +132,15 @@ def _fence(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> C
     )
     if any(_would_undo(batch, verb, workitem) for verb, workitem in connection.execute(unseen).all()):
         return CommitStatus.CONFLICT
-    if batch.status in (Status.WAITING, Status.IDLE):  # Should the owner die now, the mail must not be forgotten.
+    if batch.status in (Status.WAITING, Status.IDLE):  # If the owner dies now, a worker must apply the commands.
         head = head | {"status": Status.QUEUED.value}
     _FENCE.run(connection, head | fence | {"seen": row.mail_count})
     return CommitStatus.MORE_MAIL
 
 
 def _would_undo(batch: Batch, verb: str, workitem: str | None) -> bool:
-    """Whether a batch that was made without a command would break what its sender has been promised."""
-    if verb == Verb.DELIVER:  # Nobody may be asked about work whose result is in the mail.
+    """Whether a batch that was made before this command arrived would undo it, although it has been accepted."""
+    if verb == Verb.DELIVER:  # Work whose result is in the mailbox must not be put in doubt.
         return any(offer.kind == IN_DOUBT for offer in batch.opened)
     # A revised offer counts too: it may have lost the option that was chosen, or read other tokens.
     return verb == Verb.CANCEL or workitem in batch.closed or any(offer.id == workitem for offer in batch.opened)
@@ -137,22 +148,20 @@ def _would_undo(batch: Batch, verb: str, workitem: str | None) -> bool:
 
 def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) -> None:
     key, structure = lease.handle, batch.structure
-    if structure and not _HAS_NET.run(connection, {"fingerprint": structure.fingerprint}).fetchall():
-        connection.execute(insert(nets), {"fingerprint": structure.fingerprint, "structure": structure.text})
+    if structure:
+        save_structure(connection, structure)
     if batch.closed:
         _CLOSE.run_many(connection, [{"workitem": each, "closed_ms": now_ms} for each in batch.closed])
     for position, offer in enumerate(batch.opened):
         row = {"deadline_ms": offer.deadline_ms, "standing": offer.standing, "detail": offer_detail(offer)}
         if not _REVISE.run(connection, {"workitem": offer.id, **row}).rowcount:
-            new = {"id": offer.id, "enactment": key, "state": OPEN, "since_ms": offer.since_ms, "position": position}
-            _OFFER.run(connection, row | new | {"kind": offer.kind})
+            first = {"id": offer.id, "enactment": key, "state": OPEN, "since_ms": offer.since_ms, "position": position}
+            _OFFER.run(connection, row | first | {"kind": offer.kind})
     if batch.applied_mail:
         connection.execute(delete(commands).where(commands.c.enactment == key, commands.c.number <= batch.mail_count))
     if batch.snapshot:
-        seq, state, digest = batch.snapshot
-        _DROP_SNAPSHOT.run(connection, {"key": key, "since": seq})  # A damaged one may be in its place.
-        _SNAPSHOT.run(connection, {"enactment": key, "seq": seq, "digest": digest, "state": state})
-    claims.credit_root(connection, batch, lease.enactment)
+        save_snapshot(connection, key, *batch.snapshot)
+    leases.update_root(connection, batch, lease.enactment)
     for command in batch.cancels:
         mailbox.cancel(connection, command, now_ms)
     if batch.events and batch.status.ended:

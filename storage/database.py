@@ -1,10 +1,10 @@
-"""What the store asks of a database, and what is the same for all: transactions, and waiting out trouble.
+"""The interface to a database, and what SQLite and PostgreSQL share: transactions, retries and notifications.
 
-A database that is locked, restarting or out of reach is asked again until it answers. That is harmless unless the
-connection broke while a commit was on its way, for then the write may or may not have been made. So where that can
-happen, each write begins by putting its serial number in its writer's row of `writers`. The next attempt waits for
-that row's lock, which settles the fate of the last. If the number is there, the write was made, and the caller gets
-the answer that was computed then.
+If the database is locked, restarting or unreachable, a request is retried until it succeeds. That is safe unless the
+connection broke during a commit, when the write may or may not have been made. So where that can happen, each write
+first records its serial number in its writer's row of the table `writers`. A retry waits for that row's lock, by
+which time the earlier transaction has committed or rolled back. If the number is there, the write was made, and the
+caller gets the result that was computed then.
 """
 
 import itertools
@@ -43,7 +43,7 @@ SETTLING_SECONDS = 5.0
 
 WRITERS_KEPT_MS = 30 * 24 * 3600 * 1000
 
-_SIGN = text(
+_RECORD_SERIAL = text(
     "INSERT INTO writers (id, serial, at_ms) VALUES (:id, :serial, :at_ms) ON CONFLICT (id) "
     "DO UPDATE SET serial = excluded.serial, at_ms = excluded.at_ms WHERE writers.serial <> excluded.serial"
 )
@@ -59,8 +59,8 @@ class ConnectionLost(StoreBusy):
     """The database is restarting or out of reach. A commit that was under way may have been made."""
 
 
-class Signature(NamedTuple):
-    """Of a write that was committed."""
+class WriteId(NamedTuple):
+    """Identifies a committed write."""
 
     writer: str
     serial: int
@@ -73,28 +73,28 @@ class Database(ABC):
     path: Path | None = None
 
     poll_seconds = 0.05
-    """How often to look for the changes that ring no bell."""
+    """How often to look for changes that send no notification."""
 
     may_lose_acknowledgements = False
     """Whether `_commit` can raise ConnectionLost. To simulate that, set this and wrap `_commit`."""
 
     def __init__(self, location: str, read_only: bool) -> None:
         self.location = location
-        """Fit to be shown: it has no password."""
+        """Safe to show: it has no password."""
         self._read_only = read_only
         self._closed = threading.Event()
         self._why_gone: str | None = None
-        self._bells: WeakSet[threading.Event] = WeakSet()
-        self._bells_lock = threading.RLock()
+        self._watchers: WeakSet[threading.Event] = WeakSet()
+        self._watchers_lock = threading.RLock()
         self._idle_writers: list[tuple[str, Iterator[int]]] = []
-        self._last_signature: Signature | None = None
-        self._has_swept = False
+        self._last_write: WriteId | None = None
+        self._has_pruned_writers = False
         self.is_unavailable = False
-        """Whether someone has been waiting for it for a while."""
+        """Whether a request has been failing for QUIET_SECONDS or more."""
         self._missed_at = -math.inf
 
     @property
-    def is_just_back(self) -> bool:
+    def has_just_recovered(self) -> bool:
         return time.monotonic() - self._missed_at < SETTLING_SECONDS
 
     @property
@@ -104,10 +104,10 @@ class Database(ABC):
 
     def read(self, action: Action[T]) -> T:
         """Run queries that each see what has been committed. They may be run again."""
-        return self._patiently(action, lambda: True)
+        return self._with_retries(action, lambda: True)
 
     def read_at_one_moment(self, action: Action[T]) -> T:
-        """Run queries that all see the same."""
+        """Run queries that all see the same snapshot."""
 
         def transact(connection: Connection) -> T:
             try:
@@ -118,26 +118,26 @@ class Database(ABC):
 
         return self.read(transact)
 
-    def write(self, action: Action[T], *, wait: bool = True, ring: bool = False) -> T:
+    def write(self, action: Action[T], *, wait: bool = True, notify: bool = False) -> T:
         """Commit what `action` does, exactly once. It may be run again, so it must have no other effect.
 
         Unless told to `wait`, raise StoreBusy, with nothing written, where the answer would not come at once.
-        With `ring`, the commit sets the bells of those who `watch`.
+        With `notify`, the commit sets every event that was given to `watch`.
         """
         if self._read_only:
             raise Refused(f"The store {self.location} was opened read-only. Connect without read_only to change it.")
         if self.may_lose_acknowledgements:
-            with self._signature() as sign:
-                answer = self._transact(action, wait, ring, sign)
+            with self._numbered_write() as record:
+                answer = self._transact(action, wait, notify, record)
         else:
-            answer = self._transact(action, wait, ring)
-        if ring:
-            self._ring()
+            answer = self._transact(action, wait, notify)
+        if notify:
+            self._notify_watchers()
         return answer
 
-    def watch(self, bell: threading.Event) -> None:
-        with self._bells_lock:
-            self._bells.add(bell)
+    def watch(self, wakeup: threading.Event) -> None:
+        with self._watchers_lock:
+            self._watchers.add(wakeup)
 
     def now_ms(self) -> int:
         """The time by the clock that all users of this database share. It never waits."""
@@ -147,19 +147,19 @@ class Database(ABC):
         """Those who are waiting for it get StoreClosed."""
         self._closed.set()
         self._disconnect()
-        self._ring()
+        self._notify_watchers()
 
     @abstractmethod
     def shrink(self) -> None:
-        """Make use of the room that deleted rows have left."""
+        """Reclaim the space of deleted rows."""
 
     @abstractmethod
     def wipe(self) -> str | None:
-        """Rid its files of what has been overwritten. If it cannot, say where that still is, why, and what to do."""
+        """Remove overwritten data from its files. If it cannot, return where that still is, why, and what to do."""
 
     @abstractmethod
     def _attempt(self, action: Action[T], wait: bool) -> T:
-        """Lend `action` a connection. Raises StoreBusy for trouble that will pass, and otherwise StoreError."""
+        """Call `action` once, with a connection. Raises StoreBusy for a temporary fault, and otherwise StoreError."""
 
     @abstractmethod
     def _begin_reading(self, connection: Connection) -> None: ...
@@ -168,7 +168,7 @@ class Database(ABC):
     def _begin_writing(self, connection: Connection) -> None: ...
 
     @abstractmethod
-    def _commit(self, connection: Connection, ring: bool) -> None: ...
+    def _commit(self, connection: Connection, notify: bool) -> None: ...
 
     @abstractmethod
     def _roll_back(self, connection: Connection) -> None:
@@ -177,25 +177,25 @@ class Database(ABC):
     @abstractmethod
     def _disconnect(self) -> None: ...
 
-    def _transact(self, action: Action[T], wait: bool, ring: bool, sign: Action[bool] | None = None) -> T:
+    def _transact(self, action: Action[T], wait: bool, notify: bool, record: Action[bool] | None = None) -> T:
         answers: list[T] = []
 
         def transact(connection: Connection) -> T:
             try:
                 self._begin_writing(connection)
-                if sign is None or sign(connection):
+                if record is None or record(connection):
                     answers.append(action(connection))
-                    self._commit(connection, ring)
+                    self._commit(connection, notify)
                 return answers[-1]
             finally:
                 self._roll_back(connection)
 
-        # Once a commit has been sent, only we can find out what became of it.
-        return self._patiently(transact, lambda: wait or bool(answers))
+        # Once a commit has been sent we must wait, to learn whether it was made.
+        return self._with_retries(transact, lambda: wait or bool(answers))
 
     @contextmanager
-    def _signature(self) -> Iterator[Action[bool]]:
-        """Gives the function that signs one write, and says False if that has been committed already."""
+    def _numbered_write(self) -> Iterator[Action[bool]]:
+        """Yields a function that records the write's serial number, and returns False if it is already committed."""
         try:
             name, serials = self._idle_writers.pop()
         except IndexError:
@@ -203,29 +203,31 @@ class Database(ABC):
         writer, serial = f"{name} {os.getpid()}", next(serials)  # A forked process inherits the names.
         began_ms = self.now_ms()
 
-        def sign(connection: Connection) -> bool:
-            if not self._has_swept:
-                self._has_swept = True
+        def record(connection: Connection) -> bool:
+            if not self._has_pruned_writers:
+                self._has_pruned_writers = True
                 connection.execute(delete(writers).where(writers.c.at_ms < self.now_ms() - WRITERS_KEPT_MS))
-            return bool(connection.execute(_SIGN, {"id": writer, "serial": serial, "at_ms": self.now_ms()}).rowcount)
+            return bool(
+                connection.execute(_RECORD_SERIAL, {"id": writer, "serial": serial, "at_ms": self.now_ms()}).rowcount
+            )
 
         try:
-            yield sign
-            self._last_signature = Signature(writer, serial, began_ms)
+            yield record
+            self._last_write = WriteId(writer, serial, began_ms)
         finally:
             self._idle_writers.append((name, serials))
 
-    def _patiently(self, action: Action[T], waits: Callable[[], bool]) -> T:
+    def _with_retries(self, action: Action[T], waits: Callable[[], bool]) -> T:
         pause_seconds, since = 0.0005, time.monotonic()
         while not self._closed.is_set():
             try:
                 answer = self._attempt(action, waits())
-            except StoreBusy as trouble:
+            except StoreBusy as error:
                 if not waits():
                     raise
                 if time.monotonic() - since >= QUIET_SECONDS:
-                    self._complain(trouble)
-                longest_seconds = 1.0 if isinstance(trouble, ConnectionLost) else 0.02
+                    self._log_outage(error)
+                longest_seconds = 1.0 if isinstance(error, ConnectionLost) else 0.02
             else:
                 if self.is_unavailable and time.monotonic() - since >= QUIET_SECONDS:
                     self.is_unavailable = False
@@ -235,25 +237,25 @@ class Database(ABC):
             pause_seconds = min(pause_seconds * 1.5, longest_seconds)
         raise self._closed_error()
 
-    def _complain(self, trouble: StoreBusy) -> None:
-        """Once for an outage, however many threads are waiting."""
-        if self.is_just_back and not self.is_unavailable:  # All who waited for a lock are now taking turns at it.
+    def _log_outage(self, error: StoreBusy) -> None:
+        """Log one warning for an outage, however many threads are waiting."""
+        if self.has_just_recovered and not self.is_unavailable:  # The delay is only the backlog from the last outage.
             return
         was_unavailable, self.is_unavailable, self._missed_at = self.is_unavailable, True, time.monotonic()
         if not (was_unavailable or self._closed.is_set()):
-            logger.warning("%s Waiting for it.", trouble)
+            logger.warning("%s Waiting for it.", error)
 
-    def _ring(self) -> None:
-        with self._bells_lock:
-            bells = list(self._bells)
-        for bell in bells:
-            bell.set()
+    def _notify_watchers(self) -> None:
+        with self._watchers_lock:
+            watchers = list(self._watchers)
+        for wakeup in watchers:
+            wakeup.set()
 
-    def _gone(self, why: str) -> StoreClosed:
-        """Refuse everything from now on. To go on would be to have effects that nothing records."""
+    def _mark_gone(self, why: str) -> StoreClosed:
+        """Refuse every later request. Otherwise work would go on, with effects that no log records."""
         self._why_gone = self._why_gone or why
         self._closed.set()
-        self._ring()
+        self._notify_watchers()
         return self._closed_error()
 
     def _closed_error(self) -> StoreClosed:
@@ -265,17 +267,24 @@ class Database(ABC):
         return StoreClosed(f"The store {self.location} has been closed.")
 
     def _stored_format(self, connection: Connection) -> int:
+        """Raises BadInput if this process cannot use a store in that format."""
         found = str(connection.exec_driver_sql(f"SELECT version_num FROM {migrations.VERSION_TABLE}").scalar())
         if not found.isdecimal() or int(found) > migrations.FORMAT:
             raise BadInput(
                 f"The store {self.location} is in format {found}, from a newer Enactor; "
                 f"this one reads up to format {migrations.FORMAT}. Upgrade Enactor."
             )
-        return int(found)
-
-    def _require_current(self, version: int) -> None:
-        if version < migrations.FORMAT:
+        if self._read_only and int(found) < migrations.FORMAT:
             raise BadInput(
-                f"The store {self.location} is in the older format {version}, and reading does not upgrade it. "
+                f"The store {self.location} is in the older format {found}, and reading does not upgrade it. "
                 "Open it for writing once, as `enactor resume` or connect() does."
             )
+        return int(found)
+
+
+def wait_until(condition: Callable[[], bool], timeout_seconds: float) -> bool:
+    """Poll until the condition holds. Returns False if the time runs out first."""
+    deadline = time.monotonic() + timeout_seconds
+    while not (holds := condition()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return holds

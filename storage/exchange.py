@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from enactor.engine.errors import Owned
 from enactor.engine.history.export.projections import Settled
 from enactor.engine.history.export.reader import Arrival, Export, Imported, Step
 from enactor.engine.history.export.records import Head
 from enactor.engine.log.events import Event, is_tombstone
-from enactor.engine.log.owners import describe_owner
 from enactor.engine.log.store import Offer, Status
-from enactor.storage import mailbox, queries, rows
-from enactor.storage.lineage import PAGE_CHARS, PAGE_EVENTS
-from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
+from enactor.storage import batches, leases, mailbox, rows
+from enactor.storage.log import PAGE_CHARS, PAGE_EVENTS
+from enactor.storage.schema import commands, enactments, events, labels, offers, snapshots
 
 _ADVICE = "Import into another store, or delete it from this one."
 
@@ -25,9 +23,9 @@ class _Overlap(NamedTuple):
     """How an export's log compares with the store's of the same id."""
 
     agrees: bool
-    """The shorter is the beginning of the longer."""
+    """The shorter log is a prefix of the longer."""
     suffices: bool
-    """It came only for the sake of forks, and the store has all of it that they build on."""
+    """It was exported only because forks inherit from it, and the store has every event that they inherit."""
     differing: list[Event]
     """The export's form of the shared events that an erasure has changed, on one side or the other."""
     unerased: int | None
@@ -36,25 +34,28 @@ class _Overlap(NamedTuple):
 
 @dataclass
 class _Erasures:
-    """Forks share rows. So none may be left reading other values than those that its decisions were made on."""
+    """Where the export and the store differ in what is erased.
+
+    A fork reads its ancestors' rows, so an import must not change the values on which a fork's decisions were made.
+    """
 
     rewritten: dict[str, int] = field(default_factory=dict)
     """By enactment, the first event that the import has erased from."""
-    unlike: dict[str, int] = field(default_factory=dict)
-    """By enactment, the first event that stays as the store has it, and is otherwise in the export."""
-    level: set[str] = field(default_factory=set)
-    """Those that stand just as they do in the export, where the erasure took account of them."""
+    kept: dict[str, int] = field(default_factory=dict)
+    """By enactment, the first event that differs in the export, and is kept as the store has it."""
+    identical: set[str] = field(default_factory=set)
+    """The enactments that are the same in both. The erasure in the export has already taken account of them."""
 
     def check(self, connection: Connection, export: Export, imported: Imported) -> None:
         written = {*imported.added, *imported.advanced}
         for holder, seq in self.rewritten.items():
-            if local := set(_heirs(connection, holder, seq)) - written - self.level:
+            if local := set(_inheriting_forks(connection, holder, seq)) - written - self.identical:
                 raise export.fault(
                     f"This erases from {holder!r}, and the store's fork {min(local)!r} builds on those values. "
                     "Erase the text here instead, which takes account of its forks, or import into another store."
                 )
-        for holder, seq in self.unlike.items():
-            if arrived := written.intersection(_heirs(connection, holder, seq)):
+        for holder, seq in self.kept.items():
+            if arrived := written.intersection(_inheriting_forks(connection, holder, seq)):
                 raise export.fault(
                     f"{min(arrived)!r} builds on event {seq} of {holder!r}, which is erased otherwise in the store. "
                     "Erase the same texts on both sides and export again, or import into another store."
@@ -62,7 +63,7 @@ class _Erasures:
 
 
 def heads(connection: Connection, enactment: str) -> list[Head]:
-    # One statement, so that it sees one instant: a decision is in the mail or in the log, never both or neither.
+    # One statement, so that it sees one instant: a decision is in the mailbox or in the log, never both or neither.
     query = (
         select(enactments, commands.c.command)
         .outerjoin(commands, commands.c.enactment == enactments.c.key)
@@ -78,7 +79,7 @@ def receive(connection: Connection, export: Export, now_ms: int) -> Imported:
     for arrival in export.arrivals():
         ours = connection.execute(rows.BY_ID.with_for_update(), {"id": arrival.head.id}).first()
         if ours is None:
-            ours, outcome = _enrol(connection, arrival), imported.added
+            ours, outcome = _create(connection, arrival), imported.added
             _write(connection, export, arrival, ours)
         else:
             has_advanced = _catch_up(connection, export, arrival, ours, now_ms, erasures)
@@ -87,13 +88,12 @@ def receive(connection: Connection, export: Export, now_ms: int) -> Imported:
             outcome.append(ours.id)
     erasures.check(connection, export, imported)
     for structure in export.nets.values():
-        if not connection.execute(select(nets.c.fingerprint).filter_by(fingerprint=structure.fingerprint)).first():
-            connection.execute(insert(nets), {"fingerprint": structure.fingerprint, "structure": structure.text})
+        batches.save_structure(connection, structure)
     return imported
 
 
-def _heirs(connection: Connection, holder: str, seq: int) -> Iterator[str]:
-    """The forks, and theirs, that inherit an event. Deleted ones are passed through."""
+def _inheriting_forks(connection: Connection, holder: str, seq: int) -> Iterator[str]:
+    """The forks, at any depth, that inherit an event. Deleted ones are searched, but not listed."""
     unexplored, seen = [holder], {holder}
     while unexplored:
         forks = select(enactments).where(enactments.c.fork_of == unexplored.pop(), enactments.c.fork_seq >= seq)
@@ -117,8 +117,8 @@ def _head(group: list[Row[Any]]) -> Head:
     )
 
 
-def _enrol(connection: Connection, arrival: Arrival) -> Row[Any]:
-    """Make an enactment's row, with its labels. `_write` fills in where it stands."""
+def _create(connection: Connection, arrival: Arrival) -> Row[Any]:
+    """Make an enactment's row, with its labels. `_write` fills in the other columns."""
     head, rebuild = arrival.head, arrival.rebuild
     known = {name: getattr(head, name) for name in ("id", "fork_of", "fork_seq", "deleted_ms")}
     blanks = dict.fromkeys(("net", "fingerprint", "status"), "")
@@ -138,24 +138,23 @@ def _catch_up(
     head, overlap = arrival.head, _overlap(connection, arrival, ours)
     texts = connection.scalars(select(commands.c.command).filter_by(enactment=ours.key))
     posted = [rows.command_of(text) for text in texts]
-    at_stake = [command for command in posted if command not in head.mail]
+    only_here = [command for command in posted if command not in head.mail]
     is_behind = ours.seq < head.seq or (ours.seq == head.seq and any(each not in posted for each in head.mail))
-    is_deleted, is_owned = ours.deleted_ms is not None, queries.is_owned(ours, now_ms)
-    # Deleting cuts a log back and ends it, which is no news for a copy.
-    if overlap.suffices and (is_deleted or head.deleted_ms or is_owned or at_stake or not overlap.agrees):
-        _leave(export, arrival, overlap, erasures)
+    is_deleted, is_owned = ours.deleted_ms is not None, leases.is_owned(ours, now_ms)
+    # Deleting truncates a log and ends it. That difference must not stop the import of the forks.
+    if overlap.suffices and (is_deleted or head.deleted_ms or is_owned or only_here or not overlap.agrees):
+        _keep_ours(export, arrival, overlap, erasures)
         return False
     if is_deleted:
         raise export.fault(f"{head.id!r} was deleted from the store, and its id stays taken until its forks are too.")
     if not overlap.agrees:
         raise export.fault(f"The store has an enactment {head.id!r} with another history. {_ADVICE}")
     if not is_behind:
-        _leave(export, arrival, overlap, erasures)
-        if ours.seq == head.seq and not at_stake and ours.owner is None:
-            erasures.level.add(head.id)
+        _keep_ours(export, arrival, overlap, erasures)
+        if ours.seq == head.seq and not only_here and ours.owner is None:
+            erasures.identical.add(head.id)
         return False
-    if is_owned:
-        raise Owned(head.id, describe_owner(ours.owner))
+    leases.require_unowned(ours, now_ms)
     for event in overlap.differing:
         erasures.rewritten.setdefault(head.id, event.seq)
         stored = update(events).filter_by(enactment=ours.key, seq=event.seq)
@@ -164,7 +163,7 @@ def _catch_up(
         connection.execute(delete(table).filter_by(enactment=ours.key))
     connection.execute(delete(offers).where(offers.c.enactment == ours.key, offers.c.state != rows.CLOSED))
     _write(connection, export, arrival, ours)
-    for command in at_stake:
+    for command in only_here:
         decided = select(offers.c.id).filter_by(id=command.workitem, decided_by=command.by, closed_ms=command.at_ms)
         if not connection.execute(decided).first():
             raise export.fault(f"In the store, {head.id!r} has a decision by {command.by} that this lacks. {_ADVICE}")
@@ -172,7 +171,7 @@ def _catch_up(
     return True
 
 
-def _leave(export: Export, arrival: Arrival, overlap: _Overlap, erasures: _Erasures) -> None:
+def _keep_ours(export: Export, arrival: Arrival, overlap: _Overlap, erasures: _Erasures) -> None:
     """The store's rows stay as they are, so they must not show a fork what the export has erased."""
     if overlap.unerased is not None and overlap.unerased <= arrival.needed:
         raise export.fault(
@@ -180,7 +179,7 @@ def _leave(export: Export, arrival: Arrival, overlap: _Overlap, erasures: _Erasu
             "would show it again. Erase the text here first, or import into another store."
         )
     if overlap.differing:
-        erasures.unlike[arrival.head.id] = overlap.differing[0].seq
+        erasures.kept[arrival.head.id] = overlap.differing[0].seq
 
 
 def _overlap(connection: Connection, arrival: Arrival, ours: Row[Any]) -> _Overlap:
@@ -203,7 +202,7 @@ def _overlap(connection: Connection, arrival: Arrival, ours: Row[Any]) -> _Overl
 
 
 def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[Any]) -> None:
-    """Append the steps that are left, and project the end of them."""
+    """Append the remaining steps, and bring the derived tables up to date."""
     head, rebuild, key, is_visible = arrival.head, arrival.rebuild, ours.key, ours.deleted_ms is None
     for page in _pages(arrival.steps):
         connection.execute(insert(events), [rows.event_row(key, step.event) for step in page])
@@ -216,10 +215,9 @@ def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[A
     for number, command in enumerate(head.mail, ours.mail_count + 1):
         connection.execute(insert(commands), rows.command_row(key, number, command))
     if rebuild.snapshot and is_visible:
-        seq, text, digest = rebuild.snapshot
-        connection.execute(insert(snapshots), {"enactment": key, "seq": seq, "state": text, "digest": digest})
+        batches.save_snapshot(connection, key, *rebuild.snapshot)
     structure = export.nets[rebuild.state.fingerprint]
-    standing = {
+    summary = {
         "net": structure.name,
         "fingerprint": structure.fingerprint,
         "status": rebuild.status(head.status, head.mail).value,
@@ -229,9 +227,9 @@ def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[A
         "mail_count": ours.mail_count + len(head.mail),
         "owner": None,
         "program": None,
-        "epoch": ours.epoch + 1,  # An owner that has only stalled must not write on from where it was.
+        "epoch": ours.epoch + 1,  # An owner that has only stalled must not be able to write any more.
     }
-    connection.execute(update(enactments).filter_by(key=key), standing)
+    connection.execute(update(enactments).filter_by(key=key), summary)
 
 
 def _pages(steps: Iterable[Step]) -> Iterator[list[Step]]:

@@ -1,4 +1,4 @@
-"""Finding enactments and offers. These read projections only, and load no log."""
+"""Finding enactments and offers. These queries read the summary tables only, never a log."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -7,8 +7,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, or_, select, tuple_
 
 from enactor.engine.errors import BadInput, UnknownId
-from enactor.engine.log.owners import is_dead
 from enactor.engine.log.store import Offer, Status, Summary
+from enactor.storage.base import StoreBase, reading, searchable
+from enactor.storage.leases import is_owned
 from enactor.storage.mailbox import require_open
 from enactor.storage.rows import BY_ID, OPEN, VISIBLE, below, existing, offer_of, starts_with
 from enactor.storage.schema import enactments, labels, offers
@@ -23,113 +24,125 @@ _LABELLED = (
 )
 _LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expanding=True)))
 _INBOX_ORDER = (offers.c.since_ms, offers.c.enactment, offers.c.position, offers.c.id)
+_ACTIVE = (Status.RUNNING.value, Status.QUEUED.value)
+"""Whichever of these a row says, the enactment is running just if a live process holds its lease."""
 _CANDIDATES_SHOWN = 5
 _LABELS_AT_ONCE = 500
 
 
-def is_owned(row: Row[Any], now_ms: int) -> bool:
-    return row.owner is not None and row.lease_until_ms > now_ms and not is_dead(row.owner)
+class Queries(StoreBase):
+    @reading
+    def summary(self, connection: Connection, enactment: str) -> Summary | None:
+        rows = connection.execute(_LABELLED, {"id": searchable(enactment)}).all()
+        named = {row.name: row.value for row in rows if row.name is not None}
+        return _summary(rows[0], named, self._clock()) if rows else None
+
+    @reading
+    def summaries(
+        self,
+        connection: Connection,
+        *,
+        status: Status | None = None,
+        labels: Mapping[str, str] | None = None,
+        under: str | None = None,
+        net: str | None = None,
+        search: str = "",
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[Summary]:
+        now_ms, key = self._clock(), enactments.c.key
+        query = select(enactments).where(VISIBLE, *_filters(labels or {}, under, net, search)).order_by(key.desc())
+        if after is not None:
+            query = query.where(_last_seen(connection, enactments.c.id, after, key)[0] > key)
+        if status is not None:
+            query = query.where(enactments.c.status.in_(_ACTIVE if status in _ACTIVE else [status.value]))
+        if status is Status.RUNNING:
+            query = query.where(enactments.c.owner.is_not(None))
+        with connection.execute(query if status in _ACTIVE else query.limit(limit)) as found:
+            rows = list(islice((row for row in found if status in (None, _status(row, now_ms))), limit))
+        return _summarise(connection, rows, now_ms)
+
+    @reading
+    def forks(self, connection: Connection, enactment: str) -> list[Summary]:
+        query = select(enactments).where(enactments.c.fork_of == searchable(enactment), VISIBLE)
+        rows = connection.execute(query.order_by(enactments.c.fork_seq, enactments.c.key)).all()
+        return _summarise(connection, rows, self._clock())
+
+    @reading
+    def find_enactment(self, connection: Connection, id: str, /) -> str:
+        if (row := connection.execute(BY_ID, {"id": searchable(id)}).first()) is None:
+            raise UnknownId(f"There is no enactment {searchable(id)!r:.250}. `enactor list` shows what there is.")
+        existing(row, id)
+        return id
+
+    @reading
+    def ids_starting_with(self, connection: Connection, prefix: str) -> list[str]:
+        """The first few. A prefix of a parent's id matches its children too, so those are left out."""
+        depth = enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")
+        query = select(enactments.c.id).where(VISIBLE, starts_with(enactments.c.id, searchable(prefix)), depth)
+        return list(connection.scalars(query.order_by(enactments.c.id).limit(_CANDIDATES_SHOWN))) if prefix else []
+
+    @reading
+    def find_offer(self, connection: Connection, prefix: str) -> Offer:
+        prefix = searchable(prefix)
+        query = _OFFERS.where(starts_with(offers.c.id, prefix)).limit(_CANDIDATES_SHOWN)
+        rows = connection.execute(query).all() if prefix else []
+        if not rows:
+            raise UnknownId(f"There is no workitem {prefix!r}. `enactor inbox` shows what there is.")
+        if len(rows) > 1:
+            raise UnknownId(
+                f"Several workitems start with {prefix!r}: {', '.join(row.id for row in rows)}. Give more of the id."
+            )
+        require_open(rows[0])
+        return _offer(rows[0])
+
+    @reading
+    def started(self, connection: Connection, workitem: str) -> Offer | None:
+        query = _OFFERS.where(offers.c.id == searchable(workitem), offers.c.ticket_digest.is_not(None))
+        row = connection.execute(query).first()
+        return None if row is None else _offer(row)
+
+    @reading
+    def offers(
+        self,
+        connection: Connection,
+        enactment: str | None = None,
+        *,
+        standing: bool = False,
+        kind: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[Offer]:
+        enactment, kind = (each and searchable(each) for each in (enactment, kind))
+        query = _OFFERS.where(offers.c.state == OPEN)
+        if after is not None:
+            last_seen = _last_seen(connection, offers.c.id, after, *_INBOX_ORDER)
+            query = query.where(tuple_(*_INBOX_ORDER) > tuple(last_seen))
+        if enactment is None:
+            query = query.where(offers.c.standing == standing, *([] if kind is None else [offers.c.kind == kind]))
+        else:
+            # A subquery, and conditions that no index serves, so that the planner starts from the enactment.
+            family = select(enactments.c.key).where((enactments.c.id == enactment) | below(enactment))
+            query = query.where(offers.c.enactment.in_(family.correlate(None)), offers.c.standing != (not standing))
+            query = query if kind is None else query.where(offers.c.kind.concat("") == kind)
+        return [_offer(row) for row in connection.execute(query.order_by(*_INBOX_ORDER).limit(limit))]
 
 
-def summary(connection: Connection, enactment: str, now_ms: int) -> Summary | None:
-    rows = connection.execute(_LABELLED, {"id": enactment}).all()
-    return _summary(rows[0], {row.name: row.value for row in rows if row.name is not None}, now_ms) if rows else None
-
-
-def conditions(
+def _filters(
     wanted: Mapping[str, str], under: str | None, net: str | None, search: str
 ) -> Iterator[ColumnElement[bool]]:
     if under is not None:
-        yield below(under)
+        yield below(searchable(under))
     if net is not None:
-        yield enactments.c.net == net
+        yield enactments.c.net == searchable(net)
     for name, value in wanted.items():
-        yield enactments.c.key.in_(select(labels.c.enactment).where(labels.c.name == name, labels.c.value == value))
-    if search:
+        is_label = (labels.c.name == searchable(name)) & (labels.c.value == searchable(value))
+        yield enactments.c.key.in_(select(labels.c.enactment).where(is_label))
+    if search := searchable(search):
         in_id, in_net, in_label = (
             each.icontains(search, autoescape=True) for each in (enactments.c.id, enactments.c.net, labels.c.value)
         )
         yield or_(in_id, in_net, select(labels.c.name).where(labels.c.enactment == enactments.c.key, in_label).exists())
-
-
-def summaries(
-    connection: Connection,
-    status: Status | None,
-    where: Sequence[ColumnElement[bool]],
-    after: str | None,
-    limit: int | None,
-    now_ms: int,
-) -> list[Summary]:
-    query = select(enactments).where(VISIBLE, *where).order_by(enactments.c.key.desc())
-    if after is not None:
-        query = query.where(_last_seen(connection, enactments.c.id, after, enactments.c.key)[0] > enactments.c.key)
-    if status is not None:
-        moving = (Status.RUNNING.value, Status.QUEUED.value)  # Which of these it is depends on its owner.
-        query = query.where(enactments.c.status.in_(moving if status in moving else [status.value]))
-    if status is Status.RUNNING:
-        query = query.where(enactments.c.owner.is_not(None))
-    with connection.execute(query if status in (Status.RUNNING, Status.QUEUED) else query.limit(limit)) as found:
-        rows = list(islice((row for row in found if status in (None, _status(row, now_ms))), limit))
-    return _summarise(connection, rows, now_ms)
-
-
-def forks(connection: Connection, enactment: str, now_ms: int) -> list[Summary]:
-    query = select(enactments).where(enactments.c.fork_of == enactment, VISIBLE)
-    rows = connection.execute(query.order_by(enactments.c.fork_seq, enactments.c.key)).all()
-    return _summarise(connection, rows, now_ms)
-
-
-def require_enactment(connection: Connection, id: str) -> None:
-    if (row := connection.execute(BY_ID, {"id": id}).first()) is None:
-        raise UnknownId(f"There is no enactment {id!r:.250}. `enactor list` shows what there is.")
-    existing(row, id)
-
-
-def ids_starting_with(connection: Connection, prefix: str) -> list[str]:
-    """The first few. A prefix of a parent's id is one of its children's too, so those are left out."""
-    depth = enactments.c.id.not_like("%/" * (prefix.count("/") + 1) + "%")
-    query = select(enactments.c.id).where(VISIBLE, starts_with(enactments.c.id, prefix), depth)
-    return list(connection.scalars(query.order_by(enactments.c.id).limit(_CANDIDATES_SHOWN))) if prefix else []
-
-
-def find_offer(connection: Connection, prefix: str) -> Offer:
-    query = _OFFERS.where(starts_with(offers.c.id, prefix)).limit(_CANDIDATES_SHOWN)
-    rows = connection.execute(query).all() if prefix else []
-    if not rows:
-        raise UnknownId(f"There is no workitem {prefix!r}. `enactor inbox` shows what there is.")
-    if len(rows) > 1:
-        raise UnknownId(
-            f"Several workitems start with {prefix!r}: {', '.join(row.id for row in rows)}. Give more of the id."
-        )
-    require_open(rows[0])
-    return _offer(rows[0])
-
-
-def started(connection: Connection, workitem: str) -> Offer | None:
-    row = connection.execute(_OFFERS.where(offers.c.id == workitem, offers.c.ticket_digest.is_not(None))).first()
-    return None if row is None else _offer(row)
-
-
-def open_offers(
-    connection: Connection,
-    enactment: str | None,
-    standing: bool,
-    kind: str | None,
-    after: str | None,
-    limit: int | None,
-) -> list[Offer]:
-    query = _OFFERS.where(offers.c.state == OPEN)
-    if after is not None:
-        query = query.where(tuple_(*_INBOX_ORDER) > tuple(_last_seen(connection, offers.c.id, after, *_INBOX_ORDER)))
-    if enactment is None:
-        query = query.where(offers.c.standing == standing, *([] if kind is None else [offers.c.kind == kind]))
-    else:
-        # A subquery, and conditions that no index serves, so that the planner starts from the enactment.
-        family = select(enactments.c.key).where((enactments.c.id == enactment) | below(enactment))
-        query = query.where(offers.c.enactment.in_(family.correlate(None)), offers.c.standing != (not standing))
-        query = query if kind is None else query.where(offers.c.kind.concat("") == kind)
-    query = query.order_by(*_INBOX_ORDER).limit(limit)
-    return [_offer(row) for row in connection.execute(query)]
 
 
 def _offer(row: Row[Any]) -> Offer:
@@ -137,14 +150,15 @@ def _offer(row: Row[Any]) -> Offer:
 
 
 def _last_seen(connection: Connection, ids: ColumnElement[str], after: str, *order: ColumnElement[Any]) -> Row[Any]:
-    """Where the page before this one ended."""
+    """The sort key of the last row of the previous page."""
+    after = searchable(after)
     if (row := connection.execute(select(*order).where(ids == after)).first()) is None:
         raise BadInput(f"Nothing is listed as {after!r:.250}. If it has been deleted, start again from the first page.")
     return row
 
 
 def _status(row: Row[Any], now_ms: int) -> Status:
-    if row.status in (Status.RUNNING, Status.QUEUED):
+    if row.status in _ACTIVE:
         return Status.RUNNING if is_owned(row, now_ms) else Status.QUEUED
     return Status(row.status)
 

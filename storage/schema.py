@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration; a test compares the two."""
+"""The tables. A change here needs a migration; a test upgrades an old store and compares it with a new one."""
 
 from sqlalchemy import (
     DDL,
@@ -22,8 +22,8 @@ Key = BigInteger().with_variant(Integer(), "sqlite")
 # Text is ordered by code point on every database, or a range of ids would not be those with a prefix.
 Text = UnicodeText().with_variant(UnicodeText(collation="C"), "postgresql")
 
-# From when a worker should take it up. First come those that have an owner, as soon as that has gone; then those that
-# can go on, by how long they have stood still, less a minute for the writer's clock. A child goes with its parent.
+# When a worker should claim the enactment; NULL for never. Those with an owner come first, once that owner has died.
+# Queued ones follow, oldest first, less a minute in case the writer's clock is fast. A child is run by its parent.
 READY_MS = """CASE
     WHEN deleted_ms IS NOT NULL OR replace(id, '/', '') <> id THEN NULL
     WHEN status NOT IN ('queued', 'running', 'waiting', 'idle') THEN NULL
@@ -67,7 +67,7 @@ enactments = Table(
     Column("program", Text),  # The key of the code that it needs, once a worker has found that it lacks it.
     Column("crashes", Integer, nullable=False, server_default="0"),
     Column("deferred_ms", BigInteger),  # Workers leave it until then, because one could not run it.
-    Column("released_ms", BigInteger),  # When a batch last let go of it.
+    Column("released_ms", BigInteger),  # When a batch last released its lease.
     Column("ready_ms", BigInteger, Computed(READY_MS, persisted=True)),
     _BY_READINESS,
     Index("enactments_by_original", "fork_of"),
@@ -147,10 +147,10 @@ commands = Table(
     Column("command", Text, nullable=False),
 )
 
-# The planner's samples of what was said would be copies that no erasure reaches.
-for _said in (events.c.payload, commands.c.command):
-    _unsampled = DDL(f"ALTER TABLE %(table)s ALTER {_said.name} SET STATISTICS 0")  # type: ignore[no-untyped-call]
-    event.listen(_said.table, "after_create", _unsampled.execute_if(dialect="postgresql"))
+# PostgreSQL's planner keeps samples of each column. For users' data, those would be copies that erasing misses.
+for _column in (events.c.payload, commands.c.command):
+    _unsampled = DDL(f"ALTER TABLE %(table)s ALTER {_column.name} SET STATISTICS 0")  # type: ignore[no-untyped-call]
+    event.listen(_column.table, "after_create", _unsampled.execute_if(dialect="postgresql"))
 
 # The last write of each writer whose connection can break. `enactor.storage.database` says why.
 writers = Table(

@@ -1,7 +1,7 @@
 """The schema's versions.
 
-A new store is made straight from the schema. Alembic is imported only when an older one needs changing, and a test
-shows that both ways lead to the same tables.
+A new store is made straight from the schema, because Alembic takes fifteen times as long to load and run. Alembic
+upgrades older stores, and a test shows that both ways lead to the same tables.
 """
 
 import threading

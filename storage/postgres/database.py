@@ -1,13 +1,13 @@
 """A few connections to PostgreSQL, with their transactions and errors.
 
-Writes run at READ COMMITTED, under the row locks that `enactor.storage.lock_order` describes. One that loses a race,
-for a lock or to insert a row, is simply run again.
+Writes run at READ COMMITTED, under the row locks that `enactor.storage.base.lock_families` describes. One that loses
+a race, for a lock or to insert a row, is run again.
 """
 
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -21,12 +21,14 @@ from enactor.storage import migrations
 from enactor.storage.database import WRITERS_KEPT_MS, Action, ConnectionLost, Database, Durability, NoStore, T
 from enactor.storage.postgres import wiping
 from enactor.storage.postgres.clock import ServerClock
-from enactor.storage.postgres.listening import CHANNEL, listen
-from enactor.storage.postgres.sessions import SCHEMA, Session, Sessions, cut
+from enactor.storage.postgres.sessions import SCHEMA, Session, Sessions, interrupt
 from enactor.storage.postgres.urls import Url
 
 POOL_SIZE = 4
-"""One more connection listens."""
+"""Not counting the connection that listens for notifications."""
+
+CHANNEL = "enactor"
+RELISTEN_SECONDS = 0.5
 
 POOLED_POLL_SECONDS = 0.25
 """No notification comes through a pooler."""
@@ -45,9 +47,9 @@ _TABLES = text(
     "SELECT relname FROM pg_namespace LEFT JOIN pg_class ON relnamespace = pg_namespace.oid WHERE nspname = :schema"
 ).bindparams(schema=SCHEMA)
 _CHECKED_THEN_INSERTED = ("enactments_by_id", "nets_pkey")
-"""Constraints that only a rival's insert can make us break. The next attempt will see its row."""
+"""Constraints that only a concurrent insert can make us break. The next attempt will see its row."""
 
-_NOT_YET = (
+_TRY_LATER = (
     "the database system is",
     "too many clients",
     "too many connections",
@@ -69,7 +71,7 @@ class Postgres(Database):
         self._clock = ServerClock()
         self._is_established = self._was_writable = False
         self._identity: list[int] | None = None
-        self._start_afresh()
+        self._make_pool()
         try:
             self._open(create and not read_only)
         except BaseException:
@@ -78,29 +80,40 @@ class Postgres(Database):
 
     def read(self, action: Action[T]) -> T:
         # A read in the course of a write must see its changes, and must not wait for a second connection.
-        connection: Connection | None = getattr(self._lent, "connection", None)
+        connection: Connection | None = getattr(self._in_use, "connection", None)
         return super().read(action) if connection is None else action(connection)
 
-    def watch(self, bell: threading.Event) -> None:
-        super().watch(bell)
-        self._leave_parents_connections()
+    def watch(self, wakeup: threading.Event) -> None:
+        super().watch(wakeup)
+        self._reset_after_fork()
         if self._listening.acquire(blocking=False):
-            arguments = self._connect, self._ring, self._closed
-            threading.Thread(target=listen, args=arguments, name="enactor-listener", daemon=True).start()
+            threading.Thread(target=self._listen, name="enactor-listener", daemon=True).start()
 
     def now_ms(self) -> int:
         return self._clock.now_ms()
 
     def shrink(self) -> None:
-        """Autovacuum sees to it."""
+        """Autovacuum does this."""
 
     def wipe(self) -> str | None:
         return (obstacle := wiping.wipe(self)) and f"the files of {self.location}, {obstacle}"
 
+    def _listen(self) -> None:
+        """Pass on other processes' notifications until closed. After an outage, which others report, listen again."""
+        while not self._closed.is_set():
+            with suppress(psycopg.Error), closing(self._connect()) as session:
+                if session.is_pooled:  # The server's session would go on listening, for the pooler's next client.
+                    return
+                session.execute(f"LISTEN {CHANNEL}")
+                self._notify_watchers()  # For whatever was missed while nobody listened.
+                for _ in session.notifies():
+                    self._notify_watchers()
+            self._closed.wait(RELISTEN_SECONDS)
+
     def _attempt(self, action: Action[T], wait: bool) -> T:
         if not wait:
             raise StoreBusy(f"The store {self.location} is a round trip away.")
-        self._leave_parents_connections()
+        self._reset_after_fork()
         try:
             with self._engine.connect() as connection:
                 return self._lend(connection, action)
@@ -115,19 +128,19 @@ class Postgres(Database):
                 self._engine.pool.dispose()
 
     def _lend(self, connection: Connection, action: Action[T]) -> T:
-        session, self._lent.connection = _session(connection), connection
+        session, self._in_use.connection = _session(connection), connection
         try:
             if self._clock.is_stale:
-                self._clock.set(partial(self._check, session.execute))
+                self._clock.set(partial(self._check_identity, session.execute))
             return action(connection)
         except (exc.DBAPIError, psycopg.Error) as error:
-            if session.closed:  # Whatever its last words were.
+            if session.closed:  # A lost connection, whichever error came with it.
                 raise psycopg.OperationalError(str(getattr(error, "orig", error))) from error
             if isinstance(getattr(error, "orig", error), psycopg.errors.ReadOnlySqlTransaction):
                 session.close()  # After a failover, a new session may reach the new primary.
             raise
         finally:
-            self._lent.connection = None
+            self._in_use.connection = None
             if session.info.transaction_status is not TransactionStatus.IDLE:
                 connection.invalidate()
 
@@ -135,29 +148,31 @@ class Postgres(Database):
         _session(connection).begin("ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     def _begin_writing(self, connection: Connection) -> None:
-        self._clock.set(partial(self._check, partial(_session(connection).begin, "ISOLATION LEVEL READ COMMITTED")))
+        self._clock.set(
+            partial(self._check_identity, partial(_session(connection).begin, "ISOLATION LEVEL READ COMMITTED"))
+        )
 
-    def _check(self, ask: Callable[[bytes], psycopg.Cursor[Any]]) -> float:
-        """Make sure that this is still the store that was opened, with all that we wrote. Gives the server's time."""
-        last, identity = self._last_signature, self._identity
+    def _check_identity(self, ask: Callable[[bytes], psycopg.Cursor[Any]]) -> float:
+        """Make sure that this is still the store that was opened, with all that we wrote. Returns the server's time."""
+        last, identity = self._last_write, self._identity
         is_kept = last and last.at_ms > self.now_ms() - WRITERS_KEPT_MS
         query = f"SELECT {_NOW_MS}, {_IDENTITY}, {_HAS_WRITE.format(last) if is_kept else 'true'}"
         ((now_ms, found, has_write),) = ask(query.encode()).fetchall()
         if identity and found != identity:
-            raise self._gone("it was dropped, or restored from a dump")
+            raise self._mark_gone("it was dropped, or restored from a dump")
         if not has_write:
-            raise self._gone("it has lost commits, as in a restore or a failover")
+            raise self._mark_gone("it has lost commits, as in a restore or a failover")
         return float(now_ms)
 
-    def _commit(self, connection: Connection, ring: bool) -> None:
+    def _commit(self, connection: Connection, notify: bool) -> None:
         session = _session(connection)
         if session.info.transaction_status is not TransactionStatus.INTRANS:  # COMMIT would roll back, and not say so.
             raise StoreError(f"A transaction on the store {self.location} went on after an error.")
-        session.execute(f"NOTIFY {CHANNEL}; COMMIT" if ring else "COMMIT")
+        session.execute(f"NOTIFY {CHANNEL}; COMMIT" if notify else "COMMIT")
 
     def _roll_back(self, connection: Connection) -> None:
         if not connection.invalidated:
-            with suppress(psycopg.Error):  # Then the session is dropped, which comes to the same.
+            with suppress(psycopg.Error):  # Then the session is dropped, which rolls back too.
                 _session(connection).rollback()
 
     def _disconnect(self) -> None:
@@ -165,11 +180,11 @@ class Postgres(Database):
             self._engine.pool.dispose()
             with self._open_lock:
                 for session in self._open_sessions:
-                    cut(session)
+                    interrupt(session)
 
-    def _start_afresh(self) -> None:
+    def _make_pool(self) -> None:
         self._open_sessions: WeakSet[Session] = WeakSet()
-        self._open_lock, self._listening, self._lent = threading.RLock(), threading.Lock(), threading.local()
+        self._open_lock, self._listening, self._in_use = threading.RLock(), threading.Lock(), threading.local()
         self._engine: Engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,
@@ -183,10 +198,10 @@ class Postgres(Database):
         )
         self._pid = os.getpid()
 
-    def _leave_parents_connections(self) -> None:
-        """A forked process must neither use nor close them."""
+    def _reset_after_fork(self) -> None:
+        """A forked process must neither use nor close its parent's connections."""
         if self._pid != os.getpid():
-            self._start_afresh()
+            self._make_pool()
 
     def _connect(self) -> Session:
         session = self._sessions.open()
@@ -195,7 +210,7 @@ class Postgres(Database):
         with self._open_lock:
             self._open_sessions.add(session)
             if self._closed.is_set():
-                cut(session)
+                interrupt(session)
         return session
 
     def _open(self, create: bool) -> None:
@@ -203,10 +218,10 @@ class Postgres(Database):
         self._is_established = True
         if (version := self.read(self._version)) == 0 and not create:
             raise NoStore(f"There is no store in {self.location} yet. Starting a run there makes one.")
-        if self._read_only:
-            self._require_current(version)
-        elif version < migrations.FORMAT:
-            self._transact(self._upgrade, wait=True, ring=False)  # Unsigned, since it can be repeated.
+        if version < migrations.FORMAT:
+            self._transact(
+                self._upgrade, wait=True, notify=False
+            )  # It is safe to repeat, so it needs no serial number.
         self._identity = self.read(lambda connection: connection.scalar(text(f"SELECT {_IDENTITY}")))
 
     def _check_server(self, connection: Connection) -> None:
@@ -239,13 +254,13 @@ class Postgres(Database):
         where, code = f"The store {self.location}", getattr(error, "sqlstate", None) or ""
         cause = str(error).strip().partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
         if self._identity and (isinstance(error, psycopg.errors.UndefinedTable) or _is_missing(cause)):
-            return self._gone(f"it was dropped ({cause})")
+            return self._mark_gone(f"it was dropped ({cause})")
         if code in ("40001", "40P01", "55P03", "57014"):  # Serialisation, deadlock, lock timeout, cancellation.
             return StoreBusy(f"{where} is locked.")
         if isinstance(error, psycopg.errors.UniqueViolation) and error.diag.constraint_name in _CHECKED_THEN_INSERTED:
             return StoreBusy(f"{where} is contended.")
         if isinstance(error, psycopg.OperationalError) and code[:2] in ("", "08", "57"):
-            if self._is_established or any(words in cause for words in _NOT_YET):
+            if self._is_established or any(words in cause for words in _TRY_LATER):
                 return ConnectionLost(f"{where} is out of reach ({cause}).")
             return StoreError(f"{where} cannot be reached: {cause}. {_remedy(cause)}")
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction) and self._was_writable:

@@ -36,9 +36,9 @@ _UNPOOLED_SETUP = """
     SET tcp_keepalives_count = {keepalives_count}; SET tcp_user_timeout = {tcp_user_timeout};
     SELECT set_config('application_name', 'enactor', false) WHERE current_setting('application_name') = ''
 """.format_map(_DEFAULTS)
-"""For a session that is ours alone."""
+"""Run once, on a session that no pooler shares."""
 _SYNCHRONOUS_COMMIT = {
-    # A server that waits for a standby too goes on doing so.
+    # Only "off" is changed, so a stricter setting, such as waiting for a standby, is kept.
     "full": "replace(current_setting('synchronous_commit'), 'off', 'on')",
     "normal": "'off'",
 }
@@ -50,7 +50,7 @@ class Session(psycopg.Connection[Any]):
     is_pooled: bool
 
     def begin(self, mode: str, query: bytes = b"") -> psycopg.Cursor[Any]:
-        """Gives the result of `query`, which goes in the same message."""
+        """Returns the result of `query`, which goes in the same message."""
         cursor = psycopg.ClientCursor(self).execute(b"BEGIN %s; %s; %s" % (mode.encode(), self.settings, query))
         while cursor.nextset():
             pass
@@ -62,9 +62,9 @@ class Sessions:
         self._url = url
         settings: dict[str, str | int] = {
             "search_path": SCHEMA,
-            # Leases are renewed with three quarters to go, so one that waits behind a stalled process is not lost.
+            # Half a lease, so that a renewal which waits for a stalled process's locks is still in time.
             "idle_in_transaction_session_timeout": min(max(round(lease_seconds * 500), 1000), 2**31 - 1),
-            # Sooner than the server looks for a deadlock. We try again, having let go of our own locks.
+            # Shorter than the server's deadlock check. On a timeout we release our locks and retry.
             "lock_timeout": 500,
             "statement_timeout": 0,
             "jit": "off",
@@ -89,7 +89,7 @@ class Sessions:
                 **self._defaults,
             )
         except psycopg.Error as error:
-            # A new one, since psycopg's keeps the password in its `pgconn` and in its frames.
+            # A new error, since psycopg's keeps the password in its `pgconn` and in its frames.
             failure = psycopg.OperationalError(str(error))
         else:
             return self._set_up(session)
@@ -100,7 +100,7 @@ class Sessions:
         session.adapters.register_loader("text", _TextLoader)
         session.settings = self._settings.encode()
         try:
-            # A pooler greets its clients with a process id of its own making.
+            # A pooler reports a made-up process id to its clients.
             session.is_pooled = session.execute("SELECT pg_backend_pid()").fetchall() != [(session.info.backend_pid,)]
             if not session.is_pooled:
                 session.execute(_UNPOOLED_SETUP.encode())
@@ -110,13 +110,13 @@ class Sessions:
         return session
 
 
-def cut(session: Session) -> None:
+def interrupt(session: Session) -> None:
     """Break a session that another thread may be waiting on. That thread is left to close it."""
     with (
         contextlib.suppress(OSError, psycopg.Error),
-        socket.fromfd(session.fileno(), socket.AF_INET, socket.SOCK_STREAM) as twin,
+        socket.fromfd(session.fileno(), socket.AF_INET, socket.SOCK_STREAM) as duplicate,
     ):
-        twin.shutdown(socket.SHUT_RDWR)
+        duplicate.shutdown(socket.SHUT_RDWR)
 
 
 def _option_names(url: Url) -> set[str]:
@@ -133,7 +133,7 @@ class _Cursor(psycopg.ClientCursor[Any]):
     """
 
     def execute(self, query: Any, params: Params | None = None, **options: Any) -> Self:
-        """A request outside a transaction is one by itself, and so begins with the settings."""
+        """Outside a transaction, a request is its own transaction, so it must carry the settings."""
         session = self.connection
         assert isinstance(session, Session)
         if session.pgconn.transaction_status != TransactionStatus.IDLE:

@@ -36,7 +36,7 @@ class Url:
         self._shown = f"{parts['scheme']}://{user}{parts['place']}{'?' if query else ''}{query}"
 
     def reveal(self) -> str:
-        """For libpq, and for nobody's eyes."""
+        """The whole URL, with its secrets. Never show or log it."""
         return self._whole
 
     def __str__(self) -> str:

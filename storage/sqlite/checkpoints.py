@@ -31,7 +31,7 @@ def checkpoint(connection: sqlite3.Connection, path: Path) -> None:
 
 
 def empty_log(connection: sqlite3.Connection, path: Path) -> bool:
-    """Leave nothing in it but the page with the file's header. Says whether it could.
+    """Leave nothing in it but the page with the file's header. Returns whether that succeeded.
 
     SQLite's own way, `wal_checkpoint(TRUNCATE)`, goes ahead without the write lock if it cannot have it.
     """

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, StaticPool, create_engine, event, inspect
 from sqlalchemy.engine import ExceptionContext
@@ -12,12 +13,17 @@ from sqlalchemy.exc import DBAPIError
 from enactor.engine.errors import BadInput, StoreBusy, StoreError
 from enactor.engine.log.store import STORE_FILES
 from enactor.storage import migrations
-from enactor.storage.database import Action, Database, Durability, NoStore, T
+from enactor.storage.database import Action, Database, Durability, NoStore, T, wait_until
 from enactor.storage.sqlite import checkpoints, files, locks
 from enactor.storage.sqlite.identity import Identity
-from enactor.storage.sqlite.viewing import View
+from enactor.storage.sqlite.read_only import ReadOnlyView
 
 MEMORY = ":memory:"
+
+FREE_SHARE_WORTH_REWRITING = 0.1
+"""Rewriting takes time in proportion to the file, so doing it at every deletion would be quadratic."""
+
+PATIENCE_SECONDS = 5.0
 
 
 class Sqlite(Database):
@@ -44,13 +50,22 @@ class Sqlite(Database):
         return super().is_gone
 
     def shrink(self) -> None:
-        files.shrink(self)
+        if self._number("freelist_count") >= FREE_SHARE_WORTH_REWRITING * self._number("page_count"):
+            self._run("VACUUM")
         self._empty_log()
 
     def wipe(self) -> str | None:
-        if files.wipe(self, self._empty_log):
+        # `secure_delete` zeroes a row where it lies, but not the copies that splitting a page has left in its gaps.
+        self._run("VACUUM")
+        if wait_until(self._empty_log, PATIENCE_SECONDS):  # A reader's open transaction keeps the old pages alive.
             return None
         return f"{self.location} and its -wal file, because another program is in the middle of reading them. Close it"
+
+    def _run(self, sql: str) -> list[Any]:
+        return self.read(lambda _: self._raw.execute(sql).fetchall())
+
+    def _number(self, pragma: str) -> int:
+        return int(self._run(f"PRAGMA {pragma}")[0][0])
 
     def _empty_log(self) -> bool:
         return self.read(lambda _: not self.path or checkpoints.empty_log(self._raw, self.path))
@@ -69,18 +84,18 @@ class Sqlite(Database):
             raise self._explain(error) from error
         finally:
             self._depth -= 1
-            if self._why_gone and not self._depth:  # Until we let go, no other process can open what is there now.
+            if self._why_gone and not self._depth:  # Until we disconnect, no other process can open what is there now.
                 self._disconnect()
             self._lock.release()
 
     def _require_same_files(self) -> None:
         if self._identity and (change := self._identity.change()):
             if self._identity.has_lost_a_file and not self._why_gone:
-                # A log that was deleted has commits to save. One that is left would spoil the next file at this path.
+                # Save the commits of a deleted log, and empty a leftover one, which would corrupt a new store here.
                 with suppress(sqlite3.Error):
                     self._raw.rollback()
                     self._raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            raise self._gone(change)
+            raise self._mark_gone(change)
 
     def _begin_reading(self, connection: Connection) -> None:
         self._raw.execute("BEGIN")
@@ -92,7 +107,7 @@ class Sqlite(Database):
         # IMMEDIATE, because a transaction that has read cannot wait for the write lock: it would deadlock.
         self._raw.execute("BEGIN IMMEDIATE")
 
-    def _commit(self, connection: Connection, ring: bool) -> None:
+    def _commit(self, connection: Connection, notify: bool) -> None:
         self._raw.execute("COMMIT")
         self._require_same_files()
 
@@ -106,9 +121,9 @@ class Sqlite(Database):
                 self._close()
 
     def _open(self) -> None:
-        self._hold: locks.Hold | None = None
+        self._file_locks: locks.FileLocks | None = None
         self._identity: Identity | None = None
-        self._view = View(self.path) if self.path and self._read_only else None
+        self._view = ReadOnlyView(self.path) if self.path and self._read_only else None
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool, paramstyle="named")
         event.listen(self._engine, "handle_error", _stay_connected)
         try:
@@ -120,22 +135,22 @@ class Sqlite(Database):
                 self._check_readable()
             else:
                 self._bring_up_to_date()
-            if self.path and not (self._view and self._view.is_frozen):
+            if self.path and not (self._view and self._view.is_immutable):
                 STORE_FILES[self] = self.path
                 self.read(self._version)  # Having read in WAL mode, SQLite has made the index file.
-                self._hold = locks.Hold(self.path)
-                self._identity = Identity(self.path, self._hold.descriptors)
+                self._file_locks = locks.FileLocks(self.path)
+                self._identity = Identity(self.path, self._file_locks.descriptors)
         except BaseException:
             self.close()
             raise
 
     def _close(self) -> None:
-        if not self._hold:
+        if not self._file_locks:
             return self._dispose()
         with suppress(StoreError):
             self._require_same_files()
         self._identity = None
-        return self._hold.let_go(self._dispose, tidy=not self._why_gone)
+        return self._file_locks.release(self._dispose, clean_up=not self._why_gone)
 
     def _dispose(self) -> None:
         self._connection.close()
@@ -147,8 +162,8 @@ class Sqlite(Database):
         return self._raw
 
     def _on_current_file(self, action: Action[T]) -> T:
-        """A frozen view takes no locks, so what it read, or failed to, counts only if no writer has come since."""
-        while (view := self._view) and view.is_frozen:
+        """An immutable view takes no locks, so if anyone has written since it was opened, reopen it and retry."""
+        while (view := self._view) and view.is_immutable:
             try:
                 result = action(self._connection)
                 if view.is_current:
@@ -161,17 +176,16 @@ class Sqlite(Database):
         return action(self._connection)
 
     def _check_readable(self) -> None:
-        self.read(lambda _: self._raw.execute("PRAGMA query_only=ON"))
-        if (version := self.read(self._version)) == 0:
+        self._run("PRAGMA query_only=ON")
+        if self.read(self._version) == 0:
             raise NoStore(f"There is no store at {self.location} yet: the file is empty.")
-        self._require_current(version)
 
     def _bring_up_to_date(self) -> None:
         version = self.read(self._version)  # First, so that a file that is not ours is left untouched.
         if version == 0 and self.path:
             with suppress(OSError):  # An empty file that we were handed, as by `touch`. It may not be ours to change.
                 self.path.chmod(0o600)
-        # A commit changes a row or two on each of a few pages, so small ones are quicker. Only a new file heeds this.
+        # A commit changes a row or two on each of a few pages, so small ones are quicker. It affects only a new file.
         pragmas = ["page_size=2048", "journal_mode=WAL", f"synchronous={self._durability}", "secure_delete=ON"]
         pragmas += ("fullfsync=ON", *checkpoints.PRAGMAS)  # Without it, macOS leaves a commit in the drive's cache.
         self.read(lambda _: [self._raw.execute(f"PRAGMA {each}").fetchall() for each in pragmas])
@@ -197,7 +211,7 @@ class Sqlite(Database):
             case sqlite3.SQLITE_IOERR:
                 return StoreError(
                     f"{where} could not be written or read ({cause}). The disk may be full, over quota or "
-                    "failing. Mend that, then resume."
+                    "failing. Fix that, then resume."
                 )
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                 return StoreError(f"{where} cannot be used ({cause}). Check its permissions and its folder's.")
@@ -207,5 +221,5 @@ class Sqlite(Database):
 
 
 def _stay_connected(context: ExceptionContext) -> None:
-    """SQLAlchemy drops a connection on which Ctrl-C cuts a query short. SQLite's is none the worse for it."""
+    """SQLAlchemy drops a connection on which Ctrl-C cuts a query short. An SQLite connection is still usable then."""
     context.is_disconnect = False

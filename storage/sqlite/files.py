@@ -1,20 +1,13 @@
-"""Making SQLite's file and its folder, shrinking it, and wiping what it once held."""
+"""Creating SQLite's file and its folder."""
 
 import os
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from enactor.engine.errors import BadInput, StoreError
-from enactor.storage.database import Database, NoStore
+from enactor.storage.database import NoStore
 
 DEFAULT_FOLDER = ".enactor"
-
-FREE_SHARE_WORTH_REWRITING = 0.1
-"""Rewriting takes time in proportion to the file, so doing it at every deletion would be quadratic."""
-
-PATIENCE_SECONDS = 5.0
 
 
 def prepare(path: Path, create: bool) -> None:
@@ -45,29 +38,3 @@ def ignore_in_git(folder: Path) -> None:
     """A store holds every prompt and result, so it must not be committed by `git add .`."""
     with suppress(OSError), (folder / ".gitignore").open("x") as file:  # One that is there is the user's.
         file.write("*\n")
-
-
-def shrink(database: Database) -> None:
-    """Give free pages back to the file system, if there are many. Otherwise new rows will fill them."""
-    if _pragma(database, "freelist_count") >= FREE_SHARE_WORTH_REWRITING * _pragma(database, "page_count"):
-        _rewrite(database)
-
-
-def wipe(database: Database, empty_log: Callable[[], bool]) -> bool:
-    """Says whether it could: a reader in the middle of a transaction keeps the old pages alive.
-
-    `secure_delete` zeroes a row where it lies, but not the copies that splitting a page has left in its gaps.
-    """
-    _rewrite(database)
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (emptied := empty_log()) and time.monotonic() < deadline:
-        time.sleep(0.005)
-    return emptied
-
-
-def _rewrite(database: Database) -> None:
-    database.read(lambda connection: connection.exec_driver_sql("VACUUM").close())
-
-
-def _pragma(database: Database, name: str) -> int:
-    return int(database.read(lambda connection: connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()))

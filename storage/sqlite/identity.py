@@ -50,10 +50,10 @@ class Identity:
         if seen == self._seen:
             return False
         content, checkpoints = os.pread(file, _COMPARED_BYTES, 0), seen[1]
-        is_at_rest = checkpoints == _checkpoints(self._index()) and checkpoints[8:12] == checkpoints[12:]
-        if is_at_rest and checkpoints == before and self._content not in (None, content):
+        is_stable = checkpoints == _checkpoints(self._index()) and checkpoints[8:12] == checkpoints[12:]
+        if is_stable and checkpoints == before and self._content not in (None, content):
             return True
-        self._seen, self._content = seen, content if is_at_rest else None
+        self._seen, self._content = seen, content if is_stable else None
         return False
 
     def _index(self) -> bytes:

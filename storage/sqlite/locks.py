@@ -1,4 +1,4 @@
-"""Keeping SQLite's claim on a store when other code in this process opens its files.
+"""Keeping a store locked when other code in this process opens its files.
 
 POSIX drops all of a process's locks on a file when any descriptor of it is closed, so a tool that copies or
 searches the store's folder would make SQLite's connection invisible. The next process to close the store would
@@ -11,13 +11,13 @@ import os
 import struct
 import sys
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from enactor.engine.errors import StoreError
+from enactor.storage.database import wait_until
 
 _RANGES = {"": (0x40000002, 511), "-shm": (128, 2)} if sys.platform in ("linux", "darwin") else {}
 """By file suffix: SQLite's shared lock on the database, and its "dead man's switch" on the index.
@@ -38,8 +38,8 @@ _held: dict[tuple[int, frozenset[tuple[int, int]]], _Held] = {}
 _lock = threading.RLock()
 
 
-class Hold:
-    """Backs up an open connection's locks."""
+class FileLocks:
+    """Duplicates an open connection's locks. All of a process's connections to one store share the descriptors."""
 
     def __init__(self, path: Path) -> None:
         self._key = os.getpid(), _inodes(path)
@@ -53,14 +53,14 @@ class Hold:
             _held[self._key].connections += 1
             self.descriptors = _held[self._key].descriptors
 
-    def let_go(self, close: Callable[[], None], *, tidy: bool) -> None:
-        """With `tidy`, the last connection to close copies the log into the file and deletes it, as usual."""
+    def release(self, close: Callable[[], None], *, clean_up: bool) -> None:
+        """With `clean_up`, the last connection to close copies the log into the file and deletes it, as usual."""
         with _lock:
             _held[self._key].connections -= 1
             # A forked child shares the descriptors, and must not unlock them for its parent.
             is_last = not _held[self._key].connections and os.getpid() == self._key[0]
             descriptors = list(_held.pop(self._key).descriptors.values()) if is_last else []
-            for descriptor in descriptors if tidy else ():
+            for descriptor in descriptors if clean_up else ():
                 with contextlib.suppress(OSError):
                     _control(descriptor, "unlock", 0, 0)
             close()
@@ -70,14 +70,12 @@ class Hold:
 
 def require_one_store(path: Path) -> None:
     """Refuse to open files of which another process holds only some. SQLite would mix two stores into one."""
-    deadline = time.monotonic() + PATIENCE_SECONDS  # That process may be opening or closing them, or about to notice.
-    while _is_held_in_part(path):
-        if time.monotonic() >= deadline:
-            raise StoreError(
-                f"A file of the store {path} was deleted or replaced, and another process still has the old one open. "
-                "Stop that process first."
-            )
-        time.sleep(0.02)
+    # Wait a little: that process may be opening or closing the files, or about to notice the change.
+    if not wait_until(lambda: not _is_held_in_part(path), PATIENCE_SECONDS):
+        raise StoreError(
+            f"A file of the store {path} was deleted or replaced, and another process still has the old one open. "
+            "Stop that process first."
+        )
 
 
 def _is_held_in_part(path: Path) -> bool:
@@ -105,7 +103,7 @@ def _inodes(path: Path) -> frozenset[tuple[int, int]]:
 
 
 def _control(descriptor: int, verb: Literal["lock", "unlock", "test"], start: int, length: int) -> bool:
-    """For a test, says whether anyone holds a lock on the range."""
+    """For "test", returns whether anyone holds a lock on the range. No library wraps these per-descriptor locks."""
     import fcntl
 
     kind = {"lock": fcntl.F_RDLCK, "unlock": fcntl.F_UNLCK, "test": fcntl.F_WRLCK}[verb]

@@ -62,10 +62,10 @@ class Server:
 
 
 class Wire(Database):
-    """One process's connection. The waiting, the retries and the signing of writes are the real ones.
+    """One process's connection. The waiting, the retries and the numbering of writes are the real ones.
 
     A seed's database behaves either as a file does or as a server does. Only a server can lose an acknowledgement,
-    or ring the bells of other processes, and it never answers at once.
+    or notify other processes, and it never answers at once.
     """
 
     poll_seconds = 0.25
@@ -78,8 +78,8 @@ class Wire(Database):
     def now_ms(self):
         return self._world.now_ms
 
-    def watch(self, bell):
-        super().watch(bell)
+    def watch(self, wakeup):
+        super().watch(wakeup)
         self._server.listeners[self] = self._world.scheduler.process
 
     def _attempt(self, action, wait):
@@ -101,21 +101,21 @@ class Wire(Database):
         world.sleep(world.latency())
         return answer
 
-    def _commit(self, connection, ring):
+    def _commit(self, connection, notify):
         """No other thread may run in the middle of a transaction, so a blow falls once this one is rolled back."""
         if blow := self._world.blow("before a commit"):
             raise _Struck(blow)
         if self._server.is_remote and self._world.strikes("lost commit"):
             raise ConnectionLost("The connection broke before the commit had arrived.")
-        self._sqlite._commit(connection, ring)
-        self._server.commit = _Commit(ring)
+        self._sqlite._commit(connection, notify)
+        self._server.commit = _Commit(notify)
 
     def _committed(self, commit):
         world, server = self._world, self._server
         server.watch()
-        for wire, process in server.listeners.items() if commit.rings and server.is_remote else ():
+        for wire, process in server.listeners.items() if commit.notifies and server.is_remote else ():
             if process.alive and not world.strikes("lost notification"):
-                wire._ring()
+                wire._notify_watchers()
         if blow := world.blow("after a commit"):
             blow()
         if server.is_remote and world.strikes("lost acknowledgement"):
@@ -140,7 +140,7 @@ class Wire(Database):
 
 
 class _Commit(NamedTuple):
-    rings: bool
+    notifies: bool
 
 
 class _Struck(Exception):

@@ -8,17 +8,15 @@ import pytest
 from sqlalchemy import event
 
 from enactor.engine.errors import DamagedLog, Owned, Stale, StoreError, UnknownId
-from enactor.engine.log.commands import (
-    CancelEnactment,
-)
+from enactor.engine.log.commands import CancelEnactment
 from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Status, StoreClosed
-from enactor.storage import lineage
+from enactor.storage import log
 from enactor.storage.prepared import Prepared
 from tests.support.records import ANN, BOB, STRUCTURE, bear, birth, decision, delivery, happening, ids, offering, write
 
 
 def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
-    monkeypatch.setattr(lineage, "PAGE_CHARS", 1000)
+    monkeypatch.setattr(log, "PAGE_CHARS", 1000)
     events = [happening(seq, '"a,\\nb"', f'{{"é😀":[{seq}]}}') for seq in range(2, 700)]
     write(store, bear(store, "one"), *events)
     bear(store, "other")
@@ -29,7 +27,7 @@ def test_events_come_back_exactly_and_in_order_across_pages(store, monkeypatch):
 
 
 def test_a_page_that_is_cut_by_its_bytes_is_not_taken_for_the_last(store, monkeypatch):
-    monkeypatch.setattr(lineage, "PAGE_CHARS", 1000)
+    monkeypatch.setattr(log, "PAGE_CHARS", 1000)
     events = [happening(seq, '"' + "\uffff" * 150 + '"') for seq in range(2, 6)]
     write(store, bear(store, "one"), *events)
     assert list(store.events("one", 1)) == events
@@ -191,11 +189,11 @@ def test_an_offer_is_revised_in_place_and_stays_closed(store):
 
 
 def test_posting_claims_the_offer_queues_the_enactment_and_rings_the_bell(store):
-    offer, bell = offering("a"), threading.Event()
+    offer, wakeup = offering("a"), threading.Event()
     lease = bear(store, "one", opened=[offer], release=True)
-    store.watch(bell)
+    store.watch(wakeup)
     store.post(decision(offer))
-    assert (store.offers(), store.summary("one").status, bell.is_set()) == ([], "queued", True)
+    assert (store.offers(), store.summary("one").status, wakeup.is_set()) == ([], "queued", True)
     assert store.mail("one") == ([decision(offer)], 1)
     assert write(store, lease, closed=["a"], mail_count=1, applied_mail=True) is CommitStatus.WRITTEN
     assert store.mail("one") == ([], 1)

@@ -22,11 +22,11 @@ def break_commits(store, *fates):
     """The connection breaks at each of the next commits, which is "made" or "lost"."""
     commit, fates = store.database._commit, list(fates)
 
-    def breaking(connection, ring):
+    def breaking(connection, notify):
         if not fates:
-            return commit(connection, ring)
+            return commit(connection, notify)
         if fates.pop(0) == "made":
-            commit(connection, ring)
+            commit(connection, notify)
         raise ConnectionLost("The line went dead.")
 
     store.database.may_lose_acknowledgements, store.database._commit = True, breaking

@@ -35,7 +35,7 @@ def overlap(store, location):
     def overlap(first, second):
         commit, rivals = store.database._commit, []
 
-        def held(connection, ring):
+        def held(connection, notify):
             if not rivals:
                 rivals.append(None)
                 rivals[0] = pool.submit(second)
@@ -43,7 +43,7 @@ def overlap(store, location):
                     until(lambda: rivals[0].done() or sql(location, BLOCKED))
                 else:
                     time.sleep(0.01)  # It cannot begin, and this only lets it try.
-            commit(connection, ring)
+            commit(connection, notify)
 
         store.database._commit = held
         with ThreadPoolExecutor(2) as pool:

@@ -94,16 +94,16 @@ def test_a_server_that_has_become_read_only_is_waited_out(postgres, postgres_url
 
 
 def test_the_bell_rings_for_another_process_again_after_a_restart(server):
-    url, bell = server.database(), threading.Event()
+    url, wakeup = server.database(), threading.Event()
     with closing(SqlStore(url)) as store, closing(SqlStore(url)) as other:
-        store.watch(bell)
+        store.watch(wakeup)
         for id in ("before", "after"):
-            assert bell.wait(PATIENCE_SECONDS)  # On beginning to listen.
+            assert wakeup.wait(PATIENCE_SECONDS)  # On beginning to listen.
             lease = bear(other, id)
-            bell.clear()
+            wakeup.clear()
             other.release(lease)
-            assert bell.wait(PATIENCE_SECONDS)
-            bell.clear()
+            assert wakeup.wait(PATIENCE_SECONDS)
+            wakeup.clear()
             if id == "before":
                 server.restart()
 
@@ -172,10 +172,10 @@ def _stall_before_commit(url):
     store = SqlStore(url, lease_seconds=1)
     lease, commit, pending = store.claim("one", BOB, 0), store.database._commit, [signal.SIGSTOP]
 
-    def stalling(connection, ring):
+    def stalling(connection, notify):
         if pending:
             os.kill(os.getpid(), pending.pop())
-        commit(connection, ring)
+        commit(connection, notify)
 
     store.database._commit = stalling
     assert write(store, lease, happening(2, '"stale"'), happening(3)) is CommitStatus.FENCED

@@ -7,7 +7,6 @@ import pytest
 from pydantic import StringConstraints
 
 from enactor import Agent, BadInput, Net, Refused, Scripted, Stale, StoreError, call, connect, take, tool
-from enactor.storage.sqlite import files
 from tests.support.agents import Gatepost, Shop, said
 from tests.support.sizes import thorough
 from tests.support.tampering import dump, sql, store_files
@@ -224,7 +223,7 @@ def test_nothing_is_erased_while_a_fork_is_running():
 
 @pytest.mark.stores("sqlite")
 def test_a_reader_that_keeps_old_pages_alive_is_reported_and_erasing_again_finishes(monkeypatch):
-    monkeypatch.setattr(files, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("enactor.storage.sqlite.database.PATIENCE_SECONDS", 0)
     run = leaking().run("Go")
     with closing(sqlite3.connect(connect().path, isolation_level=None)) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM events").fetchall()

@@ -14,12 +14,12 @@ import os
 from pathlib import Path
 
 
-class View:
+class ReadOnlyView:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._stamp = has_log, _ = self._look()
         may_write = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-        self.is_frozen = not (has_log or may_write)
+        self.is_immutable = not (has_log or may_write)
         mode = "mode=ro" if has_log else "mode=rw" if may_write else "mode=ro&immutable=1"
         self.uri = f"{path.as_uri()}?{mode}"
 

@@ -1,0 +1,146 @@
+"""Reading logs. A fork stores only its own events; the earlier ones are read from the rows of its ancestors."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+
+from sqlalchemy import Connection, bindparam, func, select, tuple_
+
+from enactor.engine.errors import DamagedLog
+from enactor.engine.log.events import Event
+from enactor.engine.log.store import Stretch
+from enactor.engine.net.structure import Json
+from enactor.storage import rows
+from enactor.storage.base import StoreBase, reading, searchable
+from enactor.storage.schema import enactments, events, nets, snapshots
+
+PAGE_EVENTS = 512
+PAGE_CHARS = 8 * 1024 * 1024
+_MOST_BYTES_A_CHAR = 7
+"""The size of an escaped character in PostgreSQL; see `postgres.sessions`."""
+
+_LINK = select(enactments.c.key, enactments.c.fork_of, enactments.c.fork_seq).where(enactments.c.id == bindparam("id"))
+_RANGE = events.c.enactment == bindparam("key"), events.c.seq >= bindparam("first"), events.c.seq <= bindparam("last")
+_EVENTS = select(events).where(*_RANGE).order_by(events.c.seq).limit(PAGE_EVENTS)
+# PostgreSQL sends a whole result even if we stop reading, so there the query itself limits the size of the page.
+_BEFORE = func.sum(func.octet_length(events.c.payload)).over(order_by=events.c.seq, rows=(None, -1)).label("before")
+_SIZES = _EVENTS.with_only_columns(events.c.seq, _BEFORE).subquery()
+_LAST_TO_FIT = select(func.max(_SIZES.c.seq)).where(func.coalesce(_SIZES.c.before, 0) <= bindparam("chars"))
+_EVENTS_THAT_FIT = _EVENTS.where(events.c.seq <= _LAST_TO_FIT.scalar_subquery())
+_VALUES = select(events.c.seq, events.c.payload).where(*_RANGE)
+_OWN_VALUES = select(events.c.seq, events.c.payload).where(events.c.enactment == rows.KEY_OF_ID, *_RANGE[1:])
+_VALUES_AT = (
+    select(enactments.c.id, events.c.seq, events.c.payload)
+    .join(events, events.c.enactment == enactments.c.key)
+    .where(
+        tuple_(enactments.c.id, events.c.seq).in_(bindparam("pairs", expanding=True)),
+        # These two are redundant, but they let the planner use an index.
+        enactments.c.id.in_(bindparam("ids", expanding=True)),
+        events.c.seq.in_(bindparam("seqs", expanding=True)),
+    )
+)
+_SNAPSHOT = (
+    select(snapshots)
+    .where(snapshots.c.enactment == rows.KEY_OF_ID, snapshots.c.seq <= bindparam("until"))
+    .order_by(snapshots.c.seq.desc())
+    .limit(1)
+)
+
+
+class LogReader(StoreBase):
+    @cached_property
+    def _structures(self) -> dict[str, Json]:
+        """A cache, by fingerprint. A stored structure never changes."""
+        return {}
+
+    def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
+        last = _last(until)
+        while after < last:
+            page, has_more = self._read(partial(_page, enactment, after + 1, last))
+            yield from page
+            after = page[-1].seq if has_more else last
+
+    @reading
+    def lineage(self, connection: Connection, enactment: str) -> list[Stretch]:
+        return [stretch for _, stretch in _stretches(connection, enactment)]
+
+    @reading
+    def values(self, connection: Connection, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]:
+        """Takes one query, unless some of the events are inherited."""
+        found = connection.execute(_OWN_VALUES, {"id": searchable(enactment), "first": first, "last": last}).all()
+        if all(row.seq != first for row in found):
+            ranges = _ranges(connection, enactment, first, last)
+            found = [row for bounds in ranges for row in connection.execute(_VALUES, bounds).all()]
+        return {seq: rows.values_of(payload) for seq, payload in found}
+
+    @reading
+    def values_at(
+        self, connection: Connection, events: Collection[tuple[str, int]]
+    ) -> Mapping[tuple[str, int], Sequence[str]]:
+        ids, seqs = {id for id, _ in events}, {seq for _, seq in events}
+        found = connection.execute(_VALUES_AT, {"pairs": list(events), "ids": list(ids), "seqs": list(seqs)})
+        return {(id, seq): rows.values_of(payload) for id, seq, payload in found}
+
+    @reading
+    def snapshot(self, connection: Connection, enactment: str, until: int | None = None) -> tuple[str, bytes] | None:
+        row = connection.execute(_SNAPSHOT, {"id": searchable(enactment), "until": _last(until)}).first()
+        return (row.state, row.digest) if row and isinstance(row.state, str) else None
+
+    def structure(self, fingerprint: str) -> Json:
+        if fingerprint not in self._structures:
+            try:
+                self._structures[fingerprint] = json.loads(self.structure_text(fingerprint) or "")
+            except ValueError:
+                raise DamagedLog(f"The net {fingerprint[:12]} is missing from the store, or damaged.") from None
+        return self._structures[fingerprint]
+
+    @reading
+    def structure_text(self, connection: Connection, fingerprint: str) -> str | None:
+        text = connection.scalar(select(nets.c.structure).where(nets.c.fingerprint == fingerprint))
+        return text if isinstance(text, str) else None
+
+
+def _last(until: int | None) -> int:
+    """An upper bound on seq that fits the database's integers."""
+    return 2**62 if until is None else min(until, 2**62)
+
+
+def _stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch]]:
+    """The runs of events that make up a log, oldest first, each with the key of the enactment that stores it."""
+    found, seen = [], set()
+    holder: str | None = searchable(enactment)
+    last: int | None = None
+    while holder is not None and (link := connection.execute(_LINK, {"id": holder}).first()):
+        if holder in seen:
+            raise DamagedLog(f"Enactment {holder!r} is recorded as its own ancestor. Restore the store from a backup.")
+        seen.add(holder)
+        inherited = link.fork_seq or 0
+        if last is None or inherited < last:
+            found.append((link.key, Stretch(holder, inherited + 1, last)))
+            last = inherited
+        holder = link.fork_of
+    return found[::-1]
+
+
+def _page(enactment: str, first: int, last: int, connection: Connection) -> tuple[list[Event], bool]:
+    """The next events from `first` on, of bounded number and size, and whether there may be more."""
+    found, chars = [], 0
+    query = _EVENTS if connection.dialect.name == "sqlite" else _EVENTS_THAT_FIT
+    for bounds in _ranges(connection, enactment, first, last):
+        with connection.execute(query, {**bounds, "chars": PAGE_CHARS}) as result:
+            for row in result:
+                found.append(rows.event_of(row))
+                chars += len(row[-1] or "")
+                if chars > PAGE_CHARS:
+                    break
+        if found:
+            may_be_cut = len(found) == PAGE_EVENTS or chars * _MOST_BYTES_A_CHAR > PAGE_CHARS  # A server counts bytes.
+            return found, may_be_cut or bounds["last"] < last
+    return [], False
+
+
+def _ranges(connection: Connection, enactment: str, first: int, last: int) -> Iterator[dict[str, int]]:
+    for key, stretch in _stretches(connection, enactment):
+        bounds = {"key": key, "first": max(first, stretch.first), "last": min(last, stretch.last or last)}
+        if bounds["first"] <= bounds["last"]:
+            yield bounds
