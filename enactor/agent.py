@@ -6,11 +6,11 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, get_args
 
 from enactor.database import Database, Db
+from enactor.drivers.agent.agent_model import MAX_OUTAGE_SECONDS, AgentModel, SystemFunction
 from enactor.drivers.agent.answers import AnswerType
 from enactor.drivers.agent.budget import MAX_STEPS, Budget
 from enactor.drivers.agent.deps import Deps, DepsResolver
 from enactor.drivers.agent.driver import AgentDriver
-from enactor.drivers.agent.model_driver import MAX_OUTAGE_SECONDS, ModelDriver, SystemFunction
 from enactor.drivers.agent.race import Race, race
 from enactor.drivers.models.model import Model, Request
 from enactor.drivers.tools.driver import Toolbox
@@ -122,7 +122,7 @@ class Agent(Runnable):
         self._models = models = model if isinstance(model, Race) else race(model)
         self._answer_type = None if output in (None, str) else AnswerType(output)
         request, budget = self._request("" if callable(system) else system), Budget(max_steps, max_tokens, max_seconds)
-        thinker = ModelDriver(
+        thinker = AgentModel(
             models,
             self._toolbox,
             request,

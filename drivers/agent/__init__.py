@@ -1,1 +1,1 @@
-"""The driver that joins an agent's model and tools to the sender, deps and budget of each message."""
+"""An agent's driver. It runs model steps and tool calls with the sender, deps and budget of each message."""

@@ -1,12 +1,12 @@
-"""Counting sub-agents against the budgets of the runs above them.
+"""Charging sub-agents' spending to the budgets of their ancestors.
 
-A sub-agent that has finished is counted in its parent's marking. Those that are under way run in their parent's
-process, and share a tree of accounts, which is read from their markings whenever the parent takes them up.
+A finished sub-agent is counted in its parent's marking. Running ones are in their parent's process and share a tree
+of accounts, which is rebuilt from their markings whenever the parent starts or resumes them.
 """
 
 from dataclasses import dataclass, field
 
-from enactor.drivers.agent.budget import Budget, Left
+from enactor.drivers.agent.budget import Budget, Remaining
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import Pause
 from enactor.engine.log.reading import Log
@@ -16,12 +16,12 @@ from enactor.nets.agent.messages import Spent
 
 @dataclass(eq=False)
 class Account:
-    """What one run's present prompt has cost."""
+    """What one run's current prompt has cost."""
 
     own: Ready = field(default_factory=Ready)
-    """With the children that have finished."""
+    """Includes the children that have finished."""
     round: str | None = None
-    """The token of the calls that started the children."""
+    """The id of the token for the calls that started the children."""
     children: dict[str, "Account"] = field(default_factory=dict)
 
     @classmethod
@@ -45,10 +45,10 @@ class Account:
         totals: list[Ready | Spent] = [self.own, *(each.total for each in self.children.values())]
         return Spent(steps=sum(each.steps for each in totals), tokens=sum(each.tokens for each in totals))
 
-    def left(self, budget: Budget) -> Left:
-        """For a sub-agent of this run. Raises Pause if nothing is."""
+    def remaining(self, budget: Budget) -> Remaining:
+        """What a sub-agent of this run may still spend. Raises Pause if the budget is spent."""
         total, seconds = self.total, (now_ms() - (self.own.prompted_ms or now_ms())) / 1000
         try:
-            return budget.left(Ready(steps=total.steps, tokens=total.tokens), seconds)
+            return budget.remaining(Ready(steps=total.steps, tokens=total.tokens), seconds)
         except Pause as pause:
             raise Pause(pause.limit, f"A sub-agent counts against its parent's budget. {pause}") from None

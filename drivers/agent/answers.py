@@ -1,4 +1,4 @@
-"""Typed answers."""
+"""Asking for a final answer of a given type, and validating it."""
 
 import json
 import re
@@ -38,7 +38,7 @@ class AnswerType:
         return ASKING + json.dumps(self.schema)
 
     def read(self, text: str) -> Any:
-        """The value of an answer on record, which may have prose after it. None if it holds no one value."""
+        """The value of a stored answer, which may have prose after it. None if it holds no single valid value."""
         try:
             return self._validate(_unwrapped(text)[0])
         except ValidationError:
@@ -46,8 +46,8 @@ class AnswerType:
 
     def complaint(self, text: str) -> str | None:
         """What to tell the model, if the text is not a valid answer."""
-        answer, afterword = _unwrapped(text)
-        if afterword:
+        answer, trailing = _unwrapped(text)
+        if trailing:
             return "Text follows that JSON, so it may be a draft. Answer again, with JSON alone."
         try:
             self._validate(answer)

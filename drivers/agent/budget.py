@@ -1,4 +1,4 @@
-"""What one prompt may cost, and how a reply is held to that while it is written."""
+"""What one prompt may cost, and enforcing that while a reply streams."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -15,18 +15,18 @@ MAX_REPLY_TOKENS = 250_000
 MAX_REPLY_SECONDS = 3600
 """For one reply, where there is no `max_seconds`."""
 MARGIN_TOKENS = 50
-"""How far a reply may seem to pass a budget, since the events that frame it are counted too."""
+"""How far the estimate may exceed a budget, since the events that frame it are counted too."""
 
 
 @dataclass(frozen=True)
-class Left:
+class Remaining:
     """What a prompt may still spend. None means that there is no budget."""
 
     tokens: float | None
     seconds: float | None
 
     @classmethod
-    def least(cls, several: Sequence["Left"]) -> "Left":
+    def least(cls, several: Sequence["Remaining"]) -> "Remaining":
         tokens, seconds = [each.tokens for each in several], [each.seconds for each in several]
         return cls(min(filter(None, tokens), default=None), min(filter(None, seconds), default=None))
 
@@ -42,7 +42,7 @@ class Budget:
             if not ((limit is None and name != "max_steps") or (isinstance(limit, int | float) and limit > 0)):
                 raise BadInput(f"{name} must be a positive number, not {limit!r}.")
 
-    def left(self, ready: Ready, seconds: float) -> Left:
+    def remaining(self, ready: Ready, seconds: float) -> Remaining:
         """Raises Pause, named for the limit, if one is spent."""
         for name, spent, unit in (
             ("max_steps", ready.steps, "steps"),
@@ -51,16 +51,18 @@ class Budget:
         ):
             if (limit := getattr(self, name)) is not None and spent >= limit:
                 raise Pause(name, f"This prompt has taken {spent:,.0f} {unit}. Resume with a higher {name}.")
-        return Left(self.max_tokens and self.max_tokens - ready.tokens, self.max_seconds and self.max_seconds - seconds)
+        return Remaining(
+            self.max_tokens and self.max_tokens - ready.tokens, self.max_seconds and self.max_seconds - seconds
+        )
 
 
 class Meter:
     """Cancels a model's step once it has written, or taken, more than is left."""
 
-    def __init__(self, left: Left) -> None:
-        self._left = left
-        self._most_tokens = min((left.tokens or MAX_REPLY_TOKENS) + MARGIN_TOKENS, MAX_REPLY_TOKENS)
-        self._shown = 0.0
+    def __init__(self, remaining: Remaining) -> None:
+        self._remaining = remaining
+        self._max_tokens = min((remaining.tokens or MAX_REPLY_TOKENS) + MARGIN_TOKENS, MAX_REPLY_TOKENS)
+        self._previewed = 0.0
         self._reported: float | None = None
         self._deadline: asyncio.Timeout | None = None
         self.has_stopped = False
@@ -68,10 +70,10 @@ class Meter:
     @property
     def tokens(self) -> int:
         """An estimate. A model that reports nothing is measured by its previews."""
-        return round(self._shown if self._reported is None else self._reported)
+        return round(self._previewed if self._reported is None else self._reported)
 
-    def show(self, text: str) -> None:
-        self._shown += max(1, len(text) / 4)
+    def count_preview(self, text: str) -> None:
+        self._previewed += max(1, len(text) / 4)
         self._check()
 
     def report(self, tokens: float) -> None:
@@ -81,7 +83,7 @@ class Meter:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Raises Pause at the end of a budget, and ModelError at the limits of any reply."""
-        self._deadline = deadline = asyncio.timeout(self._left.seconds or MAX_REPLY_SECONDS)
+        self._deadline = deadline = asyncio.timeout(self._remaining.seconds or MAX_REPLY_SECONDS)
         try:
             async with deadline:
                 yield
@@ -94,15 +96,15 @@ class Meter:
             self._deadline = None
 
     def _check(self) -> None:
-        if self.tokens > self._most_tokens and self._deadline and not self._deadline.expired():
+        if self.tokens > self._max_tokens and self._deadline and not self._deadline.expired():
             self._deadline.reschedule(0)
 
     def _cause(self) -> Pause | ModelError:
-        if self.tokens > MAX_REPLY_TOKENS and self._most_tokens == MAX_REPLY_TOKENS:
+        if self.tokens > MAX_REPLY_TOKENS and self._max_tokens == MAX_REPLY_TOKENS:
             problem = f"{MAX_REPLY_TOKENS:,} tokens, the most for any reply. Set max_output_tokens to end it sooner"
-        elif self.tokens <= self._most_tokens and not self._left.seconds:
+        elif self.tokens <= self._max_tokens and not self._remaining.seconds:
             problem = f"{MAX_REPLY_SECONDS:,} seconds. Set max_seconds to allow more"
         else:
-            name = "max_tokens" if self.tokens > self._most_tokens else "max_seconds"
+            name = "max_tokens" if self.tokens > self._max_tokens else "max_seconds"
             return Pause(name, f"This prompt reached its {name} in the middle of a reply. Resume with a higher {name}.")
         return ModelError("broken", f"The model's reply was stopped after {problem}.", blames="length")

@@ -22,8 +22,8 @@ TRANSCRIPT = 0.6
 SUMMARY = 0.15
 """The share of the room that a summary is cut to."""
 NEWEST_RESULTS = 0.4
-"""The share of it that the newest results are cut to. The model has yet to see them, so they are not summarised."""
-HOPELESS = 1.5
+"""The share of the room that the newest results are cut to. They are unread, so they are not summarised."""
+MAX_OVERSHOOT = 1.5
 """A request this many times the window is not sent, since some servers would silently drop most of it."""
 
 TOO_LONG = "\n[This result was too long for the context window, and its middle is left out. Ask for less at a time.]"

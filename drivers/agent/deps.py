@@ -1,7 +1,7 @@
 """Which deps a piece of an agent's work gets.
 
 Deps are never stored. A message records only a random id for those that came with it, and its work runs where
-deps of that id are, or where a function can build them for its sender. Anywhere else the work is left alone.
+deps of that id are, or where a function can build them for its sender. No other process starts that work.
 """
 
 import inspect
@@ -35,7 +35,7 @@ class Deps:
 
     @classmethod
     def of(cls, given: Any) -> "Deps":
-        """The same object has the same id, however many agents it is given to."""
+        """The same object has the same id, however many agent_deps it is given to."""
         return _by_identity.setdefault(id(given), cls(given, is_function=_takes_the_run(given)))
 
     async def for_run(self, run: RunInfo) -> Any:
@@ -47,12 +47,12 @@ NO_DEPS = Deps(None)
 
 
 class DepsResolver:
-    """The deps that one caller has: its agent's, and those given with its own calls."""
+    """Finds the deps for a message among those that one caller has: its agent's, and those given with its calls."""
 
-    def __init__(self, agents: Deps | None) -> None:
-        self._agents = agents
+    def __init__(self, agent_deps: Deps | None) -> None:
+        self._agent_deps = agent_deps
         self.adopts_until_ms = -math.inf
-        """The agent's deps also serve the messages that came by this time with another agent's."""
+        """Messages sent up to this time with another agent's deps get this agent's instead."""
         self._given: dict[str, Deps] = {}
         self._first: tuple[str, Deps] | None = None
         """The first sender through this caller, and the deps that were given with `run` or `get`."""
@@ -62,14 +62,14 @@ class DepsResolver:
         self._resumed: dict[Origin | None, Deps] = {}
 
     @classmethod
-    def for_all(cls, agents: Deps | None) -> "DepsResolver":
-        """For a worker or a parent, which works for whoever asks."""
-        supply = cls(agents)
-        supply.adopts_until_ms = math.inf
-        return supply
+    def for_all(cls, agent_deps: Deps | None) -> "DepsResolver":
+        """For a worker or a parent, which uses its agent's deps whenever a message was sent."""
+        resolver = cls(agent_deps)
+        resolver.adopts_until_ms = math.inf
+        return resolver
 
     def origin(self, sender: str, given: Any, now_ms: int, *, is_first: bool = False) -> Origin:
-        """For a message that this caller sends. A run's deps do for its sender's later messages too."""
+        """The origin of a message that this caller sends. A run's deps also apply to its sender's later messages."""
         own = None if given is None else Deps.of(given)
         if self._for_resume:  # Unused so far, so they are this sender's. Another's message may be ahead in the queue.
             self._first, self._for_resume = (sender, self._for_resume), None
@@ -79,7 +79,7 @@ class DepsResolver:
             own = self._first[1]
         if own:
             self._given[own.id] = own
-        if (deps := own or self._agents) is None:
+        if (deps := own or self._agent_deps) is None:
             return Origin(sender=sender)
         return Origin(sender=sender, deps=deps.id, sent_ms=now_ms, is_own=bool(own), is_first=is_first)
 
@@ -93,21 +93,21 @@ class DepsResolver:
             self._resumed[origin], self._for_resume = self._for_resume, None
         if deps := self._resumed.get(origin) if self._resumed else None:
             return deps
-        agents = self._agents
+        agent_deps = self._agent_deps
         if origin is None or not origin.deps:
-            return agents or (None if self._given or self._resumed else NO_DEPS)
+            return agent_deps or (None if self._given or self._resumed else NO_DEPS)
         if origin.is_first and self._has_first_prompt and self._first and self._first[0] == origin.sender:
             return self._first[1]  # The same `run` call, made again.
         if deps := self._given.get(origin.deps):
             return deps
-        if agents is None or agents.is_function or agents.id == origin.deps:
-            return agents
+        if agent_deps is None or agent_deps.is_function or agent_deps.id == origin.deps:
+            return agent_deps
         is_adopted = origin.sent_ms <= self.adopts_until_ms or (origin.is_first and self._has_first_prompt)
-        return agents if is_adopted and not origin.is_own else None
+        return agent_deps if is_adopted and not origin.is_own else None
 
 
-def missing(origin: Origin | None) -> str:
-    """Why work is left alone."""
+def why_unavailable(origin: Origin | None) -> str:
+    """Why work on this message cannot start here."""
     whose = f"the message from {origin.sender}" if origin else "its message"
     return (
         f"It needs the deps of {whose}, which are not here. Give them with resume(id, deps=...), "

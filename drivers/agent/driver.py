@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 from enactor.drivers.agent.accounts import Account
+from enactor.drivers.agent.agent_model import AgentModel
 from enactor.drivers.agent.budget import Budget
-from enactor.drivers.agent.deps import Deps, DepsResolver, RunInfo, missing
-from enactor.drivers.agent.model_driver import ModelDriver
+from enactor.drivers.agent.deps import Deps, DepsResolver, RunInfo, why_unavailable
+from enactor.drivers.agent.model_step import ModelStep
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.results import storable
 from enactor.drivers.tools.tool import ToolContext
@@ -21,12 +22,12 @@ from enactor.nets.agent.loop import MODEL, TOOLS
 from enactor.nets.agent.messages import Message, Origin, Output, Text
 
 _accounts: WeakValueDictionary[tuple[int, str], Account] = WeakValueDictionary()
-"""Of the top-level runs that have sub-agents under way, by store and id."""
+"""The accounts of top-level runs with running sub-agents, by store and id."""
 
 
 @dataclass(frozen=True)
 class AgentDriver:
-    model: ModelDriver
+    model: AgentModel
     tools: Toolbox
     deps: Deps | None
     """The agent's own."""
@@ -35,33 +36,34 @@ class AgentDriver:
     """Whether a person approves each reply's calls."""
     account: Account | None = None
     """Set in a sub-agent."""
-    above: Sequence[tuple[Account, Budget]] = ()
-    """Those of its parent, and of the runs above that."""
+    ancestors: Sequence[tuple[Account, Budget]] = ()
+    """The accounts and budgets of a sub-agent's ancestors."""
 
     def policy(self, workitem: Workitem) -> Policy:
-        policy = (self.model if workitem.role == MODEL else self.tools).policy(workitem)
+        policy = self.model.policy if workitem.role == MODEL else self.tools.policy(workitem)
         if workitem.transitions == ("keep_partial",) or self.supply.deps_for(origin := _origin(workitem)):
             return policy
-        return replace(policy, unable=missing(origin))
+        return replace(policy, unable=why_unavailable(origin))
 
     async def run(self, workitem: Workitem) -> Completion | Child:
         if workitem.role == MODEL:
-            return await self._think(workitem)
+            return await self._run_model(workitem)
         context = await self._context(workitem)
         outcome = await self.tools.run(workitem, context)
         return await self._delegate(workitem, outcome, context) if isinstance(outcome, Child) else outcome
 
-    async def _think(self, workitem: Workitem) -> Completion:
-        if "ready" not in workitem:
-            return await self.model.run(workitem)
-        model = await self.model.within(await self._context(workitem)) if self.model.takes_context else self.model
+    async def _run_model(self, workitem: Workitem) -> Completion:
+        if workitem.transitions == ("keep_partial",):
+            return workitem.complete(partial=self.model.drafts.take(workitem))
+        context = await self._context(workitem) if self.model.takes_context else None
+        step = ModelStep(self.model, workitem, await self.model.request_for(context), context)
         if self.account is None:
-            return await model.run(workitem)
+            return await step.run()
         ready: Ready = workitem["ready"]
         self.account.own, self.account.children = ready, {}
-        left_above = [account.left(budget) for account, budget in self.above]
+        inherited = [account.remaining(budget) for account, budget in self.ancestors]
         self.account.own = ready.model_copy(update={"steps": ready.steps + 1})  # At once, for its siblings to see.
-        completion = await model.run(workitem, left_above)
+        completion = await step.run(inherited)
         self.account.own = ready.after(next(each for each in completion.free.values() if isinstance(each, Message)), 0)
         return completion
 
@@ -71,16 +73,18 @@ class AgentDriver:
         if workitem.role == TOOLS and (self.reviewed or isinstance(workitem["pending"], Approved)):
             approver = await in_thread(lambda: _approver(workitem))
         source = self.supply.deps_for(origin)
-        assert source, "work whose deps are missing is never started"
+        assert source, "work whose deps are why_unavailable is never started"
         try:
             deps = await source.for_run(run)
         except Exception as error:  # Nothing has run, so an approval is not spent.
-            raise Pause("deps", f"The deps function raised {locate(error)}. Mend that, and resume.") from error
+            raise Pause("deps", f"The deps function raised {locate(error)}. Fix that, and resume.") from error
         return ToolContext(run.id, workitem.key, workitem.cancelled, deps, run.labels, run.sender, approver)
 
     async def _delegate(self, workitem: Workitem, child: Child, context: ToolContext) -> Child:
         account = await self._account(workitem)
-        parent = _Parent(_origin(workitem), Deps(context.deps), account, [*self.above, (account, self.model.budget)])
+        parent = _Parent(
+            _origin(workitem), Deps(context.deps), account, [*self.ancestors, (account, self.model.budget)]
+        )
         child, childs_account = parent.adopt(child, workitem.child_id)
 
         def finish(marking: Marking) -> Completion:
@@ -93,7 +97,7 @@ class AgentDriver:
         return replace(child, finish=finish)
 
     async def _account(self, workitem: Workitem) -> Account:
-        """The calls of one reply share it."""
+        """This run's account. The calls of one reply share it."""
         stored = await in_thread(lambda: Account.read(workitem.log))
         account = self.account or _accounts.setdefault((id(workitem.store), workitem.enactment), stored)
         if account.round != stored.round:
@@ -103,20 +107,21 @@ class AgentDriver:
 
 @dataclass(frozen=True)
 class _Parent:
-    """What a run passes down: a sub-agent works for the same sender, within the same budgets, and on these deps."""
+    """What a sub-agent inherits from its parent: the sender, the deps and the budgets."""
 
     origin: Origin | None
     deps: Deps
     account: Account
-    above: Sequence[tuple[Account, Budget]]
+    ancestors: Sequence[tuple[Account, Budget]]
 
     def adopt(self, child: Child, child_id: str) -> tuple[Child, Account]:
+        """The child with drivers that inherit all this, and its account."""
         program, start = child.program, child.start
         account = self.account.children.setdefault(child_id, Account())
         drivers: dict[str, Driver]
         if isinstance(agent := program.drivers.get(MODEL), AgentDriver):
             agent = replace(
-                agent, supply=DepsResolver.for_all(agent.deps or self.deps), account=account, above=self.above
+                agent, supply=DepsResolver.for_all(agent.deps or self.deps), account=account, ancestors=self.ancestors
             )
             drivers = dict.fromkeys((MODEL, TOOLS), agent)
             origin = self.origin and self.origin.model_copy(update={"is_own": False, "is_first": False})
@@ -128,7 +133,7 @@ class _Parent:
 
 @dataclass(frozen=True)
 class _NetDriver:
-    """A driver of a net that an agent has started. It passes the agent's part on to the net's own children."""
+    """Wraps a driver of a net that an agent started, so that the net's own children inherit from the agent."""
 
     driver: Driver
     parent: _Parent

@@ -1,6 +1,6 @@
-"""Leaving out of requests what a provider has refused, so that it spoils no later turn. All of this is pure.
+"""Leaving out of requests what a provider has refused, so that later turns still work. All of this is pure.
 
-A provider does not say which message it objects to. The suspects are those that no model has replied to yet.
+A provider does not say which message it objects to. The candidates are those that no model has replied to yet.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from enactor.nets.agent.messages import Image, Message, Part, Result, Text
 
 Positions = tuple[int, ...]
-"""Of messages in a dialog. Naming one takes out its images or, if it has none left, all that it says."""
+"""Indexes into a dialog. Listing one removes that message's images or, if it has none left, its text."""
 
 _NO_IMAGE = Text(text="[An image is left out here, because the model's provider refused it.]")
 _NO_TEXT = Text(text="[This is left out, because the model's provider refused it or it was too long.]")
@@ -43,7 +43,7 @@ def to_try(shown: Sequence[Message], start: int) -> Iterator[Positions]:
     everything = earlier + tuple(position for position in earlier if _has_image(shown[position]))
     if len(everything) > 1:
         yield everything
-    # Images that were accepted once can be too many by now, or meet a model that takes none.
+    # Images that were accepted once can be too many by now, or the model may have changed to one that takes none.
     images = tuple(position for position in range(start, len(shown) - 1) if _has_image(shown[position]))
     if not _has_image(shown[-1]) and set(images) - set(earlier):
         yield images

@@ -4,14 +4,14 @@ import asyncio
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from enactor.drivers.models.model import Delta, Model, ModelError, Request
+from enactor.drivers.models.model import Delta, Model, ModelError, Preview, Request
 from enactor.drivers.models.providers import registry
 from enactor.engine.errors import BadInput, describe
 from enactor.nets.agent.messages import Message
 
-Preview = Callable[[Delta], None]
-Judge = Callable[[Message], str | None]
+FlawCheck = Callable[[Message], str | None]
 
 
 def flaw_in(reply: Message) -> str | None:
@@ -25,8 +25,8 @@ def flaw_in(reply: Message) -> str | None:
 class Outcome:
     reply: Message
     winner: str
-    rivals: list[dict[str, str]]
-    """What became of each other model, for the log."""
+    notes: dict[str, Any] | None = None
+    """For the log: how each of the other models ended."""
 
 
 @dataclass(frozen=True)
@@ -40,70 +40,70 @@ class Race:
         if not self.models or not self.stagger_seconds >= 0:
             raise BadInput("A race needs at least one model, and a stagger of zero seconds or more.")
         for each in self.models:
-            if not hasattr(each, "reply"):
+            if not isinstance(each, Model):
                 raise BadInput(f"{each!r:.80} is not a model. Give PROVIDER:NAME or a model; for several, race(a, b).")
 
     @property
     def name(self) -> str:
         return " | ".join(each.name for each in self.models)
 
-    async def run(self, request: Request, preview: Preview, flaw: Judge = flaw_in) -> Outcome:
-        """The first sound reply wins, and the rest are cancelled. Raises ModelError if none comes."""
+    async def run(self, request: Request, preview: Preview, flaw: FlawCheck = flaw_in) -> Outcome:
+        """The first reply without a flaw wins, and the rest are cancelled. Raises ModelError if none comes."""
         if len(self.models) == 1:
-            return Outcome(await self.models[0].reply(request, preview), self.name, [])
-        floor, tasks = _Floor(preview), list[asyncio.Task[Message]]()
+            return Outcome(await self.models[0].reply(request, preview), self.name)
+        previews, tasks = _PreviewSwitch(preview), list[asyncio.Task[Message]]()
         try:
-            winner = await self._first_sound(request, floor, tasks, flaw)
-            floor.give(winner)
+            winner = await self._find_winner(request, previews, tasks, flaw)
+            previews.switch_to(winner)
             rivals = [
-                {"model": each.name, "outcome": _fate(tasks[lane] if lane < len(tasks) else None, flaw)}
-                for lane, each in enumerate(self.models)
-                if lane != winner
+                {"model": each.name, "outcome": _how_it_ended(tasks[index] if index < len(tasks) else None, flaw)}
+                for index, each in enumerate(self.models)
+                if index != winner
             ]
-            return Outcome(tasks[winner].result(), self.models[winner].name, rivals)
+            return Outcome(tasks[winner].result(), self.models[winner].name, {"rivals": rivals})
         finally:
-            floor.close()
+            previews.close()
             for task in tasks:  # Not awaited: a loser that is slow to stop must not hold the run up.
                 task.cancel()
-                task.add_done_callback(_retrieve)
+                task.add_done_callback(_error)  # Or asyncio would log its exception as never retrieved.
 
-    async def _first_sound(
-        self, request: Request, floor: "_Floor", tasks: list[asyncio.Task[Message]], flaw: Judge
+    async def _find_winner(
+        self, request: Request, previews: "_PreviewSwitch", tasks: list[asyncio.Task[Message]], flaw: FlawCheck
     ) -> int:
         running: set[asyncio.Task[Message]] = set()
         while running or len(tasks) < len(self.models):
-            if (lane := len(tasks)) < len(self.models):
-                tasks.append(asyncio.create_task(self.models[lane].reply(request, floor.lane(lane))))
-                running.add(tasks[lane])
+            if (index := len(tasks)) < len(self.models):
+                tasks.append(asyncio.create_task(self.models[index].reply(request, previews.preview_for(index))))
+                running.add(tasks[index])
             timed = len(tasks) < len(self.models) and math.isfinite(self.stagger_seconds)
             if timed and not self.stagger_seconds:
                 continue
             timeout = self.stagger_seconds if timed else None
             done, running = await asyncio.wait(running, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            for lane in sorted(map(tasks.index, done)):
-                if not _error(tasks[lane]) and not flaw(tasks[lane].result()):
-                    return lane
-                floor.leave(lane)
-        # A flawed reply is better than none: the model is told of it, and tries again.
-        for lane, task in enumerate(tasks):
+            for index in sorted(map(tasks.index, done)):
+                if not _error(tasks[index]) and not flaw(tasks[index].result()):
+                    return index
+                previews.hide(index)
+        # A flawed reply is better than none: the model is told what was wrong, and tries again.
+        for index, task in enumerate(tasks):
             if not _error(task):
-                return lane
+                return index
         raise self._all_failed([error for task in tasks if (error := _error(task))])
 
     def _all_failed(self, errors: list[BaseException]) -> ModelError:
         known = [error for error in errors if isinstance(error, ModelError)]
-        passing = [error for error in known if error.retryable]
+        retryable = [error for error in known if error.retryable]
         faults = sorted((error.fault for error in known), key=lambda fault: fault != "overflow")
-        waits = [error.retry_after_seconds for error in passing if error.retry_after_seconds is not None]
+        waits = [error.retry_after_seconds for error in retryable if error.retry_after_seconds is not None]
         listed = "".join(
             f"\n  - {each.name}: {describe(error)}" for each, error in zip(self.models, errors, strict=True)
         )
         return ModelError(
-            faults[0] if faults else "broken",  # An overflow first, since compacting cures it.
+            faults[0] if faults else "broken",  # An overflow first, since compacting fixes it.
             f"Every model failed:{listed}",
-            retryable=bool(passing),
-            retry_after_seconds=min(waits) if waits and len(waits) == len(passing) else None,
-            is_outage=any(error.is_outage for error in passing),
+            retryable=bool(retryable),
+            retry_after_seconds=min(waits) if waits and len(waits) == len(retryable) else None,
+            is_outage=any(error.is_outage for error in retryable),
             blames=next((error.blames for error in known if error.blames != "other"), "other"),
             reply=next((error.reply for error in known if error.reply), None),
         )
@@ -121,53 +121,48 @@ def fallback(*models: str | Model) -> Race:
     return race(*models, stagger_seconds=math.inf)
 
 
-class _Floor:
-    """One model's text is shown at a time. When another takes over, a `reset` comes first, then all of its text."""
+class _PreviewSwitch:
+    """Previews one model's text at a time. On a switch, a `reset` comes first, then all of its text."""
 
     def __init__(self, preview: Preview) -> None:
         self._preview = preview
-        self._said: dict[int, list[Delta]] = {}
-        self._holder: int | None = None
+        self._deltas: dict[int, list[Delta]] = {}
+        self._shown: int | None = None
 
-    def lane(self, lane: int) -> Preview:
-        self._said[lane] = []
+    def preview_for(self, index: int) -> Preview:
+        self._deltas[index] = []
 
-        def say(delta: Delta) -> None:
-            if lane in self._said:
-                if self._holder is None:
-                    self.give(lane)
-                self._said[lane].append(delta)
-                if self._holder == lane:
+        def preview(delta: Delta) -> None:
+            if index in self._deltas:
+                if self._shown is None:
+                    self.switch_to(index)
+                self._deltas[index].append(delta)
+                if self._shown == index:
                     self._preview(delta)
 
-        return say
+        return preview
 
-    def give(self, lane: int | None) -> None:
-        if lane != self._holder:
-            if self._holder is not None:
+    def switch_to(self, index: int | None) -> None:
+        if index != self._shown:
+            if self._shown is not None:
                 self._preview(Delta("reset", ""))
-            self._holder = lane
-            for delta in self._said.get(lane, ()) if lane is not None else ():
+            self._shown = index
+            for delta in self._deltas.get(index, ()) if index is not None else ():
                 self._preview(delta)
 
-    def leave(self, lane: int) -> None:
-        if lane == self._holder:
-            self.give(None)
+    def hide(self, index: int) -> None:
+        if index == self._shown:
+            self.switch_to(None)
 
     def close(self) -> None:
-        self._said.clear()
+        self._deltas.clear()
 
 
 def _error(task: asyncio.Task[Message]) -> BaseException | None:
     return asyncio.CancelledError() if task.cancelled() else task.exception()
 
 
-def _retrieve(task: asyncio.Task[Message]) -> None:
-    """So that asyncio does not log a loser's error as one that nobody saw."""
-    _error(task)
-
-
-def _fate(task: asyncio.Task[Message] | None, flaw: Judge) -> str:
+def _how_it_ended(task: asyncio.Task[Message] | None, flaw: FlawCheck) -> str:
     if task is None or not task.done():
         return "cancelled" if task else "not started"
     if error := _error(task):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from enactor.engine.errors import DriverError
 from enactor.nets.agent.messages import Message
@@ -25,16 +25,19 @@ class Request:
     output_schema: Mapping[str, Any] | None = None
     """The JSON Schema, of an object, that the final answer should match. The system prompt says so too."""
     report: Callable[[float], None] = field(default=lambda tokens: None, repr=False, compare=False)
-    """For a model that writes more than it previews: to be told of about how many more tokens have come."""
+    """Called with an estimate of the tokens that have just arrived, previewed or not. It enforces the token budget."""
 
 
 @dataclass(frozen=True)
 class Delta:
-    """A piece of a reply that is still being written. It is a preview: the reply may never count."""
+    """A piece of a reply that is still being written. It is only a preview: the reply may yet be discarded."""
 
     kind: Literal["text", "reasoning", "reset"]
-    """A reset takes back all that has been shown of this reply."""
+    """A reset withdraws everything that has been shown of this reply."""
     text: str
+
+
+Preview = Callable[[Delta], None]
 
 
 Fault = Literal[
@@ -42,11 +45,11 @@ Fault = Literal[
 ]
 
 Blame = Literal["dialog", "length", "other"]
-"""What was said, the length of the reply, or anything else: the settings, the account, the server."""
+"""What caused an error: the dialog, the length of the reply, or anything else, such as the settings or the server."""
 
 
 class ModelError(DriverError):
-    """A request gave no usable reply. The message names the cause and the way out, and never a key."""
+    """A request gave no usable reply. The message names the cause and the fix, and never a key."""
 
     def __init__(
         self,
@@ -59,23 +62,35 @@ class ModelError(DriverError):
         blames: Blame | None = None,
         reply: Message | None = None,
     ) -> None:
-        """`reply` is what the model had written, and was billed for, all the same."""
+        """`reply` is what the model had written before the failure. It was billed, so it is kept in the log."""
         self.fault, self.is_outage = fault, is_outage or fault in ("server", "rate_limit")
         self.reply = reply
         self.blames: Blame = blames or ("dialog" if fault in ("rejected", "refused", "overflow") else "other")
         super().__init__(message, retryable=retryable, retry_after_seconds=retry_after_seconds)
 
 
+@runtime_checkable
 class Model(Protocol):
-    @property
-    def name(self) -> str:
-        """`provider:name`, as the log credits it."""
+    name: str
+    """`provider:name`. The log records it as the actor of each step."""
+    truncates: bool = False
+    """Whether its server silently drops what does not fit the context window."""
 
     def settings(self) -> dict[str, Any]:
         """JSON for the log, from which the same model can be made again. It holds no secret."""
 
-    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
+    async def context_tokens(self) -> int | None:
+        """The size of the context window, if it is known yet. Quick, and never raises."""
+        return None
+
+    async def reply(self, request: Request, preview: Preview) -> Message:
         """Make one attempt at an assistant message, or raise ModelError. The runtime does the retrying.
 
         Cancelling the call closes its connection.
         """
+
+
+def limit_problem(name: str, limit: object) -> str | None:
+    """What is wrong with an optional limit on tokens, if anything."""
+    usable = limit is None or (type(limit) is int and limit > 0)
+    return None if usable else f"{name} must be a whole number above 0, not {limit!r}"

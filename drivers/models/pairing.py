@@ -11,8 +11,8 @@ REMEMBERED_DIALOGS = 1024
 class PairingCheck:
     """Checks whole dialogs, but reads only the new messages of one that has grown since it last passed.
 
-    The rule concerns only neighbours, so a beginning that passed once need not be read again. Only a stored
-    `Seq` can show at once that it has such a beginning. Any other sequence is read in full.
+    The rule concerns only neighbours, so a prefix that passed once need not be read again. Only a stored
+    `Seq` can prove in constant time that it has such a prefix. Any other sequence is read in full.
     """
 
     def __init__(self) -> None:

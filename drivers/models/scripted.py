@@ -10,15 +10,14 @@ from typing import Any, TypeAlias, TypeGuard
 
 from pydantic import JsonValue
 
-from enactor.drivers.models.http.faults import Rejected
-from enactor.drivers.models.http.settings import limit_problem
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.model import Delta, ModelError, Preview, Request, limit_problem
 from enactor.drivers.models.pairing import PairingCheck
 from enactor.engine.errors import BadInput
 from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text, Usage
 
 CHARACTERS_PER_TOKEN = 4
 IMAGE_TOKENS = 1000
+"""A script counts by these round figures, and not as `sizes` does, so that a test can predict an overflow."""
 
 
 def call(name: str, /, **arguments: JsonValue) -> Call:
@@ -42,7 +41,7 @@ class Reply:
 
 
 Step: TypeAlias = str | Call | Sequence[Call] | Reply | Exception
-Playwright: TypeAlias = Callable[[Sequence[Message]], Step | Awaitable[Step]]
+ScriptFunction: TypeAlias = Callable[[Sequence[Message]], Step | Awaitable[Step]]
 
 
 class Scripted:
@@ -51,20 +50,23 @@ class Scripted:
         Scripted([call("refund", order="17"), "Refunded."])
         Scripted(lambda dialog: "Refunded." if dialog[-1].results else call("refund", order="17"))
 
-    A list spends one step on each request, even one that is then cancelled. A function keeps no place, so
-    it stays right across a restart or a fork. It runs on the event loop, and must not block.
+    A list spends one step on each request, even one that is then cancelled. A function has no position, so
+    it stays correct across a restart or a fork. It runs on the event loop, and must not block.
 
     With `context_tokens`, a request of more tokens than that overflows, and spends no step.
     """
 
+    truncates = False
+
     def __init__(
-        self, script: Iterable[Step] | Playwright, name: str = "model", *, context_tokens: int | None = None
+        self, script: Iterable[Step] | ScriptFunction, name: str = "model", *, context_tokens: int | None = None
     ) -> None:
         if isinstance(script, str | Call | Reply | Exception):
             raise BadInput("A script is a list of steps or a function. Put a single step in a list.")
         if problem := limit_problem("context_tokens", context_tokens):
             raise BadInput(f"Model 'scripted:{name}': {problem}.")
         self.requests: list[Request] = []
+        self.name = f"scripted:{name}"
         self._name, self._context_tokens = name, context_tokens
         self._script = script if callable(script) else [_as_reply(step) for step in script]
         self._played = 0
@@ -73,10 +75,6 @@ class Scripted:
     def __repr__(self) -> str:
         return f"<Model {self.name}>"
 
-    @property
-    def name(self) -> str:
-        return f"scripted:{self._name}"
-
     def settings(self) -> dict[str, Any]:
         window = {"context_tokens": self._context_tokens} if self._context_tokens else {}
         return {"provider": "scripted", "name": self._name, **window}
@@ -84,10 +82,11 @@ class Scripted:
     async def context_tokens(self) -> int | None:
         return self._context_tokens
 
-    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
+    async def reply(self, request: Request, preview: Preview) -> Message:
         self.requests.append(request)
         if problem := self._pairing.problem(request.dialog):
-            raise Rejected(f"{self.name} refuses this dialog, as a real API would: {problem}.")
+            message = f"{self.name} refuses this dialog, as a real API would: {problem}."
+            raise ModelError("rejected", message, blames="other")
         if self._context_tokens and (size := _tokens(request)) > self._context_tokens:
             raise ModelError("overflow", f"{self.name} takes {self._context_tokens} tokens, and was sent {size}.")
         reply = await self._next(request.dialog)
@@ -106,9 +105,11 @@ class Scripted:
             step = self._script(dialog)
             return _as_reply(await step if inspect.isawaitable(step) else step)
         if self._played == len(self._script):
-            raise Rejected(
+            raise ModelError(
+                "rejected",
                 f"The script of {self.name} is exhausted: it was asked for step {self._played + 1} "
                 f"of {self._played}. Add a step, or give a function of the dialog.",
+                blames="other",
             )
         self._played += 1
         return self._script[self._played - 1]
@@ -161,4 +162,4 @@ def _characters(part: Part) -> int:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\S+\s*|\s+", text) if text else []
+    return re.findall(r"\S+\s*|\s+", text)

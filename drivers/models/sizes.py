@@ -22,18 +22,18 @@ _NOT_ENGLISH = re.compile(r"aa|ii|uu|k[aoku]|\B[aiu]\b|[b-df-hj-np-tv-xz]{4}|[A-
 
 
 def typical(text: str) -> float:
-    """Right for English and code. Outside ASCII a character is often a token or more."""
+    """Accurate for English and code. Outside ASCII a character is often a token or more."""
     return len(text) / CHARS_PER_TOKEN + (len(text.encode()) - len(text)) / 3
 
 
 def cautious(text: str) -> float:
-    """Errs high, also for numbers, Base64 and other scripts: for a server that drops what does not fit."""
+    """Overestimates, even for numbers, Base64 and other scripts. Used where the server truncates silently."""
     matches = sum(pattern.subn("", text)[1] for pattern in (_PIECE, _UNUSUAL, _NOT_ENGLISH))
     return matches + 0.85 * (len(text.encode()) - len(text))
 
 
 def of_request(request: Request, count: Count, fresh: int = 0) -> float:
-    """If the server reported a count with one of the last `fresh` messages, that is trusted where it is higher."""
+    """The estimate, or the server's own count if that is higher and came with one of the last `fresh` messages."""
     sizes = [of_message(message, count) for message in request.dialog]
     tools = json.dumps([asdict(tool) for tool in request.tools], ensure_ascii=False)
     total = count(request.system or "") + typical(tools) + sum(sizes)  # Schemas are code, and never dense.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from enactor.drivers.agent import model_driver
+from enactor.drivers.agent import agent_model
 from enactor.storage.migrations import VERSION_TABLE
 from tests.support.cli import enactor, spawned
 from tests.support.openai_server import Answer, rate_limited
@@ -29,7 +29,7 @@ def assert_one_message(result, code, cause):
 @pytest.fixture
 def no_backoff(monkeypatch):
     """The waits between attempts would add seconds, and show nothing here."""
-    monkeypatch.setattr(model_driver, "Policy", partial(model_driver.Policy, backoff_seconds=0))
+    monkeypatch.setattr(agent_model, "Policy", partial(agent_model.Policy, backoff_seconds=0))
 
 
 def test_an_unknown_id_is_named_with_the_way_to_find_one(gated):

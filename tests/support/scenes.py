@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from enactor import Agent, InDoubt, Net, Reply, Scripted, Tokens, call, free, take, tool
-from enactor.drivers.models.model import Delta
+from enactor.drivers.models.model import Delta, Model
 from enactor.nets.agent.messages import Message, Text
 from tests.support.agents import Gatepost
 
@@ -48,7 +48,7 @@ def long_run(db, shop, turns):
     return Agent(Scripted(script), tools=shop.tools, max_steps=turns + 5, db=db).run("Go", id="long")
 
 
-class Dictation:
+class Dictation(Model):
     """A model that writes each piece of its answer when the test lets it."""
 
     name = "dictation:model"

@@ -1,24 +1,26 @@
 """The address that the environment gives a provider, read as the vendor's own client reads it."""
 
 import os
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from enactor.drivers.http.syntax import is_http_url
 from enactor.engine.errors import BadInput
 
-SECOND_VARIABLES = {"OLLAMA_URL": "OLLAMA_HOST", "OPENAI_BASE_URL": "OPENAI_API_BASE"}
-"""What is read if a provider's own variable is not set."""
-
 _OLLAMA_PORT = 11434
 _LISTENING_EVERYWHERE = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def configured_url(variable: str | None) -> str | None:
-    """None if it is not set. Raises BadInput if it is no address, without quoting it: it may hold a password."""
-    if variable is None:
+def first_set(variables: Sequence[str]) -> str | None:
+    """The name of the first environment variable that is not blank."""
+    return next((name for name in variables if os.environ.get(name, "").strip()), None)
+
+
+def configured_url(variables: Sequence[str]) -> str | None:
+    """None if none is set. Raises BadInput if it is no address, without quoting it: it may hold a password."""
+    if (variable := first_set(variables)) is None:
         return None
-    if not (text := os.environ.get(variable, "").strip()):
-        return configured_url(SECOND_VARIABLES.get(variable))
+    text = os.environ[variable].strip()
     try:
         url = _ollama_url(text) if variable == "OLLAMA_HOST" else text
     except ValueError:

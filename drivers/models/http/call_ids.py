@@ -18,7 +18,7 @@ def portable_id(*seed: object) -> str:
 
 
 class CallIds:
-    """Gives the ids to send, when shown one dialog's calls and results in order.
+    """Maps stored ids to the ids to send. Pass it one dialog's calls and results, in order.
 
     Each id depends only on what came before it. So a growing dialog keeps its ids, and the server's
     prompt cache stays warm.

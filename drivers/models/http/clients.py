@@ -1,10 +1,10 @@
 """HTTP clients, reused by all the models on an event loop and closed with it.
 
 A client is lent to one exchange at a time. httpx's own pool is not shared, because a request cancelled
-just after it connects strands an open connection there, and only closing the client gets rid of it.
+just after it connects leaks an open connection there, and only closing the client gets rid of it.
 
 asyncio has no hook for the end of a loop, but `asyncio.run` does close the loop's unfinished async
-generators while it can still await. So a generator, parked at its `yield`, owns the idle clients.
+generators while it can still await. So a generator, suspended at its `yield`, closes the idle clients.
 """
 
 import asyncio
@@ -62,13 +62,13 @@ async def _idle_clients(route: _Route) -> list[httpx.AsyncClient]:
     if route not in _idle:
         _forget_closed_loops()
         clients: list[httpx.AsyncClient] = []
-        owner = _own(route, clients)
-        _idle[route] = clients, owner
-        await anext(owner)
+        closer = _close_with_loop(route, clients)
+        _idle[route] = clients, closer
+        await anext(closer)
     return _idle[route][0]
 
 
-async def _own(route: _Route, clients: list[httpx.AsyncClient]) -> AsyncGenerator[None, None]:
+async def _close_with_loop(route: _Route, clients: list[httpx.AsyncClient]) -> AsyncGenerator[None, None]:
     try:
         yield
     finally:
@@ -88,7 +88,7 @@ def _new_client(url: httpx.URL) -> httpx.AsyncClient:
     try:
         return httpx.AsyncClient(
             verify=tls.context_for(url.scheme),
-            trust_env=not is_loopback(url.host),  # A proxy's loopback is not ours.
+            trust_env=not is_loopback(url.host),  # Through a proxy, localhost would be the proxy's machine.
             # Only a TLS handshake is worth saving. llama.cpp drops some connections reused after a stream.
             limits=httpx.Limits(max_keepalive_connections=1 if url.scheme == "https" else 0, keepalive_expiry=30),
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),

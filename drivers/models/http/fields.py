@@ -36,7 +36,12 @@ def pack(fields: Json) -> str | None:
 
 def unpack(text: str | None) -> Json:
     """The fields of a JSON object, or none if `text` is anything else."""
+    return as_object(parse_json(text or "{}"))
+
+
+def parse_json(text: str) -> object:
+    """None if `text` is not JSON."""
     try:
-        return as_object(json.loads(text or "{}"))
+        return json.loads(text)
     except (ValueError, RecursionError):
-        return {}
+        return None

@@ -1,6 +1,6 @@
-"""A dialog that any mix of models wrote, made fit to be sent to one of them.
+"""Adapting a dialog, which several models may have written, so that one model will accept it.
 
-These are the rules that hold for every vendor, so that a wire has only to spell the messages.
+These are the rules that hold for every vendor, so a wire format only has to serialise the messages.
 """
 
 import re
@@ -10,13 +10,13 @@ from enactor.drivers.models.http.call_ids import CallIds
 from enactor.drivers.models.model import Request
 from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text
 
-_GO_ON = Message.user("Continue.")
+_CONTINUE = Message.user("Continue.")
 
 
 def portable(request: Request, model: str) -> Iterator[Message]:
     """The dialog with acceptable ids and names, nothing blank, and only this model's own opaque data.
 
-    Each message depends only on those before it, so a dialog that grows keeps its beginning.
+    Each message depends only on those before it, so a dialog that grows keeps its prefix.
     """
     ids, offered = CallIds(), {tool.name for tool in request.tools}
 
@@ -25,14 +25,14 @@ def portable(request: Request, model: str) -> Iterator[Message]:
             name = part.name if part.name in offered else _legal_name(part.name)
             return part.model_copy(update={"id": ids.call(part.id, own=own), "name": name})
         if isinstance(part, Result):
-            content = tuple(filter(_has_substance, part.content)) or (Text(text="(no output)"),)
+            content = tuple(filter(_is_worth_sending, part.content)) or (Text(text="(no output)"),)
             return part.model_copy(update={"call_id": ids.result(part.call_id), "content": content})
         return part
 
     for message in request.dialog:
         own = message.model == model
         parts = [adapted(part, own) for part in (message.parts if own else map(_unsigned, message.parts))]
-        parts = list(filter(_has_substance, parts))
+        parts = list(filter(_is_worth_sending, parts))
         while parts and isinstance(parts[-1], Reasoning):  # Reasoning that led to nothing is refused.
             parts.pop()
         if message.role == "user":
@@ -48,11 +48,11 @@ def prompted(dialog: Iterable[Message]) -> Iterator[Message]:
     has_prompt = False
     for message in dialog:
         if message.role == "assistant" and not has_prompt:
-            yield _GO_ON
+            yield _CONTINUE
         has_prompt = message.role != "assistant"
         yield message
     if not has_prompt:
-        yield _GO_ON
+        yield _CONTINUE
 
 
 def images_apart(dialog: Iterable[Message]) -> Iterator[Message]:
@@ -67,12 +67,16 @@ def images_apart(dialog: Iterable[Message]) -> Iterator[Message]:
             yield Message.user(*shown)
 
 
+def prompt_in(message: Message) -> list[Text | Image]:
+    return [part for part in message.parts if isinstance(part, Text | Image)]
+
+
 def images_in(result: Result) -> list[Image]:
     return [part for part in result.content if isinstance(part, Image)]
 
 
 def without_opaque_data(dialog: Sequence[Message]) -> list[Message]:
-    """The dialog as though strangers had written it, whose opaque data is never sent."""
+    """The dialog with no message credited to a model, so that `portable` drops all its opaque data."""
     return [message.model_copy(update={"model": None}) for message in dialog]
 
 
@@ -80,7 +84,7 @@ def _unsigned(part: Part) -> Part:
     return part.model_copy(update={"opaque": None}) if getattr(part, "opaque", None) else part
 
 
-def _has_substance(part: Part) -> bool:
+def _is_worth_sending(part: Part) -> bool:
     if isinstance(part, Reasoning):
         return bool(part.opaque)
     return not isinstance(part, Text) or bool(part.text.strip() or part.opaque)

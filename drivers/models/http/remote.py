@@ -1,4 +1,4 @@
-"""A model behind an HTTP API: it finds the key, makes the attempt, and words the failure."""
+"""A model behind an HTTP API: it finds the key, makes the attempt, and explains a failure."""
 
 import os
 import shlex
@@ -6,15 +6,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from enactor.drivers.http.credentials import basic_token
+from enactor.drivers.http.credentials import basic_token, without_secrets
 from enactor.drivers.http.syntax import is_header_value
+from enactor.drivers.models.http.addresses import configured_url, first_set
 from enactor.drivers.models.http.capacity import Capacity, Probe
-from enactor.drivers.models.http.faults import NotFound, Overflow, SchemaRefused, SignatureRefused
+from enactor.drivers.models.http.errors import NotFound, Overflow, SchemaRefused, SignatureRefused
+from enactor.drivers.models.http.fields import Json
 from enactor.drivers.models.http.history import without_opaque_data
-from enactor.drivers.models.http.replies import rejoined
+from enactor.drivers.models.http.replies import fix_surrogates
 from enactor.drivers.models.http.settings import Settings
-from enactor.drivers.models.http.wire import Wire
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.http.wire import WireFormat
+from enactor.drivers.models.model import ModelError, Preview, Request
 from enactor.nets.agent.messages import Message
 
 MAX_QUOTE_CHARACTERS = 800
@@ -24,11 +26,12 @@ _KEY_HEADERS = {"authorization", "x-api-key", "x-goog-api-key"}
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
-    """A kind of server. In the advice, `{name}` stands for the model's name."""
+    """A kind of server. The `if_` fields are added to error messages, and `{name}` is the model's name."""
 
-    wire: Callable[[Settings], Wire]
+    wire: Callable[[Settings], WireFormat]
     default_url: str
-    url_variable: str | None = None
+    url_variables: tuple[str, ...] = ()
+    """The first that is set replaces `default_url`."""
     key_variables: tuple[str, ...] = ()
     """The first that is set holds the key."""
     probe: Probe | None = None
@@ -38,19 +41,16 @@ class Provider:
 
 
 class RemoteModel:
-    def __init__(self, provider: Provider, settings: Settings) -> None:
+    def __init__(self, provider: Provider, settings: Settings, *, follows_environment: bool = False) -> None:
+        """`follows_environment` says that the caller gave neither an address nor a key."""
         self._provider, self._settings, self._wire = provider, settings, provider.wire(settings)
+        self._follows_environment = follows_environment
         self._capacity = Capacity(settings, provider.probe, self._fetch)
         self._refused_schema: Mapping[str, Any] | None = None
-        self.truncates = self._capacity.truncates
-        """Its server silently drops what does not fit the context window."""
+        self.name, self.truncates = settings.spec, self._capacity.truncates
 
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self._settings.public_url}>"
-
-    @property
-    def name(self) -> str:
-        return self._settings.spec
 
     def settings(self) -> dict[str, Any]:
         return self._settings.public()
@@ -59,7 +59,9 @@ class RemoteModel:
         """The size of the context window, if it is known yet. Quick, and never raises."""
         return await self._capacity.tokens()
 
-    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
+    async def reply(self, request: Request, preview: Preview) -> Message:
+        if self._follows_environment:
+            self._check_address()
         key = self._key()
         try:
             await self._capacity.check(request)
@@ -71,12 +73,22 @@ class RemoteModel:
         else:
             self._capacity.note_reply()
             return reply
-        raise failure  # Out here it has no context, which would still hold the secrets.
+        raise failure  # Raised outside `except`, or its __context__ would still hold the secrets.
 
-    async def _negotiate(self, request: Request, key: str | None, preview: Callable[[Delta], None]) -> Message:
-        """Signatures and native structured output only improve a reply, so a refusal of either is met by doing without.
+    def _check_address(self) -> None:
+        """The address was read once, but the key is read for each request, and may by now be another server's."""
+        variables, made_for = self._provider.url_variables, self._settings.public_url
+        if (url := configured_url(variables)) and without_secrets(url) != made_for:
+            raise ModelError(
+                "auth",
+                f"{self.name} was made for {made_for}, and the environment now names another server. "
+                f"Nothing was sent. Set {variables[0]} before the model is made, or give it a base_url.",
+            )
 
-        No retry would cure it, and the run would be stuck for good. Each is given up once, which bounds the loop.
+    async def _negotiate(self, request: Request, key: str | None, preview: Preview) -> Message:
+        """If the server refuses signatures or the output schema, send the request again without them.
+
+        Both are optional, and a plain retry would fail for ever. Each is dropped once, which bounds the loop.
         """
         from enactor.drivers.models.http.transport import exchange  # httpx is slow to import.
 
@@ -84,7 +96,7 @@ class RemoteModel:
             request = replace(request, output_schema=None)
         while True:
             try:
-                return await exchange(self._wire, self._settings, key, request, preview)
+                return await exchange(self._wire, key, request, preview)
             except SignatureRefused:
                 if not any(message.model == self.name for message in request.dialog):
                     raise
@@ -94,14 +106,14 @@ class RemoteModel:
                     raise
                 self._refused_schema, request = request.output_schema, replace(request, output_schema=None)
 
-    async def _fetch(self, address: str, post: object) -> str:
+    async def _fetch(self, address: str, post: Json | None) -> str:
         from enactor.drivers.models.http.transport import fetch
 
-        return await fetch(address, self._wire, self._settings, self._key(), post)
+        return await fetch(address, self._wire, self._key(), post)
 
     def _key(self) -> str | None:
         """Looked up for each request, so that a model can be named and inspected without its key."""
-        settings, variable = self._settings, self._key_variable()
+        settings, variable = self._settings, first_set(self._provider.key_variables)
         from_environment = os.environ[variable] if variable else ""
         key = (from_environment if settings.api_key is None else settings.api_key).strip()
         if not is_header_value(key):
@@ -111,13 +123,10 @@ class RemoteModel:
             raise ModelError("auth", f"{self.name} needs a key. Set {' or '.join(self._provider.key_variables)}.")
         return key or None
 
-    def _key_variable(self) -> str | None:
-        return next((name for name in self._provider.key_variables if os.environ.get(name, "").strip()), None)
-
     def _explain(self, error: ModelError, key: str | None) -> ModelError:
         # Secrets go first: shortening could leave half of one, which would no longer be recognised.
         cause = " ".join(self._settings.scrub(str(error), key).split())
-        cause = "".join(filter(str.isprintable, rejoined(cause[: MAX_QUOTE_CHARACTERS + 1])))
+        cause = "".join(filter(str.isprintable, fix_surrogates(cause[: MAX_QUOTE_CHARACTERS + 1])))
         ending = "..." if len(cause) > MAX_QUOTE_CHARACTERS else "" if cause.endswith(".") else "."
         return ModelError(
             error.fault,
@@ -142,5 +151,5 @@ class RemoteModel:
         return advice.format(name=shlex.quote(self._settings.name))
 
     def _key_advice(self) -> str:
-        variable = self._key_variable() or " or ".join(self._provider.key_variables)
+        variable = first_set(self._provider.key_variables) or " or ".join(self._provider.key_variables)
         return f"Check {variable}." if variable and self._settings.api_key is None else "Check api_key."

@@ -7,26 +7,25 @@ model did not ask for: the call gets a `problem` instead, and the model can try 
 
 import json
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from enactor.drivers.models.http.call_ids import portable_id
 from enactor.drivers.models.model import ModelError
-from enactor.nets.agent.messages import Call, Message, Reasoning, Text, Usage
+from enactor.nets.agent.messages import Call, Message
 
 MAX_ARGUMENT_DEPTH = 32
 
 _CUT_OFF = "The reply reached its output limit before this call was complete. Make a shorter call."
 
 
-def rejoined(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """Join surrogate pairs that arrived in halves, and replace the halves that have no partner."""
     return _as_utf16(text).decode("utf-16-le", "replace")
 
 
 def checked_call(id: str, name: str, arguments: object, opaque: str | None = None) -> Call:
     """A call from `arguments` given as JSON text or as a value. If they are unusable it says why."""
-    call = Call(id=rejoined(id), name=rejoined(name) or "unnamed", arguments={}, opaque=opaque)
+    call = Call(id=fix_surrogates(id), name=fix_surrogates(name) or "unnamed", arguments={}, opaque=opaque)
     if not name:
         return _with_problem(call, "The call does not name a tool.")
     try:
@@ -39,36 +38,33 @@ def checked_call(id: str, name: str, arguments: object, opaque: str | None = Non
         return _with_problem(call, f"The arguments are not a valid JSON object: {error}.")
 
 
-def assistant_message(
-    parts: Sequence[Text | Reasoning | Call], *, model: str, usage: Usage | None, cut_off: bool, position: int
-) -> Message:
-    """The message for `position` in the dialog, with a distinct id on each call.
+def checked_reply(reply: Message, *, cut_off: bool, position: int) -> Message:
+    """The reply as it is stored at `position` in the dialog, with a distinct id on each call.
 
     In a reply that was `cut_off` by the output limit, the last call never runs: some servers close its
     brackets for it. Raises ModelError if there is neither text nor a call.
     """
-    kept = list(parts)
-    calls = [(index, part) for index, part in enumerate(parts) if isinstance(part, Call)]
-    if not calls and not any(isinstance(part, Text) and part.text.strip() for part in parts):
-        raise _empty(cut_off, Message(role="assistant", parts=tuple(parts), model=model, usage=usage, partial=True))
+    kept = list(reply.parts)
+    calls = [(index, part) for index, part in enumerate(kept) if isinstance(part, Call)]
+    if not (calls or reply.text.strip()):
+        raise _empty(cut_off)
     ids: set[str] = set()
     for index, call in calls:
         if not call.id or call.id in ids:
             call = call.model_copy(update={"id": portable_id(position, index)})
         ids.add(call.id)
         kept[index] = _with_problem(call, _CUT_OFF) if cut_off and index == calls[-1][0] else call
-    return Message(role="assistant", parts=tuple(kept), model=model, usage=usage, partial=cut_off)
+    return reply.model_copy(update={"parts": tuple(kept), "partial": cut_off})
 
 
-def _empty(cut_off: bool, reply: Message) -> ModelError:
+def _empty(cut_off: bool) -> ModelError:
     if not cut_off:
-        return ModelError("empty", "the reply held no text and no call", retryable=True, reply=reply)
+        return ModelError("empty", "the reply held no text and no call", retryable=True)
     return ModelError(
         "empty",
         "the reply reached its output limit before any text or whole call. "
         "Raise max_output_tokens, or the server's context window",
         blames="length",
-        reply=reply,
     )
 
 

@@ -1,4 +1,4 @@
-"""How to reach one model and what to ask of it, checked once, with the secrets kept apart from the rest."""
+"""One model's address and options, validated once. Only `Settings.public` may be stored: it has no secrets."""
 
 import json
 import math
@@ -10,7 +10,10 @@ from urllib.parse import urlsplit
 
 from enactor.drivers.http import credentials
 from enactor.drivers.http.syntax import header_problem, is_http_url
+from enactor.drivers.models.model import limit_problem
 from enactor.engine.errors import BadInput
+
+STORED_OPTIONS = ("temperature", "max_output_tokens", "context_tokens", "timeout_seconds", "extra_body")
 
 _SECRET_FIELD = re.compile(r"api[-_]?key|secret|password|authorization|(access|auth)[-_]?token", re.I)
 
@@ -21,7 +24,7 @@ class Settings:
     name: str
     base_url: str = field(repr=False)
     environment_url: str | None = None
-    """What the provider's variable named, without its secrets. A resume tells by this if it gave the base URL."""
+    """The URL in the provider's variable, without secrets. On resume it shows whether `base_url` came from there."""
     at_vendor: bool = False
     """The base URL is the vendor's own API, and not a gateway or a local server that speaks its protocol."""
     temperature: float | None = None
@@ -51,16 +54,9 @@ class Settings:
     def public(self) -> dict[str, Any]:
         """The settings that are set and may be stored."""
         fields = {
-            "provider": self.provider,
-            "name": self.name,
-            "base_url": self.public_url,
-            "environment_url": self.environment_url,
-            "temperature": self.temperature,
-            "max_output_tokens": self.max_output_tokens,
-            "context_tokens": self.context_tokens,
-            "timeout_seconds": self.timeout_seconds,
-            "extra_body": _split_secrets(self.extra_body)[0] or None,
+            name: getattr(self, name) for name in ("provider", "name", "base_url", "environment_url", *STORED_OPTIONS)
         }
+        fields |= {"base_url": self.public_url, "extra_body": _split_secrets(self.extra_body)[0] or None}
         return {key: value for key, value in fields.items() if value is not None}
 
     def scrub(self, text: str, key: str | None) -> str:
@@ -87,11 +83,6 @@ class Settings:
         if not _is_json_object(self.extra_body):
             return "extra_body must hold only JSON, under keys that are text"
         return None
-
-
-def limit_problem(name: str, limit: object) -> str | None:
-    usable = limit is None or (type(limit) is int and limit > 0)
-    return None if usable else f"{name} must be a whole number above 0, not {limit!r}"
 
 
 def _split_secrets(extra_body: Mapping[str, Any]) -> tuple[Any, list[str]]:

@@ -2,6 +2,8 @@
 
 Lines are split before they are decoded, and only at CR and LF: Unicode's other line breaks are legal
 inside JSON strings, and a chunk may end in the middle of a character.
+
+httpx-sse is not used: it buffers an event without limit, and drops the plain JSON that some servers answer with.
 """
 
 from codecs import BOM_UTF8
@@ -43,10 +45,10 @@ class EventParser:
         return events
 
     def close(self) -> list[Event]:
-        """Give what the end of the body left open.
+        """Return the events that were unfinished when the body ended.
 
         Text outside any event comes last, as an event named `unframed`. That is how a plain JSON answer
-        to a stream request arrives, and an error that a server writes bare into its stream.
+        to a stream request arrives, and an error that a server writes without framing into its stream.
         """
         events = self._end_line() + self._end_event()
         if self._unframed:

@@ -4,20 +4,21 @@ import asyncio
 import json
 import socket
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
 import httpx
 
 from enactor.drivers.http.credentials import basic_token
 from enactor.drivers.models.http.clients import borrow_client, is_loopback
-from enactor.drivers.models.http.faults import NotFound, Rejected, obey_retry_headers
-from enactor.drivers.models.http.reading import Reader
-from enactor.drivers.models.http.refusals import response_error
+from enactor.drivers.models.http.errors import NotFound, Rejected, obey_retry_headers, response_error
+from enactor.drivers.models.http.fields import Json
+from enactor.drivers.models.http.reader import Reader
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.sse import Event, EventParser
-from enactor.drivers.models.http.wire import Wire
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.http.wire import WireFormat
+from enactor.drivers.models.model import ModelError, Preview, Request
 from enactor.engine.errors import describe
 from enactor.nets.agent.messages import Message
 
@@ -28,72 +29,75 @@ FETCH_SECONDS = 2
 LINGER_SECONDS = 0.25
 """How long a response may take to close after its last event. Only a closed one frees its connection."""
 
+_NETWORK_ERRORS = (httpx.RequestError, ssl.SSLError, TimeoutError)
 
-async def exchange(
-    wire: Wire, settings: Settings, key: str | None, request: Request, preview: Callable[[Delta], None]
-) -> Message:
+
+async def exchange(wire: WireFormat, key: str | None, request: Request, preview: Preview) -> Message:
     """Post the request and read the reply. However this ends, no response is left open.
 
     The timeout runs from one event to the next, so a slow model may take as long as it keeps writing.
     Keep-alive comments are not events. Errors may quote secrets: the caller hides them.
     """
-    reader, patience = wire.reader(request), settings.timeout_seconds
-    body = json.dumps(wire.body(request), ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-    url, headers = _addressed(wire.url(), {"Content-Type": "application/json", **wire.headers(key)}, settings)
+    settings, body = wire.settings, wire.body(request)
+    reader = wire.reader(settings, body, position=len(request.dialog))
     try:
-        async with (
-            borrow_client(url) as client,
-            asyncio.timeout(patience) as deadline,
-            client.stream("POST", url, content=body, headers=headers) as response,
-        ):
+        async with _send(wire.url(), wire, key, body, settings.timeout_seconds) as (response, deadline):
             if not response.is_success:
                 refusal = response_error(response.status_code, await _short_body(response))
                 raise obey_retry_headers(refusal, response.headers, datetime.now(UTC))
-            await _read_events(response, reader, preview, request.report, deadline, patience)
-    except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
+            await _read_events(response, reader, preview, request.report, deadline)
+    except _NETWORK_ERRORS as error:
         if not reader.complete:
             raise _transport_error(error, settings) from None
     return reader.message()
 
 
-async def fetch(address: str, wire: Wire, settings: Settings, key: str | None, post: object = None) -> str:
-    """Get a short document, without waiting long, or `post` JSON for one. Raises NotFound if no retry would help."""
-    url, headers = _addressed(address, wire.headers(key), settings)
+async def fetch(address: str, wire: WireFormat, key: str | None, post: Json | None) -> str:
+    """GET a short document with a short timeout, or `post` JSON for one. Raises NotFound if no retry would help."""
+    timeout_seconds = wire.settings.timeout_seconds if post else FETCH_SECONDS
     try:
-        async with (
-            borrow_client(url) as client,
-            asyncio.timeout(settings.timeout_seconds if post else FETCH_SECONDS),
-            client.stream("POST" if post else "GET", url, headers=headers, json=post) as response,
-        ):
+        async with _send(address, wire, key, post, timeout_seconds) as (response, _):
             body = await _short_body(response)
-    except (httpx.RequestError, ssl.SSLError, TimeoutError) as error:
-        raise _transport_error(error, settings) from None
+    except _NETWORK_ERRORS as error:
+        raise _transport_error(error, wire.settings) from None
     if response.is_success:
         return body
     refusal = response_error(response.status_code, body)
     raise refusal if refusal.retryable and response.status_code != 501 else NotFound(str(refusal))
 
 
-def _addressed(address: str, ours: dict[str, str], settings: Settings) -> tuple[httpx.URL, httpx.Headers]:
+@asynccontextmanager
+async def _send(
+    address: str, wire: WireFormat, key: str | None, body: Json | None, timeout_seconds: float
+) -> AsyncIterator[tuple[httpx.Response, asyncio.Timeout]]:
+    """POST the body, or GET if there is none. Yields the streaming response and its deadline."""
     try:
         url = httpx.URL(address)
     except httpx.InvalidURL as error:
         raise Rejected(f"the base URL is unusable ({error})") from None
-    headers = httpx.Headers(ours)
-    if token := basic_token(settings.base_url):  # Moved out of the URL, which httpx logs.
+    headers = httpx.Headers(wire.headers(key))
+    content = None
+    if body is not None:
+        headers["Content-Type"] = "application/json"
+        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    if token := basic_token(wire.settings.base_url):  # Moved out of the URL, which httpx logs.
         headers["Authorization"] = f"Basic {token}"
         url = url.copy_with(userinfo=b"")
-    headers.update(settings.headers)
-    return url, headers
+    headers.update(wire.settings.headers)
+    async with (
+        borrow_client(url) as client,
+        asyncio.timeout(timeout_seconds) as deadline,
+        client.stream("POST" if content else "GET", url, content=content, headers=headers) as response,
+    ):
+        yield response, deadline
 
 
 async def _read_events(
     response: httpx.Response,
     reader: Reader,
-    preview: Callable[[Delta], None],
+    preview: Preview,
     report: Callable[[float], None],
     deadline: asyncio.Timeout,
-    patience: float,
 ) -> None:
     def deliver(events: Sequence[Event]) -> None:
         for event in events:
@@ -109,23 +113,21 @@ async def _read_events(
         if not reader.ended and (events := parser.feed(chunk)):
             before = reader.tokens
             deliver(events)
-            if not reader.ended:  # A whole reply has been paid for, so it is kept.
+            if not reader.ended:  # A complete reply has been paid for, so the budget must not cancel it.
                 report(reader.tokens - before)
             if not deadline.expired():
-                deadline.reschedule(loop.time() + (LINGER_SECONDS if reader.ended else patience))
+                deadline.reschedule(loop.time() + (LINGER_SECONDS if reader.ended else reader.settings.timeout_seconds))
     deliver(parser.close())
 
 
 async def _short_body(response: httpx.Response) -> str:
-    """As much of the body as arrives, within reason. An error's status stands without it."""
+    """As much of the body as arrives, up to about MAX_SHORT_BYTES. The status is usable without it."""
     body = bytearray()
-    try:
+    with suppress(httpx.RequestError):
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > MAX_SHORT_BYTES:
                 break
-    except httpx.RequestError:
-        pass
     if response.has_redirect_location:
         return f"it redirects to {response.headers['location'].partition('?')[0]}, so correct the base URL"
     return body.decode(errors="replace")
@@ -140,7 +142,7 @@ def _transport_error(error: Exception, settings: Settings) -> ModelError:
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         remedy = "If it comes from a private authority, set SSL_CERT_FILE"
         return Rejected(f"the server's certificate is not trusted ({error}). {remedy}")
-    # A local server that nobody has started, or a misspelt host, is a mistake. Waiting would not mend it.
+    # A local server that nobody has started, or a misspelt host, is a mistake. Waiting would not fix it.
     is_misspelt = f"[Errno {socket.EAI_NONAME}]" in str(error) and not settings.at_vendor
     is_mistake = is_misspelt or is_loopback(httpx.URL(settings.base_url).host)
     return ModelError("unreachable", f"cannot connect ({describe(error)})", retryable=True, is_outage=not is_mistake)

@@ -1,30 +1,38 @@
-"""What a protocol supplies to be spoken over HTTP, and the help it gets. Nothing here does I/O.
+"""The base class for a vendor's HTTP API, and helpers for its subclasses. Nothing here does I/O.
 
-A wire's errors are plain statements that may quote the server at any length. The HTTP layer hides the
-secrets in them, shortens them, and adds the model's name and what to try.
+A wire format's errors may quote the server at any length. `RemoteModel` hides the secrets in them, shortens
+them, and adds the model's name and what to try.
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from enactor.drivers.models.http.fields import Json
-from enactor.drivers.models.http.reading import Reader
+from enactor.drivers.models.http.reader import Reader
+from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.model import Request
 
 
-class Wire(Protocol):
-    """One protocol, set up for one model."""
+@dataclass(frozen=True)
+class WireFormat(ABC):
+    """How requests to one model are written, and which class reads the replies."""
 
+    settings: Settings
+    reader: ClassVar[type[Reader]]
+
+    @abstractmethod
     def url(self) -> str:
         """Where requests are posted."""
 
-    def headers(self, key: str | None) -> dict[str, str]: ...
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
+    @abstractmethod
     def body(self, request: Request) -> Json: ...
-
-    def reader(self, request: Request) -> Reader: ...
 
 
 def versioned_url(base_url: str, version: str, route: str) -> str:
@@ -35,10 +43,10 @@ def versioned_url(base_url: str, version: str, route: str) -> str:
     return base._replace(path=root + ("" if has_version else version) + route).geturl()
 
 
-def patched(body: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
+def merge_body(body: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
     """The body with a user's `extra` fields merged in, object by object. A field set to None is left out."""
     merged = dict(body)
     for name, value in extra.items():
         ours = merged.get(name)
-        merged[name] = patched(ours, value) if isinstance(ours, dict) and isinstance(value, dict) else value
+        merged[name] = merge_body(ours, value) if isinstance(ours, dict) and isinstance(value, dict) else value
     return {name: value for name, value in merged.items() if value is not None}

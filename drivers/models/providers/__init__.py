@@ -1,1 +1,1 @@
-"""Each vendor's protocol: how a request is written and a reply is read. Nothing here does I/O."""
+"""One module for each vendor's wire format, and `registry`, which maps provider names to them."""

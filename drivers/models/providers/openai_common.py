@@ -6,9 +6,8 @@ from urllib.parse import urlsplit
 
 from enactor.drivers.models.http.fields import Json, as_count, as_object, as_objects, as_text
 from enactor.drivers.models.http.settings import Settings
-from enactor.drivers.models.model import ModelError, Request, ToolSpec
+from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.output_schemas import Subset
-from enactor.drivers.models.providers.schemas import tool_parameters
 from enactor.nets.agent.messages import Call, Image, Result, Usage
 
 # No `pattern`: OpenAI and llama.cpp each refuse some of the expressions that Python accepts.
@@ -31,20 +30,12 @@ def route_url(base_url: str, route: str) -> str:
     return base._replace(path=path.removesuffix(route) + route).geturl()
 
 
-def bearer(key: str | None) -> dict[str, str]:
-    return {"Authorization": f"Bearer {key}"} if key else {}
-
-
 def answer_format(request: Request, settings: Settings) -> Json | None:
-    """Local servers hold every token to the schema, which would stop the model from calling its tools."""
+    """Local servers force every token to match the schema, which would stop the model from calling its tools."""
     if request.tools and not (settings.at_vendor or is_reasoning_model(settings.name)):
         return None
     schema = _STRICT.rewrite(request.output_schema)
     return schema and {"name": "answer", "schema": schema, "strict": True}
-
-
-def declaration(tool: ToolSpec) -> Json:
-    return {"name": tool.name, "description": tool.description, "parameters": tool_parameters(tool)}
 
 
 def invocation(call: Call) -> Json:

@@ -1,4 +1,4 @@
-"""The schema of a final answer, rewritten in the subset of JSON Schema that a vendor can hold a model to.
+"""The schema of a final answer, rewritten in the subset of JSON Schema that a vendor can enforce.
 
 A bound that the subset lacks moves into the description, where the model still reads it, and the caller
 validates the answer against the original. A shape that the subset lacks is never approximated: closing a
@@ -28,7 +28,7 @@ class Subset:
     all_required: bool = False
 
     def rewrite(self, schema: Mapping[str, Any] | None) -> Json | None:
-        """The schema in this subset, or None if its shape cannot be said in it."""
+        """The schema in this subset, or None if its shape cannot be expressed in it."""
         if schema is None:
             return None
         try:

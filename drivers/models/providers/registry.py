@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,75 +10,59 @@ from urllib.parse import urlsplit
 
 from enactor.drivers.http.credentials import without_secrets
 from enactor.drivers.models.http.addresses import configured_url
-from enactor.drivers.models.http.capacity import loaded_by_ollama
 from enactor.drivers.models.http.remote import Provider, RemoteModel
-from enactor.drivers.models.http.settings import Settings
-from enactor.drivers.models.http.wire import Wire
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.http.settings import STORED_OPTIONS, Settings
+from enactor.drivers.models.http.wire import WireFormat
 from enactor.drivers.models.providers.anthropic import Messages
 from enactor.drivers.models.providers.gemini import GenerateContent
+from enactor.drivers.models.providers.ollama import ollama_window
 from enactor.drivers.models.providers.openai_chat import ChatCompletions
 from enactor.drivers.models.providers.openai_common import is_reasoning_model
 from enactor.drivers.models.providers.openai_responses import Responses
 from enactor.engine.errors import BadInput
-from enactor.nets.agent.messages import Message
 
 DEFAULT_MODEL = "llama3.1"
-OPENAI_URL = "https://api.openai.com/v1"
 
 
-def _openai_wire(settings: Settings) -> Wire:
+def _openai_wire(settings: Settings) -> WireFormat:
     """OpenAI's reasoning models call tools only over Responses, which most servers that imitate it lack."""
     return (
         Responses(settings) if settings.at_vendor and is_reasoning_model(settings.name) else ChatCompletions(settings)
     )
 
 
+_OPENAI = Provider(
+    wire=_openai_wire,
+    default_url="https://api.openai.com/v1",
+    url_variables=("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    key_variables=("OPENAI_API_KEY",),
+)
+
 PROVIDERS = {
     "ollama": Provider(
         wire=ChatCompletions,
         default_url="http://localhost:11434/v1",
-        url_variable="OLLAMA_URL",
-        probe=loaded_by_ollama,
+        url_variables=("OLLAMA_URL", "OLLAMA_HOST"),
+        probe=ollama_window,
         if_unreachable="Run `ollama serve`, or set OLLAMA_HOST or OLLAMA_URL to where Ollama is running.",
         if_not_found="Run `ollama pull {name}`, or choose a model from `ollama list`.",
         if_overflow="Shorten the dialog, or restart Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
     ),
-    "openai": Provider(
-        wire=_openai_wire, default_url=OPENAI_URL, url_variable="OPENAI_BASE_URL", key_variables=("OPENAI_API_KEY",)
-    ),
-    "openai-responses": Provider(
-        wire=Responses, default_url=OPENAI_URL, url_variable="OPENAI_BASE_URL", key_variables=("OPENAI_API_KEY",)
-    ),
+    "openai": _OPENAI,
+    "openai-responses": replace(_OPENAI, wire=Responses),
     "anthropic": Provider(
         wire=Messages,
         default_url="https://api.anthropic.com/v1",
-        url_variable="ANTHROPIC_BASE_URL",
+        url_variables=("ANTHROPIC_BASE_URL",),
         key_variables=("ANTHROPIC_API_KEY",),
     ),
     "google": Provider(
         wire=GenerateContent,
         default_url="https://generativelanguage.googleapis.com/v1beta",
-        url_variable="GOOGLE_GEMINI_BASE_URL",
+        url_variables=("GOOGLE_GEMINI_BASE_URL",),
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     ),
 }
-
-_STORED_OPTIONS = ("base_url", "temperature", "max_output_tokens", "context_tokens", "timeout_seconds", "extra_body")
-
-
-class _AddressedByEnvironment(RemoteModel):
-    """Its address was read when it was made, but its key is read for each request, and may be another server's."""
-
-    async def reply(self, request: Request, preview: Callable[[Delta], None]) -> Message:
-        settings, variable = self._settings, self._provider.url_variable
-        if (url := configured_url(variable)) and without_secrets(url) != settings.public_url:
-            raise ModelError(
-                "auth",
-                f"{self.name} was made for {settings.public_url}, and the environment now names another server. "
-                f"Nothing was sent. Set {variable} before the model is made, or give it a base_url.",
-            )
-        return await super().reply(request, preview)
 
 
 def model(
@@ -104,7 +88,7 @@ def model(
     settings = Settings(
         provider=provider_name,
         name=name,
-        base_url=base_url or configured_url(provider.url_variable) or provider.default_url,
+        base_url=base_url or configured_url(provider.url_variables) or provider.default_url,
         environment_url=_environment_url(provider),
         temperature=temperature,
         max_output_tokens=max_output_tokens,
@@ -114,32 +98,32 @@ def model(
         extra_body=copy.deepcopy(dict(extra_body or {})),
         api_key=api_key,
     )
-    made = _AddressedByEnvironment if provider.key_variables and not base_url and api_key is None else RemoteModel
-    return made(provider, _located(provider, settings))
+    follows_environment = bool(provider.key_variables) and not base_url and api_key is None
+    return RemoteModel(provider, _with_vendor_flag(provider, settings), follows_environment=follows_environment)
 
 
 def from_settings(settings: Mapping[str, Any], base_url: str | None = None) -> RemoteModel:
     """The model whose `settings()` these are, at `base_url` if that is given.
 
-    An address that was the default, or came from the provider's variable, gives way to that variable as it is now,
-    since the key beside it is for that server. If it is not set the address stays: it never falls back to the vendor's.
+    If the stored address was the default, or came from the provider's variable, that variable's current value replaces
+    it, because the key in the environment belongs to that server. If the variable is unset, the stored address stays.
 
-    Secrets were never in them. The key comes from the environment, as does a URL's password or query if
-    the provider's variable names the server. Headers are gone.
+    Secrets are not stored. The key comes from the environment, and so does a URL's password or query if the
+    provider's variable names the server. Custom headers are lost.
     """
     spec = f"{settings.get('provider')}:{settings.get('name', '')}"
     if settings.get("provider") == "scripted":
         raise BadInput(f"Model {spec!r} is a script, which is not stored. Resume from the code that made it.")
-    options = {option: settings[option] for option in _STORED_OPTIONS if option in settings}
+    options = {option: settings[option] for option in STORED_OPTIONS if option in settings}
     provider_name, name = _split(spec)
-    provider, url = PROVIDERS[provider_name], options.pop("base_url", None)
+    provider, url = PROVIDERS[provider_name], settings.get("base_url")
     then, now = settings.get("environment_url"), _environment_url(provider)
     if base_url:
         url = base_url
     elif url in (None, then or provider.default_url, now):
-        url = configured_url(provider.url_variable) or url or provider.default_url
+        url = configured_url(provider.url_variables) or url or provider.default_url
     restored = Settings(provider=provider_name, name=name, base_url=url, environment_url=now or then, **options)
-    return RemoteModel(provider, _located(provider, restored))
+    return RemoteModel(provider, _with_vendor_flag(provider, restored))
 
 
 def _default_spec() -> str:
@@ -158,14 +142,14 @@ def _split(spec: str) -> tuple[str, str]:
     return provider, name
 
 
-def _located(provider: Provider, settings: Settings) -> Settings:
-    """A provider that takes no key runs on the user's own machine, and has no vendor."""
+def _with_vendor_flag(provider: Provider, settings: Settings) -> Settings:
+    """Set `at_vendor`. A provider that takes no key runs on the user's own machine, and has no vendor."""
     is_default = urlsplit(settings.public_url).netloc.lower() == urlsplit(provider.default_url).netloc
     return replace(settings, at_vendor=bool(provider.key_variables) and is_default)
 
 
 def _environment_url(provider: Provider) -> str | None:
     with suppress(BadInput):  # A malformed variable matters only where it would be used.
-        if url := configured_url(provider.url_variable):
+        if url := configured_url(provider.url_variables):
             return without_secrets(url)
     return None

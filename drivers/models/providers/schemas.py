@@ -1,4 +1,4 @@
-"""Tool schemas with their references written out, because some servers drop a `$ref` without a word."""
+"""Tool schemas with their references written out, because some servers silently drop a `$ref`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,8 +11,10 @@ _HOLD_DATA = ("const", "default", "enum", "examples")
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", *_DEFINITIONS)
 
 
-def tool_parameters(tool: ToolSpec) -> dict[str, Any]:
-    return {"type": "object", "properties": {}} | inline_references(tool.parameters)
+def declaration(tool: ToolSpec, schema_field: str = "parameters") -> dict[str, Any]:
+    """A tool as every vendor declares one. Only the name of the schema's field differs."""
+    schema = {"type": "object", "properties": {}} | inline_references(tool.parameters)
+    return {"name": tool.name, "description": tool.description, schema_field: schema}
 
 
 def inline_references(root: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from enactor import Agent, BadInput, Message, ModelError, Reply, Scripted, Text, call, fallback, model, race
-from enactor.drivers.models.model import Delta, Request
+from enactor.drivers.models.model import Delta, Model, Request
 from enactor.nets.agent.messages import Call
 from tests.support.agents import Shop
 from tests.support.openai_server import Answer, OpenAIServer
@@ -95,7 +95,7 @@ async def test_when_all_fail_the_error_names_each_and_is_retryable_if_any_is():
     assert (raised.value.retryable, raised.value.retry_after_seconds) == (True, 7)
 
 
-class Talker:
+class Talker(Model):
     def __init__(self, name, pieces):
         self.name, self._pieces = name, pieces
 

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from enactor import Agent, Contextual, Image, ModelError, Scripted, Unanswered, Worker, call, model, prompt, tool
-from enactor.drivers.models.http.refusals import response_error
+from enactor.drivers.models.http.errors import response_error
 from tests.support import Answer, Failure
 from tests.support.staging import until
 

@@ -1,17 +1,31 @@
-"""What the body of an error means.
+"""Turning a server's status, headers and error body into a ModelError.
 
 Every vendor nests a `message` under `error`, and gateways pass one vendor's errors through another's
-protocol. So one reading serves all the wires.
+protocol. So the same rules serve every wire format.
 """
 
-import json
+import math
 import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
-from enactor.drivers.models.http.faults import Overflow, Rejected, SchemaRefused, SignatureRefused, from_status
-from enactor.drivers.models.http.fields import Json, as_objects
+from enactor.drivers.models.http.fields import Json, as_objects, parse_json
 from enactor.drivers.models.model import Fault, ModelError
 
-_TELLTALES: dict[Fault, str] = {
+_FAULT_BY_STATUS: dict[int, Fault] = {
+    401: "auth",
+    402: "billing",
+    403: "auth",
+    408: "server",
+    409: "server",
+    413: "overflow",
+    429: "rate_limit",
+}
+
+
+_FAULT_BY_TEXT: dict[Fault, str] = {
     # These come as a 400 or a 429, but waiting does not help. Gemini's daily quotas even name a short delay.
     "billing": "insufficient_quota|billing_error|billing_not_active|credit balance is too low|API usage limits"
     "|credits are depleted|enable billing|PerDay",
@@ -28,7 +42,7 @@ _SETTING = re.compile(
     r"|\btools[.\[]\d|invalid schema|location is not supported",
     re.I,
 )
-"""A 400 that is about how the model is set up, and so would meet any message."""
+"""A 400 that is about the model's settings, so any dialog would get it."""
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size_error|maximum context length|prompt is too long"
     "|exceed context limit|input token count.{0,20} exceeds the maximum"
@@ -59,37 +73,90 @@ _STATUS_IN_STREAM = {
 }
 
 
+class Rejected(ModelError):
+    """The request was refused for its settings or address, so changing the dialog would not help."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("rejected", message, blames="other")
+
+
+class NotFound(Rejected):
+    """The server has no such model, or no such path."""
+
+
+class Overflow(ModelError):
+    """The dialog does not fit. Some servers state the size of their window."""
+
+    def __init__(self, message: str, context_tokens: int | None = None) -> None:
+        self.context_tokens = context_tokens
+        super().__init__("overflow", message)
+
+
+class SignatureRefused(Rejected):
+    """The server does not accept the opaque data in the dialog, perhaps because another account made it."""
+
+
+class SchemaRefused(Rejected):
+    """The server has no structured output, or none for this schema."""
+
+
+def from_status(status: int, message: str, fault: Fault | None = None) -> ModelError:
+    """The error for a status. A caller that can tell more from the body names the `fault` itself."""
+    if status == 404 and fault is None:
+        return NotFound(message)
+    fault = fault or _FAULT_BY_STATUS.get(status, "server" if status >= 500 else "rejected")
+    if fault == "rejected" and status not in (400, 415, 422, 500):
+        return Rejected(message)
+    return ModelError(fault, message, retryable=fault in ("rate_limit", "server"))
+
+
+def obey_retry_headers(error: ModelError, headers: Mapping[str, str], now: datetime) -> ModelError:
+    """Let the server say whether and when to try again. `headers` is looked up by lower-case names."""
+    error.retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), error.retryable)
+    if (seconds := _retry_after_seconds(headers, now)) is not None:
+        error.retry_after_seconds = max(seconds, 0)
+    return error
+
+
+def _retry_after_seconds(headers: Mapping[str, str], now: datetime) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(amount := float(headers[name])):
+                return amount / per_second
+    with suppress(KeyError, ValueError, OverflowError):
+        date = parsedate_to_datetime(headers["retry-after"])
+        return (date.replace(tzinfo=date.tzinfo or UTC) - now).total_seconds()
+    return None
+
+
 def response_error(status: int, body: str) -> ModelError:
     """What a response other than 2xx means."""
-    try:
-        report = _report(json.loads(body))
-    except (ValueError, RecursionError):
-        report = {}
-    said = _said(report) or body.strip() or "no explanation"
-    return _classify(status, report, f"the server answered {status}: {said}")
+    report = _error_object(parse_json(body))
+    text = _message_in(report) or body.strip() or "no explanation"
+    return _classify(status, report, f"the server answered {status}: {text}")
 
 
 def stream_error(chunk: Json) -> ModelError:
     """An error inside a response that began with 200. The status it would have had is inferred."""
-    report = _report(chunk)
+    report = _error_object(chunk)
     code, kind = str(report.get("code")), str(report.get("type"))
     if re.fullmatch(r"[45]\d\d", code):
         status = int(code)
     else:
         status = _STATUS_IN_STREAM.get(code) or _STATUS_IN_STREAM.get(kind, 500)
-    return _classify(status, report, f"the server reported an error: {_said(report) or report}")
+    return _classify(status, report, f"the server reported an error: {_message_in(report) or report}")
 
 
-def _report(body: object) -> Json:
+def _error_object(body: object) -> Json:
     match body:
         case [only]:
-            return _report(only)
+            return _error_object(only)
         case {"error": dict(report)} | dict(report):
             return report
     return {}
 
 
-def _said(report: Json) -> str:
+def _message_in(report: Json) -> str:
     return str(report.get("message") or report.get("error") or report.get("detail") or "")
 
 
@@ -104,7 +171,7 @@ def _classify(status: int, report: Json, message: str) -> ModelError:
         return SchemaRefused(message)
     if status == 400 and "reasoning_effort" in message and "tools" in message:
         message = message.rstrip(".") + ". To use tools with this model, name its provider as openai-responses"
-    fault = next((fault for fault, pattern in _TELLTALES.items() if re.search(pattern, evidence)), None)
+    fault = next((fault for fault, pattern in _FAULT_BY_TEXT.items() if re.search(pattern, evidence)), None)
     if status in (400, 422) and not fault and _SETTING.search(evidence):
         return Rejected(message)
     error = from_status(status, message, fault)

@@ -1,0 +1,135 @@
+"""The base class that assembles a reply from a stream of JSON events. Each wire format has a subclass.
+
+A plain JSON answer reads as a stream of one event.
+"""
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Literal
+
+from enactor.drivers.models.http.errors import stream_error
+from enactor.drivers.models.http.fields import Json, as_object
+from enactor.drivers.models.http.replies import checked_call, checked_reply, fix_surrogates
+from enactor.drivers.models.http.settings import Settings
+from enactor.drivers.models.http.sse import Event
+from enactor.drivers.models.model import Delta, ModelError
+from enactor.nets.agent.messages import Call, Message, Reasoning, Text, Usage
+
+BYTES_PER_TOKEN = 4
+PART_BYTES = 40
+"""What the start of a call or a block counts as, so that an endless stream of empty ones hits the limit too."""
+
+
+@dataclass
+class TextDraft:
+    """Text or reasoning that is still arriving."""
+
+    kind: Literal["text", "reasoning"]
+    pieces: list[str] = field(default_factory=list)
+    opaque: str | None = None
+
+    def add(self, piece: str) -> list[Delta]:
+        if not piece:
+            return []
+        self.pieces.append(piece)
+        return [Delta(self.kind, fix_surrogates(piece))]
+
+    def part(self) -> Text | Reasoning:
+        kind = Text if self.kind == "text" else Reasoning
+        return kind(text=fix_surrogates("".join(self.pieces)), opaque=self.opaque)
+
+
+@dataclass
+class CallDraft:
+    """A call that is still arriving. The arguments come as `pieces` of JSON text, or as a finished `value`."""
+
+    id: str = ""
+    name: str = ""
+    value: object = None
+    pieces: list[str] = field(default_factory=list)
+    opaque: str | None = None
+
+    def part(self) -> Call:
+        return checked_call(self.id, self.name, "".join(self.pieces) or self.value, self.opaque)
+
+
+Draft = TextDraft | CallDraft
+
+
+@dataclass
+class Reader(ABC):
+    """Assembles one reply. A subclass's `_take` fills in `drafts`, `usage` and `stop_reason` from each event."""
+
+    settings: Settings
+    body: Json
+    """Of the request."""
+    position: int
+    """The index that the reply will have in the dialog."""
+    drafts: list[Draft] = field(default_factory=list)
+    """The parts of the reply, in order."""
+    usage: Usage | None = None
+    stop_reason: str = ""
+    ended: bool = False
+    """The server has said that no event follows."""
+    unshown_bytes: int = 0
+    """What the current event adds to the reply but not to the preview, such as a call's arguments."""
+    tokens: float = 0
+    """An estimate of what has been written. Any event counts as at least one."""
+
+    @property
+    def complete(self) -> bool:
+        """The model has said why it stopped. Only usage can follow, so a broken connection no longer matters."""
+        return bool(self.stop_reason)
+
+    def read(self, event: Event) -> list[Delta]:
+        """Consume an event and return what it adds to the preview. Raises ModelError if it reports one."""
+        self.unshown_bytes = 0
+        deltas = self._read(event)
+        self.tokens += max(1, (self.unshown_bytes + sum(len(each.text.encode()) for each in deltas)) / BYTES_PER_TOKEN)
+        return deltas
+
+    def _read(self, event: Event) -> list[Delta]:
+        self.ended |= event.data.strip() == "[DONE]"
+        if self.ended or self._ignores(event.name):
+            return []
+        try:
+            chunk = as_object(json.loads(event.data))
+        except (ValueError, RecursionError):
+            if self.complete:
+                return []
+            raise ModelError("broken", f"the server sent unreadable JSON: {event.data}", retryable=True) from None
+        if chunk.get("error") or "error" in (event.name, chunk.get("type"), chunk.get("object")):
+            raise stream_error(chunk)
+        return self._take(chunk)
+
+    def message(self) -> Message:
+        """The reply, once the body is over. Raises ModelError if there is no usable one."""
+        if not self.complete:
+            raise ModelError("broken", "the reply ended without a finish reason", retryable=True)
+        written = [draft.part() for draft in self.drafts]
+        parts = [part for part in written if isinstance(part, Call) or part.text or part.opaque]
+        reply = Message(role="assistant", parts=tuple(parts), model=self.settings.spec, usage=self.usage, partial=True)
+        try:
+            return checked_reply(
+                reply, cut_off=self._is_cut_off() or self._limit_cut_a_call(reply), position=self.position
+            )
+        except ModelError as error:
+            error.reply = reply
+            raise
+
+    def _limit_cut_a_call(self, reply: Message) -> bool:
+        """Some servers report an ordinary stop for a call that the limit cut, so the token count is checked too."""
+        limit = self.settings.max_output_tokens
+        return bool(limit and self.usage and self.usage.output_tokens >= limit and reply.calls)
+
+    def _ignores(self, event_name: str) -> bool:
+        return event_name == "ping"
+
+    @abstractmethod
+    def _take(self, chunk: Json) -> list[Delta]:
+        """Record the chunk's parts, usage and stop reason, and return the text to preview."""
+
+    @abstractmethod
+    def _is_cut_off(self) -> bool:
+        """Whether `stop_reason` means that the output limit was hit. Raises ModelError if the reply is unusable."""

@@ -1,0 +1,178 @@
+"""OpenAI's chat-completions protocol, which Ollama, llama.cpp, vLLM and most gateways speak too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from enactor.drivers.models.http.fields import Json, as_count, as_object, as_objects, as_text, pack, unpack
+from enactor.drivers.models.http.history import images_apart, portable, prompt_in
+from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Reader, TextDraft
+from enactor.drivers.models.http.settings import Settings
+from enactor.drivers.models.http.wire import WireFormat, merge_body
+from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.providers.openai_common import (
+    answer_format,
+    check_refusal,
+    data_url,
+    invocation,
+    is_reasoning_model,
+    result_text,
+    route_url,
+    text_of,
+    usage_from,
+)
+from enactor.drivers.models.providers.schemas import declaration
+from enactor.nets.agent.messages import Call, Image, Message, Reasoning, Text
+
+_ABANDONED = ("error", "abort", "insufficient_system_resource")
+"""Finish reasons with which compatible servers say that they, and not the model, stopped the reply."""
+
+ECHOED_REASONING = "reasoning_content"
+"""The field for reasoning that its model wants back, and the `opaque` mark on a part that came in it."""
+
+
+@dataclass
+class ChatReader(Reader):
+    _refusal: list[str] = field(default_factory=list)
+    _call_at: dict[int, CallDraft] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._reasoning, self._text = TextDraft("reasoning"), TextDraft("text")
+        self.drafts += [self._reasoning, self._text]
+
+    def _ignores(self, event_name: str) -> bool:
+        return event_name not in ("message", "error", "unframed")
+
+    def _take(self, chunk: Json) -> list[Delta]:
+        if usage := as_object(chunk.get("usage")):
+            self.usage = usage_from(usage, "prompt_tokens", "completion_tokens")
+        choice = next((choice for choice in as_objects(chunk.get("choices")) if not choice.get("index")), {})
+        self.stop_reason = as_text(choice.get("finish_reason")) or self.stop_reason
+        streamed = "delta" in choice
+        return self._add(as_object(choice.get("delta" if streamed else "message")), streamed)
+
+    def _is_cut_off(self) -> bool:
+        if self.stop_reason in _ABANDONED:
+            raise ModelError("server", f"the server gave up the reply: {self.stop_reason}", retryable=True)
+        check_refusal("".join(self._refusal), self.stop_reason)
+        return self.stop_reason in ("length", "model_length")
+
+    def _add(self, delta: Json, streamed: bool) -> list[Delta]:
+        if echoed := as_text(delta.get(ECHOED_REASONING)):
+            self._reasoning.opaque = ECHOED_REASONING
+        if refusal := as_text(delta.get("refusal")):
+            self._refusal.append(refusal)
+            self.unshown_bytes += len(refusal)
+        fragments = as_objects(delta.get("tool_calls"))
+        if not fragments and (legacy := as_object(delta.get("function_call"))):
+            fragments = [{"function": legacy}]
+        for place, fragment in enumerate(fragments):
+            self._add_fragment(fragment, as_count(fragment.get("index")) if streamed else place)
+        reasoning = echoed or as_text(delta.get("reasoning"))
+        return self._reasoning.add(reasoning) + self._text.add(text_of(delta.get("content")))
+
+    def _add_fragment(self, fragment: Json, index: int) -> None:
+        function = as_object(fragment.get("function"))
+        id, name, arguments = as_text(fragment.get("id")), as_text(function.get("name")), function.get("arguments")
+        draft = self._call_at.get(index)
+        if draft is None or _starts_another_call(draft, id, name, arguments):
+            draft = self._call_at[index] = CallDraft()
+            self.drafts.append(draft)
+            self.unshown_bytes += PART_BYTES + len(name)
+        self.unshown_bytes += len(str(arguments or "")) or 1
+        draft.id, draft.name = draft.id or id, draft.name or name
+        if isinstance(arguments, str):
+            draft.pieces.append(arguments)
+        elif arguments is not None:
+            draft.value = arguments
+        if extra := as_object(fragment.get("extra_content")):  # Gemini's signature, which it wants back.
+            draft.opaque = pack(extra)
+
+
+class ChatCompletions(WireFormat):
+    reader = ChatReader
+
+    def url(self) -> str:
+        return route_url(self.settings.base_url, "/chat/completions")
+
+    def body(self, request: Request) -> Json:
+        answer = answer_format(request, self.settings)
+        body = {
+            "model": self.settings.name,
+            "messages": list(_messages(request, self.settings)),
+            "tools": [{"type": "function", "function": declaration(tool)} for tool in request.tools] or None,
+            "response_format": answer and {"type": "json_schema", "json_schema": answer},
+            "temperature": self.settings.temperature,
+            _output_limit_field(self.settings): self.settings.max_output_tokens,
+            "stream": True,
+            "stream_options": {"include_usage": True} if self.settings.extra_body.get("stream", True) else None,
+        }
+        return merge_body(body, self.settings.extra_body)
+
+
+def _starts_another_call(draft: CallDraft, id: str, name: str, arguments: object) -> bool:
+    """Whether a fragment with the index of `draft` is no part of it.
+
+    Some gateways put parallel calls at one index, some give each fragment a new id, and some repeat the
+    name. So it takes a name, and then a different id, a different name, or a second set of arguments.
+    """
+    if not (name and draft.name):
+        return False
+    if name != draft.name:
+        return True
+    if id and draft.id:
+        return id != draft.id
+    opens = isinstance(arguments, dict) or as_text(arguments).startswith("{")
+    return opens and bool(draft.value or any(draft.pieces)) and not draft.part().problem
+
+
+def _output_limit_field(settings: Settings) -> str:
+    """OpenAI's reasoning models refuse the old name, and Ollama silently ignores the new one."""
+    hosted_by_openai = settings.host.endswith((".openai.com", ".azure.com"))
+    named_by_openai = settings.provider == "openai" and is_reasoning_model(settings.name)
+    return "max_completion_tokens" if hosted_by_openai or named_by_openai else "max_tokens"
+
+
+def _messages(request: Request, settings: Settings) -> Iterator[Json]:
+    # DeepSeek refuses a turn with calls that lacks the field, even a turn that another model wrote.
+    requires_reasoning = "deepseek" in f"{settings.host} {settings.name}".lower()
+    if request.system:
+        yield {"role": "system", "content": request.system}
+    for message in images_apart(portable(request, settings.spec)):
+        if message.role == "assistant":
+            yield _assistant(message, requires_reasoning)
+            continue
+        for result in message.results:
+            yield {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result)}
+        if prompt := prompt_in(message):
+            yield {"role": "user", "content": _content(prompt)}
+
+
+def _assistant(message: Message, requires_reasoning: bool) -> Json:
+    sent: Json = {"role": "assistant", "content": message.text or None}
+    if calls := message.calls:
+        sent["tool_calls"] = [_call(call) for call in calls]
+        thoughts = (part for part in message.parts if isinstance(part, Reasoning))
+        reasoning = "".join(part.text for part in thoughts if part.opaque == ECHOED_REASONING)
+        if reasoning or requires_reasoning:
+            sent[ECHOED_REASONING] = reasoning
+    return sent
+
+
+def _call(call: Call) -> Json:
+    sent: Json = {"id": call.id, "type": "function", "function": invocation(call)}
+    if call.opaque:
+        sent["extra_content"] = unpack(call.opaque)
+    return sent
+
+
+def _content(parts: Sequence[Text | Image]) -> str | list[Json]:
+    """A plain string where that will do, since servers without vision may accept nothing else."""
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    if len(texts) == len(parts):
+        return "\n\n".join(texts)
+    return [
+        {"type": "text", "text": part.text}
+        if isinstance(part, Text)
+        else {"type": "image_url", "image_url": {"url": data_url(part)}}
+        for part in parts
+    ]
