@@ -12,10 +12,11 @@ from enactor.engine.control import cancellation
 from enactor.engine.control.edits import name_point
 from enactor.engine.control.forks import fork
 from enactor.engine.errors import BadInput, Refused
+from enactor.engine.history import selection
 from enactor.engine.history.diff import Diff
 from enactor.engine.history.fork_tree import Branch, tree_of
 from enactor.engine.history.lineage import Lineage
-from enactor.engine.history.selection import Names, Selection, select
+from enactor.engine.history.selection import Names
 from enactor.engine.kernel.execution import marking_of
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Status, Summary
@@ -152,12 +153,13 @@ class Run:
         progress: Progress | None = None,
     ) -> History:
         """Stream the events that meet every condition. With `follow`, wait for more until the run has ended."""
-        selection = Selection(transition, actor, kind, since, before)
-        seq = self._handle.log.point(after) if isinstance(after, str) else after or 0
-        read = partial(select, selection=selection, after=seq)
-        return History(
-            self.id, read(self._handle.log, follow=follow, progress=progress), lambda: read(self._handle.log)
-        )
+        wanted, handle = selection.Selection(transition, actor, kind, since, before), self._handle
+        seq = handle.log.point(after) if isinstance(after, str) else after or 0
+        if follow:
+            stream = selection.follow(self._store, self.id, seq, wanted, progress)
+        else:
+            stream = selection.select(handle.log, wanted, seq, progress=progress)
+        return History(self.id, stream, lambda: selection.select(handle.log, wanted, seq))
 
     def at(self, point: int | str | None = None, /) -> Past:
         """The run as it was after an event or at a named snapshot, by default the latest."""

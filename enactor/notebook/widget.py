@@ -5,6 +5,7 @@ while a cell is running. That thread exists only while some open widget shows a 
 """
 
 import json
+import math
 import secrets
 import threading
 import time
@@ -12,6 +13,7 @@ from contextlib import suppress
 
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, EnactorError, Owned, Refused
+from enactor.engine.history.selection import last_seq
 from enactor.engine.log.store import Status
 from enactor.engine.net.structure import Json
 from enactor.notebook.display import runs
@@ -95,7 +97,7 @@ class Widget(AnyWidget):
 
     def _push(self) -> None:
         # Asked first, so that the update below is sure to hold the end.
-        is_over = self._run.status.ended and not handle_of(self._run).mail
+        is_over = last_seq(handle_of(self._run).store, self._run.id) < math.inf
         if changes := View(self._run).update(self._cursor):
             self._send_json({"since": self._cursor, "changes": changes})
             self._cursor = changes["cursor"]

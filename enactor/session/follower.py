@@ -1,4 +1,4 @@
-"""Following an enactment's log, whichever process writes it."""
+"""A thread that follows an enactment's log and calls a function with each event."""
 
 import asyncio
 import inspect
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from enactor.engine.errors import StoreError, UnknownId
-from enactor.engine.history.selection import POLL_SECONDS
+from enactor.engine.history.selection import follow
 from enactor.engine.log.reading import Entry
 from enactor.engine.log.store import StoreClosed
 from enactor.engine.runtime.hook_threads import HookThread
@@ -20,22 +20,24 @@ logger = logging.getLogger("enactor")
 class Follower(HookThread):
     """Calls a function, sync or async, with each event after `after`: in order, once, from a thread of its own.
 
-    What the function raises is logged and ignored.
+    What the function raises is logged and ignored. The follower closes by itself once the run has ended, is deleted
+    or cannot be read.
     """
 
-    def __init__(self, run: Handle, callback: Callable[[Entry], object], after: int) -> None:
-        self._run, self._callback, self._seq = run, callback, after
+    def __init__(
+        self,
+        run: Handle,
+        callback: Callable[[Entry], object],
+        after: int,
+        on_close: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._run, self._callback, self._seq, self._on_close = run, callback, after, on_close
         self._moved = threading.Condition()
         self._closed, self._passes = False, 0
         self._start(self._follow, "enactor-follower")
 
-    @property
-    def is_closed(self) -> bool:
-        """It closes by itself if the run is deleted, or cannot be read."""
-        return self._closed
-
     def drain(self, timeout_seconds: float | None = None) -> bool:
-        """Wait until it has heard of all that is committed now, and say whether it has."""
+        """Wait until the function has been called for every event that is committed now, and say whether it has."""
         head = self._run.summary.seq
         with self._moved:
             self._moved.notify_all()
@@ -58,29 +60,39 @@ class Follower(HookThread):
         return f"a subscriber of {self._run.id!r}. It misses the events after {self._seq}"
 
     def _follow(self) -> None:
-        while not self._closed:
-            self._busy_since = time.monotonic()
-            try:
-                self._catch_up()
-            except (StoreClosed, UnknownId):
-                self.close()
-            except StoreError as error:
-                logger.error("A subscriber of %r has stopped after event %d: %s", self._run.id, self._seq, error)
-                self.close()
-            with self._moved:
-                self._passes += 1
-                self._moved.notify_all()
-                self._moved.wait(POLL_SECONDS)
+        self._busy_since = time.monotonic()
+        try:
+            for entry in follow(self._run.store, self._run.id, self._seq, sleep=self._sleep):
+                self._call(entry)
+        except (_Closed, StoreClosed, UnknownId):
+            pass
+        except StoreError as error:
+            logger.error("A subscriber of %r has stopped after event %d: %s", self._run.id, self._seq, error)
+        finally:
+            self.close()
+            self._on_close()
 
-    def _catch_up(self) -> None:
-        for entry in self._run.log.history(self._seq):
-            if self._closed:
-                return
-            try:
-                if inspect.iscoroutine(result := self._callback(entry)):
-                    asyncio.run(result)
-            except BaseException:
-                logger.exception("A subscriber of %r raised on event %d, and goes on.", self._run.id, entry.seq)
-            with self._moved:
-                self._seq, self._busy_since = entry.seq, time.monotonic()
-                self._moved.notify_all()
+    def _sleep(self, seconds: float) -> None:
+        with self._moved:
+            self._passes += 1
+            self._moved.notify_all()
+            self._moved.wait(seconds)
+        if self._closed:
+            raise _Closed
+        self._busy_since = time.monotonic()
+
+    def _call(self, entry: Entry) -> None:
+        if self._closed:
+            raise _Closed
+        try:
+            if inspect.iscoroutine(result := self._callback(entry)):
+                asyncio.run(result)
+        except BaseException:
+            logger.exception("A subscriber of %r raised on event %d, and goes on.", self._run.id, entry.seq)
+        with self._moved:
+            self._seq, self._busy_since = entry.seq, time.monotonic()
+            self._moved.notify_all()
+
+
+class _Closed(Exception):
+    """Ends a follower's thread."""

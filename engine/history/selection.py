@@ -1,7 +1,8 @@
 """Choosing events from a log, as it is or as it grows. They are streamed, so memory stays bounded."""
 
+import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,12 +12,17 @@ from enactor.engine.clock import moment
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import Entry, Log
+from enactor.engine.log.store import LEASE_SECONDS, Store
 from enactor.engine.progress import Progress
 
 POLL_SECONDS = 0.05
 
 Names = str | Collection[str] | None
 """One name, or any of several. None stands for all."""
+
+
+def _listed(names: Names) -> Collection[str]:
+    return (names,) if isinstance(names, str) else names or ()
 
 
 @dataclass(frozen=True)
@@ -48,21 +54,52 @@ class Selection:
 
 
 def select(
-    log: Log, selection: Selection, after: int = 0, *, follow: bool = False, progress: Progress | None = None
+    log: Log, selection: Selection, after: int = 0, until: int | None = None, progress: Progress | None = None
 ) -> Iterator[Entry]:
-    """The events after `after`. To `follow` is to wait for more, until the enactment ends or is deleted."""
-    while True:
-        # Read first, so that if it has ended, the events read next include the end.
-        summary = log.store.summary(log.enactment)
-        for event in log.events(after):
-            after = event.seq
-            if progress:
-                progress(event.seq, max(event.seq, summary.seq if summary else 0))
-            if selection.admits(event):
-                yield log.entry(event)
-        if not follow or summary is None or summary.status.ended:
-            return
-        time.sleep(POLL_SECONDS)
+    """The selected events after `after`, up to `until` or to the end of the log as it is now."""
+    summary = log.store.summary(log.enactment) if progress else None
+    for event in log.events(after, until):
+        if progress:
+            progress(event.seq, max(event.seq, summary.seq if summary else 0))
+        if selection.admits(event):
+            yield log.entry(event)
+
+
+def follow(
+    store: Store,
+    enactment: str,
+    after: int = 0,
+    selection: Selection = Selection(),
+    progress: Progress | None = None,
+    sleep: Callable[[float], object] = time.sleep,
+) -> Iterator[Entry]:
+    """`select`, and then each event that any process commits, until the enactment has ended or is deleted.
+
+    Each time that it has caught up it calls `sleep`, which may return early, or raise to stop it.
+    """
+    give_up_at = math.inf
+    while summary := store.summary(enactment):
+        if summary.seq > after:
+            # A new Log each time, since one keeps the values that it has read, and those may be erased meanwhile.
+            yield from select(Log(store, enactment), selection, after, summary.seq, progress)
+            after = summary.seq
+        if summary.status.ended:
+            give_up_at = min(give_up_at, time.monotonic() + LEASE_SECONDS)  # A dead runner never applies its mail.
+            if after >= last_seq(store, enactment) or time.monotonic() > give_up_at:
+                return
+        sleep(POLL_SECONDS)
+
+
+def last_seq(store: Store, enactment: str) -> float:
+    """The number of the event that a follower can stop at: infinite while more may come, and 0 if it is deleted.
+
+    The status is `cancelled` as soon as that command is in the mailbox, which is before the log says so.
+    """
+    summary = store.summary(enactment)
+    if summary and (not summary.status.ended or store.mail(enactment).commands):
+        return math.inf
+    summary = store.summary(enactment)  # Again, since the mail may have been applied after the first read.
+    return summary.seq if summary else 0
 
 
 def _transitions(event: Event) -> set[str]:
@@ -70,7 +107,3 @@ def _transitions(event: Event) -> set[str]:
     body = from_json(event.body)
     name = body.get("result", body).get("transition")
     return {name} if name else set(body.get("options", ()))
-
-
-def _listed(names: Names) -> Collection[str]:
-    return (names,) if isinstance(names, str) else names or ()

@@ -4,7 +4,11 @@ from datetime import timedelta
 import pytest
 
 from enactor import BadInput, connect
+from enactor.engine.control.cancellation import tidy
+from enactor.engine.history import selection
+from enactor.engine.log.owners import new_owner
 from tests.support.histories import names
+from tests.support.internals import store_of
 
 
 def test_history_keeps_the_events_that_meet_every_condition(paid):
@@ -31,3 +35,24 @@ def test_following_hears_what_another_connection_writes_and_stops_at_the_end(wai
     heard += followed
     writer.join()
     assert heard == list(waiting.history())
+
+
+def test_following_waits_for_a_cancel_that_its_runner_has_yet_to_apply(waiting):
+    store = store_of(waiting)
+    lease, before = store.claim("job", new_owner(), 60), waiting.summary.seq
+    waiting.cancel()
+
+    def apply_it(_):
+        store.release(lease)
+        tidy(store, "job")
+
+    assert (waiting.status, waiting.summary.seq) == ("cancelled", before)
+    assert list(selection.follow(store, "job", before, sleep=apply_it))[-1].kind == "ended"
+
+
+def test_following_gives_up_on_a_cancel_whose_runner_is_dead(waiting, monkeypatch):
+    monkeypatch.setattr(selection, "LEASE_SECONDS", 0.1)
+    store_of(waiting).claim("job", new_owner(), 60)
+    waiting.cancel()
+
+    assert list(waiting.history(follow=True)) == list(waiting.history())
