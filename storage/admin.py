@@ -127,8 +127,7 @@ class SqlAdmin:
         last = max(needed, (row.fork_seq or 0) + 1, erased or 0)
         if ended and row.seq <= last + 1:
             return
-        journal = Journal(row.id, state := Log(self._store, row.id).state(last))
-        journal.now_ms = self._database.now_ms()
+        journal = Journal(row.id, state := Log(self._store, row.id).state(last), self._database.now_ms())
         connection.execute(delete(events).where(own, events.c.seq > last))
         if not state.ended:  # An export of a fork includes it. Resuming that copy would repeat the dropped work.
             journal.end("forced", reason=CUT_SHORT)

@@ -13,8 +13,7 @@ from enactor.engine.history.export import tables, writer
 from enactor.engine.history.export.lines import decoded
 from enactor.engine.history.export.reader import Export
 from enactor.engine.history.export.records import line_of
-from enactor.engine.log.store import STORE_FILES, Store
-from enactor.engine.paths import user_path
+from enactor.engine.paths import store_files, user_path
 from enactor.engine.progress import Progress
 
 File = str | os.PathLike[str] | IO[str] | IO[bytes]
@@ -26,7 +25,9 @@ _SIDE_FILES = ("-wal", "-shm", "-journal")
 _CHUNK = 1024 * 1024
 
 
-def export(store: Store, ids: Iterable[str], to: File, format: str | None, progress: Progress | None) -> None:
+def export(
+    store: writer.ExportSource, ids: Iterable[str], to: File, format: str | None, progress: Progress | None
+) -> None:
     format, progress = format_for(to, format), progress or _unwatched
     if format == "jsonl":
         pieces: Iterator[str] = map(line_of, writer.records(store, ids, progress))
@@ -117,7 +118,7 @@ def _path(given: str | os.PathLike[str]) -> Path:
 
 def _refuse_open_store(path: Path, problem: str) -> None:
     """Without opening it: closing the file again would drop SQLite's locks."""
-    for store in list(STORE_FILES.values()):
+    for store in store_files():
         with suppress(OSError):
             if _store_of(path.resolve()).samefile(store):
                 raise BadInput(f"{path} {problem}")

@@ -1,10 +1,10 @@
 """Applying the mail of enactments that are over, which have no owner to do it."""
 
-from enactor.engine.control.edits import Draft, commit_draft
+from enactor.engine.control.edits import Draft, edit_log
 from enactor.engine.control.validation import as_json, checked_actor
-from enactor.engine.errors import Owned
+from enactor.engine.errors import Refused
 from enactor.engine.log.commands import CancelEnactment, precedence
-from enactor.engine.log.store import Batch, Status, Store
+from enactor.engine.log.store import Status, Store
 
 
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
@@ -22,15 +22,14 @@ def tidy(store: Store, enactment: str) -> None:
 def _tidy(store: Store, enactment: str) -> None:
     while (summary := store.summary(enactment)) and summary.status.ended and store.mail(enactment).commands:
         try:
-            commit_draft(store, enactment, _with_mail_applied)
-        except Owned:
+            edit_log(store, enactment, _apply_mail)
+        except Refused:  # Another process has the lease, and applies the mail itself.
             return
 
 
-def _with_mail_applied(draft: Draft) -> Batch:
-    journal = draft.journal
-    for command in sorted(draft.mail.commands, key=precedence):
-        journal.apply(command)
-    batch = journal.flush(draft.lease, Status(stop.status) if (stop := journal.state.stop) else draft.summary.status)
-    batch.applied_mail = batch.release = True
-    return batch
+def _apply_mail(draft: Draft) -> None:
+    for command in sorted(draft.mail, key=precedence):
+        draft.journal.apply(command)
+    if stop := draft.journal.state.stop:
+        draft.status = Status(stop.status)
+    draft.due_ms, draft.applied_mail, draft.release = None, True, True

@@ -1,4 +1,4 @@
-"""Adding to a log from outside, with a store and none of the net's code: names, edits, and the like."""
+"""Editing a log that nobody is running, with a store and none of the net's code."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,13 +7,14 @@ from typing import Any
 from enactor.engine.control.validation import as_json, checked_actor
 from enactor.engine.errors import BadInput, Owned, Refused
 from enactor.engine.log.commands import (
+    Command,
     NameSnapshot,
 )
-from enactor.engine.log.events import Kind
+from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.owners import new_owner
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import Batch, CommitStatus, Lease, Mail, Store, Summary
+from enactor.engine.log.store import CommitStatus, Lease, Status, Store
 
 MAX_NAME_CHARS = 200
 BRIEF_LEASE_SECONDS = 10
@@ -28,51 +29,43 @@ class Edit:
     """JSON data, each with its place."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Draft:
-    """An enactment as it was found under a lease, with a journal to append to."""
+    """An enactment as it was found under a lease. An editor appends to `journal`, and may set the later fields."""
 
-    lease: Lease
-    summary: Summary
-    mail: Mail
     log: Log
+    mail: Sequence[Command]
     journal: Journal
+    status: Status
+    due_ms: int | None
+    applied_mail: bool = False
+    """Whether the commit takes `mail` out of the mailbox."""
+    release: bool = False
+    """Whether the commit counts as a runner's orderly stop, which clears what workers have noted against it."""
 
 
-def amend(
-    store: Store,
-    enactment: str,
-    change: Callable[[Draft], None],
-    finish: Callable[[Batch], None] = lambda batch: None,
-) -> None:
-    """Take the lease, have `change` append events, and commit them. Raises Owned if a process is running it.
+def edit_log(
+    store: Store, enactment: str, editor: Callable[[Draft], None], lease: Lease | None = None
+) -> Sequence[Event]:
+    """Take the lease unless it is given, commit what `editor` appends, and release it. Gives the new events.
 
-    Mail stays in the mailbox, unless `finish` says otherwise. If some comes that the events would undo,
-    `change` is called again, afresh.
+    If mail comes that those events would undo, `editor` is called again with a new draft. Raises Owned if a
+    process is running the enactment, and Refused if one takes it over meanwhile.
     """
-
-    def write(draft: Draft) -> Batch:
-        change(draft)
-        finish(batch := draft.journal.flush(draft.lease, draft.summary.status, draft.summary.due_ms))
-        return batch
-
-    if commit_draft(store, enactment, write) is CommitStatus.FENCED:
-        raise Refused(f"Another process took over enactment {enactment!r}, and nothing was changed. Try again.")
-
-
-def commit_draft(store: Store, enactment: str, write: Callable[[Draft], Batch]) -> CommitStatus | None:
-    """Take the lease, and commit what `write` gives, afresh if mail overrules it. None if the enactment is gone."""
-    lease = store.claim(enactment, new_owner(), BRIEF_LEASE_SECONDS)
+    lease = lease or store.claim(enactment, new_owner(), BRIEF_LEASE_SECONDS)
     try:
         while summary := store.summary(enactment):
             log, mail = Log(store, enactment), store.mail(enactment)
-            journal = Journal(enactment, log.state(), log.snapshot_seq)
-            journal.now_ms = store.now_ms()
-            batch = write(Draft(lease, summary, mail, log, journal))
-            batch.mail_count = mail.count
-            if (verdict := store.commit([batch])[0].verdict) is not CommitStatus.CONFLICT:
-                return verdict
-        return None
+            editor(draft := Draft(log, mail.commands, Journal.open(log), summary.status, summary.due_ms))
+            if not (draft.journal.pending or draft.applied_mail):
+                break
+            batch = draft.journal.flush(lease, draft.status, draft.due_ms)
+            batch.mail_count, batch.applied_mail, batch.release = mail.count, draft.applied_mail, draft.release
+            if (verdict := store.commit([batch])[0].verdict) is CommitStatus.FENCED:
+                raise Refused(f"Another process took over enactment {enactment!r}, and nothing was changed. Try again.")
+            if verdict is not CommitStatus.CONFLICT:
+                return batch.events
+        return ()
     finally:
         store.release(lease)
 
@@ -89,7 +82,7 @@ def name_point(store: Store, enactment: str, name: str, at: int | str | None, by
         raise BadInput(f"Enactment {enactment!r} has a snapshot named {name!r} already. Choose another name.")
     command = NameSnapshot(enactment, checked_actor(by), store.now_ms(), binding={"of": seq}, note=name)
     try:
-        amend(store, enactment, lambda draft: draft.journal.apply(command))
+        edit_log(store, enactment, lambda draft: draft.journal.apply(command))
     except Owned:
         store.post(command)
     return seq

@@ -38,8 +38,7 @@ def fork(
     """
     log, by = Log(store, original), checked_actor(by)
     seq = log.point(at)
-    journal = Journal(enactment, state := log.state(seq))
-    journal.now_ms = store.now_ms()
+    journal = Journal(enactment, state := log.state(seq), store.now_ms())
     body: Body = {"id": enactment, "fork_of": original, "fork_seq": seq}
     journal.begin_fork(body | ({"labels": labels} if labels else {}), by)
     for key, work in list(state.work.items()):

@@ -18,13 +18,13 @@ from enactor.engine.log.commands import (
     OfferCommand,
     RetryWork,
 )
-from enactor.engine.log.store import IN_DOUBT, Offer, Store
+from enactor.engine.log.store import IN_DOUBT, LogStore, Mailbox, Offer, Store
 from enactor.engine.net.structure import Json
 
 C = TypeVar("C", bound=OfferCommand)
 
 
-def free_variables(store: Store, offer: Offer) -> dict[str, Json]:
+def free_variables(store: LogStore, offer: Offer) -> dict[str, Json]:
     """For each transition on offer, the stored description of its free variables."""
     transitions = store.structure(offer.fingerprint)["transitions"]
     if gone := offer.options.keys() - transitions.keys():
@@ -55,7 +55,7 @@ def completion(store: Store, offer: Offer, transition: str | None, binding: Mapp
     return command_on(offer, CompleteWork, by, transition=fitting[0], binding=data)
 
 
-def resolve(store: Store, offer: Offer, by: str, note: str | None, *, retry: bool) -> None:
+def resolve(store: Mailbox, offer: Offer, by: str, note: str | None, *, retry: bool) -> None:
     """Have work in doubt run again, or count as failed."""
     if offer.kind != IN_DOUBT:
         raise Refused(f"Workitem {offer.id} is not in doubt: it waits for {' or '.join(offer.options)}.")

@@ -6,12 +6,15 @@ rest or has had TRIAL_SECONDS and finished all the work then under way. Letting 
 alone does not. So only the culprit's count goes on rising, and the later crashes cost no other run anything.
 """
 
+from contextlib import suppress
+
 from enactor.engine.control import cancellation
+from enactor.engine.control.edits import Draft, edit_log
+from enactor.engine.errors import Refused
 from enactor.engine.log.commands import CancelEnactment
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
-from enactor.engine.log.reading import Log
-from enactor.engine.log.store import CommitStatus, Lease, Status, Store
+from enactor.engine.log.store import Lease, Status, Store
 from enactor.engine.log.work import Phase
 
 MAX_CRASHES = 7
@@ -21,16 +24,16 @@ CAUSE = "crashes"
 
 def set_aside(store: Store, lease: Lease, now_ms: int) -> None:
     """Pause it, on the record, and let go of the lease. This runs none of its code, and leaves its mail as it is."""
-    log, mail = Log(store, lease.enactment), store.mail(lease.enactment)
-    journal = Journal(lease.enactment, log.state(), log.snapshot_seq)
-    if not (journal.state.stop or any(isinstance(command, CancelEnactment) for command in mail.commands)):
-        journal.now_ms = now_ms
-        journal.append(Kind.PAUSED, {"cause": CAUSE}, reason=_reason(journal))
-        batch = journal.flush(lease, Status.PAUSED)
-        batch.mail_count, batch.release = mail.count, True
-        if store.commit([batch])[0].verdict is CommitStatus.WRITTEN:
-            return
-    store.release(lease)
+
+    def pause(draft: Draft) -> None:
+        journal = draft.journal
+        if not (journal.state.stop or any(isinstance(command, CancelEnactment) for command in draft.mail)):
+            journal.now_ms = now_ms
+            journal.append(Kind.PAUSED, {"cause": CAUSE}, reason=_reason(journal))
+            draft.status, draft.due_ms, draft.release = Status.PAUSED, None, True
+
+    with suppress(Refused):  # Another worker has taken it over.
+        edit_log(store, lease.enactment, pause, lease)
     cancellation.tidy(store, lease.enactment)
 
 

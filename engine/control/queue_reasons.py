@@ -6,7 +6,7 @@ from contextlib import suppress
 from enactor.engine.control.edits import BRIEF_LEASE_SECONDS
 from enactor.engine.errors import Owned, StoreError, UnknownId
 from enactor.engine.log.owners import new_owner
-from enactor.engine.log.store import DEFER_SECONDS, Hindrance, Status, Store, Summary
+from enactor.engine.log.store import DEFER_SECONDS, Hindrance, Status, Store, Summary, WorkQueue
 
 
 def put_off(store: Store, child: str, cause: str) -> None:
@@ -15,7 +15,7 @@ def put_off(store: Store, child: str, cause: str) -> None:
         store.hand_back(store.claim(child, new_owner(is_worker=True), BRIEF_LEASE_SECONDS), Hindrance(cause=cause))
 
 
-def why_queued(store: Store, summaries: Iterable[Summary]) -> dict[str, str]:
+def why_queued(store: WorkQueue, summaries: Iterable[Summary]) -> dict[str, str]:
     """For each that is queued, and that a worker has handed back. A child is held up with its first ancestor."""
     roots = {each.id: each.id.partition("/")[0] for each in summaries if each.status is Status.QUEUED}
     found = store.hindrances({*roots, *roots.values()}) if roots else {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from enactor.engine.log.store import Store, Summary
+from enactor.engine.log.store import Catalog, Summary
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +28,7 @@ class Branch:
         return f"<Branch {self.id!r}, with {len(self.forks)} forks>"
 
 
-def tree_of(store: Store, summary: Summary) -> Branch:
+def tree_of(store: Catalog, summary: Summary) -> Branch:
     """The whole tree that an enactment belongs to, from its first ancestor down."""
     seen = {summary.id}
     while summary.fork_of and summary.fork_of not in seen and (original := store.summary(summary.fork_of)):

@@ -48,8 +48,8 @@ class Execution:
     @classmethod
     def create(cls, enactment: str, program: Program, start: Start, now_ms: int) -> "Execution":
         """Raises BadInput if the start does not suit the net."""
-        net, journal = program.net, Journal(enactment, State())
-        journal.structure, journal.now_ms = structure_of(net), now_ms
+        net, journal = program.net, Journal(enactment, State(), now_ms)
+        journal.structure = structure_of(net)
         produced, constants = initial_marking(net, start.tokens), bind_constants(net, start.constants)
         if excess := crowding(len(produced)):
             raise BadInput(f"Net {net.name!r} would start with {excess}.")
@@ -69,9 +69,7 @@ class Execution:
     @classmethod
     def load(cls, log: Log, program: Program, now_ms: int) -> "Execution":
         """Fold the log, calling no body. Raises NetChanged or ColourMismatch if the code no longer fits."""
-        journal = Journal(log.enactment, _fitting_state(log, program.net), log.snapshot_seq)
-        journal.now_ms = now_ms
-        return cls.of(journal, log, program)
+        return cls.of(Journal(log.enactment, _fitting_state(log, program.net), now_ms, log.snapshot_seq), log, program)
 
     @classmethod
     def of(cls, journal: Journal, log: Log, program: Program) -> "Execution":

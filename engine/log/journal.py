@@ -14,6 +14,7 @@ from enactor.engine.log.commands import (
 )
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.packing import Packed, Packer
+from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.store import IN_DOUBT, Batch, Lease, NewEnactment, Offer, Status
 from enactor.engine.log.work import Phase, Safety, Work, workitem_id
@@ -30,9 +31,8 @@ _UNTOUCHED = Work()
 class Journal:
     """An enactment's state, and the events not yet committed. It needs none of the net's code."""
 
-    def __init__(self, enactment: str, state: State, snapshot_seq: int = 0) -> None:
-        self.enactment, self.state = enactment, state
-        self.now_ms = 0
+    def __init__(self, enactment: str, state: State, now_ms: int, snapshot_seq: int = 0) -> None:
+        self.enactment, self.state, self.now_ms = enactment, state, now_ms
         self.structure: Structure | None = None
         """To be stored with the next batch."""
         self.pending_chars = 0
@@ -43,6 +43,11 @@ class Journal:
         self.pending: list[Event] = []
         self._snapshot_seq = snapshot_seq
         self._listed = {key: work.attempt for key, work in state.work.items() if work.has_offer}
+
+    @classmethod
+    def open(cls, log: Log, at: int | None = None) -> "Journal":
+        """To append to a stored log: after event `at`, by default its latest."""
+        return cls(log.enactment, log.state(at), log.store.now_ms(), log.snapshot_seq)
 
     def work(self, key: str) -> Work:
         return self.state.work.get(key, _UNTOUCHED)
@@ -156,49 +161,60 @@ class Journal:
 
     def flush(self, lease: Lease | NewEnactment, status: Status, due_ms: int | None = None) -> Batch:
         """Hand over the pending events. If the batch is not written, this journal must be thrown away."""
+        opened, closed = self.changed_offers(self.touched)
+        cancels = [CancelEnactment(child, ENGINE, self.now_ms, note=ABANDONED) for child in self.abandoned]
+        batch = Batch(lease, self.pending, status, due_ms, self.structure, opened, closed, cancels, self.due_snapshot())
+        self.pending, self.touched, self.abandoned, self.structure, self.pending_chars = [], {}, [], None, 0
+        return batch
+
+    def changed_offers(self, keys: Iterable[str]) -> tuple[list[Offer], list[str]]:
+        """For this work: the offers that are open, and the ids of those that have closed since it was last asked."""
         opened, closed = [], []
-        for key in self.touched:
+        for key in keys:
             work, was = self.work(key), self._listed.pop(key, None)
             if was is not None and (not work.has_offer or was != work.attempt):
                 closed.append(workitem_id(self.state.origin, key, was))
             if work.has_offer:
                 self._listed[key] = work.attempt
-                opened.append(self._offer(key, work))
-        cancels = [CancelEnactment(child, ENGINE, self.now_ms, note=ABANDONED) for child in self.abandoned]
-        batch = Batch(lease, self.pending, status, due_ms, self.structure, opened, closed, cancels)
-        # A larger state is written more rarely, so that snapshots cost O(1) for each event.
-        state = self.state
-        if state.seq - self._snapshot_seq >= max(SNAPSHOT_EVERY_EVENTS, len(state.tokens)):
-            batch.snapshot, self._snapshot_seq = (state.seq, *state.snapshot()), state.seq
-        self.pending, self.touched, self.abandoned, self.structure, self.pending_chars = [], {}, [], None, 0
-        return batch
+                opened.append(offer_of(self.enactment, self.state, key, self.now_ms))
+        return opened, closed
 
-    def _offer(self, key: str, work: Work) -> Offer:
-        tokens = self.state.tokens
-        options = {
-            transition: {
-                name: tokens[ids].ref if isinstance(ids, str) else [tokens[each].ref for each in ids]
-                for name, ids in variables.items()
-                if not isinstance(ids, str) or ids in tokens  # Work in doubt can outlive a token that it read.
-            }
-            for transition, variables in work.options.items()
+    def due_snapshot(self) -> tuple[int, str, bytes] | None:
+        """A snapshot, if one is due. A larger state is written more rarely, so that they cost O(1) for each event."""
+        state = self.state
+        if state.seq - self._snapshot_seq < max(SNAPSHOT_EVERY_EVENTS, len(state.tokens)):
+            return None
+        self._snapshot_seq = state.seq
+        return state.seq, *state.snapshot()
+
+
+def offer_of(enactment: str, state: State, key: str, since_ms: int) -> Offer:
+    """The inbox's row for a piece of work."""
+    tokens, work = state.tokens, state.work[key]
+    options = {
+        transition: {
+            name: tokens[ids].ref if isinstance(ids, str) else [tokens[each].ref for each in ids]
+            for name, ids in variables.items()
+            if not isinstance(ids, str) or ids in tokens  # Work in doubt can outlive a token that it read.
         }
-        return Offer(
-            id=workitem_id(self.state.origin, key, work.attempt),
-            enactment=self.enactment,
-            work=key,
-            attempt=work.attempt,
-            kind=IN_DOUBT if work.phase is Phase.IN_DOUBT else work.role,
-            standing=work.standing,
-            deadline_ms=work.deadline_ms,
-            took=work.took,
-            needs=sorted(work.token_ids),
-            options=options,
-            reason=work.reason,
-            since_ms=self.now_ms,
-            started_as=work.started_as,
-            ticket_digest=work.ticket_digest,
-        )
+        for transition, variables in work.options.items()
+    }
+    return Offer(
+        id=workitem_id(state.origin, key, work.attempt),
+        enactment=enactment,
+        work=key,
+        attempt=work.attempt,
+        kind=IN_DOUBT if work.phase is Phase.IN_DOUBT else work.role,
+        standing=work.standing,
+        deadline_ms=work.deadline_ms,
+        took=work.took,
+        needs=sorted(work.token_ids),
+        options=options,
+        reason=work.reason,
+        since_ms=since_ms,
+        started_as=work.started_as,
+        ticket_digest=work.ticket_digest,
+    )
 
 
 def about(key: str, attempt: int) -> Body:

@@ -16,7 +16,7 @@ from enactor.engine.log.commands import (
 )
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
-from enactor.engine.log.state import State, damaged
+from enactor.engine.log.state import BadEvent, State
 from enactor.engine.log.store import Store
 from enactor.engine.log.work import Phase, workitem_id
 
@@ -64,7 +64,7 @@ class Log:
         for event in self.events(state.seq, at):
             state.replay(event)
         if summary and state.seq < summary.seq:
-            raise damaged(state.seq + 1, "is missing")
+            raise BadEvent(state.seq + 1, "is missing")
         if at and state.seq < at and not self.store.summary(self.enactment):
             raise UnknownId(f"There is no enactment {self.enactment!r} any more.")
         return state
@@ -123,7 +123,7 @@ class Log:
 
     def event(self, seq: int) -> Event:
         if (event := next(self.events(seq - 1, seq), None)) is None:
-            raise damaged(seq, "is missing")
+            raise BadEvent(seq, "is missing")
         return event
 
     def entry(self, event: Event) -> Entry:

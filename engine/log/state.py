@@ -77,19 +77,19 @@ class State:
         try:
             self.apply(event, from_json(event.body))
         except MALFORMED as error:
-            raise damaged(event.seq, f"is malformed ({error!r})") from error
+            raise BadEvent(event.seq, f"is malformed ({error!r})") from error
 
     def check_next(self, event: Event) -> None:
         """Raise DamagedLog unless this event is the next link of the chain."""
         if event.seq != self.seq + 1:
-            raise damaged(self.seq + 1, "is missing")
+            raise BadEvent(self.seq + 1, "is missing")
         if not isinstance(event.actor, str) or event.hash != event.expected_hash(self.hash):
-            raise damaged(event.seq, "does not match its hash")
+            raise BadEvent(event.seq, "does not match its hash")
 
     def apply(self, event: Event, body: Body) -> None:
         kind = event.kind
         if self.stop is not None and self.ended and kind not in _AFTER_THE_END:
-            raise damaged(event.seq, "comes after the end")
+            raise BadEvent(event.seq, "comes after the end")
         if self.inherited is not None and "put" in body:
             self._pass_on(self.inherited, event, body)
         if kind not in MOVES:
@@ -127,7 +127,7 @@ class State:
                 for work in self.work.values():
                     work.started_as, work.ticket_digest, work.child, work.cleared = None, None, None, False
             case _ if kind not in _AFTER_THE_END:
-                raise damaged(event.seq, f"is of an unknown kind, {kind!r}")
+                raise BadEvent(event.seq, f"is of an unknown kind, {kind!r}")
         if kind in (Kind.CREATED, Kind.FORKED):
             self.origin = event.hash
 
@@ -147,7 +147,7 @@ class State:
         took = body.get("took", ())
         for token_id in (*took, *body.get("read", ())):
             if token_id not in self.tokens:
-                raise damaged(event.seq, f"uses token {token_id}, which was not there")
+                raise BadEvent(event.seq, f"uses token {token_id}, which was not there")
         for token_id in took:
             del self.tokens[token_id]
         born = body.get("born")  # A migrated token keeps its time.
@@ -160,7 +160,7 @@ class State:
         # Work is doubted before its start if that could repeat an effect: in a fork or its child, or after a failure.
         is_repeat = kind == Kind.DOUBTED and (self.inherited is not None or work.failed or work.listed)
         if (work.phase not in move.sources and not is_repeat) or body.get("attempt", 1) != work.attempt:
-            raise damaged(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
+            raise BadEvent(event.seq, f"has a workitem {kind} that was {work.phase}, at attempt {work.attempt}")
         if kind == Kind.FIRED and body.get("took"):
             self.work.pop(key, None)
             return
@@ -232,7 +232,3 @@ class State:
 def taken_by(key: str) -> list[str]:
     """The tokens that a choice takes. Its key reads `12.0 12.1|...`, with these before the bar."""
     return key.partition("|")[0].split()
-
-
-def damaged(seq: int, problem: str) -> DamagedLog:
-    return BadEvent(seq, problem)

@@ -10,9 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, StrEnum, auto
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
-from weakref import WeakKeyDictionary
+from typing import NamedTuple, Protocol
 
 from enactor.engine.clock import moment
 from enactor.engine.errors import StoreError
@@ -22,9 +20,6 @@ from enactor.engine.log.commands import (
 from enactor.engine.log.events import Event
 from enactor.engine.net.structure import Json, Structure
 
-if TYPE_CHECKING:
-    from enactor.engine.history.export.records import Head
-
 LEASE_SECONDS = 20.0
 DEFER_SECONDS = 30
 """How long all workers leave an enactment that one of them could not run."""
@@ -32,10 +27,6 @@ DEFER_SECONDS = 30
 
 class StoreClosed(StoreError):
     """Unlike other trouble with a store, this will not pass."""
-
-
-STORE_FILES: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
-"""The file of each store that is open in this process. File tools keep out of them."""
 
 
 class Status(StrEnum):
@@ -228,11 +219,9 @@ class Receipt(NamedTuple):
     lease: Lease | NewEnactment
 
 
-class Store(Protocol):
-    def now_ms(self) -> int:
-        """By the clock that all its users share, which any time that is to be waited for must go by. Never waits."""
+class LogStore(Protocol):
+    """The logs themselves."""
 
-    # The log.
     def commit(self, batches: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
         """Write batches in one durable transaction. Unless told to `wait`, raise StoreBusy at a lock or a network."""
 
@@ -252,7 +241,10 @@ class Store(Protocol):
 
     def structure(self, fingerprint: str) -> Json: ...
 
-    # Finding things.
+
+class Catalog(Protocol):
+    """Finding enactments and offers."""
+
     def summary(self, enactment: str) -> Summary | None: ...
 
     def summaries(
@@ -274,9 +266,6 @@ class Store(Protocol):
     def forks(self, enactment: str) -> list[Summary]:
         """Its own forks, in the order of the events that they were forked at."""
 
-    def heads(self, enactment: str) -> "list[Head]":
-        """Where an enactment and its descendants stand, with their mail, all at one instant."""
-
     def find_enactment(self, id: str, /) -> str:
         """The id itself, if it is there and not deleted. Raises UnknownId."""
 
@@ -297,7 +286,10 @@ class Store(Protocol):
     ) -> list[Offer]:
         """The open ones, oldest first: of one enactment and its descendants, or of all. `after` may have closed."""
 
-    # Ownership.
+
+class Leases(Protocol):
+    """Who may write to each log."""
+
     def claim(self, enactment: str, owner: str, lease_seconds: float) -> Lease:
         """Take the lease if it is free, has run out, or its owner is known to be dead. Raises Owned."""
 
@@ -305,8 +297,11 @@ class Store(Protocol):
 
     def release(self, lease: Lease) -> None: ...
 
-    # Workers.
-    def claim_ready(self, demand: ClaimQuery) -> list[Claim]:
+
+class WorkQueue(Protocol):
+    """Handing enactments to workers."""
+
+    def claim_ready(self, query: ClaimQuery, /) -> list[Claim]:
         """Lease top-level enactments that could go on, longest ready first. A suspect is given alone."""
 
     def hand_back(self, lease: Lease, hindrance: Hindrance) -> None:
@@ -321,7 +316,10 @@ class Store(Protocol):
     def untidy(self) -> list[str]:
         """The enactments that have ended, and still have mail."""
 
-    # The mailbox.
+
+class Mailbox(Protocol):
+    """Commands that are final, and not yet applied."""
+
     def post(self, command: Command) -> None:
         """Claim the command's offer and keep the command, atomically. Raises Stale, writing nothing.
 
@@ -333,8 +331,13 @@ class Store(Protocol):
     def mail_counts(self, owner: str) -> Mapping[str, int]:
         """For each enactment that this owner holds."""
 
-    def watch(self, bell: threading.Event) -> float:
-        """Set `bell` when mail is posted or an enactment is left for someone to take up. Held weakly. Never waits.
+    def watch(self, wakeup: threading.Event, /) -> float:
+        """Set `wakeup` when mail is posted or an enactment is left for someone to take up. Held weakly. Never waits.
 
-        Not every store hears of other processes, so this gives the seconds after which to look anyway.
+        Not every store is notified of other processes' writes, so this gives the seconds after which to poll anyway.
         """
+
+
+class Store(LogStore, Catalog, Leases, WorkQueue, Mailbox, Protocol):
+    def now_ms(self) -> int:
+        """By the clock that all its users share, which any time that is to be waited for must go by. Never waits."""

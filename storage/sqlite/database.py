@@ -11,7 +11,7 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
 from enactor.engine.errors import BadInput, StoreBusy, StoreError
-from enactor.engine.log.store import STORE_FILES
+from enactor.engine.paths import protect_store_file
 from enactor.storage import migrations
 from enactor.storage.database import Action, Database, Durability, NoStore, T, wait_until
 from enactor.storage.sqlite import checkpoints, files, locks
@@ -136,7 +136,7 @@ class Sqlite(Database):
             else:
                 self._bring_up_to_date()
             if self.path and not (self._view and self._view.is_immutable):
-                STORE_FILES[self] = self.path
+                protect_store_file(self, self.path)
                 self.read(self._version)  # Having read in WAL mode, SQLite has made the index file.
                 self._file_locks = locks.FileLocks(self.path)
                 self._identity = Identity(self.path, self._file_locks.descriptors)

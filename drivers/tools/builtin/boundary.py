@@ -13,7 +13,7 @@ from pathlib import Path
 
 from enactor.drivers.tools.builtin.secret_files import has_secret_name, holds_private_key
 from enactor.drivers.tools.tool import ToolError
-from enactor.engine.log.store import STORE_FILES
+from enactor.engine.paths import store_files
 
 STORE_FOLDER = ".enactor"
 STORE_SUFFIXES = ("", "-wal", "-shm", "-journal")
@@ -23,7 +23,7 @@ class Boundary:
     """The bounds of a workspace as they are now. Make one for each call: a store's files come and go."""
 
     def __init__(self, root: Path, stores: Sequence[Path]) -> None:
-        self.root, stores = root, [*stores, *STORE_FILES.values()]
+        self.root, stores = root, [*stores, *store_files()]
         files = [
             Path(f"{name}{suffix}") for store in stores for name in {store, _real(store)} for suffix in STORE_SUFFIXES
         ]

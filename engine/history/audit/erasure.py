@@ -32,7 +32,7 @@ from enactor.engine.log.journal import Journal
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
-from enactor.engine.log.store import Lease, Store
+from enactor.engine.log.store import Lease, LogStore, Store
 from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
 
@@ -136,7 +136,7 @@ def text_at(log: Log, ref: str) -> str:
 class Accounts:
     """What `erased` events vouch for. They come after their tombstones, maybe past the point of a fork."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: LogStore) -> None:
         self._store = store
         self._vouched: dict[tuple[str, str, str], int] = {}
         self._read_to: dict[str, int] = {}
@@ -228,9 +228,8 @@ class _Plan:
     def _redaction(self, standing: Standing, by: str, vetoes: Sequence[Veto]) -> Redaction:
         secret, log, tombstones = self._secret, Log(self._store, standing.id), self.tombstones[standing.id]
         mail = [_without(secret, command) for command in standing.mail]
-        state = log.state(standing.seq)
-        journal = Journal(standing.id, state, snapshot_seq=state.seq)
-        journal.now_ms = self._store.now_ms()
+        journal = Journal.open(log, standing.seq)
+        state = journal.state
         body: Body = {"values": {ref: _digest(text) for ref, text in tombstones.items()}}
         if changed := _changed(standing.mail, mail):
             body["mail"] = changed

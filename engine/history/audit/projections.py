@@ -7,9 +7,9 @@ from typing import Any
 from enactor.engine.history.audit.admin import Projection
 from enactor.engine.history.export.projections import with_ticket
 from enactor.engine.log.commands import Verb
-from enactor.engine.log.journal import Journal
+from enactor.engine.log.journal import offer_of
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Lease, Offer, Status
+from enactor.engine.log.store import Offer, Status
 
 _GOING = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.IDLE)
 
@@ -36,9 +36,7 @@ def projection_faults(enactment: str, stored: Projection, state: State, facts: M
 
 
 def _offer_faults(enactment: str, stored: Projection, state: State) -> Iterator[str]:
-    journal = Journal(enactment, state, snapshot_seq=state.seq)
-    journal.touched = dict.fromkeys(state.work)
-    opened = journal.flush(Lease(enactment, "", 0, 0), Status.QUEUED).opened
+    opened = (offer_of(enactment, state, key, 0) for key, work in state.work.items() if work.has_offer)
     expected = {offer.id: with_ticket(offer, filter(None, stored.mail)) for offer in opened}
     for each in sorted(expected.keys() | stored.offers.keys(), key=str):
         if each not in expected:

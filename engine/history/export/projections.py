@@ -15,7 +15,7 @@ from enactor.engine.log.commands import (
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import ENGINE, Journal
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Lease, Offer, Status
+from enactor.engine.log.store import Offer, Status
 
 _SWEEPING = (Kind.FORKED, Kind.MIGRATED, Kind.ENDED)
 """These can open or close offers that they do not name."""
@@ -43,7 +43,7 @@ class Rebuild:
         self.snapshot: tuple[int, str, bytes] | None = None
         self._starts: dict[str, Settled] = {}
         """By workitem: a start's claim on its offer outlasts the mail that made it."""
-        self._journal, self._no_lease = Journal(enactment, state, state.seq), Lease(enactment, "", 0, 0)
+        self._journal = Journal(enactment, state, first.at_ms, state.seq)
         self._project(first, self.birth)
 
     def replay(self, event: Event) -> list[tuple[Offer, Settled]]:
@@ -68,19 +68,18 @@ class Rebuild:
     def _project(self, event: Event, body: Body) -> list[tuple[Offer, Settled]]:
         journal = self._journal
         journal.now_ms = self.updated_ms = event.at_ms
+        keys = [body["work"]] if "work" in body and event.kind != Kind.LATE else []
         if event.kind in _SWEEPING:
-            journal.touched = dict.fromkeys([*(offer.work for offer in self.offers.values()), *self.state.work])
-        elif "work" in body and event.kind != Kind.LATE:
-            journal.touched = {body["work"]: None}
-        batch = journal.flush(self._no_lease, Status.QUEUED)
-        self.snapshot = batch.snapshot or self.snapshot
-        for offer in batch.opened:
+            keys = [*(offer.work for offer in self.offers.values()), *self.state.work]
+        opened, closed = journal.changed_offers(dict.fromkeys(keys))
+        self.snapshot = journal.due_snapshot() or self.snapshot
+        for offer in opened:
             self.offers[offer.id] = replace(offer, since_ms=self.offers.get(offer.id, offer).since_ms)
         by = event.actor if event.kind in _DECIDING and event.actor != ENGINE else None
         settled = Settled(body.get("decided_ms", event.at_ms), by)
         if "ticket_digest" in body:
-            self._starts |= {offer.id: settled._replace(by=event.actor) for offer in batch.opened}
-        return [(self.offers.pop(each), self._starts.pop(each, settled)) for each in batch.closed]
+            self._starts |= {offer.id: settled._replace(by=event.actor) for offer in opened}
+        return [(self.offers.pop(each), self._starts.pop(each, settled)) for each in closed]
 
 
 def with_ticket(offer: Offer, mail: Iterable[Command]) -> Offer:

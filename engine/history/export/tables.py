@@ -15,9 +15,9 @@ from pydantic_core import from_json
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import no_enactment
-from enactor.engine.history.export.writer import checked_events, gather
+from enactor.engine.history.export.writer import ExportSource, checked_events, gather
 from enactor.engine.log.events import Event, Kind
-from enactor.engine.log.store import Store, Summary
+from enactor.engine.log.store import Summary
 from enactor.engine.log.work import workitem_id
 from enactor.engine.progress import Progress
 
@@ -53,7 +53,7 @@ class Activity:
 class Cases:
     """Some enactments and their children, each with its activities."""
 
-    def __init__(self, store: Store, ids: Iterable[str], progress: Progress) -> None:
+    def __init__(self, store: ExportSource, ids: Iterable[str], progress: Progress) -> None:
         self._store, self._progress = store, progress
         self._heads = gather(store, ids, ancestors=False)
         self._summaries = [self._summary(head.id) for head in self._heads]

@@ -8,13 +8,19 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import sha256
+from typing import Protocol
 
 from enactor.engine.errors import DamagedLog, Refused, no_enactment
 from enactor.engine.history.export.records import EventRecord, Head, Header, NetRecord, Record, Trailer
 from enactor.engine.log.events import GENESIS, Event, Kind, is_tombstone
-from enactor.engine.log.state import damaged
-from enactor.engine.log.store import Store
+from enactor.engine.log.state import BadEvent, State
+from enactor.engine.log.store import Catalog, LogStore
 from enactor.engine.progress import Progress
+
+
+class ExportSource(LogStore, Catalog, Protocol):
+    def heads(self, enactment: str) -> list[Head]:
+        """Where an enactment and its descendants stand, with their mail, all at one instant."""
 
 
 class Tombstones:
@@ -32,7 +38,7 @@ class Tombstones:
             self.unvouched = dict(self.unvouched.items() - json.loads(event.body)["values"].items())
 
 
-def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
+def gather(store: ExportSource, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
     """These enactments and their children, in the order of their ids. Raises UnknownId.
 
     An ancestor brings its children too: resumed without them, it would start their work again.
@@ -55,7 +61,7 @@ def gather(store: Store, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
     return [found[each] for each in sorted(found)]
 
 
-def records(store: Store, ids: Iterable[str], progress: Progress) -> Iterator[Record]:
+def records(store: ExportSource, ids: Iterable[str], progress: Progress) -> Iterator[Record]:
     """A whole export. It raises rather than finish one that could not be imported."""
     heads = _ancestors_first(gather(store, ids, ancestors=True))
     done, total = 0, sum(head.seq - head.inherited for head in heads)
@@ -79,19 +85,16 @@ def records(store: Store, ids: Iterable[str], progress: Progress) -> Iterator[Re
     yield Trailer(enactments=len(heads), events=total)
 
 
-def checked_events(store: Store, head: Head, after: int = 0) -> Iterator[Event]:
+def checked_events(store: LogStore, head: Head, after: int = 0) -> Iterator[Event]:
     """Up to the head. Raises DamagedLog where the chain is broken."""
-    seq, previous = after, next((event.hash for event in store.events(head.id, after - 1, after)), GENESIS)
+    chain = State(after, next((event.hash for event in store.events(head.id, after - 1, after)), GENESIS))
     try:
-        for seq, event in enumerate(store.events(head.id, after, head.seq), after + 1):
-            if event.seq != seq:
-                raise damaged(seq, "is missing")
-            if event.hash != event.expected_hash(previous):
-                raise damaged(seq, "does not match its hash")
-            previous = event.hash
+        for event in store.events(head.id, after, head.seq):
+            chain.check_next(event)
+            chain.seq, chain.hash = event.seq, event.hash
             yield event
-        if seq < head.seq:
-            raise damaged(seq + 1, "is missing")
+        if chain.seq < head.seq:
+            raise BadEvent(chain.seq + 1, "is missing")
     except DamagedLog as error:
         raise DamagedLog(f"Enactment {head.id!r} cannot be exported. {error}") from None
 

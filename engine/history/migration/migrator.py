@@ -14,7 +14,7 @@ from typing import Any
 from enactor.engine.analysis.checking import Options, outlook
 from enactor.engine.analysis.findings import Finding, Verdict
 from enactor.engine.analysis.properties import Property, can_finish
-from enactor.engine.control.edits import Draft, amend
+from enactor.engine.control.edits import Draft, edit_log
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, ColourMismatch, FiringError, Refused, locate
 from enactor.engine.history.migration.pending_work import Decided, Successors, decided
@@ -33,7 +33,7 @@ from enactor.engine.log.commands import (
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import Batch, Status, Store
+from enactor.engine.log.store import Status, Store
 from enactor.engine.log.work import Phase, Safety, Work
 from enactor.engine.net.colours import Value
 from enactor.engine.net.definition import Net
@@ -99,25 +99,22 @@ class Misfit(Refused):
 def check(store: Store, enactment: str, migration: Migration) -> Fit:
     """Writes nothing, and takes no lease."""
     log, mail = Log(store, enactment), store.mail(enactment)
-    journal = Journal(enactment, log.state(log.point(None)))
-    journal.now_ms = store.now_ms()
-    move = _Move(journal, log, mail.commands, migration)
+    move = _Move(Journal.open(log, log.point(None)), log, mail.commands, migration)
     move.make("check")
     return move.fit
 
 
 def migrate(store: Store, enactment: str, migration: Migration, by: str) -> Sequence[Event]:
     """Gives the events that it committed. Raises Misfit, or Owned if a process is running it, and changes nothing."""
-    moves: list[_Move] = []
 
     def change(draft: Draft) -> None:
-        moves.append(move := _Move(draft.journal, draft.log, draft.mail.commands, migration))
+        move = _Move(draft.journal, draft.log, draft.mail, migration)
         move.make(checked_actor(by))
         if not move.fit.ok:
             raise Misfit(move.fit)
+        move.finish(draft)
 
-    amend(store, enactment, change, lambda batch: moves[-1].finish(batch))
-    return moves[-1].events
+    return edit_log(store, enactment, change)
 
 
 class _Move:
@@ -133,7 +130,6 @@ class _Move:
         self._made: list[tuple[str, Value, int]] = []
         self._pieces: dict[str, str] = {}
         self._machine: Machine | None = None
-        self.events: Sequence[Event] = ()
         self.fit = Fit(log.enactment, list(differences(self._old, self._new.data)))
 
     def make(self, by: str) -> None:
@@ -155,14 +151,13 @@ class _Move:
             self._record(constants, by)
         self._try_out()
 
-    def finish(self, batch: Batch) -> None:
-        self.events = batch.events
+    def finish(self, draft: Draft) -> None:
         if machine := self._machine:
-            batch.applied_mail = True
+            draft.applied_mail = True
             has_children = any(work.phase is Phase.SUSPENDED for work in self._state.work.values())
-            goes_on = machine.status is Status.RUNNING or batch.status is Status.QUEUED or has_children
-            batch.status = Status.QUEUED if goes_on and not self._state.stop else machine.status
-            batch.due_ms = machine.timer_ms
+            goes_on = machine.status is Status.RUNNING or draft.status is Status.QUEUED or has_children
+            draft.status = Status.QUEUED if goes_on and not self._state.stop else machine.status
+            draft.due_ms = machine.timer_ms
 
     def _route_tokens(self) -> None:
         # On the new net already, it is left as it is: migrating twice must not apply a function twice.

@@ -24,7 +24,7 @@ from enactor.engine.kernel.firing import bind_free, fire
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import ENGINE
 from enactor.engine.log.reading import Log
-from enactor.engine.log.state import State, damaged
+from enactor.engine.log.state import BadEvent, State
 from enactor.engine.log.work import Phase
 from enactor.engine.net.colours import Colour, Value
 from enactor.engine.net.definition import Net
@@ -51,7 +51,7 @@ def replay(log: Log, net: Net, until: int | str | None = None, progress: Progres
             if progress:
                 progress(event.seq, last)
         if replayer.state.seq < last:
-            raise damaged(replayer.state.seq + 1, "is missing")
+            raise BadEvent(replayer.state.seq + 1, "is missing")
         if until is None:
             replayer.conclude()
     except _Differs as differs:
