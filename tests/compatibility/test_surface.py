@@ -6,6 +6,7 @@ import json
 import re
 from importlib import import_module
 
+import lazy_loader
 import pytest
 
 import enactor
@@ -48,7 +49,8 @@ def test_all_that_the_reference_lists_is_recorded():
 
 @pytest.mark.parametrize("module", MODULES)
 def test_all_that_is_exported_is_in_the_reference(module):
-    exported = {*import_module(module).__all__, *(" ".join(enactor._HOMES.values()).split() * (module == "enactor"))}
+    _, _, lazy_names = lazy_loader.attach_stub("enactor", enactor.__file__)
+    exported = {*import_module(module).__all__, *(lazy_names if module == "enactor" else ())}
     assert exported == {bare(each.name) for each in reference.names() if each.module == module}
 
 
