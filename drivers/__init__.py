@@ -1,1 +1,1 @@
-"""Models, tools and humans: all that touches the world."""
+"""Drivers do a net's work in the outside world: they call models, run tools and ask people."""

@@ -38,7 +38,7 @@ def long_enough(candidates: Iterable[str]) -> list[str]:
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
-    """Hide these secrets, and any other that can be told by its form."""
+    """Hide these secrets, and any other that `hide_credentials` recognises by its form."""
     for secret in sorted(secrets, key=len, reverse=True):  # One may be a part of another.
         text = text.replace(secret, HIDDEN)
     return hide_credentials(text)

@@ -1,4 +1,4 @@
-"""Whether a URL or a header can be sent. An HTTP library would quote it in its complaint, secret and all."""
+"""Whether a URL or a header can be sent. An HTTP library would quote it in its error, secrets included."""
 
 import re
 from urllib.parse import urlsplit

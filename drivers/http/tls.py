@@ -1,4 +1,4 @@
-"""Whom an HTTP client trusts: the authorities in SSL_CERT_FILE and SSL_CERT_DIR, or else the usual ones."""
+"""The certificate authorities to trust: those in SSL_CERT_FILE and SSL_CERT_DIR, or else httpx's defaults."""
 
 import functools
 import os

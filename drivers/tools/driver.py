@@ -1,4 +1,4 @@
-"""The work of the `tools` role."""
+"""The driver of the `tools` role."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -15,14 +15,14 @@ from enactor.engine.log.work import Safety
 from enactor.nets.agent.calls import Approved, Safe
 from enactor.nets.agent.messages import Call, Output
 
-DOUBTFUL_RETRIES = 2
+IN_DOUBT_RETRIES = 2
 
 
 class Toolbox:
-    """An agent's tools. It classifies calls for the model's driver, and runs them.
+    """An agent's tools. It classifies calls for the model's step, and runs them.
 
     A call is validated and classified again just before it runs, so neither an edit nor a change of code
-    since it was tagged can take a risky call past the gate.
+    since the first classification can take a risky call past the gate.
     """
 
     def __init__(self, tools: Iterable[Tool], *, ungated: bool = False) -> None:
@@ -58,9 +58,9 @@ class Toolbox:
         return self._policies.get(workitem["pending"].call.name, _NO_TOOL)
 
     async def run(self, workitem: Workitem, context: ToolContext) -> Completion | Child:
-        """A child is given as the tool returned it."""
+        """If the tool returns a Child, that is passed on unchanged."""
         pending = workitem["pending"]
-        if not isinstance(pending, Safe) and pending.call.name not in self.tools:  # It was there when it was tagged.
+        if not isinstance(pending, Safe) and pending.call.name not in self.tools:  # It existed at classification.
             raise Pause(
                 "tool_unavailable", f"This agent has no tool {pending.call.name!r}. Resume with the one that has."
             )
@@ -70,12 +70,12 @@ class Toolbox:
             return _as_error(workitem, str(error))
         if invocation.risky and not (isinstance(pending, Approved) or self._ungated):
             return _as_error(workitem, "This call is risky and has no approval, so it did not run.")
-        async with self._in_turn(workitem.enactment, invocation.tool.queue):
-            result = await _through_doubt(invocation, context)
+        async with self._queued(workitem.enactment, invocation.tool.queue):
+            result = await _run_retrying_in_doubt(invocation, context)
         return result if isinstance(result, Child) else workitem.complete(result=result)
 
     @asynccontextmanager
-    async def _in_turn(self, enactment: str, queue: str | None) -> AsyncIterator[None]:
+    async def _queued(self, enactment: str, queue: str | None) -> AsyncIterator[None]:
         lock = self._queues.setdefault((enactment, queue), asyncio.Lock()) if queue else asyncio.Lock()
         try:
             await lock.acquire()
@@ -87,9 +87,9 @@ class Toolbox:
             lock.release()
 
 
-async def _through_doubt(invocation: Invocation, context: ToolContext) -> str | Output | Child:
+async def _run_retrying_in_doubt(invocation: Invocation, context: ToolContext) -> str | Output | Child:
     """A retry-safe tool that cannot tell whether it had its effect is simply called again."""
-    for _ in range(DOUBTFUL_RETRIES if invocation.tool.retry_safe else 0):
+    for _ in range(IN_DOUBT_RETRIES if invocation.tool.retry_safe else 0):
         try:
             return await invocation.run(context)
         except InDoubt:
@@ -114,7 +114,7 @@ def _policy(tool: Tool) -> Policy:
 
 
 def _is_same_call(tool: Tool, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
-    """Whatever the calls' ids, and however their arguments are spelt."""
+    """Compares the validated arguments, and ignores the calls' ids."""
     one, other = ours["pending"]["call"], theirs.get("pending", {}).get("call", {})
     try:
         return one["name"] == other.get("name") and (

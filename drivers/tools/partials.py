@@ -1,4 +1,4 @@
-"""Seeing through `functools.partial`: what it has bound, and what is left for a caller to give."""
+"""Inspecting `functools.partial`: what it has bound, and what is left for a caller to give."""
 
 import functools
 import inspect

@@ -1,4 +1,4 @@
-"""Whatever a tool returns, made fit for the store and the model.
+"""Converting whatever a tool returns into a result that can be stored and sent to a model.
 
 By the time there is a value the tool has had its effect, so nothing here raises: a value that cannot
 be written as JSON is reported as well as it can be.
@@ -16,7 +16,7 @@ CUT_MARK = f"\n[Cut here: a result holds at most {MAX_CHARACTERS:,} characters.]
 
 
 def storable(value: object) -> str | Output:
-    """Plain text where that says it all, otherwise an Output. Both are valid Unicode, and bounded."""
+    """Plain text if that is enough, otherwise an Output. Both are valid Unicode, and bounded."""
     match value:
         case str():
             return clip(value)

@@ -84,7 +84,7 @@ class Tool(ABC):
     queue: str | None = None
     """A run's calls of tools with the same queue run one after another, in call order."""
     rarely_risky = False
-    """It is of use even to an agent with no gate, where its few risky calls are refused."""
+    """Most of its calls are safe, so an agent with no gate may have it. The risky ones are then refused."""
 
     def __init__(
         self,
@@ -191,7 +191,7 @@ class Invocation:
             raise
         except BaseException as error:
             is_known = isinstance(error, ToolError | DriverError)
-            if context.cancelled.is_set():  # It gave up as asked. The runtime knows why, and what follows.
+            if context.cancelled.is_set():  # It stopped because it was cancelled. The runtime decides what follows.
                 raise (DriverError if is_known else InDoubt)(_explain(error)) from error
             if not (is_known or self.tool.retry_safe) and outcome_is_unknown(error):
                 raise InDoubt(f"It raised {_explain(error)}") from error
@@ -229,7 +229,7 @@ class FunctionTool(Tool, Generic[P, R]):
             **options,
         )
         self._options: dict[str, Any] = dict(options, name=name, description=description, risky=risky, preview=preview)
-        self._elsewhere = None if executor is None else ExecutorCaller(executor)
+        self._executor = None if executor is None else ExecutorCaller(executor)
         functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -246,11 +246,11 @@ class FunctionTool(Tool, Generic[P, R]):
         if instance is None or not self._signature.is_method:
             return self
         bound = FunctionTool(MethodType(self._function, instance), **self._options)
-        bound._elsewhere = self._elsewhere
+        bound._executor = self._executor
         return bound
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """As a function is pickled: by its name, if that is what the name stands for."""
+        """Pickled by name, as a function is, if its module has it under that name."""
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
@@ -265,14 +265,14 @@ class FunctionTool(Tool, Generic[P, R]):
         try:
             return self._signature.validate(arguments)
         except BadInput:
-            raise  # The declaration is at fault, which the model cannot mend.
+            raise  # The declaration is at fault, which the model cannot fix.
         except Exception as error:
             raise ToolError(clip(f"Invalid arguments for {self.name}:\n{_faults(error)}")) from error
 
     async def call(self, arguments: Arguments, context: ToolContext) -> object:
         arguments = {**arguments, **dict.fromkeys(self._signature.hidden, context)}
-        if self._elsewhere:
-            return await self._elsewhere.call(self._function, arguments, context.cancelled, once=not self.retry_safe)
+        if self._executor:
+            return await self._executor.call(self._function, arguments, context.cancelled, once=not self.retry_safe)
         return await invoke(self._function, **arguments)
 
 
@@ -331,7 +331,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return FunctionTool(function, **options)
     made = FunctionTool(function, **original._options | options)
     made.acts_on, made.queue, made.rarely_risky = original.acts_on, original.queue, original.rarely_risky
-    made._elsewhere = made._elsewhere if "executor" in options else original._elsewhere
+    made._executor = made._executor if "executor" in options else original._executor
     return made
 
 

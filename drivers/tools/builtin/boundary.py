@@ -1,4 +1,4 @@
-"""Which paths the file tools may touch: those in the workspace, links resolved, bar the store's.
+"""Which paths the file tools may touch: those in the workspace, after resolving links, except the store's files.
 
 The bounds are decided by name and by stat. Opening a file to look would do harm: when a process closes
 any descriptor of a file, POSIX drops all the locks that it holds on it, SQLite's included.
@@ -43,7 +43,7 @@ class Boundary:
         if not real.is_relative_to(self.root):
             raise ToolError(f"{path} is outside the workspace, which is {self.root}.")
         steps = (real, *real.parents)[: len(real.parts) - len(self.root.parts)]
-        if any(self._is_stores(step) for step in steps):
+        if any(self._is_store_file(step) for step in steps):
             raise ToolError(f"{path} belongs to Enactor's store, which tools may not touch.")
         return real
 
@@ -69,7 +69,7 @@ class Boundary:
     def children(self, folder: Path) -> list[os.DirEntry[str]]:
         """What a resolved folder holds that is in bounds, sorted as whole paths would be."""
         with os.scandir(folder) as entries:
-            allowed = [entry for entry in entries if self._admits(entry)]
+            allowed = [entry for entry in entries if self._is_allowed(entry)]
         return sorted(allowed, key=lambda entry: entry.name + "/" * entry.is_dir(follow_symlinks=False))
 
     def walk(self, folder: Path, enter: Callable[[str], bool], depth: float = math.inf) -> Iterator[Path]:
@@ -84,15 +84,15 @@ class Boundary:
                 elif depth > 1 and entry.is_dir(follow_symlinks=False) and enter(entry.name):
                     yield from self.walk(Path(entry.path), enter, depth - 1)
 
-    def _admits(self, entry: os.DirEntry[str]) -> bool:
+    def _is_allowed(self, entry: os.DirEntry[str]) -> bool:
         if entry.is_symlink():
             try:
                 self.resolve(entry.path)
             except ToolError:
                 return False
-        return not self._is_stores(Path(entry.path))
+        return not self._is_store_file(Path(entry.path))
 
-    def _is_stores(self, path: Path) -> bool:
+    def _is_store_file(self, path: Path) -> bool:
         # Case is ignored because some file systems ignore it.
         return (
             path.name.casefold() == STORE_FOLDER
@@ -102,8 +102,8 @@ class Boundary:
 
 
 @contextlib.contextmanager
-def reporting(path: str) -> Iterator[None]:
-    """Retell the system's errors in terms of the path that the model gave."""
+def os_errors_for(path: str) -> Iterator[None]:
+    """Turn an OSError into a ToolError that names the path as the model gave it."""
     try:
         yield
     except OSError as error:
@@ -111,7 +111,7 @@ def reporting(path: str) -> Iterator[None]:
 
 
 def _real(path: Path) -> Path:
-    # At a loop of links realpath gives up, and merely tidies the rest: `loop/../link` comes back as
+    # At a loop of links realpath gives up, and only normalises the rest: `loop/../link` comes back as
     # `link`, unresolved. So go on until nothing changes.
     for _ in range(8):
         real = Path(os.path.realpath(path))

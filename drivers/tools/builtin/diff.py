@@ -24,7 +24,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    # Matching can take quadratic time, so difflib sees only the span that differs, and only a modest one.
+    # Matching can take quadratic time, so difflib sees only the span that differs, and only if that is short.
     head = _shared(before, after)
     tail = _shared(before[head:][::-1], after[head:][::-1])
     head, tail = max(head - CONTEXT_LINES, 0), max(tail - CONTEXT_LINES, 0)

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from enactor.drivers.tools.builtin import textfile
-from enactor.drivers.tools.builtin.boundary import Boundary, reporting
+from enactor.drivers.tools.builtin.boundary import Boundary, os_errors_for
 from enactor.drivers.tools.builtin.diff import unified_diff
 from enactor.drivers.tools.builtin.textfile import LINE_END, Encoding, EncodingName, NotText, Undecodable
 from enactor.drivers.tools.results import MAX_CHARACTERS
@@ -20,30 +20,30 @@ PAGE_CHARACTERS = MAX_CHARACTERS - 300
 
 _NOT_SHOWN = "[A file of credentials. What it holds now is not shown.]\n"
 
-_changing = threading.Lock()
+_write_lock = threading.Lock()
 """The calls of one reply run in parallel. Without this, one of two edits to a file would be lost."""
 
 
-def file_tools(fence: Callable[[], Boundary]) -> list[Tool]:
+def file_tools(boundary: Callable[[], Boundary]) -> list[Tool]:
     def risky_unless_forbidden(path: str) -> bool:
-        fence().resolve(path)  # Nobody should be asked to approve what cannot be done.
+        boundary().resolve(path)  # Nobody should be asked to approve what cannot be done.
         return True
 
     def preview_write(path: str, content: str, encoding: str | None) -> str:
-        if fence().holds_credentials(path):
-            return unified_diff(path, _NOT_SHOWN if fence().resolve(path).exists() else None, content)
-        with reporting(path):
-            old, _ = _replaced(fence().resolve(path), encoding)
-        return unified_diff(path, old, _in_style_of(old, content))
+        if boundary().holds_credentials(path):
+            return unified_diff(path, _NOT_SHOWN if boundary().resolve(path).exists() else None, content)
+        with os_errors_for(path):
+            old, _ = _load_for_write(boundary().resolve(path), encoding)
+        return unified_diff(path, old, _with_line_ends_of(old, content))
 
     def preview_edit(path: str, old_string: str, new_string: str, encoding: str | None) -> str:
-        if fence().holds_credentials(path):
+        if boundary().holds_credentials(path):
             return _NOT_SHOWN + unified_diff(path, f"{old_string}\n", f"{new_string}\n")
-        with reporting(path):
-            old, _ = _editable(fence().resolve(path), encoding)
+        with os_errors_for(path):
+            old, _ = _load_for_edit(boundary().resolve(path), encoding)
         return unified_diff(path, old, _edit(path, old, old_string, new_string)[0])
 
-    @tool(read_only=True, risky=lambda path: fence().holds_credentials(path))
+    @tool(read_only=True, risky=lambda path: boundary().holds_credentials(path))
     def read_file(
         context: ToolContext,
         path: str,
@@ -59,7 +59,7 @@ def file_tools(fence: Callable[[], Boundary]) -> list[Tool]:
             limit: The most lines to show.
             encoding: Only for a file that is not UTF-8, such as `shift_jis`.
         """
-        with reporting(path), textfile.open_lines(fence().resolve(path), encoding, context) as lines:
+        with os_errors_for(path), textfile.open_lines(boundary().resolve(path), encoding, context) as lines:
             return "\n".join(_page(lines, offset, limit))
 
     @tool(risky=risky_unless_forbidden, preview=preview_write)
@@ -71,10 +71,10 @@ def file_tools(fence: Callable[[], Boundary]) -> list[Tool]:
             content: The whole text. An existing file keeps its line ends and byte-order mark.
             encoding: Only for a file that is not UTF-8.
         """
-        with reporting(path), _changing:
-            target = fence().resolve(path)
-            old, used = _replaced(target, encoding)
-            textfile.save(target, data := _encoded(path, _in_style_of(old, content), used))
+        with os_errors_for(path), _write_lock:
+            target = boundary().resolve(path)
+            old, used = _load_for_write(target, encoding)
+            textfile.save(target, data := _encoded(path, _with_line_ends_of(old, content), used))
         return f"Wrote {len(data)} bytes to {path}, as {used.name}."
 
     @tool(risky=risky_unless_forbidden, preview=preview_edit)
@@ -92,9 +92,9 @@ def file_tools(fence: Callable[[], Boundary]) -> list[Tool]:
             new_string: What to put in its place.
             encoding: Only for a file that is not UTF-8.
         """
-        with reporting(path), _changing:
-            target = fence().resolve(path)
-            old, used = _editable(target, encoding)
+        with os_errors_for(path), _write_lock:
+            target = boundary().resolve(path)
+            old, used = _load_for_edit(target, encoding)
             new, report = _edit(path, old, old_string, new_string)
             textfile.save(target, _encoded(path, new, used))
         return report
@@ -145,7 +145,7 @@ def _line_of(match: re.Match[str]) -> int:
     return len(LINE_END.findall(match.string, 0, match.start())) + 1
 
 
-def _editable(path: Path, named: str | None) -> tuple[str, Encoding]:
+def _load_for_edit(path: Path, named: str | None) -> tuple[str, Encoding]:
     data, encoding = textfile.load(path, named)
     text = encoding.decode(data)
     if encoding.encode(text) != data:  # Some encodings have two spellings of one character.
@@ -153,7 +153,7 @@ def _editable(path: Path, named: str | None) -> tuple[str, Encoding]:
     return text, encoding
 
 
-def _replaced(path: Path, named: str | None) -> tuple[str | None, Encoding]:
+def _load_for_write(path: Path, named: str | None) -> tuple[str | None, Encoding]:
     """The text that writing to `path` would replace, or None if there is no file, and the encoding to write in."""
     encoding = Encoding(named or "UTF-8")
     try:
@@ -176,7 +176,7 @@ def _encoded(path: str, text: str, encoding: Encoding) -> bytes:
         raise ToolError(f"{path}: {encoding.name} has no {text[error.start]!r}. Nothing was changed.") from error
 
 
-def _in_style_of(old: str | None, content: str) -> str:
+def _with_line_ends_of(old: str | None, content: str) -> str:
     """Give `content` the old text's line ends, if that had one kind and `content` chose none."""
     ends = set(LINE_END.findall(old or ""))
     return content.replace("\n", ends.pop()) if len(ends) == 1 and "\r" not in content else content

@@ -1,22 +1,23 @@
 """The tools that look through the workspace: list_files, glob_files and grep."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from enactor.drivers.tools.builtin import patterns, textfile
-from enactor.drivers.tools.builtin.boundary import Boundary, reporting
+from enactor.drivers.tools.builtin.boundary import Boundary, os_errors_for
 from enactor.drivers.tools.builtin.textfile import MAX_LINE_CHARACTERS, EncodingName, NotText
 from enactor.drivers.tools.results import MAX_CHARACTERS, clip
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError, tool
 
-CLUTTER = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
+SKIPPED_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"})
 """Folders that would fill a result before the user's own files. They are searched only when named."""
 
 EXCERPT_CHARACTERS = 500
 
 
-def search_tools(fence: Callable[[], Boundary]) -> list[Tool]:
+def search_tools(boundary: Callable[[], Boundary]) -> list[Tool]:
     @tool(read_only=True)
     def list_files(path: str = ".") -> str:
         """List what one folder holds, sorted. The names of folders end with a slash.
@@ -24,11 +25,11 @@ def search_tools(fence: Callable[[], Boundary]) -> list[Tool]:
         Args:
             path: The folder, relative to the workspace.
         """
-        bounds = fence()
-        with reporting(path):
+        bounds = boundary()
+        with os_errors_for(path):
             entries = bounds.children(bounds.resolve(path))
-        names = (entry.name + "/" * _is_folder(Path(entry.path)) for entry in entries)
-        return _gather(names) or "[The folder is empty.]"
+        names = (entry.name + "/" * os.path.isdir(entry.path) for entry in entries)  # noqa: PTH112 (Path.is_dir can raise.)
+        return _join_rows(names) or "[The folder is empty.]"
 
     @tool(read_only=True)
     def glob_files(context: ToolContext, pattern: str, path: str = ".") -> str:
@@ -38,12 +39,12 @@ def search_tools(fence: Callable[[], Boundary]) -> list[Tool]:
             pattern: Such as `*.md` for that folder alone, or `**/*.{py,toml}` for any depth.
             path: The folder to start from, relative to the workspace.
         """
-        bounds = fence()
-        with reporting(path):
+        bounds = boundary()
+        with os_errors_for(path):
             files = _matching(bounds, bounds.resolve(path), pattern, context)
-            return _gather(map(bounds.name, files)) or "[No file matches.]"
+            return _join_rows(map(bounds.name, files)) or "[No file matches.]"
 
-    @tool(read_only=True, risky=lambda path: fence().holds_credentials(path))
+    @tool(read_only=True, risky=lambda path: boundary().holds_credentials(path))
     def grep(
         context: ToolContext, pattern: str, path: str = ".", include: str = "*", encoding: EncodingName | None = None
     ) -> str:
@@ -57,7 +58,7 @@ def search_tools(fence: Callable[[], Boundary]) -> list[Tool]:
             include: In a folder, search only the files whose names match this, such as `*.{py,md}`.
             encoding: Only for files that are not UTF-8.
         """
-        bounds, search = fence(), patterns.regular_expression(pattern)
+        bounds, search = boundary(), patterns.regular_expression(pattern)
 
         def hits(file: Path) -> Iterator[str]:
             return _hits(file, bounds.name(file), encoding, search, context)
@@ -75,9 +76,9 @@ def search_tools(fence: Callable[[], Boundary]) -> list[Tool]:
                 except OSError as error:
                     yield f"[{bounds.name(file)} was not searched: {error.strerror or error}.]"
 
-        with reporting(path):
+        with os_errors_for(path):
             start = bounds.resolve(path)
-            return _gather(hits_in(start) if start.is_dir() else hits(start)) or "[No line matches.]"
+            return _join_rows(hits_in(start) if start.is_dir() else hits(start)) or "[No line matches.]"
 
     return [list_files, glob_files, grep]
 
@@ -90,7 +91,7 @@ def _matching(bounds: Boundary, folder: Path, pattern: str, context: ToolContext
 
     def enter(name: str) -> bool:
         context.raise_if_cancelled()
-        return name not in CLUTTER or name in pattern.split("/")
+        return name not in SKIPPED_FOLDERS or name in pattern.split("/")
 
     for file in bounds.walk(folder, enter, depth=math.inf if "**" in pattern else pattern.count("/") + 1):
         context.raise_if_cancelled()
@@ -114,7 +115,7 @@ def _excerpt(line: str, match_start: int) -> str:
     return "[...]" * (start > 0) + line[start:stop] + "[...]" * (stop < len(line))
 
 
-def _gather(rows: Iterable[str]) -> str:
+def _join_rows(rows: Iterable[str]) -> str:
     """Join rows, and stop asking for more once a result is full."""
     taken, size = [], 0
     for row in rows:
@@ -123,10 +124,3 @@ def _gather(rows: Iterable[str]) -> str:
         if size > MAX_CHARACTERS + 1:
             break
     return clip("\n".join(taken))
-
-
-def _is_folder(path: Path) -> bool:
-    try:
-        return path.is_dir()
-    except OSError:  # A link into a folder that cannot be read.
-        return False

@@ -21,7 +21,7 @@ HARMLESS_VARIABLES = (
 
 HEAD_BYTES = 30_000
 TAIL_BYTES = MAX_CHARACTERS - HEAD_BYTES - 400
-"""The end is kept too, since that is where a build or a test run gives its verdict."""
+"""The end is kept too, since that is where a build or a test run prints its result."""
 
 DRAIN_SECONDS = 0.5
 """How long output may go on after the shell has exited."""
@@ -29,8 +29,8 @@ DRAIN_SECONDS = 0.5
 KILLED_CHARACTERS = 9_000
 """How much of a killed command's output is kept. It must fit in the reason for a failure."""
 
-_LAUNCH = 'echo $$ >&0 && exec bash -c -- "$1" </dev/null'
-"""The shell tells the watchdog its own id before the command begins, so no moment goes unwatched."""
+_WRAPPER = 'echo $$ >&0 && exec bash -c -- "$1" </dev/null'
+"""The shell tells the watchdog its own id before the command begins, so it is watched from the start."""
 
 
 def shell_tool(root: Path, pass_env: Iterable[str]) -> Tool:
@@ -52,7 +52,7 @@ def shell_tool(root: Path, pass_env: Iterable[str]) -> Tool:
     return run_bash
 
 
-class _Transcript(asyncio.Protocol):
+class _Output(asyncio.Protocol):
     """The beginning and the end of what comes through a pipe, however much lies between."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ async def _run(command: str, folder: Path, environment: Mapping[str, str]) -> st
     ) as watcher:
         try:
             shell = subprocess.Popen(
-                ["/bin/sh", "-c", _LAUNCH, "sh", command],
+                ["/bin/sh", "-c", _WRAPPER, "sh", command],
                 cwd=folder,
                 env=environment,
                 stdin=watcher.stdin,
@@ -96,20 +96,20 @@ async def _run(command: str, folder: Path, environment: Mapping[str, str]) -> st
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-            return await _attend(shell)
+            return await _wait_for(shell)
         finally:
             watcher.kill()
 
 
-async def _attend(shell: "subprocess.Popen[bytes]") -> str:
-    exited, transcript = start_thread(shell.wait), _Transcript()
+async def _wait_for(shell: "subprocess.Popen[bytes]") -> str:
+    exited, output = start_thread(shell.wait), _Output()
     with contextlib.ExitStack() as stack:
         try:
-            pipe, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: transcript, shell.stdout)
+            pipe, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: output, shell.stdout)
             stack.callback(pipe.close)
             code = await asyncio.shield(exited)
-            await transcript.drain()
-            return _report(str(transcript), code, lingering=not transcript.closed.is_set())
+            await output.drain()
+            return _report(str(output), code, lingering=not output.closed.is_set())
         except asyncio.CancelledError:
             if not watchdog.kill_session(shell.pid):
                 raise InDoubt("A part of the command runs as another user, and could not be killed.") from None
@@ -117,9 +117,9 @@ async def _attend(shell: "subprocess.Popen[bytes]") -> str:
             watchdog.kill_session(shell.pid)
             raise
         await exited  # A task that is done must really have stopped.
-        await transcript.drain()
-    output = str(transcript)
-    shown = output if len(output) <= KILLED_CHARACTERS else f"[...]{output[-KILLED_CHARACTERS:]}"
+        await output.drain()
+    text = str(output)
+    shown = text if len(text) <= KILLED_CHARACTERS else f"[...]{text[-KILLED_CHARACTERS:]}"
     raise ToolError(f"The command was killed before it ended. Its output so far:\n{shown or '[None.]'}")
 
 

@@ -1,7 +1,7 @@
 """Killing a shell and all that it started. Run as a program, it does so when its parent dies.
 
 The program is given its parent's id as an argument, and reads the shell's from standard input. It runs without
-site-packages, so this file imports only the standard library.
+site-packages, so this file imports only the standard library, and not psutil.
 """
 
 import contextlib

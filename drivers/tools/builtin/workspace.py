@@ -33,11 +33,11 @@ def workspace_tools(
     if not folder.is_dir():
         raise BadInput(f"The workspace {folder} is not a folder. Create it, or name another.")
     stores = [protect] if isinstance(protect, str | Path) else protect
-    fence = functools.partial(Boundary, folder, [user_path(store).absolute() for store in stores])
+    boundary = functools.partial(Boundary, folder, [user_path(store).absolute() for store in stores])
     tools = [
         shell_tool(folder, [pass_env] if isinstance(pass_env, str) else pass_env),
-        *file_tools(fence),
-        *search_tools(fence),
+        *file_tools(boundary),
+        *search_tools(boundary),
         web_tool(allow_private_hosts=allow_private_hosts),
     ]
     for each in tools:

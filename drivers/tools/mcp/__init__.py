@@ -28,7 +28,7 @@ class McpTools:
         return len(self._tools)
 
     def __repr__(self) -> str:
-        return f"<McpTools of {self._server.name}: {', '.join(each.name for each in self)}>"
+        return f"<McpTools of {self._server.endpoint.name}: {', '.join(each.name for each in self)}>"
 
     def __enter__(self) -> Self:
         return self
@@ -37,7 +37,7 @@ class McpTools:
         self.close()
 
     def close(self) -> None:
-        """Returns once the process has gone. A call in flight is lost, and a later one pauses its run."""
+        """Returns once the process has exited. A running call is lost, and a later one pauses its run."""
         self._server.close()
 
 
@@ -79,14 +79,21 @@ def mcp_tools(
     """
     if find_spec("mcp") is None:
         raise BadInput("mcp_tools needs the MCP SDK. Install the extra: pip install 'enactor[mcp]'.")
-    from enactor.drivers.tools.mcp.endpoints import endpoint
+    from enactor.drivers.tools.mcp.endpoints import http_endpoint, require, stdio_endpoint
     from enactor.drivers.tools.mcp.server import Server
-    from enactor.drivers.tools.mcp.tool import Trust, tools_of
+    from enactor.drivers.tools.mcp.tool import tools_of
 
-    if not (isinstance(connect_seconds, int | float) and connect_seconds > 0):
-        raise BadInput(f"mcp_tools: connect_seconds must be a number above 0, not {connect_seconds!r}.")
-    trust = Trust(safe, read_only, idempotent)
-    server = Server(endpoint(command, env, cwd, url, headers), connect_seconds)
+    is_duration = isinstance(connect_seconds, int | float) and connect_seconds > 0
+    require(is_duration, f"connect_seconds must be a number above 0, not {connect_seconds!r}")
+    trust = {"safe": safe, "read_only": read_only, "idempotent": idempotent}
+    for option, names in trust.items():
+        is_list = isinstance(names, Collection) and not isinstance(names, str)
+        require(is_list, f"{option} must be a list of names, not {names!r}")
+    require((command is None) != (url is None), "give either a command or a url")
+    require(url is None or (env is None and cwd is None), "env and cwd go with a command, not a url")
+    require(command is None or headers is None, "headers go with a url, not a command")
+    endpoint = stdio_endpoint(command or (), env or {}, cwd) if url is None else http_endpoint(url, headers or {})
+    server = Server(endpoint, connect_seconds)
     try:
         return McpTools(server, tools_of(server, trust, prefix, timeout_seconds))
     except BaseException:

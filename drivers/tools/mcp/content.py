@@ -15,7 +15,7 @@ IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 def output_of(result: types.CallToolResult, secrets: Sequence[str]) -> Output:
     parts = [_part(block) for block in result.content]
     structured = result.structured_content
-    if structured is not None and not any(_says(part, structured) for part in parts):
+    if structured is not None and not any(_repeats(part, structured) for part in parts):
         parts.append(Text(text=json.dumps(structured, ensure_ascii=False)))
     if result.is_error:  # A complaint about a credential tends to quote it.
         parts = [Text(text=scrub(part.text, secrets)) if isinstance(part, Text) else part for part in parts]
@@ -39,7 +39,7 @@ def _binary(media_type: str | None, data: str) -> Text | Image:
     return Text(text=f"[Left out: content of type {media_type or 'unknown'}, which cannot be shown to a model.]")
 
 
-def _says(part: Text | Image, structured: object) -> bool:
+def _repeats(part: Text | Image, structured: object) -> bool:
     """Servers mostly repeat structured content as text, and wrap a bare value as `result`."""
     if not isinstance(part, Text):
         return False

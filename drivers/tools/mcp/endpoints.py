@@ -4,10 +4,12 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import httpx2
@@ -23,80 +25,63 @@ MAX_EVENT_BYTES = 16 * 1024 * 1024
 _SECRET_VARIABLE = re.compile(r"AUTH|CREDENTIAL|DSN|KEY|PASS|SECRET|TOKEN|UR[IL]", re.IGNORECASE)
 
 
-class Endpoint(Protocol):
+@dataclass(frozen=True, repr=False)
+class Endpoint:
     name: str
     """For messages. It holds no secret."""
     secrets: Sequence[str]
     advice: str
-    """What to look at when it cannot be reached."""
-
-    def transport(self) -> AbstractAsyncContextManager[Any]: ...
+    """What to check when it cannot be reached."""
+    transport: Callable[[], AbstractAsyncContextManager[Any]]
 
 
 class Declined(httpx2.RequestError):
     """The server answered with an HTTP status which shows that it did not act on the request."""
 
 
-class Stdio:
-    advice = "Check its command, and what it wrote to standard error."
-
-    def __init__(self, words: Sequence[str], env: Mapping[str, str], cwd: str | os.PathLike[str] | None) -> None:
-        self.name = f"MCP server {Path(words[0]).name!r}"  # Its arguments may hold a password.
-        self.secrets: Sequence[str] = long_enough(value for name, value in env.items() if _SECRET_VARIABLE.search(name))
-        # Made absolute now, so that a restart finds the same files wherever this process has moved to.
-        folder = Path(cwd or ".").absolute()
-        self._parameters = StdioServerParameters(command=words[0], args=list(words[1:]), env=dict(env), cwd=folder)
-
-    def transport(self) -> AbstractAsyncContextManager[Any]:
-        # In a notebook, sys.stderr is not a file that a process could inherit.
-        return stdio_client(self._parameters, errlog=sys.__stderr__ or sys.stderr)
-
-
-class Http:
-    advice = "Check that it is running, and its URL and headers."
-
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        parts = urlsplit(url)
-        self.name = f"MCP server at {parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        in_path = parts.path.split("/")  # Some services put the key there.
-        self.secrets: Sequence[str] = [*secrets_in(url, headers), *long_enough([*in_path, *map(unquote, in_path)])]
-        self._url, self._headers = url, dict(headers)
-
-    @asynccontextmanager
-    async def transport(self) -> AsyncIterator[Any]:
-        # No timeout here: each caller has its own.
-        client = httpx2.AsyncClient(headers=self._headers, timeout=None, event_hooks={"response": [_check_status]})
-        async with (
-            client,
-            streamable_http_client(
-                self._url, http_client=client, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
-            ) as streams,
-        ):
-            yield streams
-
-
-def endpoint(
-    command: str | Sequence[str | os.PathLike[str]] | None,
-    env: Mapping[str, str] | None,
-    cwd: str | os.PathLike[str] | None,
-    url: str | None,
-    headers: Mapping[str, str] | None,
+def stdio_endpoint(
+    command: str | Sequence[str | os.PathLike[str]], env: Mapping[str, str], cwd: str | os.PathLike[str] | None
 ) -> Endpoint:
-    """Raises BadInput, quoting none of the values."""
-    _require((command is None) != (url is None), "give either a command or a url")
-    if url is not None:
-        _require(env is None and cwd is None, "env and cwd go with a command, not a url")
-        _require(is_http_url(url), "the url must look like https://host/mcp")
-        for name, value in (headers or {}).items():
-            problem = header_problem(name, value)
-            _require(not problem, problem)
-        return Http(url, headers or {})
-    _require(headers is None, "headers go with a url, not a command")
-    _require(all(isinstance(each, str) for pair in (env or {}).items() for each in pair), "env must hold only text")
-    words = _words(command or ())
-    _require(words, 'the command must be a line or a list of words, such as ["python", "server.py"]')
-    _require(not is_http_url(words[0]), "that command is a URL: give it as url=")
-    return Stdio(words, env or {}, cwd)
+    require(all(isinstance(each, str) for pair in env.items() for each in pair), "env must hold only text")
+    words = _words(command)
+    require(words, 'the command must be a line or a list of words, such as ["python", "server.py"]')
+    require(not is_http_url(words[0]), "that command is a URL: give it as url=")
+    # Made absolute now, so that a restart finds the same files even if this process has changed directory.
+    parameters = StdioServerParameters(command=words[0], args=words[1:], env=dict(env), cwd=Path(cwd or ".").absolute())
+    return Endpoint(
+        name=f"MCP server {Path(words[0]).name!r}",  # Its arguments may hold a password.
+        secrets=long_enough(value for name, value in env.items() if _SECRET_VARIABLE.search(name)),
+        advice="Check its command, and what it wrote to standard error.",
+        # In a notebook, sys.stderr is not a file that a process could inherit.
+        transport=lambda: stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr),
+    )
+
+
+def http_endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
+    require(is_http_url(url), "the url must look like https://host/mcp")
+    for name, value in headers.items():
+        problem = header_problem(name, value)
+        require(not problem, problem)
+    parts = urlsplit(url)
+    in_path = parts.path.split("/")  # Some services put the key there.
+    return Endpoint(
+        name=f"MCP server at {parts.scheme}://{parts.netloc.rpartition('@')[2]}",
+        secrets=[*secrets_in(url, headers), *long_enough([*in_path, *map(unquote, in_path)])],
+        advice="Check that it is running, and its URL and headers.",
+        transport=partial(_http_transport, url, dict(headers)),
+    )
+
+
+@asynccontextmanager
+async def _http_transport(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
+    # No timeout here: each caller has its own.
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [_check_status]}) as client,
+        streamable_http_client(
+            url, http_client=client, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
 
 
 async def _check_status(response: httpx2.Response) -> None:
@@ -119,6 +104,7 @@ def _words(command: str | Sequence[str | os.PathLike[str]]) -> list[str]:
         return []
 
 
-def _require(holds: object, problem: str | None) -> None:
+def require(holds: object, problem: str | None) -> None:
+    """Check an argument of `mcp_tools`. The problem must not quote a command, URL or header, which may be secret."""
     if not holds:
         raise BadInput(f"mcp_tools: {problem}.")

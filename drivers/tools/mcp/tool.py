@@ -2,13 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 
 from mcp import types
 
 from enactor.drivers.models.model import ToolSpec
+from enactor.drivers.tools.mcp.connection import Connection
 from enactor.drivers.tools.mcp.content import output_of
 from enactor.drivers.tools.mcp.server import Server
 from enactor.drivers.tools.tool import Arguments, Tool, ToolContext, ToolError
@@ -18,19 +18,8 @@ from enactor.nets.agent.messages import Output
 
 MAX_NAME_CHARS = 64
 
-
-@dataclass(frozen=True)
-class Trust:
-    """The tools that the user vouches for, by the server's names for them."""
-
-    safe: Collection[str]
-    read_only: Collection[str]
-    idempotent: Collection[str]
-
-    def __post_init__(self) -> None:
-        for option, names in vars(self).items():
-            if isinstance(names, str) or not isinstance(names, Collection):
-                raise BadInput(f"mcp_tools: {option} must be a list of names, not {names!r}.")
+Trust = Mapping[str, Collection[str]]
+"""The options `safe`, `read_only` and `idempotent`, each of which lists tools by the server's names for them."""
 
 
 class McpTool(Tool):
@@ -39,9 +28,9 @@ class McpTool(Tool):
     ) -> None:
         super().__init__(
             vendor_name(prefix + listed.name),
-            risky=listed.name not in trust.safe,
-            read_only=listed.name in trust.read_only,
-            idempotent=listed.name in trust.idempotent,
+            risky=listed.name not in trust["safe"],
+            read_only=listed.name in trust["read_only"],
+            idempotent=listed.name in trust["idempotent"],
             timeout_seconds=timeout_seconds,
         )
         self._server, self._listed = server, listed
@@ -64,25 +53,26 @@ class McpTool(Tool):
     async def call(self, arguments: Arguments, context: ToolContext) -> Output:
         server = self._server
         try:
-            client = await server.reach()
+            client = await asyncio.wrap_future(server.submit(Connection.connect))
         except asyncio.CancelledError:
-            raise ToolError(f"The {server.name} had not been reached, so the call did not run.") from None
+            raise ToolError(f"The {server.endpoint.name} had not been reached, so the call did not run.") from None
         try:
-            result = await server.call(client, self._listed.name, arguments, context.key)
+            sent = server.submit(lambda connection: connection.call(client, self._listed.name, arguments, context.key))
+            result = await asyncio.wrap_future(sent)  # Cancelling this tells the server to stop.
         except asyncio.CancelledError:
             if self.retry_safe:
                 raise
-            raise InDoubt(f"The {server.name} was told to stop this call, but may have carried on.") from None
-        return output_of(result, server.secrets)
+            raise InDoubt(f"The {server.endpoint.name} was told to stop this call, but may have carried on.") from None
+        return output_of(result, server.endpoint.secrets)
 
 
 def tools_of(server: Server, trust: Trust, prefix: str, timeout_seconds: float | None) -> list[Tool]:
-    listing = server.list_tools()
+    listing = server.submit(Connection.list_tools).result()
     names = [each.name for each in listing]
-    for option, vouched in vars(trust).items():
-        if missing := [name for name in vouched if name not in names]:
+    for option, listed in trust.items():
+        if missing := [name for name in listed if name not in names]:
             raise BadInput(
-                f"mcp_tools: {option} lists {missing[0]!r}, but the {server.name} has no such tool. "
+                f"mcp_tools: {option} lists {missing[0]!r}, but the {server.endpoint.name} has no such tool. "
                 f"It has: {', '.join(names) or 'none'}."
             )
     return [McpTool(server, each, trust, prefix, timeout_seconds) for each in listing]

@@ -1,7 +1,7 @@
-"""A connection to a server, made again when it is lost. All of this runs on one event loop.
+"""A connection to a server, which reconnects when it is lost. All of this runs on one event loop.
 
-Once a call is sent, a broken connection cannot tell whether it arrived. So the server is first asked
-something harmless: if that fails, the call is known not to have been made.
+Once a call is sent, a broken connection cannot tell whether it arrived. So each call is preceded by
+a harmless request: if that fails, the call is known not to have been made.
 """
 
 import asyncio
@@ -21,57 +21,57 @@ PROBE_SECONDS = 10
 KEY_FIELD = "enactor/key"
 
 _NO_ANSWER = frozenset({types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST})
-"""The codes that the SDK makes up when the server's answer is missing or cannot be read."""
+"""The codes that the SDK generates when the server's answer is missing or cannot be read."""
 
 
-class Link:
-    """Its errors quote no secret and have no context, which would still hold them."""
+class Connection:
+    """Its errors are raised outside `except` blocks, or their __context__ would hold the secrets that they hide."""
 
     def __init__(self, endpoint: Endpoint, connect_seconds: float) -> None:
         self._endpoint, self._connect_seconds = endpoint, connect_seconds
         self._session: _Session | None = None
-        self._reaching = asyncio.Lock()
+        self._connecting = asyncio.Lock()
         self._calls_in_flight = 0
         self._closed = False
 
     async def list_tools(self) -> list[types.Tool]:
         try:
             async with asyncio.timeout(self._connect_seconds):
-                return await _all_pages(await self._connect())
+                return await _all_pages(await self._open_session())
         except Exception as error:
             problem = self._explain(error)
         raise EnactorError(f"The {self._endpoint.name} did not list its tools: {problem}. {self._endpoint.advice}")
 
-    async def reach(self) -> Client:
+    async def connect(self) -> Client:
         """A client whose server has just answered. Raises Pause if one attempt to reconnect gives none."""
-        async with self._reaching:
-            if client := await self._still_there():
+        async with self._connecting:
+            if client := await self._live_client():
                 return client
-            await self._disconnect()  # A frozen process is slow to go, and that is not the new one's time.
+            await self._close_session()  # A frozen process is slow to exit, so this is outside the timeout.
             try:
                 async with asyncio.timeout(self._connect_seconds):
-                    return await self._connect()
+                    return await self._open_session()
             except Exception as error:
                 problem = self._explain(error)
-            await self._disconnect()
+            await self._close_session()
         raise self._unavailable(problem)
 
     async def call(self, client: Client, name: str, arguments: Mapping[str, Any], key: str) -> types.CallToolResult:
-        """Raises Pause if the call was turned away, ToolError if it failed, and InDoubt if no answer came."""
+        """Raises Pause if the call was declined, ToolError if it failed, and InDoubt if no answer came."""
         self._calls_in_flight += 1
         try:
             return await client.call_tool(name, dict(arguments), meta=cast(types.RequestParamsMeta, {KEY_FIELD: key}))
         except Exception as error:
-            failure = self._verdict(error)
+            failure = self._classify(error)
         finally:
             self._calls_in_flight -= 1
         raise failure
 
     async def close(self) -> None:
         self._closed = True
-        await self._disconnect()
+        await self._close_session()
 
-    async def _still_there(self) -> Client | None:
+    async def _live_client(self) -> Client | None:
         client = None
         try:
             async with asyncio.timeout(min(PROBE_SECONDS, self._connect_seconds)):
@@ -84,18 +84,18 @@ class Link:
         except Exception:
             return None
 
-    async def _connect(self) -> Client:
+    async def _open_session(self) -> Client:
         if self._closed:
             raise EnactorError("its tools were closed")
         self._session = _Session(self._endpoint)
         return await self._session.client()
 
-    async def _disconnect(self) -> None:
+    async def _close_session(self) -> None:
         if session := self._session:
             await session.close()
             self._session = None
 
-    def _verdict(self, error: Exception) -> EnactorError:
+    def _classify(self, error: Exception) -> EnactorError:
         name, problem = self._endpoint.name, self._explain(error)
         if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, Declined):
             return self._unavailable(problem)
@@ -119,15 +119,15 @@ class Link:
 
 
 class _Session:
-    """One connection. It has a task of its own, because the SDK's client must be left by the task that entered it."""
+    """One connection. It has a task of its own, because the SDK's client must be closed by the task that entered it."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._scope, self._settled = anyio.CancelScope(), asyncio.Event()
+        self._scope, self._ready = anyio.CancelScope(), asyncio.Event()
         self._outcome: Client | Exception = EnactorError("the connection was closed")
-        self._task = asyncio.create_task(self._hold(endpoint))
+        self._task = asyncio.create_task(self._keep_open(endpoint))
 
     async def client(self) -> Client:
-        await self._settled.wait()
+        await self._ready.wait()
         if isinstance(self._outcome, Exception):
             raise self._outcome
         return self._outcome
@@ -136,19 +136,19 @@ class _Session:
         self._scope.cancel()  # Cancelling the task instead would cut short the SDK's stopping of the process.
         await asyncio.wait([self._task])
 
-    async def _hold(self, endpoint: Endpoint) -> None:
+    async def _keep_open(self, endpoint: Endpoint) -> None:
         try:
             # A result that breaks the server's own output schema is still the result of work that was done.
             client = Client(endpoint.transport(), cache=None, validate_tool_results=False)
             with self._scope:
                 async with client:
                     self._outcome = client
-                    self._settled.set()
+                    self._ready.set()
                     await anyio.sleep_forever()
         except Exception as error:
             self._outcome = error
         finally:
-            self._settled.set()
+            self._ready.set()
 
 
 async def _all_pages(client: Client) -> list[types.Tool]:
