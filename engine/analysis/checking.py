@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-from enactor.engine.analysis import health
+from enactor.engine.analysis import defaults
 from enactor.engine.analysis.domains import Domains, Samples
 from enactor.engine.analysis.ends import Ends
 from enactor.engine.analysis.exact import Exact, has_reservations, marking_of
@@ -15,7 +15,7 @@ from enactor.engine.analysis.plain import Plain, is_plain
 from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.analysis.report import Report
 from enactor.engine.analysis.rules import Rules
-from enactor.engine.analysis.search import Space
+from enactor.engine.analysis.search import StateSpace
 from enactor.engine.analysis.structural import Structural
 from enactor.engine.analysis.system import System
 from enactor.engine.errors import BadInput
@@ -30,7 +30,7 @@ from enactor.engine.progress import Progress
 Mode = Literal["auto", "exact", "structural"]
 
 MAX_PLAIN_STATES, MAX_COLOURED_STATES = 2_000_000, 200_000
-SECOND_OPINION_STATES = 2_000
+FALLBACK_STATES = 2_000
 OUTLOOK_STATES = 20_000
 
 
@@ -47,9 +47,9 @@ class Options:
     max_states: int | None = None
     progress: Progress | None = None
     under_way: bool = False
-    """The tokens are of a run that has begun, so they do not say how its resources stood at first."""
+    """Whether the tokens are those of a run that has begun, and so not the initial marking."""
     bounds: str | None = None
-    """What the samples and reductions come to, in words."""
+    """A summary of the samples and reductions, for the report."""
     handled: Collection[str] = ()
     """The roles whose work never fails the run, although the net gives it no failure path."""
 
@@ -99,17 +99,19 @@ class _Check:
         evidence, net, options = self._evidence, self._net, self._options
         mode = "structural" if evidence.is_structural else "exact"
         report = Report(net.name, mode, len(net.places), len(net.transitions), [], self._rules)
-        stuck, bounded, live = map(self._judge, (health.NoDeadlock(), health.Bounded(), health.NoDeadTransition()))
+        stuck, bounded, live = map(
+            self._decide, (defaults.NoDeadlock(), defaults.Bounded(), defaults.NoDeadTransition())
+        )
         general = [stuck, bounded, live]
         if isinstance(evidence.system, Exact):
-            general.append(health.NoFault().examine(evidence))
+            general.append(defaults.NoFault().examine(evidence))
         if self._ends.sink:
-            completes, cleanly = self._judge(health.CanComplete()), self._judge(health.CompletesProperly())
+            completes, cleanly = self._decide(defaults.CanComplete()), self._decide(defaults.CompletesProperly())
             general += [completes, cleanly]
             _assess_soundness(report, completes, cleanly, live, bounded)
         if self._ends.exist and (endings_of(net) or net.final_markings or not self._ends.sink) and options.defaults:
-            general.append(self._judge(can_finish()))
-        report.findings = [*map(self._judge, self._properties), *(general if options.defaults else ())]
+            general.append(self._decide(can_finish()))
+        report.findings = [*map(self._decide, self._properties), *(general if options.defaults else ())]
         report.limit, report.bounds = evidence.space.limit, evidence.system.bounds
         report.bounded = bounded.holds if bounded.is_settled else None
         if report.bounded is not False:
@@ -117,19 +119,20 @@ class _Check:
             _add_figures(report, evidence, counted=bounded.ok)
         return report
 
-    def _judge(self, claim: Property) -> Finding:
+    def _decide(self, claim: Property) -> Finding:
+        """Try the state space, then a proof from the arcs, then a small structural search."""
         finding, mode = claim.examine(self._evidence), self._options.mode
         if finding.is_settled or mode == "exact":
             return finding
         if proof := claim.proof(self._rules):
             return Finding(claim.claim, Verdict.PROVED, proof)
-        if isinstance(self._evidence.system, Exact) and (second := claim.examine(self._second_opinion)).is_settled:
+        if isinstance(self._evidence.system, Exact) and (second := claim.examine(self._structural_evidence)).is_settled:
             return second
         return finding
 
     @cached_property
-    def _second_opinion(self) -> Evidence:
-        return self._explore(self._structural_system(), SECOND_OPINION_STATES)
+    def _structural_evidence(self) -> Evidence:
+        return self._explore(self._structural_system(), FALLBACK_STATES)
 
     def _exact_system(self) -> System | None:
         net, options = self._net, self._options
@@ -164,7 +167,10 @@ class _Check:
 
     def _explore(self, system: System, max_states: int) -> Evidence:
         return Evidence(
-            Space(system, max_states, self._options.progress), self._ends, self._options.start, self._options.handled
+            StateSpace(system, max_states, self._options.progress),
+            self._ends,
+            self._options.start,
+            self._options.handled,
         )
 
 
@@ -178,7 +184,7 @@ def _assess_soundness(report: Report, completes: Finding, cleanly: Finding, live
 
 
 def _is_classical(finding: Finding) -> bool:
-    """Soundness is about what can fire, whichever rival the engine would pick."""
+    """Soundness is about what can fire, whichever of two conflicting transitions the engine would pick."""
     return finding.verdict is Verdict.PROVED or (finding.ok and finding.detail == IF_ANY_RIVAL_MAY_WIN)
 
 
@@ -190,9 +196,9 @@ def _add_figures(report: Report, evidence: Evidence, *, counted: bool) -> None:
     if space.limit:
         return
     report.states, report.edges = len(space.states), len(space.targets)
-    report.dead_transitions = health.dead_transitions(evidence)
+    report.dead_transitions = defaults.dead_transitions(evidence)
     if isinstance(evidence.system, Exact) and any(map(has_reservations, space.states)):
-        # Reservations are the search's own business: the figures are of markings and firings.
+        # Reservations are internal to the search, so count only markings and firings.
         markings = list(map(marking_of, space.states))
         edges = ((state, *edge) for state in space.explored for edge in space.edges(state))
         report.states = len(set(markings))

@@ -1,11 +1,11 @@
 """The free bindings that an exact check tries: every value of a finite type, or else the samples given."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from enum import Enum
+from enum import Enum, Flag
 from itertools import product
 from math import prod
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, RootModel
 
@@ -92,7 +92,7 @@ def _accepted(transition: Transition, name: str, values: Iterable[Any]) -> list[
 
 
 def _all_values(annotation: Any) -> list[Any] | None:
-    """None unless there are few."""
+    """Every value of a type, or None if there are too many."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if annotation in (None, type(None)):
         return [None]
@@ -100,10 +100,10 @@ def _all_values(annotation: Any) -> list[Any] | None:
         return [False, True]
     if origin is Literal:
         return list(arguments)
-    if hasattr(annotation, "__metadata__"):
+    if origin is Annotated:
         return _all_values(annotation.__origin__)
     if isinstance(annotation, type) and origin is None and issubclass(annotation, Enum):
-        return None if hasattr(annotation, "_flag_mask_") else list(annotation)
+        return None if issubclass(annotation, Flag) else list(annotation)
     is_model = isinstance(annotation, type) and origin is None and issubclass(annotation, BaseModel)
     if is_model and annotation.model_config.get("extra") != "allow":
         fields = {name: each.annotation for name, each in annotation.model_fields.items()}

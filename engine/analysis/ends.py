@@ -24,15 +24,13 @@ class Ends:
         arcs = [(each.name, arc) for each in net.transitions.values() for arc in each.inputs.values()]
         self._taken = {arc.place.name for _, arc in arcs if arc.consumes}
         flows = [(arc.place.name, name) for name, arc in arcs if arc.kind is not ArcKind.INHIBIT]
-        put = [
-            (each.name, place.name) for each in net.transitions.values() for out in each.outputs for place in out.places
-        ]
+        put = [(each.name, place.name) for each in net.transitions.values() for place in each.targets]
         self._filled = {place for _, place in put}
         takes = [{each.inputs[name].place.name for name in each.consuming} for each in net.transitions.values()]
         alone = {place for places in takes if len(places) == 1 for place in places}
         self._resources = {name for name, place in net.places.items() if place.initial} & self._filled - alone
         self.sink = None if endings_of(net) else self._workflow_sink([*flows, *put])
-        """Of a workflow net with one token, in its source, and no end condition of its own."""
+        """The sink place, if it is a workflow net with one token, in its source, and no end condition of its own."""
         finals = net.final_markings or ([{self.sink: 1}] if self.sink else [])
         self._finals = [self.vector(each) for each in finals]
 

@@ -6,12 +6,12 @@ transition can do depends on its input places alone, so it is worked out once fo
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, permutations, product
+from itertools import permutations, product
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from enactor.engine.analysis.domains import Domains
-from enactor.engine.analysis.system import State, Step, System, contests, level
+from enactor.engine.analysis.system import State, Step, System, by_level, reservation_conflicts
 from enactor.engine.errors import BadInput, FiringError, locate
 from enactor.engine.kernel.enabling import Listing
 from enactor.engine.kernel.firing import Produced, fire
@@ -52,19 +52,16 @@ class Exact(System):
         reductions: Reductions,
         reserving: Collection[str],
     ) -> None:
-        self.net, self.is_abstract = net, bool(reductions)
-        self.numbers = {name: number for number, name in enumerate(net.places)}
-        self.faults: dict[State, Step] = {}
+        super().__init__(net, is_abstract=bool(reductions))
         self.bounds = [f"only samples were tried for {', '.join(domains.sampled)}"] if domains.sampled else []
         self.bounds += [f"the tokens in {', '.join(reductions)} were reduced"] if reductions else []
         self._constants, self._domains, self._reductions = constants, domains, reductions
         self._tokens: list[tuple[int, Value]] = []
         self._numbered: dict[tuple[str, str], int] = {}
         self._fired: dict[object, list[Move]] = {}
-        self._contested = {driven.offered_as for driven, _ in contests(net, reserving)}
-        ranked = sorted(net.transitions.values(), key=level, reverse=True)
+        self._conflicting = {driven.offered_as for driven, _ in reservation_conflicts(net, reserving)}
         self._levels: list[list[tuple[Transition, Callable[[State], object], dict[object, list[Move]]]]] = [
-            [(each, self._inputs_of(each), {}) for each in same] for _, same in groupby(ranked, level)
+            [(each, self._inputs_of(each), {}) for each in same] for same in by_level(net)
         ]
         self.initial = self._after(((),) * (len(net.places) + 1), (), self._number(marking))
 
@@ -76,14 +73,14 @@ class Exact(System):
                 if (moves := known.get(inputs := inputs_of(state))) is None:
                     moves = known[inputs] = self._moves(transition, state)
                 for move in moves:
-                    if state[-1] or move.step.fault or transition in self._contested:
+                    if state[-1] or move.step.fault or transition in self._conflicting:
                         found += self._with_reservations(state, move)
                     else:
                         found.append((move.step, self._after(state, move.taken, move.put)))
-            is_settled = not transitions[0][0].urgent
-            if is_settled:
+            is_last_level = not transitions[0][0].urgent
+            if is_last_level:
                 found += self._releases(state)
-            if found or is_settled or state in self.faults:
+            if found or is_last_level or state in self.faults:
                 return found
         return []
 
@@ -118,7 +115,7 @@ class Exact(System):
                 self.faults.setdefault(state, step)
             else:
                 yield step, self._after((*state[:-1], tuple(reservations)), move.taken, move.put)
-        if step.transition in self._contested and self._is_free(state, move.taken, state[-1]):
+        if step.transition in self._conflicting and self._is_free(state, move.taken, state[-1]):
             yield Step(step.transition, "start", step.bound), (*state[:-1], tuple(sorted([*state[-1], own])))
 
     def _releases(self, state: State) -> Iterator[tuple[Step, State]]:

@@ -1,4 +1,4 @@
-"""Verdicts, and the one place that decides how much a search may claim."""
+"""Verdicts, and the rules for which verdict a search supports."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Any
 
 from enactor.engine.analysis.ends import Ends
 from enactor.engine.analysis.exact import Exact, bindings
-from enactor.engine.analysis.search import Space
+from enactor.engine.analysis.search import StateSpace
 from enactor.engine.analysis.structural import Structural
 from enactor.engine.analysis.system import Step
 from enactor.engine.analysis.traces import Trace
@@ -33,7 +33,7 @@ class Verdict(StrEnum):
     PROVED = "proved"
     BOUNDED = "holds within bounds"
     WAIVED = "waived"
-    """It does not hold, by a choice that is on the record."""
+    """It does not hold, because the user chose that."""
     UNKNOWN = "unknown"
     POSSIBLE = "possibly violated"
     VIOLATED = "violated"
@@ -46,7 +46,7 @@ class Finding:
     detail: str = ""
     trace: Trace | None = None
     assumes: tuple[str, ...] = ()
-    """What must be so of a run, for a claim about how it ends to hold."""
+    """What must be true of a run, for a claim about how it ends to hold."""
 
     @property
     def assumption(self) -> str:
@@ -76,15 +76,15 @@ class Finding:
 
 
 class Evidence:
-    """A state space, as properties question it."""
+    """A state space, with the queries that properties make of it and the verdicts that it can support."""
 
-    def __init__(self, space: Space, ends: Ends, start: Start, handled: Collection[str] = ()) -> None:
+    def __init__(self, space: StateSpace, ends: Ends, start: Start, handled: Collection[str] = ()) -> None:
         self._handled = handled
         self.space, self.system, self.net, self.ends, self._start = space, space.system, space.system.net, ends, start
         self.is_structural = isinstance(self.system, Structural)
 
     @cached_property
-    def has_rival_delays(self) -> bool:
+    def has_concurrent_delays(self) -> bool:
         """Whether two delays can ever be running at once. Time is not modelled, so either may then seem to win."""
         if all(each.after is None for each in self.net.transitions.values()):
             return False
@@ -99,7 +99,7 @@ class Evidence:
         return False
 
     @cached_property
-    def has_rival_automata(self) -> bool:
+    def has_automatic_conflicts(self) -> bool:
         """Whether two automatic transitions can ever want one token. The engine may then always favour the same."""
         wanted = Counter(
             arc.place for each in self.net.transitions.values() if each.urgent for arc in each.inputs.values()
@@ -115,7 +115,7 @@ class Evidence:
     @cached_property
     def assumptions(self) -> list[str]:
         """What a claim that something can happen rests on."""
-        holding = (self.is_structural, self.has_rival_delays, self.has_rival_automata)
+        holding = (self.is_structural, self.has_concurrent_delays, self.has_automatic_conflicts)
         return list(compress((IF_PATHS_ARE_OPEN, IF_ANY_DELAY_MAY_WIN, IF_ANY_RIVAL_MAY_WIN), holding))
 
     def is_stuck(self, marking: Marking) -> bool:
@@ -136,6 +136,11 @@ class Evidence:
 
     def is_proper(self, state: int) -> bool:
         return self.ends.is_proper(self.system.counts(self.space.states[state]))
+
+    def totals(self, places: Iterable[str]) -> Iterator[int]:
+        """For each state, the number of tokens in these places."""
+        numbers = [self.system.numbers[name] for name in places]
+        return (sum(map(self.system.counts(state).__getitem__, numbers)) for state in self.space.states)
 
     def nothing_found(self, claim: str, *, needs_paths: bool = False) -> Finding:
         """`needs_paths`: the claim is that something can happen, which an abstraction cannot show."""
@@ -158,7 +163,7 @@ class Evidence:
             and not (each.on_failure and each.only_takes)
         ]
 
-    def if_it_goes_on(self, finding: Finding, unhandled: Sequence[str]) -> Finding:
+    def with_assumptions(self, finding: Finding, unhandled: Sequence[str]) -> Finding:
         """The search follows firings. A run can also stop between two, so a claim about its end names each way."""
         if not finding.ok:
             return finding
@@ -182,7 +187,7 @@ class Evidence:
             doubts.append("if guards, bodies and drivers allow these steps (give samples for an exact check)")
         if needs_all and self.system.bounds:
             doubts.append("unless a value that was not tried leads on")
-        if self.has_rival_delays and any(step.transition.after is not None for step in steps):
+        if self.has_concurrent_delays and any(step.transition.after is not None for step in steps):
             doubts.append("if its delays can run out in this order")
         return Finding(claim, Verdict.POSSIBLE if doubts else Verdict.VIOLATED, ", ".join([what, *doubts]), trace)
 
@@ -199,7 +204,7 @@ class Evidence:
     def describe(self, state: int) -> str:
         system, found = self.system, self.space.states[state]
         held = [
-            f"{place}: {count}{' or more' * system.is_vague(found, number)}"
+            f"{place}: {count}{' or more' * system.is_capped(found, number)}"
             for number, (place, count) in enumerate(zip(system.numbers, system.counts(found), strict=True))
             if count
         ]

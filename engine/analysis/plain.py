@@ -7,13 +7,13 @@ subtraction compares all places at once: a field that holds too little borrows f
 import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, compress, groupby
+from itertools import chain, compress
 from typing import Any
 
-from enactor.engine.analysis.system import State, Step, System, contests, level
+from enactor.engine.analysis.system import State, Step, System, by_level, reservation_conflicts
 from enactor.engine.errors import FiringError
 from enactor.engine.kernel.firing import Produced, fire
-from enactor.engine.net.arcs import ArcKind, Input
+from enactor.engine.net.arcs import ArcKind
 from enactor.engine.net.definition import Net
 from enactor.engine.net.marking import Binding, Token
 from enactor.engine.net.transitions import Transition
@@ -31,19 +31,17 @@ def is_plain(net: Net, reserving: Collection[str]) -> bool:
     return (
         all(place.colour.annotation in (None, type(None)) for place in net.places.values())
         and all(map(_only_counts, net.transitions.values()))
-        and not contests(net, reserving)
+        and not reservation_conflicts(net, reserving)
     )
 
 
 class Plain(System):
     def __init__(self, net: Net, marking: Produced) -> None:
-        self.net, self.is_abstract, self.bounds, self.faults = net, False, [], {}
-        self.numbers = {name: number for number, name in enumerate(net.places)}
+        super().__init__(net)
         self._bytes = len(net.places) * _FIELD_BITS // 8
         self._tops = self._pack(dict.fromkeys(net.places, 2 ** (_FIELD_BITS - 1)))
         self.initial = self._pack(Counter(place for place, _ in marking))
-        ranked = sorted(net.transitions.values(), key=level, reverse=True)
-        self._levels = [self._level(list(same)) for _, same in groupby(ranked, level)]
+        self._levels = [self._level(same) for same in by_level(net)]
 
     def successors(self, state: int) -> list[tuple[Step, State]]:
         tops = self._tops
@@ -83,17 +81,13 @@ class Plain(System):
         for arc in transition.inputs.values():
             if arc.kind is ArcKind.INHIBIT:
                 inhibiting[arc.place.name] = _FIELD_MASK
-            needed[arc.place.name] += _weight(arc)
-            taken[arc.place.name] += _weight(arc) * arc.consumes
+            needed[arc.place.name] += arc.weight
+            taken[arc.place.name] += arc.weight * arc.consumes
         put = {output.places[0].name: output.least for output in transition.outputs}
         return self._pack(needed), self._pack(inhibiting), self._pack(put) - self._pack(taken), Step(transition)
 
     def _pack(self, counts: Mapping[str, int]) -> int:
         return sum(count << _FIELD_BITS * self.numbers[place] for place, count in counts.items())
-
-
-def _weight(arc: Input) -> int:
-    return arc.count if isinstance(arc.count, int) else int(arc.single)
 
 
 def _only_counts(transition: Transition) -> bool:
@@ -104,11 +98,11 @@ def _only_counts(transition: Transition) -> bool:
         return False
     if any(len(each.places) > 1 or each.least != each.most or each.least > MAX_WEIGHT for each in outputs):
         return False
-    if any(_weight(arc) > MAX_WEIGHT for arc in arcs.values()):
+    if any(arc.weight > MAX_WEIGHT for arc in arcs.values()):
         return False
-    # Its body sees the same every time, so one call shows that it keeps its declaration.
+    # Its body gets the same arguments every time, so one call shows that it puts what it declares.
     tokens = {
-        name: (Token(0, 0, arc.place.name, arc.place.colour.write(None, name), 0),) * _weight(arc)
+        name: (Token(0, 0, arc.place.name, arc.place.colour.write(None, name), 0),) * arc.weight
         for name, arc in arcs.items()
     }
     try:

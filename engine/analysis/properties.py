@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from enactor.engine.analysis.findings import Evidence, Finding, Verdict
 from enactor.engine.analysis.rules import Rules
-from enactor.engine.analysis.search import Space, holds
+from enactor.engine.analysis.search import StateSpace, holds
 from enactor.engine.analysis.system import Step
 from enactor.engine.errors import BadInput
 from enactor.engine.net.definition import Ending, Net, endings_of
@@ -67,8 +67,7 @@ class _OnMarkings(Property):
         return super().within(net)
 
     def _condition(self, net: Net) -> Ending:
-        marked, tests = tuple(net.places[name] for name in self.places), self._tests
-        return Ending(marked, (), (lambda marking: all(test(marking) for test in tests)) if tests else None)
+        return Ending(tuple(net.places[name] for name in self.places), (), self._tests)
 
     def _where(self, evidence: Evidence) -> Iterable[int]:
         """The states in which the conditions may all hold."""
@@ -84,7 +83,7 @@ class never(_OnMarkings):
         self.claim = f"never {self._wording}"
 
     def proof(self, rules: Rules) -> str | None:
-        return _fenced(rules, self.places, len({*self.places}) - 1) if self.places else None
+        return _prove_bound(rules, self.places, len({*self.places}) - 1) if self.places else None
 
     def examine(self, evidence: Evidence) -> Finding:
         return evidence.first(
@@ -110,7 +109,7 @@ def cannot_reach(claim: str, evidence: Evidence, goals: Iterable[int]) -> Findin
     # Where the search stopped short, a state that was not explored may lead anywhere.
     reaches = space.reaching([*goals, *range(len(space.explored), len(space.states))])
     finding = evidence.first(claim, (each for each in space.explored if not reaches[each]), "not from", needs_all=True)
-    return evidence.if_it_goes_on(finding, evidence.unhandled(space.steps))
+    return evidence.with_assumptions(finding, evidence.unhandled(space.steps))
 
 
 class at_most(Property):
@@ -127,15 +126,11 @@ class at_most(Property):
         return dict.fromkeys(self.places, self._count)
 
     def proof(self, rules: Rules) -> str | None:
-        return _fenced(rules, self.places, self._count)
+        return _prove_bound(rules, self.places, self._count)
 
     def examine(self, evidence: Evidence) -> Finding:
-        system = evidence.system
-        numbers = [system.numbers[name] for name in self.places]
-        totals = (sum(map(system.counts(state).__getitem__, numbers)) for state in evidence.space.states)
-        return evidence.first(
-            self.claim, (state for state, total in enumerate(totals) if self._is_bad(total)), "it can reach"
-        )
+        bad = (state for state, total in enumerate(evidence.totals(self.places)) if self._is_bad(total))
+        return evidence.first(self.claim, bad, "it can reach")
 
     def _is_bad(self, total: int) -> bool:
         return total > self._count
@@ -165,9 +160,7 @@ class ends_empty(Property):
         self.claim = f"it ends with nothing in {' or '.join(self.places)}"
 
     def examine(self, evidence: Evidence) -> Finding:
-        space, system = evidence.space, evidence.system
-        numbers = [system.numbers[name] for name in self.places]
-        marked = [any(map(system.counts(state).__getitem__, numbers)) for state in space.states]
+        space, marked = evidence.space, [total > 0 for total in evidence.totals(self.places)]
         left = (state for state in sorted([*space.ended, *evidence.stops]) if marked[state])
 
         def has_ended(marking: Marking) -> bool:
@@ -177,10 +170,10 @@ class ends_empty(Property):
             return finding
         if unhandled := evidence.unhandled(_under_way(evidence.space, marked)):  # A failed run would keep the tokens.
             finding = replace(finding, verdict=Verdict.BOUNDED)
-        return evidence.if_it_goes_on(finding, unhandled)
+        return evidence.with_assumptions(finding, unhandled)
 
 
-def _under_way(space: Space, marked: Sequence[bool]) -> Iterator[Step]:
+def _under_way(space: StateSpace, marked: Sequence[bool]) -> Iterator[Step]:
     """The steps whose work may be under way in a marked state. Some may have started earlier, and been disabled."""
     leads_there = space.reaching(compress(space.explored, marked))
     for state in compress(space.explored, leads_there):
@@ -192,8 +185,8 @@ def _under_way(space: Space, marked: Sequence[bool]) -> Iterator[Step]:
 class only_after(Property):
     """Each firing of `later` uses up an earlier firing of `earlier`. Either may be several transitions."""
 
-    _later: Collection[str]
-    _earlier: Collection[str]
+    later: Collection[str]
+    earlier: Collection[str]
 
     def __init__(self, later: TransitionNames, earlier: TransitionNames) -> None:
         self._given = _listed(later), _listed(earlier)
@@ -201,17 +194,17 @@ class only_after(Property):
 
     def within(self, net: Net) -> Self:
         bound = copy(self)
-        bound._later, bound._earlier = (_transitions(net, each) for each in self._given)
-        if {*bound._later} & {*bound._earlier}:
+        bound.later, bound.earlier = (_transitions(net, each) for each in self._given)
+        if {*bound.later} & {*bound.earlier}:
             raise BadInput("A transition cannot be both the later one and the earlier.")
         return bound
 
     def proof(self, rules: Rules) -> str | None:
-        fence = rules.fence(frozenset(), lambda transition: self._credit(transition.name), 0)
-        return None if fence is None else f"each needs a token in {_named(rules, fence)}, where one comes only that way"
+        cells = rules.bounded_cells(frozenset(), lambda transition: self._credit(transition.name), 0)
+        return None if cells is None else f"each needs a token in {_named(rules, cells)}, where one comes only that way"
 
     def examine(self, evidence: Evidence) -> Finding:
-        """Breadth first again, since a state must be looked at anew when it is reached with less credit."""
+        """Credit is the firings of `earlier` less those of `later`. A state is revisited if it is reached with less."""
         space, least = evidence.space, {0: 0}
         pending: deque[tuple[int, int, Any]] = deque([(0, 0, None)])
         while pending:
@@ -228,7 +221,7 @@ class only_after(Property):
         return evidence.nothing_found(self.claim)
 
     def _credit(self, transition: str) -> int:
-        return (transition in self._earlier) - (transition in self._later)
+        return (transition in self.earlier) - (transition in self.later)
 
 
 class never_fires(Property):
@@ -265,13 +258,13 @@ class never_fires(Property):
         return self._variant is None or step.may_take(self._variant)
 
 
-def _fenced(rules: Rules, places: Sequence[str], most: int) -> str | None:
-    fence = rules.fence(rules.cells_of(places), lambda transition: 0, most)
-    return None if fence is None else f"no firing adds to the {rules.tokens_in(fence)} in {_named(rules, fence)}"
+def _prove_bound(rules: Rules, places: Sequence[str], most: int) -> str | None:
+    cells = rules.bounded_cells(rules.cells_of(places), lambda transition: 0, most)
+    return None if cells is None else f"no firing adds to the {rules.tokens_in(cells)} in {_named(rules, cells)}"
 
 
 def _named(rules: Rules, cells: Iterable[int]) -> str:
-    return ", ".join(dict.fromkeys(rules.cells[cell][0] for cell in sorted(cells)))
+    return ", ".join(rules.places_of(cells))
 
 
 def _places(places: Iterable[PlaceName]) -> list[str]:

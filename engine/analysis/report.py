@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from enactor.engine.analysis.findings import Finding
-from enactor.engine.analysis.invariants import Invariant, place_invariants
-from enactor.engine.analysis.rules import Rules
+from enactor.engine.analysis.rules import Invariant, Rules, place_invariants
 
 
 @dataclass(repr=False)

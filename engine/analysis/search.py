@@ -4,18 +4,18 @@ from array import array
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from enactor.engine.analysis.system import Look, State, Step, System, Unknowable, can_repeat
+from enactor.engine.analysis.system import MarkingView, State, Step, System, Unknowable, can_repeat
 from enactor.engine.errors import BadInput, locate
 from enactor.engine.net.definition import Ending, endings_of
 from enactor.engine.progress import Progress
 
 MAX_BYTES = 1024**3
 MAX_TOKENS = 2**30
-_LOOK_UP_EVERY = 2048
+_CHECK_EVERY = 2048
 _LONGEST_PATH_COMPARED = 512
 
 
-class Space:
+class StateSpace:
     """States are numbered in the order found. Those before `len(offsets) - 1` have had their edges followed."""
 
     def __init__(self, system: System, max_states: int, progress: Progress | None = None) -> None:
@@ -68,7 +68,7 @@ class Space:
 
     def _explore(self, max_states: int, progress: Progress | None) -> None:
         system, states, targets, steps = self.system, self.states, self.targets, self.steps
-        numbers, baseline, next_look = {system.initial: 0}, None, _LOOK_UP_EVERY
+        numbers, baseline, next_check = {system.initial: 0}, None, _CHECK_EVERY
         for number, state in enumerate(states):
             if endings_of(system.net) and (ended := self._has_ended(state)) is not False:
                 self.ended[number] = bool(ended)
@@ -79,9 +79,9 @@ class Space:
                 targets.append(target)
                 steps.append(step)
             self.offsets.append(len(targets))
-            if number + len(states) >= next_look:  # Both, since one state can have thousands of successors.
-                baseline, next_look = baseline or _memory_used(), number + len(states) + _LOOK_UP_EVERY
-                self._look_up(number, baseline)
+            if number + len(states) >= next_check:  # Both, since one state can have thousands of successors.
+                baseline, next_check = baseline or _memory_used(), number + len(states) + _CHECK_EVERY
+                self._check_limits(number, baseline)
                 if progress:
                     progress(len(states), max_states)
             if len(states) > max_states:
@@ -93,17 +93,17 @@ class Space:
         self.states.append(state)
         self.parents.append(parent)
         self.via.append(step)
-        # A net that grows without bound sets record after record, so only those need comparing with their past.
+        # An unbounded net keeps reaching a new highest token count, so only such states are compared with their path.
         if (tokens := sum(self.system.counts(state))) > self.most_tokens:
             self.most_tokens = tokens
             self._look_for_growth(len(self.states) - 1)
             if tokens > MAX_TOKENS:
                 self.limit = f"the limit of {MAX_TOKENS:,} tokens was reached"
 
-    def _look_up(self, number: int, baseline: int) -> None:
+    def _check_limits(self, number: int, baseline: int) -> None:
         if _memory_used() - baseline > MAX_BYTES:
             self.limit = f"the limit of {MAX_BYTES // 1024**2:,} MB was reached, at {len(self.states):,} states"
-        if number >= 2 * self._compared:  # Now and then: the state that covers an earlier one need not be a record.
+        if number >= 2 * self._compared:  # Now and then, since a state that covers another need not have the most.
             self._compared = number
             for each in islice(self._ancestry(number), _LONGEST_PATH_COMPARED):
                 self._look_for_growth(each)
@@ -138,7 +138,7 @@ def holds(condition: Ending, system: System, state: State) -> bool | None:
     if any(counts[numbers[each.name]] for each in condition.empty):
         return False
     try:
-        return condition.predicate is None or bool(condition.predicate(Look(system, state)))  # type: ignore[arg-type]
+        return all(test(MarkingView(system, state)) for test in condition.predicates)  # type: ignore[arg-type]
     except Unknowable:
         return None
     except Exception as error:

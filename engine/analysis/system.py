@@ -1,12 +1,14 @@
-"""What the search asks of a way to explore a net, and the rules of scheduling that all three share.
+"""The interface of the three explorers (plain, exact, structural), and the scheduling rules that they share.
 
 The runtime fires automatic transitions before anything else, highest priority first. Among those of one
 priority it takes the oldest tokens, but which are oldest depends on timing, so every order is explored.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from itertools import groupby
+from typing import Any, Literal
 
 from enactor.engine.net.arcs import ArcKind
 from enactor.engine.net.colours import Value
@@ -16,7 +18,7 @@ from enactor.engine.net.transitions import Transition
 from enactor.engine.net.value_scan import brief
 
 State = Any
-"""Hashable, and otherwise the system's own business."""
+"""Any hashable value. Each explorer has its own form."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Unknowable(Exception):
     """A predicate asked for what this way of exploring does not keep."""
 
 
-class Look(Mapping[str, tuple[Any, ...]]):
+class MarkingView(Mapping[str, tuple[Any, ...]]):
     """A state, as a predicate on markings sees it."""
 
     def __init__(self, system: "System", state: State) -> None:
@@ -61,7 +63,7 @@ class Look(Mapping[str, tuple[Any, ...]]):
 
     def count(self, place: Place[Any] | str) -> int:
         number = self._system.numbers[name_of(place)]
-        if self._system.is_vague(self._state, number):
+        if self._system.is_capped(self._state, number):
             raise Unknowable
         return self._counts[number]
 
@@ -79,26 +81,33 @@ class Look(Mapping[str, tuple[Any, ...]]):
         return len(self._counts)
 
 
-class System(Protocol):
-    net: Net
-    numbers: Mapping[str, int]
-    """Each place's position in `counts`."""
-    initial: Hashable
-    is_abstract: bool
-    """Whether it may show behaviour that the net does not have."""
-    bounds: list[str]
-    """Why it may miss behaviour that the net has."""
-    faults: Mapping[State, Step]
-    """States in which the net's own code raises."""
+class System(ABC):
+    """A net as a transition system: an initial state, and the steps that lead on from each state."""
 
+    initial: Hashable
+
+    def __init__(self, net: Net, *, is_abstract: bool = False) -> None:
+        self.net = net
+        self.numbers = {name: number for number, name in enumerate(net.places)}
+        """Each place's position in `counts`."""
+        self.is_abstract = is_abstract
+        """Whether it may show behaviour that the net does not have."""
+        self.bounds: list[str] = []
+        """Why it may miss behaviour that the net has."""
+        self.faults: dict[State, Step] = {}
+        """States in which the net's own code raises."""
+
+    @abstractmethod
     def successors(self, state: State) -> Iterable[tuple[Step, State]]: ...
 
+    @abstractmethod
     def counts(self, state: State) -> Sequence[int]: ...
 
+    @abstractmethod
     def values(self, state: State, place: int) -> tuple[Any, ...]:
         """Raises Unknowable."""
 
-    def is_vague(self, state: State, place: int) -> bool:
+    def is_capped(self, state: State, place: int) -> bool:
         """Whether its count stands for that many tokens or more."""
         return False
 
@@ -116,8 +125,13 @@ def level(transition: Transition) -> tuple[int, int]:
     return (1, transition.priority) if transition.urgent else (0, 0)
 
 
-def contests(net: Net, reserving: Collection[str]) -> list[tuple[Transition, Transition]]:
-    """Each pair of a driver's transition and an automatic one that it can hold up, by reserving a token."""
+def by_level(net: Net) -> list[list[Transition]]:
+    """The transitions, grouped by level, highest first."""
+    return [list(same) for _, same in groupby(sorted(net.transitions.values(), key=level, reverse=True), level)]
+
+
+def reservation_conflicts(net: Net, reserving: Collection[str]) -> list[tuple[Transition, Transition]]:
+    """Each pair of a driver's transition and an automatic one that it can block, by reserving a token."""
     places = {each: {arc.place for arc in each.inputs.values() if arc.consumes} for each in net.transitions.values()}
     driven, urgent = [each for each in places if each.role in reserving], [each for each in places if each.urgent]
     return [(one, other) for one in driven for other in urgent if places[one] & places[other]]
@@ -134,4 +148,4 @@ def can_repeat(net: Net, steps: Sequence[Step], grown: Collection[str]) -> bool:
             is_test = arc.kind in (ArcKind.INHIBIT, ArcKind.TAKE_ALL)
             if arc.place.name in grown and ((is_test and transition in fired) or level(transition) > lowest):
                 return False
-    return not any(each.predicate or any(place.name in grown for place in each.marked) for each in endings_of(net))
+    return not any(each.predicates or any(place.name in grown for place in each.marked) for each in endings_of(net))

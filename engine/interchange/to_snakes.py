@@ -216,8 +216,7 @@ class _Rule:
         if transition.free or not transition.inputs:  # SNAKES finds no mode for a transition without an arc.
             self.variables.append("free")
         restored = [arc.place for arc in transition.inputs.values() if arc.kind in (ArcKind.READ, ArcKind.TAKE_ALL)]
-        declared = [place for output in transition.outputs for place in output.places]
-        self.targets = list(dict.fromkeys([*restored, *declared]))
+        self.targets = list(dict.fromkeys([*restored, *transition.targets]))
         self._constants = {name: constants[constant.name] for name, constant in transition.constants.items()}
         self._outcome = lru_cache(maxsize=64)(self._occur)  # SNAKES asks once for each output place.
 

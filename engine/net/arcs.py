@@ -70,6 +70,11 @@ class Input:
         """Whether the transition can never be enabled without a token on this arc."""
         return self.single or isinstance(self.count, int)
 
+    @property
+    def weight(self) -> int:
+        """How many tokens it needs, as far as that is fixed."""
+        return self.count if isinstance(self.count, int) else int(self.single)
+
     @cached_property
     def inspects(self) -> bool:
         """Whether it looks at more of a value than its class."""
@@ -151,7 +156,7 @@ def const(constant: Constant[T]) -> T:
 
 @dataclass(frozen=True)
 class Output:
-    """How many tokens a firing puts in these places, all told. Firing enforces it."""
+    """How many tokens a firing puts in these places, in total. Firing enforces it."""
 
     places: tuple[Place[Any], ...]
     least: int

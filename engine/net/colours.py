@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -43,7 +43,7 @@ class Value:
         self.text = text
         """Its JSON. Empty for a Seq, which is never serialised whole."""
         self.canonical = canonical
-        """Stands in for JSON that depends on the order in which a set happens to be."""
+        """If it holds a set, whose JSON can come in any order: a text that is the same for equal values."""
 
     @property
     def identity(self) -> str:
@@ -64,14 +64,14 @@ Stored = str | list[str]
 """A value's JSON, or that of each item of a sequence."""
 
 Known = Mapping[int, Value]
-"""Values at hand, by the id() of the object that each was lent as. Passing one on as it was needs no second check."""
+"""The values given to a body, by the id() of their Python objects. One that it returns unchanged is not rechecked."""
 
 _PLAIN = (str, int, bool, type(None))
-"""The types whose values come back from JSON as they went, if they are small and can go at all."""
+"""The types whose values need no round trip through JSON to check them, within the limits that `_literal` sets."""
 
 
 class Colour:
-    """Any type that pydantic takes to JSON and back. `where` arguments open the error message."""
+    """Any type that pydantic takes to JSON and back. A `where` argument is the start of the error message."""
 
     _plain: type | None = None
 
@@ -125,17 +125,17 @@ class Colour:
     def _converted(self, python: Any) -> Value:
         if type(python) is self._plain:
             return self._write(python, None)
-        survey, valid = ValueScan(python), self.adapter.validator.validate_python(python)
-        return self._write(valid, None, survey if valid is python else None)
+        scan, valid = ValueScan(python), self.adapter.validator.validate_python(python)
+        return self._write(valid, None, scan if valid is python else None)
 
     def _checked(self, python: Any, known: Known | None) -> Value:
         value = known.get(id(python)) if known else None
-        if value and value.colour is self and (value.frozen or self._is_still(python, value)):
+        if value and value.colour is self and (value.frozen or self._is_unchanged(python, value)):
             return value
         return self._write(python, known)
 
-    def _is_still(self, copy: Any, value: Value) -> bool:
-        """Whether a copy that was lent out is surely unchanged.
+    def _is_unchanged(self, copy: Any, value: Value) -> bool:
+        """Whether a copy that was given to a body is certainly unchanged.
 
         Equality alone would take 1 for True, and neither it nor JSON shows that a time has been given a zone.
         """
@@ -148,24 +148,24 @@ class Colour:
         text = whole(stored).encode()
         python = self.adapter.validator.validate_json(text)
         again = self._dump(python)
-        if again != text and (flaw := lost(from_json(text), from_json(again))):
-            raise flaw
+        if again != text and (invalid := lost(from_json(text), from_json(again))):
+            raise invalid
         return self._value(python, text, ValueScan(python))
 
-    def _write(self, python: Any, known: Known | None, survey: ValueScan | None = None) -> Value:
+    def _write(self, python: Any, known: Known | None, scan: ValueScan | None = None) -> Value:
         if type(python) is self._plain and (literal := _literal(python)):
             return Value(self, python, literal, frozen=True)
-        survey = survey or ValueScan(python)
+        scan = scan or ValueScan(python)
         try:
             text, back = self._round_trip(python, strict=True)
         except Exception as error:
             raise self._why_refused(python, error) from None
         # The token is what came back, and a frozenset can come back as an equal set.
-        return self._value(back, text, ValueScan(back) if survey.has_set else survey)
+        return self._value(back, text, ValueScan(back) if scan.has_set else scan)
 
-    def _value(self, python: Any, json: bytes, survey: ValueScan) -> Value:
-        stand_in = canonical(python) if survey.has_set else ""
-        return Value(self, python, json.decode(), survey.frozen, survey.has_time, stand_in)
+    def _value(self, python: Any, json: bytes, scan: ValueScan) -> Value:
+        stand_in = canonical(python) if scan.has_set else ""
+        return Value(self, python, json.decode(), scan.frozen, scan.has_time, stand_in)
 
     def _dump(self, python: Any, *, strict: bool = True) -> bytes:
         return self.adapter.serializer.to_json(python, by_alias=True, round_trip=True, warnings=strict and "error")
@@ -177,7 +177,7 @@ class Colour:
         try:
             back = self.adapter.validator.validate_json(text)
         except ValidationError as error:
-            raise bad_number(python) or _flaw(error) from None
+            raise bad_number(python) or _as_invalid(error) from None
         if back != python:
             raise bad_number(python) or difference(python, back)
         return text, back
@@ -187,12 +187,12 @@ class Colour:
             return self._unexpected(python)
         if isinstance(error, InvalidValue):
             return error
-        try:  # The serialiser's own complaint has no path. A round trip that lets it pass may find one.
+        try:  # The serialiser's error names no field. A lenient round trip may find it.
             self._round_trip(python, strict=False)
-        except InvalidValue as flaw:
-            return flaw
+        except InvalidValue as invalid:
+            return invalid
         except Exception:
-            return unserialisable(python) or _flaw(error)
+            return unserialisable(python) or _as_invalid(error)
         return InvalidValue(f"{brief(python)} is not exactly of this colour: {' '.join(describe(error).split())}")
 
     def _unexpected(self, python: Any) -> InvalidValue:
@@ -222,7 +222,7 @@ class SeqColour(Colour):
             stored = [to_json(item).decode() for item in data]
         return self._extend(Seq(stored), self.item._load)
 
-    def _write(self, python: Any, known: Known | None, survey: ValueScan | None = None) -> Value:
+    def _write(self, python: Any, known: Known | None, scan: ValueScan | None = None) -> Value:
         if not isinstance(python, Seq):
             raise self._unexpected(python)
         return self._extend(python, lambda item: self.item._checked(item, known))
@@ -236,7 +236,7 @@ class SeqColour(Colour):
             for item in tail:
                 cells.append(check(item))
         except Exception as error:
-            raise _flaw(error).within(len(sequence) - len(tail) + len(cells)) from None
+            raise _as_invalid(error).within(len(sequence) - len(tail) + len(cells)) from None
         return Value(self, seq.extended(sequence, cells), "", frozen=True)
 
 
@@ -260,8 +260,8 @@ def _colour_of(annotation: Any, spelling: str) -> Colour:
 
 
 def classes_of(annotation: Any) -> list[type] | None:
-    """The classes in a union, or None if the annotation is anything subtler."""
-    if hasattr(annotation, "__metadata__"):
+    """The classes in a union, or None if the annotation is neither a class nor a union of them."""
+    if get_origin(annotation) is Annotated:
         return classes_of(annotation.__origin__)
     origin = get_origin(annotation)
     if origin in (Union, UnionType):
@@ -272,7 +272,7 @@ def classes_of(annotation: Any) -> list[type] | None:
 
 
 def overlap(one: Any, other: Any) -> bool:
-    """Whether a value could be of both types. In doubt, it could."""
+    """Whether a value could be of both types. True if that cannot be told."""
     left, right = classes_of(one), classes_of(other)
     if left is None or right is None:
         return True
@@ -301,18 +301,18 @@ def _literal(plain: Any) -> str | None:
 def _name(annotation: Any) -> str:
     if isinstance(annotation, type) and not get_args(annotation):
         return annotation.__name__
-    if hasattr(annotation, "__metadata__"):
+    if get_origin(annotation) is Annotated:
         return _name(annotation.__origin__)
     return re.sub(r"(?:[\w<>]+\.)+(?=[A-Za-z_])| at 0x\w+", "", str(annotation))
 
 
 def _mismatch(where: str, error: Exception) -> ColourMismatch:
-    flaw = _flaw(error)
-    return ColourMismatch(where, flaw.field, flaw.problem)
+    invalid = _as_invalid(error)
+    return ColourMismatch(where, invalid.field, invalid.problem)
 
 
 def first_error(error: ValidationError) -> Mapping[str, Any]:
-    """Among very many it comes without its input: pydantic lists all or none, at a kilobyte each unless as text."""
+    """Pydantic can only list every error, at a kilobyte each. If there are many, take the first from its JSON."""
     if error.error_count() <= 1000:
         return error.errors()[0]
     listed = error.json(include_url=False, include_context=False, include_input=False)
@@ -320,7 +320,7 @@ def first_error(error: ValidationError) -> Mapping[str, Any]:
     return first
 
 
-def _flaw(error: Exception) -> InvalidValue:
+def _as_invalid(error: Exception) -> InvalidValue:
     """A colour's validators and serialisers are the user's code, and can raise anything."""
     if isinstance(error, InvalidValue):
         return error

@@ -1,18 +1,19 @@
 """Defining a net."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 from pydantic import BaseModel
 
 from enactor.engine.errors import BadInput, ColourMismatch, MalformedNet, describe
 from enactor.engine.net.arcs import ANY, Inscription, Output, exactly
 from enactor.engine.net.colours import Colour, Value, colour_of
+from enactor.engine.net.marking import Marking
 from enactor.engine.net.places import Constant, Place
 from enactor.engine.net.transitions import (
     Body,
@@ -24,9 +25,6 @@ from enactor.engine.net.transitions import (
     is_plain_function,
     read_signature,
 )
-
-if TYPE_CHECKING:
-    from enactor.engine.net.marking import Marking
 
 T = TypeVar("T")
 B = TypeVar("B", bound=Body)
@@ -41,17 +39,17 @@ class Ending:
 
     marked: tuple[Place[Any], ...]
     empty: tuple[Place[Any], ...]
-    predicate: "Callable[[Marking], object] | None"
+    predicates: Sequence[Callable[[Marking], object]]
 
-    def holds(self, marking: "Marking") -> bool:
+    def holds(self, marking: Marking) -> bool:
         for place in self.marked:
             if not marking.count(place):
                 return False
-        return not any(map(marking.count, self.empty)) and (self.predicate is None or bool(self.predicate(marking)))
+        return not any(map(marking.count, self.empty)) and all(test(marking) for test in self.predicates)
 
 
-def _never_bare(method: M) -> M:
-    """Python's own complaint about a bare `@net.transition` counts arguments that nobody wrote."""
+def _requires_brackets(method: M) -> M:
+    """Give a clear error for `@net.transition` without brackets. Python's own only counts positional arguments."""
 
     @wraps(method)
     def checked(self: object, *positional: object, **options: object) -> object:
@@ -68,11 +66,12 @@ class Fragment:
     A reusable piece is a function that takes a fragment and the places that it shares with the rest.
     """
 
-    def __init__(self, net: "Net", prefix: str) -> None:
-        self._net, self._prefix = net, prefix
+    def __init__(self, outer: "Fragment", prefix: str = "") -> None:
+        self._net: Net = outer._net
+        self._prefix: str = outer._prefix + prefix
 
     def fragment(self, name: str) -> "Fragment":
-        return Fragment(self._net, f"{self._prefix}{name}.")
+        return Fragment(self, f"{name}.")
 
     @overload
     def place(self, name: str, colour: None = None, *, initial: Iterable[None] = ()) -> Place[None]: ...
@@ -100,7 +99,7 @@ class Fragment:
         self._net.constants.setdefault(name, constant)
         return constant
 
-    @_never_bare
+    @_requires_brackets
     def transition(
         self,
         *,
@@ -192,7 +191,7 @@ class Net(Fragment):
             raise MalformedNet(name, ["its name and version must be printable text"])
         if not isinstance(max_automatic_firings, int) or max_automatic_firings < 1:
             raise MalformedNet(name, [f"max_automatic_firings must be 1 or more, not {max_automatic_firings!r}"])
-        super().__init__(self, "")
+        self._net, self._prefix = self, ""
         self.name, self.version = name, str(version)
         self.max_automatic_firings = max_automatic_firings
         self.places: dict[str, Place[Any]] = {}
@@ -202,12 +201,12 @@ class Net(Fragment):
         self.final_markings: list[dict[str, int]] = []
         """Where an imported net is meant to stop, as token counts by place. Only `check` looks at them."""
         self._failure_path: set[str] = set()
-        """The places and transitions that only serve failed work. They may be added under a waiting enactment."""
+        """The places and transitions that only handle failed work. See `failure_path`."""
         self._faults: list[str] = []
         self._gathering = self._sealed = False
 
     def ends_when(
-        self, *conditions: "Place[Any] | Callable[[Marking], object]", empty: Sequence[Place[Any]] = ()
+        self, *conditions: Place[Any] | Callable[[Marking], object], empty: Sequence[Place[Any]] = ()
     ) -> None:
         """End as soon as these places are marked, these predicates hold and the `empty` places are.
 
@@ -220,8 +219,7 @@ class Net(Fragment):
         faults = [f"{each!r} is not a place of this net" for each in strays]
         faults += [f"{each!r} is neither a place nor a predicate" for each in tests if not is_plain_function(each)]
         self._report_faults("ends_when", faults if conditions or empty else ["it needs a condition"])
-        predicate = (lambda marking: all(test(marking) for test in tests)) if tests else None
-        self._endings.append(Ending(marked, tuple(empty), predicate))
+        self._endings.append(Ending(marked, tuple(empty), tuple(tests)))
 
     def __enter__(self) -> Self:
         self._gathering = True
@@ -240,6 +238,7 @@ class Net(Fragment):
         return part is self.places.get(name) or part is self.constants.get(name)
 
     def _report_faults(self, what: str, faults: list[str]) -> None:
+        """Raise MalformedNet for these faults: now, or at the end of the `with` block."""
         if self._sealed:
             raise MalformedNet(self.name, [f"{what}: the net is already in use, so it cannot be changed"])
         named = [f"{what}: {fault}" for fault in faults]
@@ -266,9 +265,21 @@ def endings_of(net: Net) -> Sequence[Ending]:
     return net._endings
 
 
+def net_of(fragment: Fragment) -> Net:
+    return fragment._net
+
+
+def failure_path_of(fragment: Fragment) -> Collection[str]:
+    """The names of the net's places and transitions that only handle failed work."""
+    return fragment._net._failure_path
+
+
 @contextmanager
 def failure_path(fragment: Fragment) -> Iterator[None]:
-    """What is defined in this block only serves failed work. A waiting enactment would lack its initial tokens."""
+    """Put what this block defines on the failure path, which may be added to the net of a waiting enactment.
+
+    A place with initial tokens is left off it, because that enactment would lack them.
+    """
     net = fragment._net
     before = {*net.places, *net.transitions}
     yield

@@ -15,7 +15,7 @@ Variables = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class TransitionSpec:
     name: str
     inputs: Mapping[str, Input]
     puts: Sequence[Output]
@@ -23,8 +23,8 @@ class Blueprint:
     guard: Callable[[Variables], object] | None = None
 
 
-class Signed:
-    """A function of a mapping of variables, as one that has a parameter for each input arc."""
+class GeneratedFunction:
+    """Wraps a function of a mapping of variables, so that its signature has a parameter for each input arc."""
 
     def __init__(self, function: Callable[[Variables], Any], inputs: Mapping[str, Input]) -> None:
         self.function = function
@@ -36,14 +36,16 @@ class Signed:
         return self.function(variables)
 
 
-def assemble(net: Net, blueprints: Sequence[Blueprint], role: str | None) -> None:
+def add_transitions(net: Net, specs: Sequence[TransitionSpec], role: str | None) -> None:
     """Add these transitions, all automatic or all of one role.
 
     One that takes nothing cannot be automatic. If it alone had a role the others would always go before it,
     which is another state space, so then they all get one.
     """
-    if role is None and any(all(arc.kind is ArcKind.READ for arc in each.inputs.values()) for each in blueprints):
+    if role is None and any(all(arc.kind is ArcKind.READ for arc in each.inputs.values()) for each in specs):
         role = DEFAULT_ROLE
-    for each in blueprints:
-        guard = Signed(each.guard, each.inputs) if each.guard else None
-        net.transition(name=each.name, puts=each.puts, role=role, guard=guard)(Signed(each.body, each.inputs))
+    for each in specs:
+        guard = GeneratedFunction(each.guard, each.inputs) if each.guard else None
+        net.transition(name=each.name, puts=each.puts, role=role, guard=guard)(
+            GeneratedFunction(each.body, each.inputs)
+        )

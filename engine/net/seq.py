@@ -32,7 +32,7 @@ class _Version:
     count: int
     cells: list[Cell]
     digests: list[str]
-    """Of each beginning of the cells, chained, for as far as they have been asked for."""
+    """A chained hash of each prefix of the cells, computed on demand."""
 
 
 _EMPTY = _Version(0, [], [])
@@ -51,7 +51,7 @@ class Seq(Sequence[T], Generic[T]):
 
     def __init__(self, items: Iterable[T] = ()) -> None:
         self._written, self._tail = _EMPTY, tuple(items)
-        self._parent: _Version | None = None  # What it was written from.
+        self._parent: _Version | None = None  # The version that it extends.
 
     def __add__(self, items: Iterable[T]) -> "Seq[T]":
         if isinstance(items, (str, bytes)):
@@ -131,7 +131,7 @@ def digest(seq: Seq[Any]) -> str:
 
 
 def lineage(seq: Seq[Any]) -> int:
-    """Of two living, written sequences for which this is equal, the longer begins with the shorter."""
+    """If this is equal for two written sequences that both still exist, the shorter is a prefix of the longer."""
     return id(seq._written.cells)
 
 

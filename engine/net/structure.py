@@ -1,6 +1,6 @@
 """A net's structure as JSON: what the store keeps of it, and how two versions differ.
 
-Code is not structure. A body, guard or colour can be mended under a waiting enactment; stored tokens
+Code is not structure. A body, guard or colour can be fixed while an enactment waits; stored tokens
 are checked against their colours when it resumes. A failure path can be added too, since it changes nothing
 that the enactment has done.
 """
@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from enactor.engine.net.arcs import ANY, Input, Inscription
-from enactor.engine.net.definition import Net, seal
+from enactor.engine.net.definition import Net, failure_path_of, seal
 from enactor.engine.net.transitions import Transition
 
 Json = dict[str, Any]
@@ -53,8 +53,8 @@ def describe(net: Net) -> Json:
         "constants": {name: {"colour": constant.colour.name} for name, constant in net.constants.items()},
         "transitions": {name: _transition(each) for name, each in net.transitions.items()},
     }
-    if net._failure_path:
-        data["failure_path"] = sorted(net._failure_path)
+    if failure_path_of(net):
+        data["failure_path"] = sorted(failure_path_of(net))
     return data
 
 

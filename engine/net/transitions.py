@@ -58,8 +58,13 @@ class Transition:
 
     @cached_property
     def only_takes(self) -> bool:
-        """If so, it stays enabled while its tokens are reserved."""
+        """Whether all its input arcs are plain takes. If so, it stays enabled once its tokens are reserved."""
         return all(arc.kind is ArcKind.TAKE for arc in self.inputs.values())
+
+    @cached_property
+    def targets(self) -> list[Place[Any]]:
+        """The places that it may put tokens in."""
+        return [place for output in self.outputs for place in output.places]
 
     @cached_property
     def consuming(self) -> tuple[str, ...]:
@@ -218,11 +223,10 @@ def _match_faults(name: str, arc: Input) -> Iterator[str]:
 
 
 def _output_faults(transition: Transition, owns: Owns) -> Iterator[str]:
-    places = [place for output in transition.outputs for place in output.places]
-    for place in places:
+    for place in transition.targets:
         if not (isinstance(place, Place) and owns(place)):
             yield f"it puts tokens in {place!r}, which is not a place of this net"
-    for place, times in Counter(place for place in places if isinstance(place, Place)).items():
+    for place, times in Counter(place for place in transition.targets if isinstance(place, Place)).items():
         if times > 1:
             yield f"puts names {place.name!r} {times} times; write exactly({times}, ...) or many(...)"
     for output in transition.outputs:
@@ -232,7 +236,7 @@ def _output_faults(transition: Transition, owns: Owns) -> Iterator[str]:
 
 
 def _annotation(body: Body, parameter: inspect.Parameter, scope: Mapping[str, Any]) -> Any:
-    """A parameter's annotation, also when it is postponed, or ANY if there is none to be had."""
+    """A parameter's annotation, also when it is postponed, or ANY if it has none that can be resolved."""
     if parameter.annotation is parameter.empty:
         return ANY
     holder = type("Holder", (), {"__annotations__": {"it": parameter.annotation}})

@@ -26,7 +26,7 @@ _ATOMS = (Enum, Decimal, UUID, PurePath, date, time, timedelta, str, int, float,
 _SETS = (set, frozenset)
 _REMEMBERED_FROM_BYTES = 4096
 
-_Opened = tuple[bool, Iterable[tuple[Any, Any]] | None]
+_Children = tuple[bool, Iterable[tuple[Any, Any]] | None]
 """Whether one level of a value is immutable, and its children by name: None for a leaf."""
 
 
@@ -48,7 +48,7 @@ class InvalidValue(Exception):
 class ValueScan:
     """One walk over a value, before anything is serialised.
 
-    Raises Flaw if the value is past a limit, or holds what JSON would lose without making it unequal.
+    Raises InvalidValue if the value is past a limit, or holds what JSON would lose without making it unequal.
     """
 
     __slots__ = ("_seen", "frozen", "has_set", "has_time")
@@ -63,7 +63,7 @@ class ValueScan:
     def _least_bytes(self, value: Any, depth: int) -> int:
         if self._seen and (seen := self._seen.get((id(value), depth))):
             return seen[0]
-        frozen, children = _opener(type(value))(value)
+        frozen, children = _reader(type(value))(value)
         if not frozen:
             self.frozen = False
         if children is None:
@@ -81,8 +81,8 @@ class ValueScan:
                 size += (
                     2 if kind in _SCALARS else 1 + (len(child) if kind is str else self._least_bytes(child, depth + 1))
                 )
-            except InvalidValue as flaw:
-                raise flaw.within(name) from None
+            except InvalidValue as invalid:
+                raise invalid.within(name) from None
             if size > MAX_TOKEN_BYTES:
                 raise InvalidValue(TOO_LARGE, *([name] if kind is str and len(child) > MAX_TOKEN_BYTES else ()))
         if size > _REMEMBERED_FROM_BYTES:
@@ -109,7 +109,7 @@ class ValueScan:
 
 def canonical(value: Any) -> str:
     """A text that, unlike its JSON, does not depend on the order in which the value's sets happen to be."""
-    children = _open(value)[1]
+    children = _children(value)[1]
     if children is None:
         return repr(value)
     if isinstance(value, set | frozenset):
@@ -133,10 +133,10 @@ def bad_number(value: Any) -> InvalidValue | None:
 
 
 def difference(sent: Any, back: Any) -> InvalidValue:
-    """Where two unequal values part."""
+    """The first field in which two unequal values differ."""
     if type(sent) is type(back) and not isinstance(sent, set | frozenset):
-        others = dict(_open(back)[1] or ())
-        for name, child in _open(sent)[1] or ():
+        others = dict(_children(back)[1] or ())
+        for name, child in _children(sent)[1] or ():
             if name in others and child != others[name]:
                 return difference(child, others[name]).within(name)
     return InvalidValue(f"{brief(sent)} would come back from JSON as {brief(back)}; give it a more exact type")
@@ -146,15 +146,19 @@ def lost(stored: Any, kept: Any) -> InvalidValue | None:
     """The first piece of stored JSON that its colour, as now defined, would drop or alter."""
     if isinstance(stored, dict) and isinstance(kept, dict):
         for name, child in stored.items():
-            if flaw := lost(child, kept[name]) if name in kept else InvalidValue("the colour no longer has this field"):
-                return flaw.within(name)
+            if (
+                invalid := lost(child, kept[name])
+                if name in kept
+                else InvalidValue("the colour no longer has this field")
+            ):
+                return invalid.within(name)
         return None
     if isinstance(stored, list) and isinstance(kept, list) and len(stored) == len(kept):
         intact = set(map(to_json, kept))  # A set comes back in any order.
         for index, (item, counterpart) in enumerate(zip(stored, kept, strict=True)):
-            flaw = None if to_json(item) in intact else lost(item, counterpart)
-            if flaw and all(lost(item, other) for other in kept):
-                return flaw.within(index)
+            invalid = None if to_json(item) in intact else lost(item, counterpart)
+            if invalid and all(lost(item, other) for other in kept):
+                return invalid.within(index)
         return None
     return None if stored == kept else InvalidValue(f"{brief(stored)} would be read as {brief(kept)}")
 
@@ -167,11 +171,11 @@ def brief(value: Any, limit: int = 80) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
-def _open(value: Any) -> _Opened:
-    return _opener(type(value))(value)
+def _children(value: Any) -> _Children:
+    return _reader(type(value))(value)
 
 
-def _opener_of(kind: type) -> Callable[[Any], _Opened]:
+def _reader_of(kind: type) -> Callable[[Any], _Children]:
     if issubclass(kind, (tuple, frozenset)):
         return lambda value: (True, enumerate(value))
     if issubclass(kind, (list, set, deque, Seq)):
@@ -181,7 +185,7 @@ def _opener_of(kind: type) -> Callable[[Any], _Opened]:
     if issubclass(kind, _ATOMS):
         return lambda _: (True, None)
     if issubclass(kind, BaseModel):
-        return partial(_open_model, bool(kind.model_config.get("frozen")))
+        return partial(_model_children, bool(kind.model_config.get("frozen")))
     if dataclasses.is_dataclass(kind):
         frozen = getattr(kind, "__dataclass_params__").frozen  # noqa: B009
         names = [field.name for field in dataclasses.fields(kind)]
@@ -189,22 +193,22 @@ def _opener_of(kind: type) -> Callable[[Any], _Opened]:
     return lambda value: (False, value.items() if isinstance(value, Mapping) else None)
 
 
-_opener: Callable[[type], Callable[[Any], _Opened]] = lru_cache(maxsize=4096)(_opener_of)
+_reader: Callable[[type], Callable[[Any], _Children]] = lru_cache(maxsize=4096)(_reader_of)
 
 
-def _open_model(frozen: bool, value: BaseModel) -> _Opened:
+def _model_children(frozen: bool, value: BaseModel) -> _Children:
     extra, fields = value.__pydantic_extra__, value.__dict__
     return frozen and extra is None and not value.__pydantic_private__, (fields | extra if extra else fields).items()
 
 
 def _first(value: Any, problem_of: Callable[[Any], str | None]) -> InvalidValue | None:
-    children = _open(value)[1]
+    children = _children(value)[1]
     if children is None:
         problem = problem_of(value)
         return InvalidValue(problem) if problem else None
     for name, child in children:
-        if flaw := _first(name, problem_of) or _first(child, problem_of):
-            return flaw.within(name)
+        if invalid := _first(name, problem_of) or _first(child, problem_of):
+            return invalid.within(name)
     return None
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from enactor.engine.analysis.checking import Options, check
+from enactor.engine.analysis.defaults import NoDeadlock, NoFault
 from enactor.engine.analysis.findings import Evidence, Finding, Verdict
-from enactor.engine.analysis.health import NoDeadlock, NoFault
 from enactor.engine.analysis.properties import Property, always, can_finish, ends_empty, never_fires, only_after
 from enactor.engine.analysis.report import Report
 from enactor.engine.kernel.driver import Start

@@ -8,7 +8,7 @@ from enactor.engine.net.arcs import inhibit, many, optional, take
 from enactor.engine.net.definition import Fragment, failure_path
 from enactor.engine.net.places import Tokens
 from enactor.nets.patterns.choices import merge
-from enactor.nets.patterns.failures import attempt_if_wanted, fanned_out, pass_on
+from enactor.nets.patterns.failures import catch_if_nested, fanned_out, reraise
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, build, colour_in, compute, flow
 from enactor.nets.patterns.wiring import require_some, together, with_arcs
 
@@ -64,7 +64,7 @@ def some_of(net: Fragment, source: Flow[A], count: int, /, **steps: Step[A, B]) 
     admitted = flow(net, "admitted", colour_in(source))
     undecided, decided = flow(net, "undecided", None), flow(net, "decided", None)
     entries = zip(steps, split(net, admitted, *steps), strict=True)
-    ends = [attempt_if_wanted(steps[name], net.fragment(name), entry) for name, entry in entries]
+    ends = [catch_if_nested(steps[name], net.fragment(name), entry) for name, entry in entries]
     answers = merge(net.fragment("_answers"), *(results for results, _ in ends))
     out = flow(net, "out", _tuple_of(colour_in(answers)))
     stragglers = len(steps) - count
@@ -114,7 +114,7 @@ def _count_failures(
             return None
 
     if len(failures) > stragglers:
-        failed = pass_on(net)
+        failed = reraise(net)
 
         @net.transition(puts=[failed])
         def give_up(

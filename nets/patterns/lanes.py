@@ -1,4 +1,4 @@
-"""A lane: the inside of a region, which notes what is built in it so that all of that can be stopped and cleared."""
+"""A lane: the inside of a region, which records what is built in it so that it can all be stopped and emptied."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -17,29 +17,29 @@ class Contents:
     cleared: list[Flow[Any]] = field(default_factory=list)
     """The places that are emptied when the lane is stopped."""
     awaited: list[Flow[Any]] = field(default_factory=list)
-    """Those of sheltered parts, which empty themselves."""
+    """The places of unstoppable parts, which the lane waits to see empty."""
     worked_on: set[Place[Any]] = field(default_factory=set)
-    """Those from which a driver or person takes."""
+    """The places from which a driver or a person takes tokens."""
 
 
 class Lane(Fragment):
     """Builds in the `outer` fragment, which may itself be a lane."""
 
-    def __init__(self, outer: Fragment, contents: Contents, *, is_sheltered: bool = False) -> None:
-        super().__init__(outer._net, outer._prefix)
-        self.outer, self.contents, self.is_sheltered = outer, contents, is_sheltered
+    def __init__(self, outer: Fragment, contents: Contents, *, is_unstoppable: bool = False) -> None:
+        super().__init__(outer)
+        self.outer, self.contents, self.is_unstoppable = outer, contents, is_unstoppable
 
     def fragment(self, name: str) -> "Lane":
-        return Lane(self.outer.fragment(name), self.contents, is_sheltered=self.is_sheltered)
+        return Lane(self.outer.fragment(name), self.contents, is_unstoppable=self.is_unstoppable)
 
     def place(self, name: str, colour: Any = None, *, initial: Iterable[Any] = ()) -> Place[Any]:
         place: Place[Any] = self.outer.place(name, colour, initial=initial)
         if is_flow(place):
-            (self.contents.awaited if self.is_sheltered else self.contents.cleared).append(place)
+            (self.contents.awaited if self.is_unstoppable else self.contents.cleared).append(place)
         return place
 
     def transition(self, **options: Any) -> Callable[[B], B]:
-        if self.is_sheltered or not options.get("role"):
+        if self.is_unstoppable or not options.get("role"):
             return self.outer.transition(**options)
         options["stop_when"] = options.get("stop_when") or self.contents.stop
         add = self.outer.transition(**options)
@@ -56,11 +56,11 @@ class Lane(Fragment):
         return place.name.removeprefix(self._prefix)
 
 
-def sheltered(net: Fragment) -> Fragment:
+def unstoppable(net: Fragment) -> Fragment:
     """The same fragment, for a part that an enclosing region must wait for rather than stop."""
-    return Lane(net.outer, net.contents, is_sheltered=True) if isinstance(net, Lane) else net
+    return Lane(net.outer, net.contents, is_unstoppable=True) if isinstance(net, Lane) else net
 
 
 def enclosing(net: Fragment) -> Contents | None:
     """The lane that could stop what is built in this fragment."""
-    return net.contents if isinstance(net, Lane) and not net.is_sheltered else None
+    return net.contents if isinstance(net, Lane) and not net.is_unstoppable else None

@@ -24,7 +24,7 @@ def holding(net: Fragment, source: Flow[A], lock: Place[None], body: Step[A, B])
     entry, held = flow(net, "entry", colour_in(source)), flow(net, "held", None)
     results = build(body, net.fragment("body"), entry)
     out = flow(net, "out", colour_in(results))
-    notes_of(net).loans[held] = lock
+    notes_of(net).locks[held] = lock
 
     @net.transition(puts=[entry, held])
     def acquire(case: Case[A] = take(source), permit: None = take(lock)) -> Tokens:

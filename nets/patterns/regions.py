@@ -1,4 +1,4 @@
-"""Deadlines and cancellation: parts of a net from which a case can be called away.
+"""Deadlines and cancellation: parts of a net in which a case can be stopped.
 
 `stop_when` stops all the work of a transition, whichever case it is for. So a region has lanes, each a copy of
 the body with its own `stop` place, and a lane holds one case at a time. When a case is called off:
@@ -21,8 +21,8 @@ from enactor.engine.net.arcs import inhibit, many, read, take, take_all
 from enactor.engine.net.definition import Fragment, failure_path
 from enactor.engine.net.places import Place, Tokens
 from enactor.nets.patterns.choices import moving
-from enactor.nets.patterns.failures import FIRST, attempt_if_wanted, exempt, failure_path_last, notes_of, pass_on
-from enactor.nets.patterns.lanes import Contents, Lane, enclosing, sheltered
+from enactor.nets.patterns.failures import TOP_PRIORITY, catch_if_nested, exempt, failure_path_last, notes_of, reraise
+from enactor.nets.patterns.lanes import Contents, Lane, enclosing, unstoppable
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, colour_in, flow
 from enactor.nets.patterns.wiring import require_count, require_delay, require_role, together, with_arcs
 
@@ -73,11 +73,11 @@ def cancel_region(
 
 
 class _Region:
-    """All but the trigger, which moves a case from `armed` to `called_off`."""
+    """A region without its trigger. The caller adds that: a transition from `armed` to `called_off`."""
 
     def __init__(self, net: Fragment, source: Flow[Any], body: Step[Any, Any], lanes: int) -> None:
         require_count(lanes, "lanes")
-        self.own, self._given = sheltered(net), colour_in(source)
+        self.own, self._given = unstoppable(net), colour_in(source)
         self._queued, self.armed, self.called_off = (
             flow(self.own, name, self._given) for name in ("queued", "armed", "called_off")
         )
@@ -85,7 +85,7 @@ class _Region:
         self.finished = flow(net, "finished", colour_in(built[0][2]))
         self.stopped = flow(net, "stopped", Stopped[self._given])  # type: ignore[name-defined]
         for each in built:
-            self._operate(*each)
+            self._wire(*each)
 
         @self.own.transition(puts=[self._queued, self.armed])
         def arrive(case: Case[Any] = take(source)) -> Tokens:
@@ -100,16 +100,16 @@ class _Region:
     def _build(self, net: Fragment, body: Step[Any, Any]) -> tuple[Lane, Flow[Any], Flow[Any], Flow[None] | None]:
         lane = Lane(net, Contents(net.place("stop")))
         entry = flow(lane, "entry", self._given)
-        return lane, entry, *attempt_if_wanted(body, lane.fragment("body"), entry)
+        return lane, entry, *catch_if_nested(body, lane.fragment("body"), entry)
 
-    def _operate(self, lane: Lane, entry: Flow[Any], results: Flow[Any], failures: Flow[None] | None) -> None:
+    def _wire(self, lane: Lane, entry: Flow[Any], results: Flow[Any], failures: Flow[None] | None) -> None:
         net, contents, notes = lane.outer, lane.contents, notes_of(lane)
         vacant = net.place("vacant", initial=[None])
         occupant, aside = flow(net, "occupant", self._given), flow(net, "aside", Left)
         unfinished = [aside, *contents.awaited, *(each for each in contents.cleared if each is not results)]
         cleared = {f"cleared_{number}": place for number, place in enumerate(failure_path_last(net, contents.cleared))}
-        loans = {name: notes.loans[place] for name, place in cleared.items() if place in notes.loans}
-        notes.loans[occupant] = vacant
+        locks = {name: notes.locks[place] for name, place in cleared.items() if place in notes.locks}
+        notes.locks[occupant] = vacant
         notes.awaited.add(contents.stop)
 
         @net.transition(puts=[entry, occupant])
@@ -137,7 +137,7 @@ class _Region:
         ) -> Tokens:
             return self.finished(result) + vacant(None)
 
-        @net.transition(puts=[self.stopped, vacant, *map(many, dict.fromkeys(loans.values()))], priority=-1)
+        @net.transition(puts=[self.stopped, vacant, *map(many, dict.fromkeys(locks.values()))], priority=-1)
         @with_arcs({name: take_all(place) for name, place in cleared.items()} | _empty(net, contents.awaited))
         def abandon(
             case: Case[Any] = take(occupant),
@@ -148,14 +148,14 @@ class _Region:
             left = [each.value for each in unstarted]
             left += [_left(lane, place, each) for name, place in cleared.items() for each in found[name]]
             report = Stopped(case.value, tuple(sorted(left, key=repr)))
-            permits = together(lock(None) for name, lock in loans.items() for _ in found[name])
+            permits = together(lock(None) for name, lock in locks.items() for _ in found[name])
             return self.stopped(case.holding(report)) + vacant(None) + permits
 
         if failures:
             with failure_path(net):
-                failed = pass_on(net)
+                failed = reraise(net)
 
-                @net.transition(puts=[failed, vacant], priority=FIRST)
+                @net.transition(puts=[failed, vacant], priority=TOP_PRIORITY)
                 def fail(
                     case: Case[None] = take(failures, key="id"),
                     here: object = take(occupant, key="id"),

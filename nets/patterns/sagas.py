@@ -11,8 +11,15 @@ from enactor.engine.net.definition import Fragment, failure_path
 from enactor.engine.net.places import Tokens
 from enactor.nets.patterns.branches import split
 from enactor.nets.patterns.choices import choose
-from enactor.nets.patterns.failures import FIRST, attempt, exempt, failure_path_last, is_on_failure_path, notes_of
-from enactor.nets.patterns.lanes import enclosing, sheltered
+from enactor.nets.patterns.failures import (
+    TOP_PRIORITY,
+    catch_failures,
+    exempt,
+    failure_path_last,
+    is_on_failure_path,
+    notes_of,
+)
+from enactor.nets.patterns.lanes import enclosing, unstoppable
 from enactor.nets.patterns.steps import A, Case, Flow, Step, build, colour_in, flow
 from enactor.nets.patterns.wiring import require_some, with_arcs
 
@@ -34,7 +41,7 @@ def saga(net: Fragment, source: Flow[A], /, **stages: Stage) -> tuple[Flow[Any],
     A region does not stop a saga that has begun, since that would leave its effects: it waits for the end.
     """
     earlier = _before_last_test(stages)
-    own = sheltered(net)
+    own = unstoppable(net)
     entry, begun = flow(own, "entry", colour_in(source)), flow(own, "begun", colour_in(source))
     notes_of(net).awaited.add(begun)
     failures: dict[str, list[Flow[Any]]] = {}
@@ -42,9 +49,9 @@ def saga(net: Fragment, source: Flow[A], /, **stages: Stage) -> tuple[Flow[Any],
     receipts: dict[str, Flow[Any]] = {}
     onward = entry
     for name, stage in stages.items():
-        onward, raised = attempt(stage.do, own.fragment(name), onward)
+        onward, raised = catch_failures(stage.do, own.fragment(name), onward)
         failures[name] = [raised] if raised else []
-        part = _around(own, name)
+        part = _wiring_of(own, name)
         if stage.succeeded:
             onward, refused = choose(part, onward, succeeded=stage.succeeded)
             failures[name].append(refused)
@@ -56,14 +63,14 @@ def saga(net: Fragment, source: Flow[A], /, **stages: Stage) -> tuple[Flow[Any],
     copies: list[Flow[Any]] = []
     for name in reversed(stages):
         if unwinding and (undo := stages[name].undo):
-            part = _around(own, name)
+            part = _wiring_of(own, name)
             with exempt(own), nullcontext() if name in receipts else failure_path(own):
                 if name in receipts:
-                    recalled = _recall(part, unwinding, receipts[name], "to_undo")
+                    restored = _restore(part, unwinding, receipts[name], "to_undo")
                 else:
-                    copy, recalled = _copy_and_recall(part, unwinding, results[name])
+                    copy, restored = _copy_and_restore(part, unwinding, results[name])
                     copies.append(copy)
-                unwinding = [build(undo, own.fragment(name).fragment("undo"), recalled)]
+                unwinding = [build(undo, own.fragment(name).fragment("undo"), restored)]
         unwinding += failures[name]
     if not unwinding:
         raise BadInput("No stage of this saga can fail, so none would ever be undone. Give one a task, or `succeeded`.")
@@ -81,7 +88,7 @@ def saga(net: Fragment, source: Flow[A], /, **stages: Stage) -> tuple[Flow[Any],
     def commit(case: Case[Any] = take(onward, key="id"), **kept: object) -> Tokens:
         return committed(case)
 
-    return committed, _recall(net, unwinding, begun, "undone")
+    return committed, _restore(net, unwinding, begun, "undone")
 
 
 def _before_last_test(stages: dict[str, Stage]) -> list[str]:
@@ -93,12 +100,12 @@ def _before_last_test(stages: dict[str, Stage]) -> list[str]:
     return list(stages)[: max((number for number, each in enumerate(stages.values()) if each.succeeded), default=0)]
 
 
-def _around(net: Fragment, stage: str) -> Fragment:
+def _wiring_of(net: Fragment, stage: str) -> Fragment:
     """Where the saga's own wiring goes, so that a stage's step has the stage's name to itself, as in a sequence."""
     return net.fragment(stage).fragment("_saga")
 
 
-def _recall(net: Fragment, triggers: list[Flow[Any]], kept: Flow[A], name: str) -> Flow[A]:
+def _restore(net: Fragment, triggers: list[Flow[Any]], kept: Flow[A], name: str) -> Flow[A]:
     """When a case comes to any of the triggers, go on with the value that was kept for it."""
     out = flow(net, name, colour_in(kept))
     for number, trigger in enumerate(failure_path_last(net, triggers), 1):
@@ -111,11 +118,11 @@ def _recall(net: Fragment, triggers: list[Flow[Any]], kept: Flow[A], name: str) 
     return out
 
 
-def _copy_and_recall(net: Fragment, triggers: list[Flow[Any]], results: Flow[A]) -> tuple[Flow[A], Flow[A]]:
-    """`_recall`, for a failure path: it keeps results by reading them, so no arc outside the path changes."""
+def _copy_and_restore(net: Fragment, triggers: list[Flow[Any]], results: Flow[A]) -> tuple[Flow[A], Flow[A]]:
+    """`_restore`, for a failure path: it keeps results by reading them, so no arc outside the path changes."""
     kept, out = flow(net, "kept", colour_in(results)), flow(net, "to_undo", colour_in(results))
 
-    @net.transition(puts=[kept], priority=FIRST)
+    @net.transition(puts=[kept], priority=TOP_PRIORITY)
     def keep(case: Case[A] = read(results, key="id"), known: None = inhibit(kept, key="id")) -> Tokens:
         return kept(case)
 

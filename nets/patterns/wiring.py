@@ -1,4 +1,4 @@
-"""What patterns need because their number of branches is not known until they are used."""
+"""What the patterns share: arcs whose number is not known in advance, and checks of their arguments."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sized

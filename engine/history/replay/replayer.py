@@ -27,7 +27,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.state import BadEvent, State
 from enactor.engine.log.work import Phase
 from enactor.engine.net.colours import Colour, Value
-from enactor.engine.net.definition import Net
+from enactor.engine.net.definition import Net, failure_path_of
 from enactor.engine.net.marking import Binding
 from enactor.engine.net.structure import differences, structure_of
 from enactor.engine.progress import Progress
@@ -214,7 +214,7 @@ class _Replayer:
     def _next_automatic(self) -> Binding | None:
         """A failure path that was added after this event could not have fired then."""
         binding = self._shadow.agenda.next_automatic()
-        if binding and (name := binding.transition.name) in self._net._failure_path:
+        if binding and (name := binding.transition.name) in failure_path_of(self._net):
             return binding if name in self._log.store.structure(self.state.fingerprint)["transitions"] else None
         return binding
 

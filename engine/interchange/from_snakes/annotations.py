@@ -1,4 +1,4 @@
-"""Questions about SNAKES's arc annotations. It has no accessors for their parts, so this module reads its fields."""
+"""Inspecting SNAKES's arc annotations. It has no accessors for their parts, so this module reads its fields."""
 
 import builtins
 from collections.abc import Iterator

@@ -35,7 +35,7 @@ from enactor.engine.interchange.pnml.model import MAX_TOKENS
 from enactor.engine.interchange.to_snakes import PetriNet
 from enactor.engine.net.arcs import ArcKind, Input, Output, exactly, many
 from enactor.engine.net.definition import Net
-from enactor.engine.net.generated import Blueprint, Variables, assemble
+from enactor.engine.net.generated import TransitionSpec, Variables, add_transitions
 from enactor.engine.net.places import Place, Tokens
 
 _FIRING_RULE = {nets.Place: ("add", "remove", "check"), nets.Transition: ("modes", "enabled", "fire", "_check")}
@@ -47,7 +47,7 @@ def convert(net: Net, petri: PetriNet, role: str | None) -> None:
         raise MalformedNet(net.name, faults)
     with net:
         places = {each.name: _add_place(net, each) for each in petri.place()}
-        assemble(net, [_Rule(each, places).blueprint() for each in petri.transition()], role)
+        add_transitions(net, [_Rule(each, places).spec() for each in petri.transition()], role)
 
 
 def _add_place(net: Net, place: Any) -> Place[Any]:
@@ -99,9 +99,11 @@ class _Rule:
         for place, label in labels:
             self._add_input(place, label)
 
-    def blueprint(self) -> Blueprint:
+    def spec(self) -> TransitionSpec:
         is_certain = not self._arcs and str(self._guard) == "True" and all(map(_always_fits, self._outputs))
-        return Blueprint(self._name, self._inputs, list(self._puts()), self._body, None if is_certain else self._allows)
+        return TransitionSpec(
+            self._name, self._inputs, list(self._puts()), self._body, None if is_certain else self._allows
+        )
 
     def _add_input(self, place: Place[Any], label: Annotation) -> None:
         if isinstance(label, nets.Inhibitor) and is_single(inner(label)):

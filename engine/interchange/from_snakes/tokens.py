@@ -1,4 +1,4 @@
-"""SNAKES's tokens as JSON. They are hashable, so never lists or dicts, which leaves those to stand for the rest."""
+"""SNAKES's tokens as JSON. A token is never a list or a dict, so those can encode tuples, sets and `dot`."""
 
 import json
 from collections.abc import Callable

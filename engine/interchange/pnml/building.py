@@ -1,4 +1,4 @@
-"""From a model to a net. Places have no colour, and a transition has a guard only if its arcs cannot do without."""
+"""From a model to a net. Places have no colour, and a transition has a guard only where arcs are not enough."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enactor.engine.interchange.pnml.model import Link, Model
 from enactor.engine.net.arcs import ArcKind, Input, exactly, many
 from enactor.engine.net.definition import Net
-from enactor.engine.net.generated import Blueprint, Variables, assemble
+from enactor.engine.net.generated import TransitionSpec, Variables, add_transitions
 from enactor.engine.net.places import Place, Tokens
 
 
@@ -15,7 +15,7 @@ def build(net: Net, model: Model, role: str | None) -> None:
     rules = {
         name: Rule({places[place]: link for place, link in links.items()}) for name, links in model.transitions.items()
     }
-    assemble(net, [rule.blueprint(name) for name, rule in rules.items()], role)
+    add_transitions(net, [rule.spec(name) for name, rule in rules.items()], role)
     net.final_markings += model.final_markings
 
 
@@ -25,32 +25,32 @@ class Rule:
 
     links: Mapping[Place[None], Link]
 
-    def blueprint(self, name: str) -> Blueprint:
+    def spec(self, name: str) -> TransitionSpec:
         inputs, puts = {}, []
         # Variables are named in the order of their places, so that the order of a file's arcs does not matter.
         for variable, place, link in self._arcs():
-            if _counts(link):
+            if _must_count(link):
                 inputs[variable] = Input(ArcKind.TAKE_ALL, place)
             elif link.needed:
                 kind = ArcKind.READ if _only_reads(link) else ArcKind.TAKE
                 inputs[variable] = Input(kind, place, count=link.needed if link.needed > 1 else None)
-            if link.below and not _counts(link):
+            if link.below and not _must_count(link):
                 inputs[f"no_{variable}"] = Input(ArcKind.INHIBIT, place)
-            if _counts(link) and not link.reset:
+            if _must_count(link) and not link.reset:
                 puts.append(many(place, at_least=link.put))
             elif count := _put(link, link.needed):
                 puts.append(exactly(count, place))
-        is_guarded = any(_counts(link) and (link.needed or link.below) for link in self.links.values())
-        return Blueprint(name, inputs, puts, self, self._allows if is_guarded else None)
+        is_guarded = any(_must_count(link) and (link.needed or link.below) for link in self.links.values())
+        return TransitionSpec(name, inputs, puts, self, self._allows if is_guarded else None)
 
     def __call__(self, variables: Variables) -> Tokens:
         return Tokens(
-            (place, (None,) * _put(link, len(variables[variable]) if _counts(link) else link.needed))
+            (place, (None,) * _put(link, len(variables[variable]) if _must_count(link) else link.needed))
             for variable, place, link in self._arcs()
         )
 
     def _allows(self, variables: Variables) -> bool:
-        held = [(link, len(variables[variable])) for variable, _, link in self._arcs() if _counts(link)]
+        held = [(link, len(variables[variable])) for variable, _, link in self._arcs() if _must_count(link)]
         return all(link.needed <= count and (link.below is None or count < link.below) for link, count in held)
 
     def _arcs(self) -> list[tuple[str, Place[None], Link]]:
@@ -58,12 +58,13 @@ class Rule:
         return [(f"arc{number}", place, self.links[place]) for number, place in enumerate(places, 1)]
 
 
-def _counts(link: Link) -> bool:
+def _must_count(link: Link) -> bool:
+    """Whether the transition has to take all of the place's tokens, to drop or to count them."""
     return link.reset or (link.below or 0) > 1
 
 
 def _only_reads(link: Link) -> bool:
-    return link.read == 1 and not link.take and not _counts(link)
+    return link.read == 1 and not link.take and not _must_count(link)
 
 
 def _put(link: Link, drawn: int) -> int:

@@ -1,6 +1,6 @@
 """From bytes to XML elements without their namespaces. A DTD is refused, so no entity is expanded or fetched."""
 
-import codecs
+import json
 import re
 from itertools import count
 from typing import NoReturn
@@ -9,17 +9,6 @@ from xml.parsers import expat
 
 from enactor.engine.interchange.pnml.model import MAX_DOCUMENT_BYTES, MAX_ELEMENTS, Unreadable
 
-_OPENINGS = {  # Longest first: the mark of UTF-32 starts with that of UTF-16.
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    b"<\0\0\0": "utf-32-le",
-    b"\0\0\0<": "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    b"<\0": "utf-16-le",
-    b"\0<": "utf-16-be",
-}
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
 
 
@@ -63,9 +52,8 @@ def _decoded(data: bytes) -> str:
 
 
 def _encoding(data: bytes) -> str:
-    for opening, encoding in _OPENINGS.items():
-        if data.startswith(opening):
-            return encoding
+    if (detected := json.detect_encoding(data)) != "utf-8":  # By a byte order mark or zero bytes, as for XML too.
+        return detected
     declared = match[1].decode() if (match := _DECLARED.match(data)) else "utf-8"
     # .NET declares UTF-16 in text that is then saved as UTF-8. A declaration that reads as ASCII is not in UTF-16.
     return "utf-8" if declared.lower().startswith(("utf-16", "utf-32")) else declared

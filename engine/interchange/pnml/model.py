@@ -1,4 +1,4 @@
-"""A place/transition net as plain numbers, between a file and a net that runs."""
+"""A place/transition net as plain numbers, read from a file and not yet built."""
 
 from dataclasses import dataclass, field
 
@@ -35,10 +35,10 @@ class Link:
     def inhibit(self, threshold: int) -> None:
         self.below = min(threshold, self.below or threshold)
 
-    def respect(self, capacity: int) -> None:
+    def limit_to(self, capacity: int) -> None:
         """Forbid the firings that would leave more than this in the place."""
         gain = self.put if self.reset else self.put - self.take
-        if gain > capacity:  # No marking has room, and none meets both of these.
+        if gain > capacity:  # It can never fire, so give it two conditions that contradict each other.
             self.read, self.below = max(self.read, 1), 1
         elif gain > 0 and not self.reset:
             self.inhibit(capacity - gain + 1)

@@ -1,4 +1,4 @@
-"""From a PNML document to a model. Layout, timing and tools' own blocks are passed over; nothing else is."""
+"""From a PNML document to a model. Layout, timing and tools' own blocks are ignored; nothing else is."""
 
 import re
 from collections import Counter, deque
@@ -90,7 +90,7 @@ class _Reader:
                 raise Unreadable(f"place {name!r} starts with more tokens than its capacity of {capacity}")
         for links in model.transitions.values():
             for name in filter(capacities.__contains__, links):
-                links[name].respect(capacities[name])
+                links[name].limit_to(capacities[name])
         # ProM and pm4py write an empty final marking for a net that has none.
         finals = [*map(self._final_marking, self._finals), self._counts(places, "finalMarking")]
         model.final_markings = list(filter(None, finals))
@@ -236,11 +236,11 @@ def _arc_type(arc: Element) -> str:
 
 def _unique_names(nodes: Mapping[Node, Element]) -> dict[Node, str]:
     """Each node's name, or its id if it has none. Nodes that share one are told apart by their ids."""
-    wishes = {node: _name(element) or _tidy(node[1]) or node[0] for node, element in nodes.items()}
-    uses = Counter(wishes.values())
+    wanted = {node: _name(element) or _tidy(node[1]) or node[0] for node, element in nodes.items()}
+    uses = Counter(wanted.values())
     names, taken = {}, set(uses)
-    for node, wish in wishes.items():
-        names[node] = wish if uses[wish] == 1 else next(each for each in _variants(wish, node) if each not in taken)
+    for node, name in wanted.items():
+        names[node] = name if uses[name] == 1 else next(each for each in _variants(name, node) if each not in taken)
         taken.add(names[node])
     return names
 

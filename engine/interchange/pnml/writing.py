@@ -10,7 +10,7 @@ from enactor.engine.interchange.pnml.building import Rule
 from enactor.engine.interchange.pnml.model import Link
 from enactor.engine.net.arcs import ArcKind
 from enactor.engine.net.definition import Net, endings_of, seal
-from enactor.engine.net.generated import Signed
+from enactor.engine.net.generated import GeneratedFunction
 from enactor.engine.net.transitions import Transition
 
 _GRAMMAR = "http://www.pnml.org/version-2009/grammar"
@@ -71,7 +71,7 @@ def _label(owner: Element, name: str, text: object) -> Element:
 
 def _imported(transition: Transition) -> Rule | None:
     body = transition.body
-    return body.function if isinstance(body, Signed) and isinstance(body.function, Rule) else None
+    return body.function if isinstance(body, GeneratedFunction) and isinstance(body.function, Rule) else None
 
 
 def _links(transition: Transition) -> dict[str, Link]:
@@ -85,7 +85,7 @@ def _links(transition: Transition) -> dict[str, Link]:
         elif arc.kind is ArcKind.TAKE_ALL:
             link.reset = True
         else:  # A token that is read is one that is taken and put back, in a form that every tool knows.
-            link.take += arc.count if isinstance(arc.count, int) else 1
+            link.take += arc.weight
             link.put += arc.kind is ArcKind.READ
     for output in transition.outputs:
         links[output.places[0].name].put += output.least

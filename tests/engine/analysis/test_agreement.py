@@ -8,10 +8,10 @@ from snakes.nets import StateGraph
 
 from enactor import always, at_most, ends_empty, never, never_fires, only_after
 from enactor.engine.analysis.checking import Options, check
+from enactor.engine.analysis.defaults import Bounded, NoDeadlock, NoDeadTransition
 from enactor.engine.analysis.domains import Domains
 from enactor.engine.analysis.exact import Exact
-from enactor.engine.analysis.health import Bounded, NoDeadlock, NoDeadTransition
-from enactor.engine.analysis.search import Space
+from enactor.engine.analysis.search import StateSpace
 from enactor.engine.interchange.to_snakes import to_snakes
 from enactor.engine.kernel.firing import bind_constants, initial_marking
 from enactor.engine.net.places import Tokens
@@ -38,7 +38,7 @@ def test_the_exact_state_space_is_that_of_snakes(seeds, least):
         with seeded(seed) as random:
             net, samples = finite(random, all_driven=True)
             system = Exact(net, initial_marking(net, Tokens()), bind_constants(net, {}), Domains(net, samples), {}, ())
-            if (space := Space(system, 40)).limit or space.most_tokens > 9:
+            if (space := StateSpace(system, 40)).limit or space.most_tokens > 9:
                 continue
 
             def ours(number, system=system, space=space):

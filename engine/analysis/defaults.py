@@ -44,12 +44,12 @@ class Bounded(Property):
             )
         if not evidence.is_structural:
             return evidence.nothing_found(self.claim)
-        vague = (
+        capped = (
             number
             for number, state in enumerate(space.states)
-            if any(system.is_vague(state, place) for place in system.numbers.values())
+            if any(system.is_capped(state, place) for place in system.numbers.values())
         )
-        return evidence.first(self.claim, vague, "it can reach")
+        return evidence.first(self.claim, capped, "it can reach")
 
 
 class NoDeadTransition(Property):
@@ -59,7 +59,7 @@ class NoDeadTransition(Property):
         if not (dead := dead_transitions(evidence)):
             if evidence.system.is_abstract or evidence.assumptions:
                 return evidence.nothing_found(self.claim, needs_paths=True)
-            return Finding(self.claim, Verdict.PROVED)  # Each was seen to, whatever was left unexplored.
+            return Finding(self.claim, Verdict.PROVED)  # Each was seen to fire, whatever was left unexplored.
         names = ", ".join(dead)
         if evidence.space.limit:
             return Finding(self.claim, Verdict.UNKNOWN, f"{names} had not fired when {evidence.space.limit}")
@@ -68,8 +68,8 @@ class NoDeadTransition(Property):
                 self.claim, Verdict.POSSIBLE, f"{names} never fired, but {'; '.join(evidence.system.bounds)}"
             )
         advice = ". Nothing is enabled at the start: give the check the tokens that a run is given"
-        is_inert = len(dead) == len(evidence.net.transitions)
-        return Finding(self.claim, Verdict.VIOLATED, f"{names} can never fire{advice if is_inert else ''}")
+        is_all_dead = len(dead) == len(evidence.net.transitions)
+        return Finding(self.claim, Verdict.VIOLATED, f"{names} can never fire{advice if is_all_dead else ''}")
 
 
 def dead_transitions(evidence: Evidence) -> list[str]:
@@ -92,5 +92,5 @@ class CompletesProperly(Property):
     def examine(self, evidence: Evidence) -> Finding:
         sink = evidence.system.numbers[evidence.ends.sink or ""]
         rows = enumerate(map(evidence.system.counts, evidence.space.states))
-        untidy = (state for state, counts in rows if counts[sink] and sum(counts) > 1)
-        return evidence.first(self.claim, untidy, "it can reach")
+        left_behind = (state for state, counts in rows if counts[sink] and sum(counts) > 1)
+        return evidence.first(self.claim, left_behind, "it can reach")
