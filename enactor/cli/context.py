@@ -1,4 +1,4 @@
-"""What every command is given: the store that it was pointed at, and the ways to answer."""
+"""`Cli`, which every command is given: the store that the command line names, and the output streams."""
 
 import io
 import json
@@ -6,12 +6,12 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from enum import IntEnum
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from enactor.drivers.human.screen import Screen
 
@@ -28,6 +28,13 @@ class Exit(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     WAITING = 3
+
+
+class HasJson(Protocol):
+    def json(self) -> object: ...
+
+
+Result = TypeVar("Result", bound=HasJson)
 
 
 class Cli:
@@ -108,13 +115,20 @@ class Cli:
         rest = [*options, *(["--db", db] if (db := self._advised_db) else [])]
         return shlex.join(["enactor", command, *([*rest, "--", subject] if subject[0] == "-" else [subject, *rest])])
 
+    def respond(self, result: Result, draw: Callable[[Screen, Result], object]) -> None:
+        """Print a command's result: its `json()` under --json, and otherwise the text that `draw` writes."""
+        if self.json:
+            self.emit(result.json())
+        else:
+            draw(self.out, result)
+
     def emit(self, document: object) -> None:
         """Print the one JSON document. It is all ASCII, so it is safe on any terminal."""
         self._stdout.write(json.dumps(document) + "\n")
         self._stdout.flush()
 
     def emit_each(self, items: Iterable[object]) -> None:
-        """`emit` a list of any length. It is spooled first, so that an error half-way can still be the document."""
+        """`emit` a list of any length. It is spooled first, so that after an error stdout holds only that error."""
         with SpooledTemporaryFile(SPOOLED_CHARS, "w+") as spool:
             spool.write("[")
             for index, item in enumerate(items):
@@ -125,8 +139,8 @@ class Cli:
         self._stdout.flush()
 
     @contextmanager
-    def store_shared(self) -> Iterator[None]:
-        """Make --db the default store of the user's code too, or a Board that an app opens would be in another."""
+    def db_in_environment(self) -> Iterator[None]:
+        """Set ENACTOR_DB to --db, so that what the user's code opens, such as a Board, is in the same store."""
         with ExitStack() as stack:
             if self.db and self.db.isprintable():
                 if (before := os.environ.get("ENACTOR_DB")) is None:

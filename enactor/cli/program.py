@@ -1,11 +1,11 @@
-"""The program: its commands put together, and the one place where any error becomes a message and an exit code."""
+"""The Typer program, made of all the commands, and the one place where any error becomes a message and an exit code."""
 
 import inspect
 import re
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -55,7 +55,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON documen
 
 def invoke(arguments: Sequence[str]) -> int:
     """Carry out a command line, and give its exit code."""
-    # Until the line has been parsed this is a guess, by which a usage error can be JSON too.
+    # A guess until the line has been parsed, so that a usage error can be reported as JSON too.
     cli = Cli(json="--json" in arguments)
     try:
         with signals.raising(), logging_to(cli.err):
@@ -97,7 +97,7 @@ def _fail(cli: Cli, error: BaseException, message: str, code: int) -> int:
 
 
 def _program(cli: Cli, first_word: str | None = None) -> typer.Typer:
-    """Typer takes a millisecond over each command, so a line that begins with one is given only that."""
+    """Typer takes a millisecond to set up each command, so if `first_word` names one, only that one is set up."""
     program = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,
@@ -120,23 +120,41 @@ def _program(cli: Cli, first_word: str | None = None) -> typer.Typer:
 
 
 def _with_shared_options(command: Callable[..., int | None], cli: Cli) -> Callable[..., int | None]:
-    """The command as Typer sees it: without its first parameter, and with --db and --json."""
+    """The command as Typer sees it: without its first parameter, and with --db and --json.
+
+    An option that was not given is not passed on.
+    """
 
     def call(*, context: typer.Context, db: DbOption = None, json: JsonOption = False, **own: Any) -> int | None:
         cli.db = cli.db if db is None else db
         cli.json = json or context.find_root().params["json"]
         try:
-            with cli.stdout_reserved(), cli.store_shared():
+            with cli.stdout_reserved(), cli.db_in_environment():
                 try:
-                    return command(cli, **own)
+                    return command(cli, **{name: value for name, value in own.items() if value is not defaults[name]})
                 finally:
                     hold_exit()  # Here, so that what a hook prints stays out of the JSON.
         except BrokenPipeError:
             return 128 + signal.SIGPIPE
 
-    own = list(inspect.signature(command).parameters.values())[1:]
+    own = [*_parameters(command)]
+    defaults = {parameter.name: parameter.default for parameter in own}
     shared = list(inspect.signature(call).parameters.values())[:-1]
     call.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
     call.__doc__ = command.__doc__
     return call
+
+
+def _parameters(command: Callable[..., object]) -> Iterator[inspect.Parameter]:
+    """All but the first. Typer has no groups of options, so `**options: Unpack[Group]` becomes one for each key."""
+    for parameter in list(inspect.signature(command).parameters.values())[1:]:
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            yield parameter
+            continue
+        (group,) = get_args(parameter.annotation)
+        for name, annotation in group.__annotations__.items():
+            is_flag = get_args(annotation)[0] is bool
+            yield inspect.Parameter(
+                name, parameter.KEYWORD_ONLY, default=False if is_flag else None, annotation=annotation
+            )

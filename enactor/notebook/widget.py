@@ -19,7 +19,7 @@ from enactor.engine.net.structure import Json
 from enactor.notebook.display import runs
 from enactor.run import Run, handle_of
 from enactor.session.handle import Handle
-from enactor.views.live.actions import act
+from enactor.views.decisions import act
 from enactor.views.live.assets import assets
 from enactor.views.live.updates import View
 

@@ -1,11 +1,20 @@
 """Short forms of values, for reading at a glance. An approval never uses them: it shows everything."""
 
 import json
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 from enactor.drivers.human.screen import one_line
-from enactor.nets.agent.messages import Call
+
+
+class Call(Protocol):
+    """A tool call, from a dialog or from a view model."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def arguments(self) -> Mapping[str, Any]: ...
 
 
 def local_time(at: datetime) -> str:

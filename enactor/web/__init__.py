@@ -1,4 +1,4 @@
-"""The JSON API and the console, as one ASGI app. `shapes.py` has every field, and docs/api.md the manual.
+"""The JSON API and the console, as one ASGI app. `views/models.py` has every field of the responses.
 
 Every route below is under /api, and needs `Authorization: Bearer TOKEN`. `serve` prints `/?token=TOKEN`, for the
 page to read. Ids are whole, never prefixes, and a child's keeps its slashes. A page is `{items, next}`: pass `next`

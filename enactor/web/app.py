@@ -1,22 +1,26 @@
-"""The routes, put together."""
+"""The FastAPI app, made of all the routes."""
 
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI, Request
 
 from enactor.database import Database
-from enactor.web import console, enactments, problems, shapes, workitems
+from enactor.views.models import Model
+from enactor.web import console, enactments, problems, workitems
 from enactor.web.access import Access, SameSite
 from enactor.web.routing import data_router
 
 router = data_router("server")
 
 
-@router.get("/server", response_model=shapes.Server)
-async def server(request: Request) -> Any:
+class Server(Model):
+    read_only: bool
+
+
+@router.get("/server")
+async def server(request: Request) -> Server:
     """What this server allows. Asking is also the way to try a token."""
-    return {"read_only": request.app.state.access.read_only}
+    return Server.of(request.app.state.access)
 
 
 def assemble(database: Database, access: Access) -> FastAPI:

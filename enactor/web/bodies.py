@@ -1,4 +1,4 @@
-"""What the API is sent. The fields are named after the command line's options."""
+"""The bodies of the API's requests. The fields are named after the command line's options."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
@@ -15,7 +15,7 @@ from enactor.session.names import checked_id
 T = TypeVar("T")
 
 
-def _passing(check: Callable[[T], object]) -> AfterValidator:
+def _checked_by(check: Callable[[T], object]) -> AfterValidator:
     """One of the product's own checks, run where pydantic will name the field."""
 
     def validate(value: T) -> T:
@@ -28,31 +28,35 @@ def _passing(check: Callable[[T], object]) -> AfterValidator:
     return AfterValidator(validate)
 
 
-Said = Annotated[str, Field(min_length=1), _passing(user_message)]
+MessageText = Annotated[str, Field(min_length=1), _checked_by(user_message)]
 Point = Annotated[int | str | None, Field(description="An event's number or a snapshot's name. By default the latest.")]
 
 
 class Body(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid", strict=True)
 
-    by: Annotated[str, Field(min_length=1, max_length=200), _passing(checked_actor)] | None = None
+    by: Annotated[str, Field(min_length=1, max_length=200), _checked_by(checked_actor)] | None = None
     """Who does this, for the log. By default whoever started the work, or else the server's login name."""
+
+    def given(self) -> dict[str, Any]:
+        """The fields that the request had."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
 
     @model_validator(mode="before")
     @classmethod
-    def _one_stray(cls, data: Any) -> Any:
+    def _keep_one_unknown(cls, data: Any) -> Any:
         """Drop all unknown fields but the first. Each would be an error of its own, and only one is reported."""
         if not isinstance(data, dict):
             return data
         known = cls.model_fields.keys()
-        stray = next((name for name in data if name not in known), None)
-        return {name: value for name, value in data.items() if name in known or name == stray}
+        unknown = next((name for name in data if name not in known), None)
+        return {name: value for name, value in data.items() if name in known or name == unknown}
 
     @field_validator("*", mode="before")
     @classmethod
     def _storable(cls, value: Any) -> Any:
         """Python's parser lets through NaN, lone surrogates and other things that JSON cannot hold."""
-        return _passing(as_json).func(value)  # type: ignore[call-arg]
+        return _checked_by(as_json).func(value)  # type: ignore[call-arg]
 
 
 class Approve(Body):
@@ -66,7 +70,7 @@ class Noted(Body):
 
 
 class Override(Body):
-    text: Said
+    text: MessageText
     """What the model should do instead."""
 
 
@@ -105,15 +109,15 @@ class Fail(Body):
 
 
 class Steer(Body):
-    message: Said
+    message: MessageText
     follow_up: bool = False
     """Hold it until the agent would finish."""
 
 
 class NewFork(Body):
     at: Point = None
-    id: Annotated[str, _passing(checked_id)] | None = None
-    message: Said | None = None
+    id: Annotated[str, _checked_by(checked_id)] | None = None
+    message: MessageText | None = None
     """Steering for an agent, even a finished one."""
     marking: dict[str, list[Any]] | None = None
     """New tokens for the places named."""

@@ -1,20 +1,20 @@
 """Finding enactments, looking at them, and acting on one as a whole."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Header, Query, Response
 
 from enactor.database import find_run, session_of
 from enactor.engine.control.queue_reasons import why_queued
 from enactor.engine.log.events import Kind
-from enactor.engine.log.reading import Entry
 from enactor.engine.log.store import Status
 from enactor.run import Run, handle_of
-from enactor.views.documents import decision_json, fork_json, summary_json, tree_json
-from enactor.views.run import RunView
-from enactor.web import bodies, shapes
+from enactor.views.decisions import decide
+from enactor.views.models import Branch, Decision, Enactment, Event, Fork, Snapshot, Summary
+from enactor.views.runs import view_fork, view_run, view_tree
+from enactor.web import bodies
 from enactor.web.problems import BadField, blaming
-from enactor.web.routing import LAST_SEQ, PAGE_ITEMS, Limit, Named, Served, data_router, page
+from enactor.web.routing import LAST_SEQ, PAGE_ITEMS, Limit, Named, Page, Served, data_router
 from enactor.web.streams import stream
 
 router = data_router("enactments")
@@ -22,7 +22,15 @@ router = data_router("enactments")
 After = Annotated[int, Query(ge=0, le=LAST_SEQ, description="Only the events after this one.")]
 
 
-@router.get("/enactments", response_model=shapes.EnactmentPage)
+class EnactmentPage(Page[Summary, str]):
+    pass
+
+
+class HistoryPage(Page[Event, int]):
+    pass
+
+
+@router.get("/enactments")
 def enactments(
     database: Served,
     search: Annotated[str, Query(max_length=200, description="Part of an id, a net's name or a label's value.")] = "",
@@ -31,7 +39,7 @@ def enactments(
     label: Annotated[list[str], Query(max_length=20, description="NAME=VALUE. It must have them all.")] = [],  # noqa: B006
     after: str | None = None,
     limit: Limit = PAGE_ITEMS,
-) -> Any:
+) -> EnactmentPage:
     """Newest first."""
     labels = dict(each.split("=", 1) for each in label if "=" in each)
     if len(labels) != len(label):
@@ -41,10 +49,10 @@ def enactments(
             status=status, labels=labels, net=net, search=search, after=after, limit=limit + 1
         )
     reasons = why_queued(session_of(database).store, found)
-    return page(found, limit, lambda each: summary_json(each, reasons.get(each.id)), "id")
+    return EnactmentPage.filled((Summary.of(each, reason=reasons.get(each.id)) for each in found), limit, "id")
 
 
-@router.get("/enactments/{id:path}/history", response_model=shapes.HistoryPage)
+@router.get("/enactments/{id:path}/history")
 def history(
     run: Named,
     kind: Annotated[list[Kind] | None, Query()] = None,
@@ -52,9 +60,10 @@ def history(
     actor: Annotated[list[str] | None, Query()] = None,
     after: After = 0,
     limit: Limit = PAGE_ITEMS,
-) -> Any:
+) -> HistoryPage:
     """Its events, oldest first. Each filter may be repeated."""
-    return page(run.history(after, kind=kind, transition=transition, actor=actor), limit, Entry.json, "seq")
+    entries = run.history(after, kind=kind, transition=transition, actor=actor)
+    return HistoryPage.filled((Event(**entry.json()) for entry in entries), limit, "seq")
 
 
 @router.get(
@@ -75,55 +84,53 @@ def events(
     return stream(database, run, after if last_event_id is None else last_event_id)
 
 
-@router.get("/enactments/{id:path}/tree", response_model=list[shapes.Branch])
-def tree(run: Named) -> Any:
+@router.get("/enactments/{id:path}/tree")
+def tree(run: Named) -> list[Branch]:
     """The forks that it is related to, from their first ancestor down, each before its own forks."""
-    return list(tree_json(run))
+    return list(view_tree(run))
 
 
-@router.post("/enactments/{id:path}/steer", response_model=shapes.Decision)
-def steer(run: Named, body: bodies.Steer) -> Any:
+@router.post("/enactments/{id:path}/steer")
+def steer(database: Served, run: Named, body: bodies.Steer) -> Decision:
     """Give an agent a message before its next model step."""
     with blaming("message"):
-        (run.send if body.follow_up else run.steer)(body.message, by=body.by)
-    return decision_json(run, None, "follow_up" if body.follow_up else "steer", body.by)
+        return decide(database, run, "steer", body.given())
 
 
-@router.post("/enactments/{id:path}/interrupt", response_model=shapes.Decision)
-def interrupt(run: Named, body: bodies.Body = bodies.Body()) -> Any:
+@router.post("/enactments/{id:path}/interrupt")
+def interrupt(database: Served, run: Named, body: bodies.Body = bodies.Body()) -> Decision:
     """End a conversation's turn."""
-    return decision_json(run.interrupt(by=body.by), None, "interrupt", body.by)
+    return decide(database, run, "interrupt", body.given())
 
 
-@router.post("/enactments/{id:path}/cancel", response_model=shapes.Decision)
-def cancel(run: Named, body: bodies.Noted = bodies.Noted()) -> Any:
+@router.post("/enactments/{id:path}/cancel")
+def cancel(database: Served, run: Named, body: bodies.Noted = bodies.Noted()) -> Decision:
     """End it and its children for good."""
-    run.cancel(body.note, by=body.by)
-    return decision_json(run, None, "cancel", body.by)
+    return decide(database, run, "cancel", body.given())
 
 
-@router.post("/enactments/{id:path}/fork", response_model=shapes.Fork)
-def fork(database: Served, run: Named, body: bodies.NewFork = bodies.NewFork()) -> Any:
+@router.post("/enactments/{id:path}/fork")
+def fork(database: Served, run: Named, body: bodies.NewFork = bodies.NewFork()) -> Fork:
     """Make a new, queued enactment that shares this one's past. It does not rewind the outside world."""
     seq, is_taken = _point(run, body.at), body.id and find_run(database, body.id)
     with blaming("id" if is_taken else "marking" if body.marking else "message" if body.message else "id"):
-        return fork_json(run.fork(seq, id=body.id, message=body.message, marking=body.marking, by=body.by))
+        return view_fork(run.fork(seq, id=body.id, message=body.message, marking=body.marking, by=body.by))
 
 
-@router.post("/enactments/{id:path}/snapshot", response_model=shapes.Snapshot)
-def snapshot(run: Named, body: bodies.NewSnapshot) -> Any:
+@router.post("/enactments/{id:path}/snapshot")
+def snapshot(run: Named, body: bodies.NewSnapshot) -> Snapshot:
     """Name a point, to look at or fork from later."""
     with blaming("name"):
-        return {"id": run.id, "name": body.name, "seq": run.snapshot(body.name, at=_point(run, body.at), by=body.by)}
+        return Snapshot(id=run.id, name=body.name, seq=run.snapshot(body.name, at=_point(run, body.at), by=body.by))
 
 
 # Last, since it matches all the paths above. None of them can be an id: a child's name is in hexadecimal.
-@router.get("/enactments/{id:path}", response_model=shapes.Enactment)
+@router.get("/enactments/{id:path}")
 def enactment(
     run: Named, at: Annotated[str | None, Query(description="An event, or a snapshot's name.")] = None
-) -> Any:
+) -> Enactment:
     """As it is now, or as it was after an event."""
-    return RunView(run, None if at is None else _point(run, at)).json()
+    return view_run(run, None if at is None else _point(run, at))
 
 
 def _point(run: Run, at: int | str | None) -> int:

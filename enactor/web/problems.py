@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from enactor.engine.errors import BadInput, EnactorError, Refused, StoreError, UnknownId
+from enactor.views.models import Model
 
 HANDLED = (EnactorError, RequestValidationError, HTTPException)
 
@@ -16,6 +17,12 @@ MAX_ERROR_CHARS = 4000
 """An error can quote its request."""
 
 _STATUSES = ((UnknownId, 404), (BadInput, 422), (Refused, 409), (StoreError, 503), (Exception, 500))
+
+
+class Problem(Model):
+    error: str
+    field: str | None
+    """The field, parameter or header at fault, if one is."""
 
 
 class BadField(BadInput):
@@ -26,7 +33,7 @@ class BadField(BadInput):
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """Whatever bad input is found in here is that of this field."""
+    """Report any BadInput that is raised in the block as a fault of this field."""
     try:
         yield
     except (BadField, UnknownId):

@@ -1,7 +1,7 @@
-"""What the routes are made of. Each is a plain function, so FastAPI runs it, and its store calls, in a thread."""
+"""What the routes share. Each route is a plain function, so FastAPI runs it, and its store calls, in a thread."""
 
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterable
+from typing import Annotated, Generic, Self, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Security
 from fastapi.security import HTTPBearer
@@ -10,10 +10,12 @@ from pydantic_core import to_json
 from enactor.database import Database, find_run
 from enactor.engine.errors import no_enactment
 from enactor.run import Run
+from enactor.views.models import Model
 from enactor.web.access import DataRoute
-from enactor.web.shapes import Problem
+from enactor.web.problems import Problem
 
-T = TypeVar("T")
+Item = TypeVar("Item", bound=Model)
+Cursor = TypeVar("Cursor")
 
 PAGE_ITEMS = 50
 PAGE_BYTES = 16 * 2**20
@@ -61,13 +63,19 @@ Named = Annotated[Run, Depends(run_named)]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give.")]
 
 
-def page(found: Iterable[T], limit: int, row: Callable[[T], dict[str, Any]], cursor: str) -> dict[str, Any]:
-    """Up to `limit` rows, or as many as fill PAGE_BYTES. If one more is found, `next` is the last one's `cursor`."""
-    items: list[dict[str, Any]] = []
-    size = 0
-    for each in found:
-        if len(items) == limit or size >= PAGE_BYTES:
-            return {"items": items, "next": items[-1][cursor]}
-        items.append(row(each))
-        size += len(to_json(items[-1]))
-    return {"items": items, "next": None}
+class Page(Model, Generic[Item, Cursor]):
+    items: list[Item]
+    next: Cursor | None
+    """Pass it as `after` for the page that follows. It is null on the last."""
+
+    @classmethod
+    def filled(cls, found: Iterable[Item], limit: int, cursor: str) -> Self:
+        """Up to `limit` items, or as many as fill PAGE_BYTES. If there are more, `next` is the last one's `cursor`."""
+        items: list[Item] = []
+        size = 0
+        for each in found:
+            if len(items) == limit or size >= PAGE_BYTES:
+                return cls(items=items, next=getattr(items[-1], cursor))
+            items.append(each)
+            size += len(to_json(each))
+        return cls(items=items, next=None)

@@ -1,25 +1,23 @@
 """The inbox, and the decisions on what is in it."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, Query
 
 from enactor.database import session_of
-from enactor.engine.clock import iso, moment
+from enactor.engine.clock import moment
 from enactor.engine.control import outside_work
 from enactor.engine.errors import UnknownId
 from enactor.engine.log.store import Offer
 from enactor.engine.log.work import is_workitem_id
-from enactor.engine.net.arcs import ANY
 from enactor.inbox import Waiting, complete_offer, rows_of, start_work
-from enactor.run import Run
-from enactor.session.handle import Handle
 from enactor.session.names import actor
-from enactor.views.documents import decision_json
-from enactor.views.live.controls import with_schemas
-from enactor.web import bodies, shapes
+from enactor.views.decisions import decide, decided
+from enactor.views.models import Decision, Started, Workitem
+from enactor.views.runs import view_workitem
+from enactor.web import bodies
 from enactor.web.problems import blaming
-from enactor.web.routing import PAGE_ITEMS, Limit, Served, data_router, page
+from enactor.web.routing import PAGE_ITEMS, Limit, Page, Served, data_router
 
 router = data_router("workitems")
 
@@ -30,10 +28,18 @@ def _offer(database: Served, workitem: str) -> Offer:
     return session_of(database).store.find_offer(workitem)
 
 
-Offered = Annotated[Offer, Depends(_offer)]
+def _row(database: Served, workitem: str) -> Waiting:
+    return Waiting(session_of(database).store, _offer(database, workitem))
 
 
-@router.get("/inbox", response_model=shapes.InboxPage)
+Row = Annotated[Waiting, Depends(_row)]
+
+
+class InboxPage(Page[Workitem, str]):
+    pass
+
+
+@router.get("/inbox")
 def inbox(
     database: Served,
     kind: Annotated[str | None, Query(description="`approval`, `plan`, `in_doubt`, or a role.")] = None,
@@ -41,94 +47,76 @@ def inbox(
     standing: Annotated[bool, Query(description="Standing offers instead, which nothing waits for.")] = False,
     after: str | None = None,
     limit: Limit = PAGE_ITEMS,
-) -> Any:
+) -> InboxPage:
     """What enactments wait for, oldest first."""
     store = session_of(database).store
     with blaming("after"):
         offers = store.offers(enactment, standing=standing, kind=kind, after=after, limit=limit + 1)
-    return page(rows_of(store, offers), limit, with_schemas, "workitem")
+    return InboxPage.filled(map(view_workitem, rows_of(store, offers)), limit, "workitem")
 
 
-@router.get("/workitems/{workitem}", response_model=shapes.Workitem)
-def workitem(database: Served, offer: Offered) -> Any:
+@router.get("/workitems/{workitem}")
+def workitem(row: Row) -> Workitem:
     """One open workitem."""
-    return with_schemas(Waiting(session_of(database).store, offer))
+    return view_workitem(row)
 
 
-@router.post("/workitems/{workitem}/approve", response_model=shapes.Decision)
-def approve(database: Served, offer: Offered, body: bodies.Approve = bodies.Approve()) -> Any:
+@router.post("/workitems/{workitem}/approve")
+def approve(database: Served, row: Row, body: bodies.Approve = bodies.Approve()) -> Decision:
     """Let a risky call run, or a plan go ahead."""
     with blaming("arguments"):
-        Waiting(session_of(database).store, offer).approve(arguments=body.arguments, by=body.by)
-    return _decided(database, offer, "approve", body.by)
+        return decide(database, row, "approve", body.given())
 
 
-@router.post("/workitems/{workitem}/deny", response_model=shapes.Decision)
-def deny(database: Served, offer: Offered, body: bodies.Noted = bodies.Noted()) -> Any:
+@router.post("/workitems/{workitem}/deny")
+def deny(database: Served, row: Row, body: bodies.Noted = bodies.Noted()) -> Decision:
     """Refuse a risky call, or a plan."""
     with blaming("note"):
-        Waiting(session_of(database).store, offer).deny(body.note, by=body.by)
-    return _decided(database, offer, "deny", body.by)
+        return decide(database, row, "deny", body.given())
 
 
-@router.post("/workitems/{workitem}/override", response_model=shapes.Decision)
-def override(database: Served, offer: Offered, body: bodies.Override) -> Any:
+@router.post("/workitems/{workitem}/override")
+def override(database: Served, row: Row, body: bodies.Override) -> Decision:
     """Set a plan aside, and say what to do instead."""
     with blaming("text"):
-        Waiting(session_of(database).store, offer).override(body.text, by=body.by)
-    return _decided(database, offer, "override", body.by)
+        return decide(database, row, "override", body.given())
 
 
-@router.post("/workitems/{workitem}/resolve", response_model=shapes.Decision)
-def resolve(database: Served, offer: Offered, body: bodies.Resolve) -> Any:
+@router.post("/workitems/{workitem}/resolve")
+def resolve(database: Served, row: Row, body: bodies.Resolve) -> Decision:
     """Settle work that was cut off, and is in doubt."""
-    has_result, row = "result" in body.model_fields_set, Waiting(session_of(database).store, offer)
-    with blaming("result" if has_result else "body"):
-        row.resolve(
-            retry=body.retry,
-            result=body.result if has_result else ANY,
-            fail=body.fail,
-            recorded=body.recorded,
-            by=body.by,
-        )
-    return _decided(
-        database, offer, "result" if has_result or body.recorded else "retry" if body.retry else "fail", body.by
-    )
+    with blaming("result" if "result" in body.model_fields_set else "body"):
+        return decide(database, row, "resolve", body.given())
 
 
-@router.post("/workitems/{workitem}/complete", response_model=shapes.Decision)
-def complete(database: Served, workitem: str, body: bodies.Complete = bodies.Complete()) -> Any:
+@router.post("/workitems/{workitem}/complete")
+def complete(database: Served, workitem: str, body: bodies.Complete = bodies.Complete()) -> Decision:
     """Complete a workitem of any net. A result that comes with its ticket is recorded even if the answer is 409."""
     offer = _offer(database, workitem) if body.ticket is None else _redeemed(database, workitem, body.ticket)
     post, by = complete_offer if body.ticket is None else outside_work.complete, actor(body.by or offer.claimed_by)
     with blaming("binding" if body.transition in (None, *offer.options) else "transition"):
         post(session_of(database).store, offer, body.transition, body.binding, by)
-    return _decided(database, offer, "complete", by)
+    return decided(database, offer.enactment, offer.id, "complete", by)
 
 
-@router.post("/workitems/{workitem}/start", response_model=shapes.Started)
-def start(database: Served, offer: Offered, body: bodies.Start = bodies.Start()) -> Any:
+@router.post("/workitems/{workitem}/start")
+def start(database: Served, row: Row, body: bodies.Start = bodies.Start()) -> Started:
     """Take the work up before doing it. From now on no rival or timer gets its tokens."""
-    row = Waiting(session_of(database).store, offer)
     ticket, key, deadline_ms = start_work(row, body.safety, body.timeout_seconds, body.by)
-    grant = {"ticket": ticket, "key": key, "deadline": iso(moment(deadline_ms))}
-    return _decided(database, offer, "start", body.by) | grant
+    decision = decided(database, row.enactment, row.workitem, "start", body.by)
+    return Started.of(decision, ticket=ticket, key=key, deadline=moment(deadline_ms))
 
 
-@router.post("/workitems/{workitem}/fail", response_model=shapes.Decision)
-def fail(database: Served, workitem: str, body: bodies.Fail) -> Any:
+@router.post("/workitems/{workitem}/fail")
+def fail(database: Served, workitem: str, body: bodies.Fail) -> Decision:
     """Say that started work has stopped without a result."""
     offer = _redeemed(database, workitem, body.ticket)
     outside_work.fail(
         session_of(database).store, offer, body.reason, by := actor(body.by or offer.claimed_by), retry=body.retry
     )
-    return _decided(database, offer, "retry" if body.retry else "fail", by)
+    return decided(database, offer.enactment, offer.id, "retry" if body.retry else "fail", by)
 
 
 def _redeemed(database: Served, workitem: str, ticket: str) -> Offer:
     with blaming("ticket"):
         return outside_work.redeem(session_of(database).store, workitem, ticket)
-
-
-def _decided(database: Served, offer: Offer, decision: str, by: str | None) -> dict[str, Any]:
-    return decision_json(Run(Handle(session_of(database), offer.enactment)), offer.id, decision, by)

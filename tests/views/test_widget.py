@@ -71,6 +71,13 @@ def test_without_the_code_a_decision_is_only_recorded(agent, shop):
     assert (run.status, shop.refunds) == ("queued", [])
 
 
+def test_a_blank_override_and_an_unknown_verb_are_refused_in_words(agent):
+    run = agent.run("Go")
+    page, workitem = Page(run.widget()), run.waiting[0].workitem
+    assert "Say what the model should do" in page.request(verb="override", body={}, workitem=workitem)["error"]
+    assert "The verb is one of" in page.request(verb="delete", body={})["error"]
+
+
 def test_a_fork_is_run_and_shown(agent):
     page = Page(agent.run("Go", id="t").widget())
     assert page.request(verb="fork", body={"at": 1, "id": "again"})["answer"] == {"id": "again"}

@@ -1,4 +1,4 @@
-"""Checking a run's record, and taking things out of it."""
+"""`audit`, `erase` and `delete`: checking a run's record, and removing data from it."""
 
 import getpass
 import sys
@@ -9,6 +9,7 @@ import typer
 
 from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
+from enactor.cli.progress import progress_on
 from enactor.engine.errors import BadInput
 
 App = Annotated[str | None, typer.Option(metavar="MODULE:ATTRIBUTE", help="The run's Net. An agent's is at hand.")]
@@ -23,16 +24,12 @@ def audit(
 ) -> int:
     """Check a run's record, and show who did what and who approved each risky call."""
     from enactor.cli.loader import stored_run
-    from enactor.cli.progress import progress_on
     from enactor.cli.text.audit import show_audit
 
     run = stored_run(cli, id, app)
     with progress_on(cli.err, "Auditing") as progress:
         report = run.audit(head, witness=witness, progress=progress)
-    if cli.json:
-        cli.emit(report.json())
-    else:
-        show_audit(cli.out, report)
+    cli.respond(report, show_audit)
     return Exit.DONE if report.ok else Exit.FAILED
 
 

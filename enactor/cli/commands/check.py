@@ -1,5 +1,6 @@
 """The command that checks a net before it runs."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -8,7 +9,7 @@ import typer
 from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
 from enactor.cli.progress import progress_on
-from enactor.drivers.human.screen import one_line
+from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
@@ -51,10 +52,7 @@ def check(
             options["tokens"], options["constants"] = input_of(code, tokens, "--tokens")
         with progress_on(cli.err, "Exploring, against the limit") as progress:
             report = code.check(progress=progress, **options)
-    if cli.json:
-        cli.emit(report.json())
-    else:
-        _draw(cli, report, invariants)
+    cli.respond(report, partial(_draw, invariants=invariants))
     return Exit.DONE if report.ok else Exit.FAILED
 
 
@@ -91,8 +89,7 @@ def _names_file(target: str) -> bool:
     return target.lower().endswith((".pnml", ".xml")) or Path(target).is_file()
 
 
-def _draw(cli: Cli, report: "Report", invariants: bool) -> None:
-    out = cli.out
+def _draw(out: Screen, report: "Report", invariants: bool) -> None:
     out.line((one_line(report.heading), "bold"))
     for finding in report.findings:
         out.line((f"  {finding.verdict}", _STYLES.get(finding.verdict, "yellow")), f": {one_line(finding.claim)}")

@@ -1,4 +1,4 @@
-"""The commands that put questions to a history: what differs, what led to this, and whether it still comes out so."""
+"""`diff`, `lineage` and `replay`: the commands that compare or trace recorded histories."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,6 +6,7 @@ import typer
 
 from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
+from enactor.cli.progress import progress_on
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
@@ -35,10 +36,7 @@ def diff(
         found = database.get(original).diff(run)
     else:
         raise BadInput(f"Run {run.id!r} is not a fork, so say what to compare: a point, as in {run.id}@1, or two runs.")
-    if cli.json:
-        cli.emit(found.json())
-    else:
-        draw_diff(cli.out, found)
+    cli.respond(found, draw_diff)
 
 
 def lineage(
@@ -52,11 +50,7 @@ def lineage(
     """Show the firings, approvals and model replies that led to a token."""
     from enactor.cli.text.findings import draw_lineage
 
-    found = cli.get_run(id, read_only=True).at(at).lineage(subject)
-    if cli.json:
-        cli.emit(found.json())
-    else:
-        draw_lineage(cli.out, found)
+    cli.respond(cli.get_run(id, read_only=True).at(at).lineage(subject), draw_lineage)
 
 
 def replay(
@@ -73,16 +67,12 @@ def replay(
     No model or tool is called, and nothing is written.
     """
     from enactor.cli.loader import stored_run
-    from enactor.cli.progress import progress_on
     from enactor.cli.text.findings import draw_replay
 
     run = stored_run(cli, id, app, read_only=True)
     with progress_on(cli.err, "Replaying") as progress:
         found = run.replay(until, progress=progress)
-    if cli.json:
-        cli.emit(found.json())
-    else:
-        draw_replay(cli.out, found)
+    cli.respond(found, draw_replay)
     return Exit.DONE if found.ok else Exit.FAILED
 
 

@@ -1,6 +1,6 @@
-"""The commands that record a decision. They run nothing: the run's live owner, or its next resume, acts on it."""
+"""The commands that record a decision. They run nothing: the run acts on it if it is running, or else once resumed."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,20 @@ if TYPE_CHECKING:
 
 Workitem = Annotated[str, typer.Argument(metavar="WORKITEM", help="Its id from `enactor inbox`, or a unique prefix.")]
 
+_CONFIRMATIONS = {
+    "approve": "Approved {subject} in run {run}.",
+    "deny": "Denied {subject} in run {run}.",
+    "override": "Set aside {subject} in run {run}.",
+    "retry": "Allowed a retry of {subject} in run {run}.",
+    "result": "Recorded the result of {subject} in run {run}.",
+    "recorded": "Used the recorded result of {subject} in run {run}.",
+    "fail": "Failed {subject} in run {run}.",
+    "complete": "Completed {subject} in run {run}.",
+    "steer": "Queued a message for run {run}.",
+    "follow_up": "Queued a follow-up for run {run}.",
+    "cancel": "Cancelled run {run}.",
+}
+
 
 def approve(
     cli: Cli,
@@ -24,9 +38,7 @@ def approve(
 ) -> None:
     """Let a risky call run, or a plan go ahead."""
     edit = None if arguments is None else parsing.json_object(arguments, "--arguments", '{"command": "ls"}')
-    row = cli.database().workitem(workitem)
-    row.approve(arguments=edit, by=by)
-    _confirm(cli, row, "approve", "Approved", by)
+    _decide(cli, cli.database().workitem(workitem), "approve", arguments=edit, by=by)
 
 
 def deny(
@@ -36,9 +48,7 @@ def deny(
     by: parsing.By = None,
 ) -> None:
     """Refuse a risky call, or a plan."""
-    row = cli.database().workitem(workitem)
-    row.deny(note, by=by)
-    _confirm(cli, row, "deny", "Denied", by)
+    _decide(cli, cli.database().workitem(workitem), "deny", note=note, by=by)
 
 
 def override(
@@ -48,9 +58,7 @@ def override(
     by: parsing.By = None,
 ) -> None:
     """Set a plan aside, and say what to do instead."""
-    row = cli.database().workitem(workitem)
-    row.override(text, by=by)
-    _confirm(cli, row, "override", "Set aside", by)
+    _decide(cli, cli.database().workitem(workitem), "override", text=text, by=by)
 
 
 def resolve(
@@ -65,16 +73,8 @@ def resolve(
     """Settle work that was cut off, and is in doubt."""
     if [retry, result is not None, fail, recorded].count(True) != 1:
         raise BadInput("Give exactly one of --retry, --result TEXT, --fail and --recorded.")
-    row = cli.database().workitem(workitem)
-    if recorded:
-        row.resolve(recorded=True, by=by)
-        _confirm(cli, row, "result", "Used the recorded result of", by)
-    elif result is not None:
-        row.resolve(result=result, by=by)
-        _confirm(cli, row, "result", "Recorded the result of", by)
-    else:
-        row.resolve(retry=retry, fail=fail, by=by)
-        _confirm(cli, row, "retry" if retry else "fail", "Allowed a retry of" if retry else "Failed", by)
+    how = {"retry": retry, "fail": fail, "recorded": recorded} if result is None else {"result": result}
+    _decide(cli, cli.database().workitem(workitem), "resolve", **how, by=by)
 
 
 def complete(
@@ -88,9 +88,7 @@ def complete(
 ) -> None:
     """Complete a workitem of any net."""
     free = {} if binding is None else parsing.json_object(binding, "--binding", '{"receipt": "R-17"}')
-    row = cli.database().workitem(workitem)
-    row.complete(free, transition=transition, by=by)
-    _confirm(cli, row, "complete", "Completed", by, transition)
+    _decide(cli, cli.database().workitem(workitem), "complete", binding=free, transition=transition, by=by)
 
 
 def steer(
@@ -101,10 +99,7 @@ def steer(
     by: parsing.By = None,
 ) -> None:
     """Give an agent a message before its next model step."""
-    run = cli.get_run(id)
-    (run.send if follow_up else run.steer)(text, by=by)
-    decision, what = ("follow_up", "a follow-up") if follow_up else ("steer", "a message")
-    _acknowledge(cli, run, None, decision, f"Queued {what} for run {run.id}.", by)
+    _decide(cli, cli.get_run(id), "steer", message=text, follow_up=follow_up, by=by)
 
 
 def cancel(
@@ -114,28 +109,24 @@ def cancel(
     by: parsing.By = None,
 ) -> None:
     """End a run and its children for good."""
-    run = cli.database().get(id)
-    run.cancel(note, by=by)
-    _acknowledge(cli, run, None, "cancel", f"Cancelled run {run.id}.", by)
+    _decide(cli, cli.database().get(id), "cancel", note=note, by=by)
 
 
-def _confirm(cli: Cli, row: "Waiting", decision: str, done: str, by: str | None, chosen: str | None = None) -> None:
-    subject = ", ".join(call.name for call in row.calls) or chosen or f"workitem {row.workitem}"
-    run = cli.database().get(row.enactment)
-    _acknowledge(cli, run, row.workitem, decision, f"{done} {one_line(subject)} in run {run.id}.", by)
-
-
-def _acknowledge(cli: Cli, run: "Run", workitem: str | None, decision: str, sentence: str, by: str | None) -> None:
+def _decide(cli: Cli, target: "Run | Waiting", verb: str, **fields: Any) -> None:
     from enactor.cli.text import advice
-    from enactor.engine.log.store import Status
-    from enactor.views.documents import decision_json
+    from enactor.inbox import Waiting
+    from enactor.views.decisions import decide
 
+    made = decide(cli.database(), target, verb, fields)
     if cli.json:
-        cli.emit(decision_json(run, workitem, decision, by))
+        cli.emit(made.json())
         return
-    cli.out.line(sentence)
-    if run.status in (Status.QUEUED, Status.PAUSED, Status.FAILED):
-        cli.out.line("Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
+    calls = target.calls if isinstance(target, Waiting) else []
+    subject = ", ".join(call.name for call in calls) or fields.get("transition") or f"workitem {made.workitem}"
+    confirmation = _CONFIRMATIONS["recorded" if fields.get("recorded") else made.decision]
+    cli.out.line(confirmation.format(subject=one_line(subject), run=made.enactment))
+    if made.status in advice.RESUMABLE:
+        advice.show_resume(cli, cli.out, cli.database().get(made.enactment))
 
 
 COMMANDS = {each.__name__: each for each in (approve, deny, override, resolve, complete, steer, cancel)}

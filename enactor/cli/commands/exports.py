@@ -1,4 +1,4 @@
-"""Taking runs out of a store, and bringing them into another."""
+"""`export` and `import`: copying runs from one store to another."""
 
 import sys
 from dataclasses import asdict
@@ -9,6 +9,7 @@ import typer
 from enactor.cli import parsing
 from enactor.cli.context import Cli
 from enactor.cli.parsing import STREAM
+from enactor.cli.progress import progress_on
 from enactor.engine.errors import BadInput
 
 
@@ -23,8 +24,6 @@ def export(
     labels: parsing.Labels = None,
 ) -> None:
     """Write runs out: as JSON Lines to import elsewhere, or as XES or CSV for process mining."""
-    from enactor.cli.progress import progress_on
-    from enactor.database import run_by_prefix
     from enactor.session.exports import format_for
     from enactor.views.wording import counted
 
@@ -34,9 +33,7 @@ def export(
     if cli.json and output == STREAM:
         raise BadInput("With --json, stdout is for the report. Name a file for the export with -o.")
     database = cli.database()
-    chosen = (
-        [run_by_prefix(database, id).id for id in ids] if ids else [each.id for each in database.runs(labels=wanted)]
-    )
+    chosen = [cli.get_run(id).id for id in ids] if ids else [each.id for each in database.runs(labels=wanted)]
     if wanted and not chosen:
         raise BadInput("No run has those labels. `enactor list` shows what there is.")
     stdout = getattr(cli.out.stream, "buffer", cli.out.stream)
@@ -53,7 +50,6 @@ def import_(
     cli: Cli, file: Annotated[str, typer.Argument(metavar="FILE", help="A JSON Lines export, or - for stdin.")]
 ) -> None:
     """Bring in the runs of an export: all of them, or none."""
-    from enactor.cli.progress import progress_on
     from enactor.database import session_of
     from enactor.session.exports import checked
 

@@ -1,4 +1,4 @@
-"""The commands that name points, fork at them, and show the forks. They run nothing."""
+"""`snapshot`, `fork` and `tree`. They run nothing."""
 
 from typing import Annotated
 
@@ -16,10 +16,12 @@ def snapshot(
     by: parsing.By = None,
 ) -> None:
     """Name a point in a run, to look at or fork from later."""
+    from enactor.views.models import Snapshot
+
     run = cli.get_run(id)
     seq = run.snapshot(name, at=at, by=by)
     if cli.json:
-        cli.emit({"id": run.id, "name": name, "seq": seq})
+        cli.emit(Snapshot(id=run.id, name=name, seq=seq).json())
     else:
         cli.out.line(f"Event {seq} of {run.id} is now {name!r}.")
         cli.err.line("Fork there with: ", (cli.command_line("fork", run.id, "--at", name), "cyan"))
@@ -41,7 +43,7 @@ def fork(
     It copies nothing, and it does not rewind the outside world.
     """
     from enactor.cli.text.forks import explain_fork
-    from enactor.views.documents import fork_json
+    from enactor.views.runs import view_fork
 
     places = None if marking is None else parsing.json_object(marking, "--marking", '{"place": [token]}')
     branch = cli.get_run(id).fork(at, id=new_id, message=message, marking=places, by=by)
@@ -49,17 +51,17 @@ def fork(
         cli.out.line(branch.id)
     explain_fork(cli, branch)
     if cli.json:
-        cli.emit(fork_json(branch))
+        cli.emit(view_fork(branch).json())
 
 
 def tree(cli: Cli, id: parsing.RunId) -> None:
     """Show the forks that a run is related to, from their first ancestor down."""
     from enactor.cli.text.forks import draw_tree
-    from enactor.views.documents import tree_json
+    from enactor.views.runs import view_tree
 
     run = cli.get_run(id, read_only=True)
     if cli.json:
-        cli.emit_each(tree_json(run))
+        cli.emit_each(branch.json() for branch in view_tree(run))
     else:
         draw_tree(cli.out, run)
 

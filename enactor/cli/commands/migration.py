@@ -28,8 +28,7 @@ def migrate(
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
     from enactor.cli.loader import load_app, load_mapping
-    from enactor.database import run_by_prefix
-    from enactor.engine.log.store import Status
+    from enactor.cli.text.advice import RESUMABLE
     from enactor.runnable import config_of
 
     code, routes = load_app(cli, app), {}
@@ -37,7 +36,7 @@ def migrate(
         is_json = mapping.lstrip().startswith("{")
         routes = parsing.json_object(mapping, "--mapping", '{"old": "new"}') if is_json else load_mapping(mapping)
     config_of(code).use(database := cli.database())
-    rows, named = [], [run_by_prefix(database, id).id for id in ids] if ids else None
+    rows, named = [], [cli.get_run(id).id for id in ids] if ids else None
     for fit in code.check_migration(named, mapping=routes, allow_stuck=allow_stuck):
         if migrated := bool(fit.ok and fit.changes and not check):
             try:
@@ -49,7 +48,7 @@ def migrate(
         cli.out.line(f"{fit.id}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
         if fit.can_finish:
             cli.out.line(f"  {fit.can_finish.claim}: {fit.can_finish.verdict}")
-        if migrated and database.get(fit.id).status in (Status.QUEUED, Status.FAILED, Status.PAUSED):
+        if migrated and database.get(fit.id).status in RESUMABLE:
             is_child = "/" in fit.id  # It is resumed with its parent's code.
             line = cli.command_line(
                 "resume", fit.id.partition("/")[0], "--app", "MODULE:ATTRIBUTE" if is_child else app

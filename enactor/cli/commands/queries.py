@@ -1,4 +1,4 @@
-"""The commands that only look. They need none of the user's code, and open the store read-only."""
+"""`inbox`, `list`, `show` and `history`. They need none of the user's code, and open the store read-only."""
 
 import sys
 from itertools import groupby
@@ -8,6 +8,8 @@ import typer
 
 from enactor.cli import parsing
 from enactor.cli.context import Cli
+from enactor.cli.progress import progress_on
+from enactor.drivers.human.screen import one_line
 from enactor.engine.errors import BadInput
 
 _REPEATABLE = "Only events with this. May be repeated."
@@ -22,12 +24,12 @@ def inbox(
     if id is not None:
         run = cli.get_run(id, read_only=True)
         rows = run.waiting
-        advice.point_to_orphans(cli, run.id)
+        advice.warn_of_crashed_runs(cli, run.id)
     elif _is_unused(cli):
         rows = []
     else:
         rows = cli.reader().inbox()
-        advice.point_to_orphans(cli)
+        advice.warn_of_crashed_runs(cli)
     if cli.json:
         cli.emit_each(row.json() for row in rows)
         return
@@ -47,10 +49,9 @@ def list_runs(
     """List runs, newest first."""
     from enactor.cli.text.spans import status_span
     from enactor.database import session_of
-    from enactor.drivers.human.screen import one_line
     from enactor.engine.control.queue_reasons import why_queued
     from enactor.engine.log.store import Status
-    from enactor.views.documents import summary_json
+    from enactor.views.models import Summary
     from enactor.views.wording import local_time
 
     if status not in (None, *Status):
@@ -61,7 +62,7 @@ def list_runs(
     runs = [] if _is_unused(cli) else cli.reader().runs(status=status, labels=wanted, limit=limit)
     reasons = why_queued(session_of(cli.reader()).store, runs) if runs else {}
     if cli.json:
-        cli.emit_each(summary_json(each, reasons.get(each.id)) for each in runs)
+        cli.emit_each(Summary.of(each, reason=reasons.get(each.id)).json() for each in runs)
     elif not runs:
         cli.err.line("There are no such runs." if status or wanted else "There are no runs.")
     else:
@@ -84,14 +85,11 @@ def list_runs(
 
 def show(cli: Cli, id: parsing.RunId, at: parsing.At = None) -> None:
     """Show a run: its dialog, to-dos, token use and marking, and what it waits for."""
-    from enactor.cli.text.run import draw_portrait
-    from enactor.views.run import RunView
+    from enactor.cli.text.run import draw_run
+    from enactor.views.runs import view_run
 
-    portrait = RunView(cli.get_run(id, read_only=True), at)
-    if cli.json:
-        cli.emit(portrait.json())
-    else:
-        draw_portrait(cli, portrait)
+    run = cli.get_run(id, read_only=True)
+    cli.respond(view_run(run, at), lambda _, view: draw_run(cli, run, view, is_now=at is None))
 
 
 def history(
@@ -111,7 +109,6 @@ def history(
     everything: Annotated[bool, typer.Option("--all", help="Standing offers too, as --json always has.")] = False,
 ) -> None:
     """List a run's events, oldest first."""
-    from enactor.cli.progress import progress_on
     from enactor.cli.text.events import draw_events
     from enactor.run import handle_of
     from enactor.views.events import without_standing_offers
@@ -141,7 +138,7 @@ def history(
 
 
 def _is_unused(cli: Cli) -> bool:
-    """No store at the default path means that nothing has run here. At a named path it is more likely a slip."""
+    """No store at the default path means that nothing has run here. At a named path it is more likely a typo."""
     return cli.named_db is None and not cli.has_store
 
 

@@ -1,6 +1,6 @@
 """The commands that run something: they call models and tools."""
 
-from typing import Annotated
+from typing import Annotated, TypedDict, Unpack
 
 import typer
 
@@ -13,37 +13,42 @@ AppSpec = Annotated[
     str | None,
     typer.Option("--app", metavar="MODULE:ATTRIBUTE", help="Your own Agent or Net. A path to a .py file works too."),
 ]
-NetName = Annotated[
-    str | None,
-    typer.Option(
-        metavar="gate|plan|plan+gate|react",
-        help="gate, the default, holds risky calls for approval; plan has every call reviewed.",
-    ),
-]
-Models = Annotated[
-    list[str] | None, typer.Option("--model", metavar="PROVIDER:NAME", help="Such as ollama:llama3.1. Several race.")
-]
-BaseUrls = Annotated[
-    list[str] | None,
-    typer.Option("--base-url", metavar="URL", help="Such as http://host:8000/v1. Once for all models, or once each."),
-]
-Stagger = Annotated[
-    float | None,
-    typer.Option(metavar="SECONDS", help="Start each model this long after the last; with inf, only if it fails."),
-]
-ContextTokens = Annotated[int | None, typer.Option(metavar="N", help="The models' window, to compact in time.")]
-MaxOutputTokens = Annotated[int | None, typer.Option(metavar="N", help="The most that one reply may hold.")]
-MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many model steps; at first 40.")]
-MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="Pause after this many tokens on one prompt.")]
-MaxSeconds = Annotated[float | None, typer.Option(metavar="SECONDS", help="Pause this long after the prompt.")]
-PassEnv = Annotated[
-    list[str] | None, typer.Option("--pass-env", metavar="NAME", help="Give run_bash this variable. May be repeated.")
-]
-Workspace = Annotated[str | None, typer.Option(metavar="DIR", help="Where the tools work; by default here.")]
-System = Annotated[str | None, typer.Option(metavar="TEXT", help="Replace the system prompt.")]
-AllowRisky = Annotated[
-    bool, typer.Option("--allow-risky", help="Let --net react run risky tools unasked. This is recorded.")
-]
+
+
+class AgentSettings(TypedDict, total=False):
+    """The built-in agent's options that `resume` may change. Each is a field of `builtin.options.Options`."""
+
+    model: Annotated[list[str], typer.Option(metavar="PROVIDER:NAME", help="Such as ollama:llama3.1. Several race.")]
+    base_url: Annotated[
+        list[str], typer.Option(metavar="URL", help="Such as http://host:8000/v1. Once for all models, or once each.")
+    ]
+    stagger: Annotated[
+        float,
+        typer.Option(metavar="SECONDS", help="Start each model this long after the last; with inf, only if it fails."),
+    ]
+    context_tokens: Annotated[int, typer.Option(metavar="N", help="The models' window, to compact in time.")]
+    max_output_tokens: Annotated[int, typer.Option(metavar="N", help="The most that one reply may hold.")]
+    max_steps: Annotated[int, typer.Option(metavar="N", help="Pause after this many model steps; at first 40.")]
+    max_tokens: Annotated[int, typer.Option(metavar="N", help="Pause after this many tokens on one prompt.")]
+    max_seconds: Annotated[float, typer.Option(metavar="SECONDS", help="Pause this long after the prompt.")]
+    pass_env: Annotated[list[str], typer.Option(metavar="NAME", help="Give run_bash this variable. May be repeated.")]
+
+
+class NewAgentSettings(AgentSettings, total=False):
+    """Those, and the ones that are fixed when a run is created."""
+
+    net: Annotated[
+        str,
+        typer.Option(
+            metavar="gate|plan|plan+gate|react",
+            help="gate, the default, holds risky calls for approval; plan has every call reviewed.",
+        ),
+    ]
+    workspace: Annotated[str, typer.Option(metavar="DIR", help="Where the tools work; by default here.")]
+    system: Annotated[str, typer.Option(metavar="TEXT", help="Replace the system prompt.")]
+    allow_risky: Annotated[
+        bool, typer.Option("--allow-risky", help="Let --net react run risky tools unasked. This is recorded.")
+    ]
 
 
 def run(
@@ -52,22 +57,10 @@ def run(
         str, typer.Argument(metavar="PROMPT", help="The task. For a Net, a JSON object of places and their tokens.")
     ],
     id: NewId = None,
-    net: NetName = None,
-    models: Models = None,
-    base_urls: BaseUrls = None,
-    stagger: Stagger = None,
-    context_tokens: ContextTokens = None,
-    max_output_tokens: MaxOutputTokens = None,
-    max_steps: MaxSteps = None,
-    max_tokens: MaxTokens = None,
-    max_seconds: MaxSeconds = None,
-    pass_env: PassEnv = None,
-    workspace: Workspace = None,
-    system: System = None,
-    allow_risky: AllowRisky = False,
     labels: parsing.Labels = None,
     app: AppSpec = None,
     detach: Annotated[bool, typer.Option("--detach", help="Only enqueue it, and print its id.")] = False,
+    **settings: Unpack[NewAgentSettings],
 ) -> int:
     """Run the built-in agent, or your own with --app.
 
@@ -79,18 +72,7 @@ def run(
     from enactor.cli.interactive.foreground import Attendant
     from enactor.cli.text.outcome import report_enqueued
 
-    changeable = (
-        models,
-        base_urls,
-        stagger,
-        context_tokens,
-        max_output_tokens,
-        max_steps,
-        max_tokens,
-        max_seconds,
-        pass_env,
-    )
-    options = Options(net, *changeable, workspace, system, allow_risky or None)
+    options = Options(**settings)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id)
     if detach:
@@ -102,21 +84,9 @@ def run(
 def chat(
     cli: Cli,
     id: NewId = None,
-    net: NetName = None,
-    models: Models = None,
-    base_urls: BaseUrls = None,
-    stagger: Stagger = None,
-    context_tokens: ContextTokens = None,
-    max_output_tokens: MaxOutputTokens = None,
-    max_steps: MaxSteps = None,
-    max_tokens: MaxTokens = None,
-    max_seconds: MaxSeconds = None,
-    pass_env: PassEnv = None,
-    workspace: Workspace = None,
-    system: System = None,
-    allow_risky: AllowRisky = False,
     labels: parsing.Labels = None,
     app: AppSpec = None,
+    **settings: Unpack[NewAgentSettings],
 ) -> int:
     """Talk with the built-in agent, or your own with --app.
 
@@ -128,18 +98,7 @@ def chat(
     from enactor.cli.text import advice
     from enactor.cli.text.outcome import report
 
-    changeable = (
-        models,
-        base_urls,
-        stagger,
-        context_tokens,
-        max_output_tokens,
-        max_steps,
-        max_tokens,
-        max_seconds,
-        pass_env,
-    )
-    options = Options(net, *changeable, workspace, system, allow_risky or None)
+    options = Options(**settings)
     checked_labels = parsing.labels(labels)
     code, existing = App.for_id(cli, app, options, id, conversation=True)
     if existing and not existing.settings.get("agent", {}).get("conversation"):
@@ -151,20 +110,7 @@ def chat(
     return conversation.chat(cli, code, existing, id, checked_labels)
 
 
-def resume(
-    cli: Cli,
-    id: parsing.RunId,
-    models: Models = None,
-    base_urls: BaseUrls = None,
-    stagger: Stagger = None,
-    context_tokens: ContextTokens = None,
-    max_output_tokens: MaxOutputTokens = None,
-    max_steps: MaxSteps = None,
-    max_tokens: MaxTokens = None,
-    max_seconds: MaxSeconds = None,
-    pass_env: PassEnv = None,
-    app: AppSpec = None,
-) -> int:
+def resume(cli: Cli, id: parsing.RunId, app: AppSpec = None, **settings: Unpack[AgentSettings]) -> int:
     """Carry on with a run, with the settings that it had.
 
     A setting given here replaces the recorded one from now on. A run that has ended is only reported. At a
@@ -176,18 +122,7 @@ def resume(
     from enactor.cli.interactive.foreground import Attendant
     from enactor.cli.text.outcome import report
 
-    options = Options(
-        None,
-        models,
-        base_urls,
-        stagger,
-        context_tokens,
-        max_output_tokens,
-        max_steps,
-        max_tokens,
-        max_seconds,
-        pass_env,
-    )
+    options = Options(**settings)
     # The app is loaded this early only if it may be what says where the store is.
     code = App.named(cli, app, options) if app is not None and cli.named_db is None else None
     existing = cli.get_run(id)

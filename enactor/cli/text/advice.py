@@ -1,4 +1,4 @@
-"""The exact commands that take a run further."""
+"""The commands, ready to paste, with which a user can decide on a run or resume it."""
 
 import math
 from collections.abc import Iterable
@@ -14,8 +14,10 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.store import IN_DOUBT, Status
 from enactor.inbox import Waiting
-from enactor.nets.agent.calls import Ready
+from enactor.nets.agent.marking import AgentMarking
 from enactor.run import Run, handle_of
+
+RESUMABLE = (Status.QUEUED, Status.PAUSED, Status.FAILED)
 
 QUEUED_RUNS_EXAMINED = 200
 """The inbox loads a log for each, and a backlog can be long."""
@@ -35,29 +37,33 @@ def how_to_resume(cli: Cli, run: Run) -> str:
     if WORKSPACE not in state.settings:
         return resume_line(cli, run.id, "--app", "MODULE:ATTRIBUTE")
     if state.stop and state.stop.status == Status.PAUSED and (limit := state.stop.cause) in LIMITS:
-        return resume_line(cli, run.id, flag(limit), str(_raised(log, state, limit)))
+        return resume_line(cli, run.id, flag(limit), str(_higher_limit(log, state, limit)))
     return resume_line(cli, run.id)
+
+
+def show_resume(cli: Cli, screen: Screen, run: Run, lead: str = "Carry on with: ") -> None:
+    screen.line(lead, (how_to_resume(cli, run), "cyan"))
 
 
 def show_waiting(cli: Cli, screen: Screen, rows: Iterable[Waiting], preview: Previewer = no_preview) -> None:
     for row in rows:
         present(screen, row, preview)
         if has_lapsed(row):
-            screen.line("  ", (how_to_resume(cli, cli.database().get(row.enactment)), "cyan"))
+            show_resume(cli, screen, cli.database().get(row.enactment), "  ")
             continue
         for command, *options in _decisions(row):
             screen.line("  ", (cli.command_line(command, row.workitem, *options), "cyan"))
 
 
-def point_to_orphans(cli: Cli, within: str | None = None) -> None:
-    """Work that a dead process had started is in no inbox: it is the next owner who finds it in doubt."""
+def warn_of_crashed_runs(cli: Cli, within: str | None = None) -> None:
+    """Work that a dead process had started is not in the inbox until the run is resumed, and finds it in doubt."""
     database = cli.database()
     queued = database.runs(status=Status.QUEUED, limit=None if within else QUEUED_RUNS_EXAMINED)
     runs = (database.get(each.id) for each in queued if within is None or f"{each.id}/".startswith(f"{within}/"))
-    orphans = {run.id.partition("/")[0]: run for run in runs if _has_started_work(run)}
-    for id, run in orphans.items():
+    crashed = {run.id.partition("/")[0]: run for run in runs if _has_started_work(run)}
+    for id, run in crashed.items():
         cli.err.line((f"Run {id} was cut off in mid-work.", "bold yellow"), " What is in doubt shows only after:")
-        cli.err.line("  ", (how_to_resume(cli, run), "cyan"))
+        show_resume(cli, cli.err, run, "  ")
 
 
 def _has_started_work(run: Run) -> bool:
@@ -66,11 +72,10 @@ def _has_started_work(run: Run) -> bool:
     return False
 
 
-def _raised(log: Log, state: State, limit: str) -> int:
+def _higher_limit(log: Log, state: State, limit: str) -> int:
     """Twice what has been spent: one reply can cross a limit by far, and the clock runs while paused."""
     allowed: float = log.settings(state)["agent"][limit]
-    tokens = [token for token in state.tokens.values() if token.place == "ready"]
-    ready = Ready.model_validate(log.values.get(tokens[0].ref)) if tokens else Ready()
+    ready = AgentMarking(log, state).ready
     seconds = (now_ms() - ready.prompted_ms) / 1000 if ready.prompted_ms else 0
     spent = {"max_steps": ready.steps, "max_tokens": ready.tokens, "max_seconds": seconds}[limit]
     return math.ceil(2 * max(allowed, spent))

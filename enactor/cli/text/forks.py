@@ -1,4 +1,4 @@
-"""Telling people about forks."""
+"""A new fork, and the tree of forks, as text."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def explain_fork(cli: Cli, fork: Run) -> None:
     screen.line((NO_REWIND, "yellow"))
     screen.line("Work with effects that was under way or about to start there will wait for a new decision.")
     advice.show_waiting(cli, screen, waiting := fork.waiting)
-    screen.line("Then carry on with: " if waiting else "Carry on with: ", (advice.how_to_resume(cli, fork), "cyan"))
+    advice.show_resume(cli, screen, fork, "Then carry on with: " if waiting else "Carry on with: ")
     if WORKSPACE in fork.settings:
         screen.line("Or with another model: ", (advice.resume_line(cli, fork.id, "--model", "PROVIDER:NAME"), "cyan"))
 

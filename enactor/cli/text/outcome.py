@@ -50,7 +50,7 @@ def report_enqueued(cli: Cli, run: Run) -> Exit:
     else:
         cli.out.line(run.id)
     if not status.ended:
-        cli.err.line(f"Run {run.id} is {status}. Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
+        advice.show_resume(cli, cli.err, run, f"Run {run.id} is {status}. Carry on with: ")
     if status is Status.QUEUED:
         cli.err.line(("Or leave it to `enactor worker`, with the same --db and --app.", "dim"))
     return Exit.DONE
@@ -69,14 +69,14 @@ def _document(run: Run, status: Status, answer: object, waiting: list[Waiting]) 
 def _explain_interruption(cli: Cli, run: Run, waiting: list[Waiting]) -> None:
     cli.err.line((f"Run {run.id} has stopped cleanly.", "bold"))
     advice.show_waiting(cli, cli.err, [each for each in waiting if each.reason])
-    cli.err.line("Carry on with: ", (advice.how_to_resume(cli, run), "cyan"))
+    advice.show_resume(cli, cli.err, run)
 
 
 def _explain_stop(cli: Cli, run: Run, status: Status, waiting: list[Waiting], preview: Previewer) -> None:
     lead = "Carry on with: "
     if status is Status.FAILED:
         cli.err.line((f"Run {run.id} failed: ", "bold red"), run.reason or "")
-        lead = "Once that is mended, carry on with: "
+        lead = "Once that is fixed, carry on with: "
     elif status is Status.PAUSED:
         cli.err.line((f"Run {run.id} is paused: ", "bold yellow"), run.reason or "")
     else:
@@ -84,6 +84,6 @@ def _explain_stop(cli: Cli, run: Run, status: Status, waiting: list[Waiting], pr
         until = f" until {local_time(moment(due_ms))}" if due_ms and not waiting else ""
         cli.err.line((f"Run {run.id} is {status}{until}.", "bold"))
     advice.show_waiting(cli, cli.err, waiting, preview)
-    cli.err.line("Then carry on with: " if waiting else lead, (advice.how_to_resume(cli, run), "cyan"))
+    advice.show_resume(cli, cli.err, run, "Then carry on with: " if waiting else lead)
     if status is Status.FAILED and cli.app is None:
         cli.err.line(("To change the model or its server, add --model or --base-url.", "dim"))

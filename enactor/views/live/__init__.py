@@ -6,7 +6,6 @@ blocks, is safe from any thread, and gives JSON data.
     diagram.svg(structure, counts)               a net as SVG
     updates.View(run).update(cursor, at)         what has changed since `cursor`: now, or after event `at`
     updates.View(run).ask(question, arguments)   that, or `dialog`, `firings`, `event`, `tokens` or `family`
-    actions.act(run, verb, body, workitem, by)   a decision, for a host that has no API to send it to
 
 A view keeps nothing for a page. Each update brings a cursor, which sums up what the page then has; the page hands
 it back, and is sent only the parts that differ. `static/` is the front end, and `static/view.js` its way in.

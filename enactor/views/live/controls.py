@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from enactor.engine.log.store import Offer
 from enactor.engine.net.structure import Json
-from enactor.inbox import Waiting, free_variables, rows_of
+from enactor.inbox import rows_of
+from enactor.nets.agent.steering import SEND, STEER
 from enactor.views.live.scene import Scene
+from enactor.views.runs import view_workitem
 
 MAX_WORKITEMS = 30
 
-_AGENT_VERBS = {"append_steering": "steer", "append_follow_up": "send", "interrupt": "interrupt"}
+_AGENT_VERBS = {STEER: "steer", SEND: "send", "interrupt": "interrupt"}
 
 
 def controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) -> Json:
@@ -20,12 +22,7 @@ def controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) 
     offers = [*awaited, *([] if scene.is_agent else own)]
     rows, optional = rows_of(scene.log.store, offers[:MAX_WORKITEMS]), {each.id for each in own}
     return {
-        "workitems": [{**with_schemas(row), "standing": row.workitem in optional} for row in rows],
+        "workitems": [view_workitem(row, standing=row.workitem in optional).json() for row in rows],
         "more": max(0, len(offers) - MAX_WORKITEMS),
         "verbs": verbs if scene.status.ended else [*verbs, "cancel"],
     }
-
-
-def with_schemas(row: Waiting) -> Json:
-    """An inbox row, with the schemas for its forms. Nothing is clipped, since it is what someone decides on."""
-    return {**row.json(), "free": free_variables(row)}

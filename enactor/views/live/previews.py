@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.store import Store
 from enactor.engine.runtime.subscriptions import Preview, Subscription
+from enactor.nets.agent.steering import SEND
 from enactor.session.session import Session
 
 MAX_DRAFTS = 1000
@@ -64,4 +65,4 @@ class Drafts(Subscription):
 
 
 def _ends_a_reply(event: Event) -> bool:
-    return event.kind in _CLOSING and json.loads(event.body).get("transition") != "append_follow_up"
+    return event.kind in _CLOSING and json.loads(event.body).get("transition") != SEND

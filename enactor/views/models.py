@@ -1,53 +1,49 @@
-"""What the API answers, for its schema. The data comes from the code behind the command line's --json."""
+"""The view models: what `--json` prints, what the API responds with, and what `enactor show` draws.
 
-from typing import Annotated, Any, Generic, TypeVar
+Their names, fields and docstrings are the API's published schema. `views/runs.py` builds them from a run.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field
+from datetime import datetime
+from typing import Annotated, Any, Self
 
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, PlainSerializer, WithJsonSchema
+
+from enactor import inbox
+from enactor.engine.clock import iso
 from enactor.engine.log.commands import Verb
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Status
 from enactor.engine.log.work import Phase
 
-Item = TypeVar("Item")
-Cursor = TypeVar("Cursor")
-
-Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+Time = Annotated[datetime, PlainSerializer(iso), WithJsonSchema({"type": "string", "format": "date-time"})]
 
 
-class Shape(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, extra="allow")
+class Model(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, extra="allow", defer_build=True)
+
+    @classmethod
+    def of(cls, source: object, **fields: Any) -> Self:
+        """Each field that is not given is the attribute of `source` with the same name."""
+        return cls(**{name: getattr(source, name) for name in cls.model_fields if name not in fields}, **fields)
+
+    def json(self) -> dict[str, Any]:  # type: ignore[override]
+        """As JSON data, like the `json()` of Enactor's other results. It replaces a deprecated method of pydantic's."""
+        return self.model_dump(by_alias=True)
 
 
-class Problem(Shape):
-    error: str
-    field: str | None
-    """The field, parameter or header at fault, if one is."""
-
-
-class Server(Shape):
-    read_only: bool
-
-
-class Page(Shape, Generic[Item, Cursor]):
-    items: list[Item]
-    next: Cursor | None
-    """Pass it as `after` for the page that follows. It is null on the last."""
-
-
-class Call(Shape):
+class Call(Model):
     name: str
     arguments: dict[str, Any]
 
 
-class FreeVariable(Shape):
+class FreeVariable(Model):
     colour: str
     schema_: dict[str, Any] = Field(alias="schema")
     """The JSON Schema of its value."""
     required: bool
 
 
-class Work(Shape):
+class Work(Model):
     workitem: str
     enactment: str
     kind: str
@@ -80,7 +76,7 @@ class UnderWay(Work):
     phase: Phase
 
 
-class Decision(Shape):
+class Decision(Model):
     workitem: str | None
     enactment: str
     decision: str
@@ -97,7 +93,7 @@ class Started(Decision):
     deadline: Time
 
 
-class Mailed(Shape):
+class Mailed(Model):
     verb: Verb
     workitem: str | None
     transition: str | None
@@ -107,7 +103,7 @@ class Mailed(Shape):
     at: Time
 
 
-class Heading(Shape):
+class Heading(Model):
     id: str
     status: Status
     fork_of: str | None
@@ -157,15 +153,17 @@ class Enactment(Heading):
     under_way: list[UnderWay]
     mail: list[Mailed]
     """Decisions that are final, but that no owner has applied yet."""
+    open_rows: list[InstanceOf[inbox.Waiting]] = Field(default=[], exclude=True)
+    """The inbox rows behind `waiting`, which can be decided. They are not in the JSON, and the past has none."""
 
 
-class Snapshot(Shape):
+class Snapshot(Model):
     id: str
     name: str
     seq: int
 
 
-class Event(Shape):
+class Event(Model):
     """Its other fields depend on its kind."""
 
     seq: int
@@ -175,15 +173,3 @@ class Event(Shape):
     transition: str | None
     workitem: str | None
     hash: str
-
-
-class InboxPage(Page[Workitem, str]):
-    pass
-
-
-class EnactmentPage(Page[Summary, str]):
-    pass
-
-
-class HistoryPage(Page[Event, int]):
-    pass
