@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from tests.support import launching
-from tests.support.postgres import Server
+from tests.support.servers.postgres import Server
 from tests.support.staging import Processes
 
 

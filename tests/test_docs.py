@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import spawned
-from tests.support.openai_server import OpenAIServer, tool_call
+from tests.support.servers.openai_server import OpenAIServer, tool_call
 from tests.support.sizes import thorough
 
 ROOT = Path(__file__).parents[1]

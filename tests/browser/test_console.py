@@ -20,7 +20,7 @@ from enactor.run import handle_of
 from enactor.web import asgi_app
 from tests.support.agents import Gatepost, results, said
 from tests.support.browsing import dialog, label, press, visit
-from tests.support.scenes import REFUND, Dictation, Payment, claim, clerk, in_doubt, long_run
+from tests.support.samples.scenes import REFUND, Dictation, Payment, claim, clerk, in_doubt, long_run
 
 pytestmark = pytest.mark.browser
 
@@ -320,7 +320,7 @@ def test_text_streams_from_a_run_in_the_servers_process_under_any_prefix(page, d
 
 APP = """
 from enactor import Agent
-from tests.support.scenes import Dictation
+from tests.support.samples.scenes import Dictation
 
 model = Dictation("One, ", "never")
 model.say("One, ")

@@ -10,7 +10,7 @@ from pydantic import Field
 from enactor import Net, call, free, take, tool
 from enactor.run import handle_of
 from tests.support.browsing import dialog, label, press, visit
-from tests.support.scenes import REFUND, clerk
+from tests.support.samples.scenes import REFUND, clerk
 from tests.support.staging import until
 
 pytestmark = pytest.mark.browser

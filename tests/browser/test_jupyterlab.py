@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.browser, pytest.mark.timeout(300)]
 
 CELL = """
 from tests.support.agents import Shop
-from tests.support.scenes import REFUND, clerk
+from tests.support.samples.scenes import REFUND, clerk
 
 run = clerk("store.db", Shop(), REFUND).run("Refund 17 <script>window.ran = 1</script> $x$", id="t")
 run.widget(by="analyst")

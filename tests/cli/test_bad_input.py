@@ -12,7 +12,7 @@ import pytest
 from enactor.drivers.agent import agent_model
 from enactor.storage.migrations import VERSION_TABLE
 from tests.support.cli import enactor, spawned
-from tests.support.openai_server import Answer, rate_limited
+from tests.support.servers.openai_server import Answer, rate_limited
 
 ATTEMPTS = 4
 

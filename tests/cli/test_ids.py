@@ -4,7 +4,7 @@ import pytest
 
 from enactor import UnknownId, connect
 from tests.support.cli import enactor
-from tests.support.jobs import jobs
+from tests.support.samples.jobs import jobs
 
 
 def statuses():

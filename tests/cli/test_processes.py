@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import forking
 from tests.support.cli import Process, enactor, spawned
-from tests.support.openai_server import Answer, tool_call
+from tests.support.samples import forking
+from tests.support.servers.openai_server import Answer, tool_call
 from tests.support.sizes import thorough
 from tests.support.staging import until
 
@@ -93,4 +93,4 @@ def test_ctrl_c_prints_the_exact_command_that_resumes(serve):
 
 
 def test_a_tool_can_end_a_process_that_it_has_forked():
-    assert spawned("run", "Go", "--app", "tests.support.forking:agent").out == f"{forking.ENDED_BY_SIGTERM}\n"
+    assert spawned("run", "Go", "--app", "tests.support.samples.forking:agent").out == f"{forking.ENDED_BY_SIGTERM}\n"

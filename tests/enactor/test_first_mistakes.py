@@ -8,7 +8,7 @@ import pytest
 
 from enactor import Agent, BadInput, Board, Net, Scripted, call, connect, take, tool
 from enactor import patterns as p
-from tests.support.patterns import Bench
+from tests.support.samples.patterns import Bench
 
 
 @tool(risky=True)

@@ -4,8 +4,8 @@ import pytest
 
 from enactor import connect, inbox
 from enactor.engine.errors import DamagedLog
-from tests.support import fleet
 from tests.support.internals import store_of
+from tests.support.samples import fleet
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")
 

@@ -15,7 +15,7 @@ import pytest
 from enactor import Agent, DriverError, Scripted, ToolContext, ToolError, call, tool
 from enactor.engine.kernel.doubt import outcome_is_unknown
 from tests.support.agents import Gatepost, results
-from tests.support.jobs import done, jobs, offer
+from tests.support.samples.jobs import done, jobs, offer
 
 
 def caused(error, cause):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.simulation.campaign import MOST_SHOWN, campaign, print_table
 from tests.soak.soak import Sizes, Soak
-from tests.support.postgres import Server
+from tests.support.servers.postgres import Server
 
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 

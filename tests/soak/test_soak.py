@@ -14,7 +14,7 @@ from tests.soak.fleet import Fleet
 from tests.soak.soak import Sizes, Soak
 from tests.soak.verdict import verdict
 from tests.support.internals import store_of
-from tests.support.postgres import Server
+from tests.support.servers.postgres import Server
 
 
 @pytest.mark.postgres

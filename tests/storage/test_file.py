@@ -14,7 +14,7 @@ from enactor.storage.locations import locate
 from enactor.storage.sqlite import checkpoints
 from enactor.storage.sqlite.database import Sqlite
 from tests.support.internals import store_of
-from tests.support.jobs import jobs
+from tests.support.samples.jobs import jobs
 from tests.support.sizes import thorough
 
 

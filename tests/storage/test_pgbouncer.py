@@ -7,8 +7,8 @@ import pytest
 
 from enactor import connect
 from tests.support.internals import store_of
-from tests.support.jobs import done, jobs
-from tests.support.postgres import pgbouncer, sql, table_files
+from tests.support.samples.jobs import done, jobs
+from tests.support.servers.postgres import pgbouncer, sql, table_files
 from tests.support.staging import PATIENCE_SECONDS, Latch
 
 pytestmark = pytest.mark.postgres

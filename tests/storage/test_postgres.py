@@ -23,14 +23,14 @@ from enactor.storage.postgres.database import POOL_SIZE, Postgres
 from enactor.storage.schema import metadata
 from enactor.storage.store import SqlStore
 from tests.storage.test_urls import told
-from tests.support import office
 from tests.support.agents import Shop
 from tests.support.cli import enactor
 from tests.support.internals import store_of
-from tests.support.jobs import done, jobs
-from tests.support.openai_server import OpenAIServer, tool_call
-from tests.support.postgres import PASSWORD, USER, sql, table_files
 from tests.support.records import BOB, bear, birth
+from tests.support.samples import office
+from tests.support.samples.jobs import done, jobs
+from tests.support.servers.openai_server import OpenAIServer, tool_call
+from tests.support.servers.postgres import PASSWORD, USER, sql, table_files
 
 pytestmark = pytest.mark.postgres
 

@@ -17,9 +17,9 @@ from enactor.engine.log.store import Batch, CommitStatus, Status
 from enactor.session.session import Session
 from enactor.storage.admin import SqlAdmin
 from tests.support.internals import store_of
-from tests.support.jobs import jobs
-from tests.support.postgres import sql
 from tests.support.records import ANN, BOB, bear, birth, decision, happening, ids, offering, write
+from tests.support.samples.jobs import jobs
+from tests.support.servers.postgres import sql
 from tests.support.staging import until
 
 BLOCKED = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"

@@ -7,7 +7,7 @@ import pytest
 
 from enactor import BadInput, Refused, connect
 from enactor.storage import migrations
-from tests.support.jobs import jobs
+from tests.support.samples.jobs import jobs
 
 
 def files(folder):

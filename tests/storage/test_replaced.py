@@ -13,8 +13,8 @@ import pytest
 from enactor import Agent, Scripted, StoreError, call, connect, tool
 from enactor.storage.sqlite import locks
 from tests.support.cli import Process
-from tests.support.jobs import jobs
-from tests.support.postgres import binaries, sql
+from tests.support.samples.jobs import jobs
+from tests.support.servers.postgres import binaries, sql
 
 GONE = "no longer the one that this process opened"
 

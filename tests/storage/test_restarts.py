@@ -15,11 +15,11 @@ from enactor.storage import database
 from enactor.storage.store import SqlStore
 from tests.support.agents import Shop, results
 from tests.support.cli import Process, enactor
-from tests.support.jobs import done, jobs, kinds
-from tests.support.openai_server import OpenAIServer, tool_call
-from tests.support.postgres import PASSWORD, Server, sql
-from tests.support.proxy import Proxy
 from tests.support.records import BOB, bear, happening, write
+from tests.support.samples.jobs import done, jobs, kinds
+from tests.support.servers.openai_server import OpenAIServer, tool_call
+from tests.support.servers.postgres import PASSWORD, Server, sql
+from tests.support.servers.proxy import Proxy
 from tests.support.staging import PATIENCE_SECONDS, Latch, until
 
 pytestmark = pytest.mark.postgres

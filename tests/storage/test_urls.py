@@ -8,7 +8,7 @@ import pytest
 from enactor import BadInput, StoreError, connect
 from enactor.storage.locations import locate
 from tests.support.cli import enactor
-from tests.support.postgres import free_port
+from tests.support.servers.postgres import free_port
 
 SECRET = "sesame"
 

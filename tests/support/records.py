@@ -9,7 +9,7 @@ from enactor.engine.log.commands import (
 from enactor.engine.log.events import Event
 from enactor.engine.log.store import Batch, CommitStatus, NewEnactment, Offer, Status
 from enactor.engine.net.structure import structure_of
-from tests.support.jobs import jobs
+from tests.support.samples.jobs import jobs
 
 ANN, BOB = "1 ann elsewhere", "2 bob elsewhere"
 STRUCTURE = structure_of(jobs(None))

@@ -8,7 +8,7 @@ from enactor import connect
 from enactor.engine.log.events import GENESIS
 from enactor.storage.rows import event_of
 from enactor.storage.schema import metadata
-from tests.support import postgres
+from tests.support.servers import postgres
 
 
 def sql(statement, *parameters):

@@ -9,7 +9,7 @@ import pytest
 from enactor import connect
 from enactor.notebook import widget as widgets
 from tests.support.agents import Shop
-from tests.support.scenes import REFUND, clerk
+from tests.support.samples.scenes import REFUND, clerk
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import pytest
 
 from enactor import Agent, Scripted, call
 from enactor.run import handle_of
-from tests.support import payments
 from tests.support.agents import Shop, results, said
 from tests.support.api import ok, refunder, refusal
-from tests.support.payments import due
+from tests.support.samples import payments
+from tests.support.samples.payments import due
 from tests.support.staging import until
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")

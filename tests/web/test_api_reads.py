@@ -4,10 +4,10 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support import office, payments
 from tests.support.api import ok, refunder, refusal
 from tests.support.cli import enactor
-from tests.support.payments import due
+from tests.support.samples import office, payments
+from tests.support.samples.payments import due
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")
 

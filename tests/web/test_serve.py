@@ -15,10 +15,10 @@ import httpx
 import pytest
 
 from enactor.web.server import listen
-from tests.support import forking, payments
 from tests.support.api import TOKEN, hurry, messages, ok, refunder
 from tests.support.cli import Process, enactor
-from tests.support.payments import due
+from tests.support.samples import forking, payments
+from tests.support.samples.payments import due
 from tests.support.sizes import thorough
 from tests.support.staging import until
 
@@ -50,7 +50,7 @@ def test_it_prints_its_address_follows_another_process_and_stops_with_a_stream_o
 def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(launcher, db, monkeypatch):
     monkeypatch.setenv("ENACTOR_TOKEN", TOKEN)
     run = payments.net.enqueue(due(500), db=db, id="bill")
-    with Process("serve", "--port", "0", "--json", "--worker", "--app", "tests.support.payments:net") as server:
+    with Process("serve", "--port", "0", "--json", "--worker", "--app", "tests.support.samples.payments:net") as server:
         address = json.loads(server.stdout.readline())
         assert address["token"] is None and address["url"] == f"http://127.0.0.1:{address['port']}/"
         until(lambda: run.waiting)
@@ -67,7 +67,7 @@ def test_with_a_worker_it_is_the_whole_system_for_a_driver_in_shell(launcher, db
 
 def test_its_workers_tool_can_end_a_process_that_it_has_forked(launcher, monkeypatch):
     monkeypatch.setenv("ENACTOR_TOKEN", TOKEN)
-    app = "--app", "tests.support.forking:agent"
+    app = "--app", "tests.support.samples.forking:agent"
     with Process("serve", "--port", "0", "--worker", *app) as server:
         with client(server.stdout.readline().strip(), TOKEN) as api:
             ok(api.get("/server"))  # Now that it serves, uvicorn has set signal handlers of its own.

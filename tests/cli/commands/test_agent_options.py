@@ -8,7 +8,7 @@ import pytest
 from enactor import connect
 from enactor.nets.agent import memory
 from tests.support.cli import enactor
-from tests.support.openai_server import Answer, failure, tool_call
+from tests.support.servers.openai_server import Answer, failure, tool_call
 
 LOOK = tool_call("list_files")
 TOUCH = tool_call("run_bash", command="touch made")

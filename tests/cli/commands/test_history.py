@@ -7,7 +7,7 @@ from enactor.cli import progress
 from tests.cli.interactive.test_chat import SLOW, piped
 from tests.cli.text.test_control_characters import CONTROL, NASTY
 from tests.support.cli import Process, enactor
-from tests.support.openai_server import tool_call
+from tests.support.servers.openai_server import tool_call
 from tests.support.staging import until
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from enactor import connect
-from tests.support import fleet
 from tests.support.cli import Process, enactor
-from tests.support.fleet import APP, effects
-from tests.support.openai_server import tool_call
+from tests.support.samples import fleet
+from tests.support.samples.fleet import APP, effects
+from tests.support.servers.openai_server import tool_call
 from tests.support.staging import until
 
 DB = "store.db"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Terminal, enactor, spawned
-from tests.support.openai_server import Answer, failure, tool_call
+from tests.support.servers.openai_server import Answer, failure, tool_call
 from tests.support.sizes import thorough
 from tests.support.staging import until
 

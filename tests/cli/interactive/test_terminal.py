@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Process, Terminal, enactor
-from tests.support.openai_server import Answer, failure, tool_call
+from tests.support.servers.openai_server import Answer, failure, tool_call
 from tests.support.staging import until
 
 pytestmark = pytest.mark.usefixtures("launcher")

@@ -5,7 +5,7 @@ import pytest
 
 from enactor.drivers.human.screen import printable
 from tests.support.cli import Terminal, enactor, spawned
-from tests.support.openai_server import Answer, failure, tool_call
+from tests.support.servers.openai_server import Answer, failure, tool_call
 from tests.support.sizes import thorough
 
 NASTY = "\x1b[2J\x1b]0;title\x07\r\x08\x7f\x9b\u202e\u2066[/bold][red]:smile:"

@@ -6,7 +6,7 @@ from enactor import Agent, BadInput, Message, ModelError, Reply, Scripted, Text,
 from enactor.drivers.models.model import Delta, Model, Request
 from enactor.nets.agent.messages import Call
 from tests.support.agents import Shop
-from tests.support.openai_server import Answer, OpenAIServer
+from tests.support.servers.openai_server import Answer, OpenAIServer
 
 FIND = call("find_order", order="17")
 REQUEST = Request([Message.user("Go")])

@@ -6,7 +6,7 @@ from enactor import Agent, Reply, Scripted, ToolContext, Usage, call, tool
 from enactor.engine.kernel.driver import MAX_DEPTH
 from tests.support.agents import Shop, results
 from tests.support.internals import store_of
-from tests.support.jobs import jobs
+from tests.support.samples.jobs import jobs
 
 TEN = Usage(input_tokens=6, output_tokens=4)
 

@@ -4,8 +4,8 @@ import pytest
 from pydantic import BaseModel
 
 from enactor import Agent, BadInput, InDoubt, ModelError, Net, Scripted, call, connect, take, tool
-from tests.support import office
 from tests.support.agents import Shop, results, said
+from tests.support.samples import office
 from tests.support.staging import die
 
 pytestmark = pytest.mark.stores("sqlite", "postgres")

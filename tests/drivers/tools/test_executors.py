@@ -12,12 +12,12 @@ import pytest
 
 from enactor import BadInput, Net, Tokens, ToolContext, ToolError, free, take, tool
 from enactor.engine.errors import Pause
-from tests.support.fleet import act, agent_with, effects, note
+from tests.support.samples.fleet import act, agent_with, effects, note
 from tests.support.staging import until
 
 # Children are forked from a server that has imported all this once.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.support.fleet"])
+CONTEXT.set_forkserver_preload(["tests.support.samples.fleet"])
 
 
 @pytest.fixture(autouse=True)

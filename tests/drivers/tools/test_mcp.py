@@ -17,9 +17,9 @@ import pytest
 from enactor import Agent, BadInput, EnactorError, Image, Scripted, call
 from enactor.drivers.tools.mcp import mcp_tools
 from enactor.drivers.tools.mcp.tool import vendor_name
-from tests.support import mcp_server
 from tests.support.agents import results
-from tests.support.mcp_server import PIXEL, SCHEMAS, TOKEN
+from tests.support.servers import mcp_server
+from tests.support.servers.mcp_server import PIXEL, SCHEMAS, TOKEN
 from tests.support.sizes import thorough
 from tests.support.staging import until
 

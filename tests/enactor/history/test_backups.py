@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from enactor import Worker, connect
-from tests.support.fleet import effects, make_agent
-from tests.support.postgres import binaries
+from tests.support.samples.fleet import effects, make_agent
+from tests.support.servers.postgres import binaries
 from tests.support.staging import until
 
 

@@ -5,9 +5,9 @@ import pytest
 from enactor import Agent, BadInput, Refused, Scripted, call, connect
 from enactor.engine.log.store import Batch, CommitStatus, Status
 from enactor.run import handle_of
-from tests.support import office
 from tests.support.agents import Gatepost, Shop
 from tests.support.internals import store_of
+from tests.support.samples import office
 from tests.support.sizes import sampled
 from tests.support.tampering import dump, sql
 

@@ -4,7 +4,7 @@ import pytest
 
 from enactor import Agent, Net, Refused, Scripted, call, free, take, tool
 from tests.support.agents import results
-from tests.support.jobs import offer
+from tests.support.samples.jobs import offer
 
 
 class Bank:

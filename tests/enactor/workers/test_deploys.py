@@ -4,8 +4,8 @@ import pytest
 
 from enactor import Agent, InDoubt, Net, Refused, Scripted, Worker, call, connect, free, take
 from enactor.run import handle_of
-from tests.support import fleet
-from tests.support.fleet import effects
+from tests.support.samples import fleet
+from tests.support.samples.fleet import effects
 from tests.support.staging import until
 
 

@@ -2,9 +2,9 @@
 
 from enactor import Worker, connect
 from enactor.views.live.updates import View
-from tests.support import fleet
 from tests.support.cli import enactor
-from tests.support.jobs import jobs
+from tests.support.samples import fleet
+from tests.support.samples.jobs import jobs
 from tests.support.staging import until
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 from enactor import Net, Worker, connect, free, take
 from enactor.engine.control.quarantine import MAX_CRASHES
-from tests.support.fleet import effects, note
+from tests.support.samples.fleet import effects, note
 from tests.support.staging import die, until
 
 

@@ -13,11 +13,11 @@ from enactor.engine.log.store import ClaimQuery
 from enactor.engine.runtime import children
 from enactor.engine.runtime.runtime import Runtime
 from enactor.storage import database
-from tests.support import fleet
 from tests.support.cli import enactor
-from tests.support.fleet import effects
 from tests.support.internals import store_of
-from tests.support.jobs import jobs
+from tests.support.samples import fleet
+from tests.support.samples.fleet import effects
+from tests.support.samples.jobs import jobs
 from tests.support.staging import until
 
 

@@ -16,9 +16,9 @@ from enactor.engine.control.quarantine import MAX_CRASHES
 from enactor.engine.log.owners import new_owner
 from enactor.engine.log.store import ClaimQuery
 from enactor.engine.runtime import worker as working
-from tests.support import fleet, office
-from tests.support.fleet import effects
 from tests.support.internals import store_of
+from tests.support.samples import fleet, office
+from tests.support.samples.fleet import effects
 from tests.support.staging import until
 
 

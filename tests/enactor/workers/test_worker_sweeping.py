@@ -6,7 +6,7 @@ from enactor import Worker, connect
 from enactor.engine.log.owners import new_owner
 from enactor.run import handle_of
 from tests.support.internals import store_of
-from tests.support.jobs import jobs, kinds
+from tests.support.samples.jobs import jobs, kinds
 from tests.support.staging import until
 
 

@@ -15,7 +15,7 @@ from enactor.engine.analysis.search import StateSpace
 from enactor.engine.interchange.to_snakes import to_snakes
 from enactor.engine.kernel.firing import bind_constants, initial_marking
 from enactor.engine.net.places import Tokens
-from tests.support.random_nets import Red, random_net, seeded
+from tests.support.samples.random_nets import Red, random_net, seeded
 from tests.support.sizes import thorough
 
 MAX_STATES = 150

@@ -23,8 +23,8 @@ from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
 from enactor.engine.net.structure import structure_of
 from enactor.nets.patterns.steps import is_flow
-from tests.support.random_nets import seeded
-from tests.support.random_steps import NAMES, random_saga
+from tests.support.samples.random_nets import seeded
+from tests.support.samples.random_steps import NAMES, random_saga
 from tests.support.sizes import thorough
 
 

@@ -9,13 +9,13 @@ from enactor.engine.log import journal
 from enactor.engine.log.packing import Unpacker
 from enactor.run import handle_of
 from enactor.session.handle import Handle
-from tests.support import office
 from tests.support.agents import Shop
 from tests.support.internals import store_of
-from tests.support.random_nets import seeded
+from tests.support.samples import office
+from tests.support.samples.random_nets import seeded
+from tests.support.samples.walks import walk
 from tests.support.sizes import thorough
 from tests.support.tampering import dump, forge, seq_of, sql
-from tests.support.walks import walk
 
 pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")
 

@@ -11,11 +11,11 @@ from enactor.run import handle_of
 from enactor.storage.store import SqlStore
 from enactor.testing import assert_replays
 from tests.enactor.history.test_forks import Office
-from tests.support.jobs import jobs, request
-from tests.support.random_nets import seeded
+from tests.support.samples.jobs import jobs, request
+from tests.support.samples.random_nets import seeded
+from tests.support.samples.walks import walk
 from tests.support.sizes import thorough
 from tests.support.staging import until
-from tests.support.walks import walk
 
 
 def orders(*, price=lambda cents: cents, guard=None, ends="paid", version="1", extra=lambda net: None):

@@ -9,7 +9,7 @@ from enactor import Agent, Scripted, call, connect
 from enactor.engine.log.events import tombstone
 from enactor.storage.rows import payload_of, values_of
 from tests.support.agents import Shop
-from tests.support.random_nets import seeded
+from tests.support.samples.random_nets import seeded
 from tests.support.sizes import thorough
 
 KEY, SEQ, KIND, AT_MS, ACTOR, BODY, HASH, PAYLOAD = range(8)

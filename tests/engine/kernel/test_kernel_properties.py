@@ -12,7 +12,7 @@ from enactor.engine.net.arcs import ArcKind, Inscription
 from enactor.engine.net.marking import Binding, Variables
 from tests.support.kernel import Game
 from tests.support.modes import binding_of
-from tests.support.random_nets import random_net, seeded
+from tests.support.samples.random_nets import random_net, seeded
 from tests.support.sizes import thorough
 
 pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")

@@ -9,8 +9,8 @@ from enactor.engine.log import journal
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
 from enactor.storage.store import SqlStore
+from tests.support.samples.walks import walk
 from tests.support.sizes import thorough
-from tests.support.walks import walk
 
 
 @pytest.fixture

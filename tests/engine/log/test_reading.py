@@ -11,7 +11,7 @@ from enactor.engine.errors import DamagedLog, NetChanged
 from enactor.engine.log import journal
 from enactor.engine.log.reading import Log
 from tests.support.internals import store_of
-from tests.support.jobs import done, jobs, kinds
+from tests.support.samples.jobs import done, jobs, kinds
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from enactor.engine.clock import now_ms
 from enactor.engine.errors import LeaseLost
 from enactor.engine.runtime import aftermath, outbox
 from tests.support.internals import store_of
-from tests.support.jobs import done, jobs, offer
+from tests.support.samples.jobs import done, jobs, offer
 from tests.support.staging import PATIENCE_SECONDS, before_commit, has, until
 
 

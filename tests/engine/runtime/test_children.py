@@ -9,7 +9,7 @@ from enactor import Net, Stale, free, read, take
 from enactor.engine.errors import Pause
 from enactor.engine.kernel.machine import Machine
 from tests.support.internals import store_of
-from tests.support.jobs import done, entries, jobs, kinds, offer, request, with_stop_button
+from tests.support.samples.jobs import done, entries, jobs, kinds, offer, request, with_stop_button
 from tests.support.staging import before_commit, die, has, until
 
 HOUR = timedelta(hours=1)

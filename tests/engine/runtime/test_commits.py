@@ -8,7 +8,7 @@ import pytest
 
 from enactor import StoreError
 from tests.support.internals import store_of
-from tests.support.jobs import done, jobs
+from tests.support.samples.jobs import done, jobs
 from tests.support.staging import until
 
 

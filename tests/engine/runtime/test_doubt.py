@@ -5,7 +5,7 @@ import pytest
 from enactor import Refused, Stale
 from enactor.drivers.functions import FunctionDriver
 from enactor.engine.kernel.driver import Policy
-from tests.support.jobs import done, entries, jobs, offer
+from tests.support.samples.jobs import done, entries, jobs, offer
 from tests.support.staging import die
 
 

@@ -11,7 +11,7 @@ import pytest
 from enactor import connect
 from enactor.engine.errors import LeaseLost, Owned
 from tests.support.internals import store_of
-from tests.support.jobs import done, jobs, kinds, offer
+from tests.support.samples.jobs import done, jobs, kinds, offer
 from tests.support.sizes import thorough
 from tests.support.staging import die, until
 

@@ -13,7 +13,7 @@ from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
 from enactor.engine.net.marking import Marking
 from tests.support.internals import store_of
-from tests.support.jobs import done, entries, jobs, kinds, offer, request
+from tests.support.samples.jobs import done, entries, jobs, kinds, offer, request
 from tests.support.staging import until
 
 HOUR = timedelta(hours=1)

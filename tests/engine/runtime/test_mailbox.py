@@ -10,7 +10,7 @@ import pytest
 from enactor import Agent, BadInput, Net, Scripted, Stale, call, connect, free, read, take, tool
 from enactor.engine.control import mailbox
 from enactor.run import handle_of
-from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, request
+from tests.support.samples.jobs import Lowercase, done, entries, jobs, kinds, offer, request
 from tests.support.sizes import thorough
 from tests.support.staging import before_commit, has, until
 

@@ -7,8 +7,8 @@ import pytest
 
 from enactor import Agent, Scripted, Worker, call, model
 from enactor.engine.kernel import retries
-from tests.support.jobs import entries
-from tests.support.openai_server import Answer, OpenAIServer, failure, rate_limited
+from tests.support.samples.jobs import entries
+from tests.support.servers.openai_server import Answer, OpenAIServer, failure, rate_limited
 from tests.support.staging import until
 
 BUSY = failure(503, "Overloaded.")

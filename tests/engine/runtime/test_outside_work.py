@@ -15,8 +15,8 @@ from enactor.run import handle_of
 from tests.support.agents import Shop
 from tests.support.cli import enactor
 from tests.support.internals import store_of
-from tests.support.jobs import jobs
-from tests.support.payments import due, net, suspicions, unchecked
+from tests.support.samples.jobs import jobs
+from tests.support.samples.payments import due, net, suspicions, unchecked
 from tests.support.sizes import sampled
 from tests.support.staging import until
 

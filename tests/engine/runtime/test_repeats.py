@@ -10,7 +10,7 @@ import pytest
 from enactor import BadInput, Net, Stale, connect, free, read, take
 from enactor.engine.errors import InDoubt
 from enactor.engine.kernel.outcomes import IF_HARMLESS
-from tests.support.jobs import jobs
+from tests.support.samples.jobs import jobs
 from tests.support.staging import Latch, until
 
 

@@ -7,7 +7,7 @@ import pytest
 from enactor import Net, Stale, StoreError, free, read, take
 from enactor.engine.runtime import outbox
 from tests.support.internals import store_of
-from tests.support.jobs import Lowercase, done, entries, jobs, kinds, offer, with_stop_button
+from tests.support.samples.jobs import Lowercase, done, entries, jobs, kinds, offer, with_stop_button
 from tests.support.staging import before_commit, has, until
 
 

@@ -11,7 +11,7 @@ from enactor.engine.errors import Pause
 from enactor.engine.kernel.driver import Policy
 from enactor.engine.log.work import Safety
 from tests.support.internals import store_of
-from tests.support.jobs import done, entries, jobs, kinds, offer
+from tests.support.samples.jobs import done, entries, jobs, kinds, offer
 from tests.support.staging import die, until
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from enactor import StoreError, connect
 from enactor.engine.runtime import subscriptions, threads
-from tests.support.jobs import done, jobs, kinds, offer, request
+from tests.support.samples.jobs import done, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
 
 

@@ -10,7 +10,7 @@ import enactor.session.handle
 from enactor import BadInput, Worker
 from enactor.engine.runtime import hook_threads
 from enactor.engine.runtime.subscriptions import Preview, Subscription
-from tests.support.jobs import done, jobs, kinds, offer, request
+from tests.support.samples.jobs import done, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
 
 

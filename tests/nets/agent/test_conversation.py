@@ -6,7 +6,7 @@ import pytest
 
 from enactor import Agent, Refused, Scripted, ToolContext, call, connect, model, tool
 from tests.support.agents import Gatepost, Shop, results, said
-from tests.support.openai_server import Answer, OpenAIServer
+from tests.support.servers.openai_server import Answer, OpenAIServer
 
 REFUND = call("refund", order="17", cents=500)
 

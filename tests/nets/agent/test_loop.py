@@ -5,7 +5,7 @@ import pytest
 
 from enactor import Agent, BadInput, Image, ModelError, Refused, Scripted, ToolContext, call, model, tool
 from tests.support.agents import Shop, firings, results
-from tests.support.openai_server import Answer, OpenAIServer, ToolCall, rate_limited
+from tests.support.servers.openai_server import Answer, OpenAIServer, ToolCall, rate_limited
 
 FIND = call("find_order", order="17")
 REFUND = call("refund", order="17", cents=500)

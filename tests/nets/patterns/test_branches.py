@@ -1,6 +1,6 @@
 from enactor import never, only_after
 from enactor import patterns as p
-from tests.support.patterns import Bench, answer, by, roles
+from tests.support.samples.patterns import Bench, answer, by, roles
 
 
 def test_a_join_never_mixes_two_cases_with_equal_values():

@@ -4,7 +4,7 @@ import pytest
 
 from enactor import Stale, never
 from enactor import patterns as p
-from tests.support.patterns import Bench, answer, offer, roles
+from tests.support.samples.patterns import Bench, answer, offer, roles
 
 
 def test_an_exclusive_choice_takes_the_first_way_that_is_open_and_a_merge_passes_each_case_once():

@@ -7,8 +7,8 @@ import pytest
 
 from enactor import DriverError, InDoubt, Net, Worker, connect, ends_empty, take
 from enactor import patterns as p
-from tests.support import sales
-from tests.support.patterns import Bench, answer, by, offer, roles
+from tests.support.samples import sales
+from tests.support.samples.patterns import Bench, answer, by, offer, roles
 from tests.support.staging import until
 
 

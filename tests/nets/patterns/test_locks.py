@@ -1,6 +1,6 @@
 from enactor import always, at_most
 from enactor import patterns as p
-from tests.support.patterns import Bench, answer, by
+from tests.support.samples.patterns import Bench, answer, by
 
 
 def test_a_mutex_keeps_apart_steps_in_different_branches():

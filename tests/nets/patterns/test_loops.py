@@ -4,7 +4,7 @@ import pytest
 
 from enactor import never, only_after
 from enactor import patterns as p
-from tests.support.patterns import Bench, by
+from tests.support.samples.patterns import Bench, by
 
 
 @pytest.mark.parametrize("wait", [None, timedelta(milliseconds=1)])

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from enactor import InDoubt, always, at_most, never
 from enactor import patterns as p
-from tests.support.patterns import Bench, answer, by, offer, roles
+from tests.support.samples.patterns import Bench, answer, by, offer, roles
 
 PAY_AND_SHIP = p.step(p.sequence, pay=by("bank", gives=bool), ship=by("shipper"))
 

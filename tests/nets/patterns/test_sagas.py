@@ -2,7 +2,7 @@ import pytest
 
 from enactor import BadInput, never, only_after
 from enactor import patterns as p
-from tests.support.patterns import Bench, answer, by, roles
+from tests.support.samples.patterns import Bench, answer, by, roles
 
 NAMES = ("hotel", "car", "flight")
 

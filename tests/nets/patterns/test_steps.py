@@ -1,6 +1,6 @@
 from enactor import only_after
 from enactor import patterns as p
-from tests.support.patterns import Bench, by
+from tests.support.samples.patterns import Bench, by
 
 
 def test_a_sequence_hands_each_result_to_the_next_step():

@@ -2,7 +2,7 @@ import pytest
 
 from enactor import BadInput, Net
 from enactor import patterns as p
-from tests.support.patterns import Bench, by
+from tests.support.samples.patterns import Bench, by
 
 
 @pytest.mark.parametrize(

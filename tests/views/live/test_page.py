@@ -8,7 +8,7 @@ import pytest
 from enactor import connect
 from enactor.views.live.assets import assets
 from enactor.web import asgi_app
-from tests.support.scenes import claim
+from tests.support.samples.scenes import claim
 
 TOKEN = {"Authorization": "Bearer sesame"}
 

@@ -8,7 +8,7 @@ from enactor.views.live import paging
 from enactor.views.live.updates import View
 from tests.support.agents import Gatepost, Shop
 from tests.support.internals import store_of
-from tests.support.scenes import REFUND, Dictation, claim, clerk, in_doubt, long_run
+from tests.support.samples.scenes import REFUND, Dictation, claim, clerk, in_doubt, long_run
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pytest
 from enactor.drivers.models.http.clients import is_loopback
 from enactor.drivers.models.providers.registry import model
 from tests.support.dialogs import ask, error_from
-from tests.support.openai_server import DONE, Answer, OpenAIServer, Raw, chunk
+from tests.support.servers.openai_server import DONE, Answer, OpenAIServer, Raw, chunk
 
 
 @pytest.fixture

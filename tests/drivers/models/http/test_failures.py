@@ -9,7 +9,7 @@ import pytest
 from enactor.drivers.models.http.errors import from_status, obey_retry_headers
 from enactor.drivers.models.providers.registry import model
 from tests.support.dialogs import ask, error_from
-from tests.support.openai_server import Answer, Raw, event, failure, rate_limited
+from tests.support.servers.openai_server import Answer, Raw, event, failure, rate_limited
 
 KEY = "sk-test-0123456789abcdef"
 

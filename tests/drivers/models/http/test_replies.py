@@ -4,7 +4,7 @@ import pytest
 
 from enactor.nets.agent.messages import Usage
 from tests.support.dialogs import ask, error_from
-from tests.support.openai_server import DONE, Answer, Raw, ToolCall, chunk, event, tool_call
+from tests.support.servers.openai_server import DONE, Answer, Raw, ToolCall, chunk, event, tool_call
 
 
 def fragment(arguments, name=None, **fields):

@@ -10,7 +10,7 @@ from enactor.drivers.models.providers.openai_chat import ChatCompletions
 from enactor.drivers.models.providers.registry import model
 from enactor.nets.agent.messages import Call, Image, Message, Reasoning, Result, Text
 from tests.support.dialogs import HELLO, answering, ask, calling, error_from
-from tests.support.openai_server import Answer, Raw, ToolCall, chunk, tool_call
+from tests.support.servers.openai_server import Answer, Raw, ToolCall, chunk, tool_call
 
 PIXEL = Image(media_type="image/png", data="AAAA")
 PIXEL_SENT = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}

@@ -11,7 +11,7 @@ from enactor.drivers.models.providers.registry import PROVIDERS, from_settings, 
 from enactor.nets.agent.messages import Call, Image, Message, Reasoning, Result, Text, Usage
 from tests.support import SERVERS, Answer, Failure, ToolCall, tool_call
 from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from
-from tests.support.model_server import WINDOW_TOKENS
+from tests.support.servers.model_server import WINDOW_TOKENS
 from tests.support.sizes import sampled
 
 SPECS = ["openai:m", "openai-responses:gpt-5", "anthropic:claude", "google:gemini-3-pro", "google:gemini-2.5-pro"]

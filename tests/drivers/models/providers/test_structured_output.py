@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from enactor.drivers.models.providers.output_schemas import Subset
 from enactor.drivers.models.providers.registry import model
 from tests.support.dialogs import WEATHER, ask
-from tests.support.openai_server import failure
+from tests.support.servers.openai_server import failure
 
 
 class Card(BaseModel):

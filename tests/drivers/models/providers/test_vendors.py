@@ -6,7 +6,7 @@ from enactor.drivers.models.providers.registry import model
 from enactor.nets.agent.messages import Message, Usage
 from tests.support import Answer, Raw, ToolCall, tool_call
 from tests.support.dialogs import HELLO, WEATHER, answering, ask, calling, error_from
-from tests.support.model_server import event, named_event
+from tests.support.servers.model_server import event, named_event
 
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 

@@ -6,7 +6,7 @@ import pytest
 
 from enactor.nets.agent.messages import Usage
 from tests.support.dialogs import ask, error_from
-from tests.support.openai_server import Raw
+from tests.support.servers.openai_server import Raw
 
 SAMPLES = Path(__file__).resolve().parents[5] / "shared" / "wire"
 

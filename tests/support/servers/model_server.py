@@ -18,8 +18,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from enactor.nets.agent.messages import Call, Message, Part, Result
-from tests.support.loopback import Loopback
-from tests.support.steps import Answer, Failure, Raw, Step, ToolCall
+from tests.support.servers.loopback import Loopback
+from tests.support.servers.steps import Answer, Failure, Raw, Step, ToolCall
 
 Json = dict[str, Any]
 

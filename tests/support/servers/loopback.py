@@ -9,7 +9,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 
-from tests.support.steps import Raw
+from tests.support.servers.steps import Raw
 
 
 class Loopback(ABC):

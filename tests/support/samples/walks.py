@@ -8,8 +8,8 @@ from enactor.engine.log.commands import CompleteWork, RetryWork
 from enactor.engine.log.owners import new_owner
 from enactor.engine.log.store import IN_DOUBT, CommitStatus, NewEnactment
 from enactor.engine.log.work import Safety
-from tests.support.random_nets import random_net, seeded
 from tests.support.records import address
+from tests.support.samples.random_nets import random_net, seeded
 
 STEPS = 14
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from enactor.nets.agent.messages import Image, Message, Part, Reasoning, Result, Text
-from tests.support.model_server import (
+from tests.support.servers.model_server import (
     OUTPUT_TOKENS,
     Json,
     Received,
@@ -15,8 +15,8 @@ from tests.support.model_server import (
     said,
     words,
 )
-from tests.support.openai_server import OpenAIVendor
-from tests.support.steps import Answer
+from tests.support.servers.openai_server import OpenAIVendor
+from tests.support.servers.steps import Answer
 
 
 class ResponsesServer(OpenAIVendor):

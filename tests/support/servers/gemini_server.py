@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import ClassVar
 
 from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text
-from tests.support.model_server import (
+from tests.support.servers.model_server import (
     OUTPUT_TOKENS,
     WINDOW_TOKENS,
     Json,
@@ -23,7 +23,7 @@ from tests.support.model_server import (
     subschemas,
     words,
 )
-from tests.support.steps import Answer, Failure
+from tests.support.servers.steps import Answer, Failure
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_.:-]{0,63}"
 _PLACEHOLDERS = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")

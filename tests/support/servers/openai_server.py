@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from enactor.nets.agent.messages import Call, Image, Message, Result, Text
-from tests.support.model_server import (
+from tests.support.servers.model_server import (
     JSON,
     OUTPUT_TOKENS,
     WINDOW_TOKENS,
@@ -21,7 +21,7 @@ from tests.support.model_server import (
     subschemas,
     words,
 )
-from tests.support.steps import Answer, Failure, Raw, ToolCall, tool_call
+from tests.support.servers.steps import Answer, Failure, Raw, ToolCall, tool_call
 
 __all__ = ["Answer", "Raw", "ToolCall", "event", "tool_call"]  # What a test of this one protocol needs with it.
 

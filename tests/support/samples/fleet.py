@@ -7,7 +7,7 @@ from pathlib import Path
 
 from enactor import Agent, Scripted, call, tool
 
-APP = "tests.support.fleet:agent"
+APP = "tests.support.samples.fleet:agent"
 
 
 def note(folder, line):

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import ClassVar
 
 from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text
-from tests.support.model_server import (
+from tests.support.servers.model_server import (
     OUTPUT_TOKENS,
     WINDOW_TOKENS,
     Json,
@@ -24,7 +24,7 @@ from tests.support.model_server import (
     subschemas,
     words,
 )
-from tests.support.steps import Answer, Failure
+from tests.support.servers.steps import Answer, Failure
 
 
 class AnthropicServer(ModelServer):

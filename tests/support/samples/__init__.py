@@ -1,0 +1,1 @@
+"""Sample nets, agents and runs that several tests use."""
