@@ -1,1 +1,1 @@
-"""A person at a terminal: what they are shown, what they type, and what they decide."""
+"""Terminal input and output for a person: a screen that escapes control characters, and two keyboards."""

@@ -4,6 +4,8 @@ It has no thread. Its event loop runs only while the caller waits for input, a t
 and questions happen in one order. That is what makes this rule hold: a line belongs to the prompt at which it
 was begun. A question opens only on an empty line, after a tick with no key, so that nothing typed ahead of it,
 nor the rest of a half-typed message, can be taken for its answer.
+
+prompt_toolkit's `patch_stdout` is not used: it writes from a thread of its own, and holds back unfinished lines.
 """
 
 import asyncio
@@ -14,15 +16,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO, cast
 
-from prompt_toolkit.application import Application
-from prompt_toolkit.buffer import Buffer
+from prompt_toolkit import PromptSession
 from prompt_toolkit.filters import Condition, has_focus, is_searching
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.layout import HSplit
+from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from enactor.drivers.human.footer import footer
+from enactor.drivers.human.footer import SpelledOut, status_rows
 from enactor.drivers.human.keyboard import PROMPT, TICK_SECONDS
 from enactor.drivers.human.screen import Screen
 from enactor.drivers.human.spool import Spool
@@ -43,33 +46,40 @@ class Editor:
         self._answer: str | None = None
         self._keys = self._ctrl_cs = 0
         self._drawn: object = None
-        self._buffer = Buffer(history=InMemoryHistory(list(history)))
         self._loop = asyncio.new_event_loop()
         output = Vt100_Output.from_pty(self._terminal, os.environ.get("TERM"))
         output.enable_cpr = False  # Nothing here needs the cursor's row, and a late report would reach the shell.
-        self._app = Application[None](
-            footer(self._buffer, lambda: self._spool.tail, self._prompt, self._hint),
-            key_bindings=self._bindings(),
+        session = PromptSession[None](
+            lambda: [("bold", self._prompt())],
+            multiline=True,
+            history=InMemoryHistory(list(history)),
+            input_processors=[SpelledOut(), TabsProcessor(char1=" ", char2=" ")],
+            enable_suspend=True,
             erase_when_done=True,
-            max_render_postpone_time=None,
             input=create_input(stdin),
             output=output,
         )
+        self._app, self._buffer = session.app, session.default_buffer
+        session.key_bindings = self._bindings()
+        # Above the prompt, so that after a kill the shell's prompt has nothing of ours to write over.
+        rows = status_rows(lambda: self._spool.tail, self._hint)
+        session.layout.container = HSplit([rows, session.layout.container])
+        self._app.max_render_postpone_time = None
         self._app.key_processor.before_key_press += self._count_key
 
     @contextmanager
     def opened(self, errors: Screen) -> Iterator[None]:
         """Take over the terminal. Whatever the screens or the user's own code print meanwhile goes above the line."""
-        aside = Spool(self._terminal, self._output)
+        others = Spool(self._terminal, self._output)
         with ExitStack() as stack:
             stack.enter_context(closing(self._loop))
             self._task = self._loop.create_task(self._app.run_async(set_exception_handler=False, handle_sigint=False))
-            stack.callback(self._close, aside)
+            stack.callback(self._close, others)
             stack.enter_context(self._screen.diverted(cast(TextIO, self._spool)))
-            stack.enter_context(redirect_stdout(cast(TextIO, aside)))
+            stack.enter_context(redirect_stdout(cast(TextIO, others)))
             if errors.is_terminal:
-                stack.enter_context(errors.diverted(cast(TextIO, aside)))
-                stack.enter_context(redirect_stderr(cast(TextIO, aside)))
+                stack.enter_context(errors.diverted(cast(TextIO, others)))
+                stack.enter_context(redirect_stderr(cast(TextIO, others)))
             self._loop.run_until_complete(asyncio.sleep(0))
             yield
 
@@ -83,7 +93,7 @@ class Editor:
 
     def message(self, activity: str | None) -> str | None:
         self._activity = activity
-        if not (self._messages or self._wanted):  # While a question is up, it is `answer` that keeps time.
+        if not (self._messages or self._wanted):  # While a question is up, it is `answer` that ticks.
             self._tick()
         if not self._messages:
             return None
@@ -129,11 +139,11 @@ class Editor:
         self._app.output.write_raw("".join(self._output.popleft() for _ in range(len(self._output))))
         self._app.output.flush()
 
-    def _close(self, aside: Spool) -> None:
+    def _close(self, others: Spool) -> None:
         self._task.cancel()
         with suppress(asyncio.CancelledError, EOFError, OSError):
             self._loop.run_until_complete(self._task)
-        self._output.extend([aside.tail and f"{aside.tail}\n", self._spool.tail])
+        self._output.extend([others.tail and f"{others.tail}\n", self._spool.tail])
         with suppress(OSError):
             self._flush()
 
@@ -158,7 +168,6 @@ class Editor:
         keys.add("escape", "enter", filter=editing)(lambda _: self._buffer.insert_text("\n"))
         keys.add("c-c", filter=~is_searching)(lambda _: self._ctrl_c())
         keys.add("c-d", filter=editing & Condition(lambda: not self._buffer.text))(lambda _: self._ctrl_d())
-        keys.add("c-z")(lambda _: self._app.suspend_to_background())
         return keys
 
     def _enter(self) -> None:

@@ -71,7 +71,7 @@ class Screen:
             self._console.file = before
 
     def write(self, *spans: Span) -> None:
-        """Go on from where the cursor is."""
+        """Write at the cursor, without starting a new line."""
         segments = [segment for span in spans if (segment := self._segment(span)).text]
         if not segments:
             return
@@ -90,7 +90,7 @@ class Screen:
         self.write("\n" if self._mid_line else "")
 
     def echoed(self, text: str) -> None:
-        """Take note of what the terminal itself has put on the screen."""
+        """Record text that the terminal itself has echoed, which moved the cursor."""
         self._mid_line = not text.endswith("\n")
 
     def quote(self, lines: Iterable[Span], indent: str = "  ") -> None:

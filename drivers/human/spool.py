@@ -1,4 +1,4 @@
-"""Output that waits for its turn at a terminal that a line editor is drawing on."""
+"""Buffers output while a line editor is drawing on the terminal, so that the editor can write it above its prompt."""
 
 import io
 import threading

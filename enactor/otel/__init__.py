@@ -23,7 +23,7 @@ def instrument(
 ) -> "Tracing":
     """Trace the runs that an agent or net starts or resumes from now on, and their children.
 
-    This is a hook like any other: it hears of events once they are durable, and cannot slow or break a run.
+    This is a hook like any other: it is called for each event once that is durable, and cannot slow or break a run.
 
     Args:
         tracer_provider: The global one by default.
@@ -49,5 +49,5 @@ def instrument(
 
     tracer = trace.get_tracer("enactor", tracer_provider=tracer_provider)
     tracing = Tracing(tracer, database, name or getattr(agent_or_net, "name", None), content)
-    agent_or_net.on()(tracing.hear)
+    agent_or_net.on()(tracing.record)
     return tracing

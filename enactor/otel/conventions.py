@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from enactor.engine.log.reading import Entry
+from enactor.nets.agent.messages import Call, Image, Message, Part, Result, text_of
+from enactor.nets.agent.transcript import is_compaction
 
-Json = dict[str, Any]
 Attributes = dict[str, Any]
 
 _PROVIDERS = {"google": "gcp.gemini", "openai-responses": "openai"}
@@ -35,7 +36,7 @@ def invocation(enactment: str, name: str | None, first: Entry, *, is_agent: bool
     return f"invoke_{what} {name or ''}".strip(), present(attributes)
 
 
-def request(actor: str, messages: Sequence[Json]) -> tuple[str, Attributes]:
+def request(actor: str, messages: Sequence[Message]) -> tuple[str, Attributes]:
     """A race that nobody won is credited to all its models. The first is the one that was asked first."""
     first, *rivals = actor.split(" | ")
     provider, model = _split(first)
@@ -49,33 +50,33 @@ def request(actor: str, messages: Sequence[Json]) -> tuple[str, Attributes]:
     return f"chat {model}", present(attributes)
 
 
-def response(entry: Entry, reply: Json, content: bool) -> Attributes:
-    calls = any(part["type"] == "call" for part in reply["parts"])
-    finish = "length" if reply.get("partial") else "error" if reply.get("failure") else "tool_call" if calls else "stop"
+def response(entry: Entry, reply: Message, content: bool) -> Attributes:
+    finish = "length" if reply.partial else "error" if reply.failure else "tool_call" if reply.calls else "stop"
+    usage = reply.usage.model_dump() if reply.usage else {}
     notes = entry.details.get("notes")
     rivals = notes.get("rivals", []) if isinstance(notes, dict) else []
     # An outcome reads `failed: why`, and a server's explanation can quote the prompt.
     outcomes = [each["outcome"] if content else each["outcome"].partition(":")[0] for each in rivals]
     attributes = {
-        "gen_ai.response.model": _split(reply["model"])[1] if "model" in reply else None,
+        "gen_ai.response.model": _split(reply.model)[1] if reply.model else None,
         "gen_ai.response.finish_reasons": [finish],
-        **{name: reply.get("usage", {}).get(field) for field, name in _USAGE.items()},
+        **{name: usage.get(field) for field, name in _USAGE.items()},
         "gen_ai.output.messages": _json([_message(reply) | {"finish_reason": finish}]) if content else None,
         "enactor.outcome": entry.kind,
-        "enactor.compaction": entry.transition == "compact" or None,
+        "enactor.compaction": is_compaction(entry) or None,
         "enactor.race.rivals": [each["model"] for each in rivals] or None,
         "enactor.race.outcomes": outcomes or None,
     }
     return present(attributes)
 
 
-def tool(call: Json, content: bool) -> Attributes:
+def tool(call: Call, content: bool) -> Attributes:
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.type": "function",
-        "gen_ai.tool.name": call["name"],
-        "gen_ai.tool.call.id": call["id"],
-        "gen_ai.tool.call.arguments": _json(call["arguments"]) if content else None,
+        "gen_ai.tool.name": call.name,
+        "gen_ai.tool.call.id": call.id,
+        "gen_ai.tool.call.arguments": _json(call.arguments) if content else None,
     }
     return present(attributes)
 
@@ -84,49 +85,23 @@ def instructions(system: str) -> Attributes:
     return {"gen_ai.system_instructions": _json([{"type": "text", "content": system}])}
 
 
-def reply_in(entry: Entry) -> Json | None:
-    """The model's reply that an event records, if any. What is kept of an interrupted one took no call."""
-    for value in () if entry.transition == "keep_partial" else entry.details.get("free", {}).values():
-        match value:
-            case {"role": "assistant", "parts": list()}:
-                return dict(value)
-    return None
-
-
-def call_in(token: Any) -> Json | None:
-    match token:
-        case {"call": {"id": str(), "name": str(), "arguments": dict()} as call}:
-            return dict(call)
-    return None
-
-
-def result_text(result: str | Json) -> str:
-    if isinstance(result, str):
-        return result
-    return "\n".join(part["text"] if part["type"] == "text" else _image(part) for part in result["content"])
-
-
 def present(attributes: Mapping[str, Any]) -> Attributes:
     return {name: value for name, value in attributes.items() if value is not None}
 
 
-def _message(message: Json) -> Json:
-    return {"role": message["role"], "parts": [_part(each) for each in message["parts"]]}
+def _message(message: Message) -> dict[str, Any]:
+    return {"role": message.role, "parts": [_part(each) for each in message.parts]}
 
 
-def _part(part: Json) -> Json:
-    match part["type"]:
-        case "call":
-            return {"type": "tool_call", "id": part["id"], "name": part["name"], "arguments": part["arguments"]}
-        case "result":
-            return {"type": "tool_call_response", "id": part["call_id"], "response": result_text(part)}
-        case "image":
-            return {"type": "text", "content": _image(part)}
-    return {"type": part["type"], "content": part["text"]}
-
-
-def _image(part: Json) -> str:
-    return f"[{part['media_type']}]"
+def _part(part: Part) -> dict[str, Any]:
+    match part:
+        case Call():
+            return {"type": "tool_call", "id": part.id, "name": part.name, "arguments": part.arguments}
+        case Result():
+            return {"type": "tool_call_response", "id": part.call_id, "response": text_of(part.content)}
+        case Image():
+            return {"type": "text", "content": text_of([part])}
+    return {"type": part.type, "content": part.text}
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
 from enactor.nets.agent.calls import call_in
-from enactor.nets.agent.messages import Message, Output, Text
+from enactor.nets.agent.messages import Message, Output, text_of
 from enactor.views.wording import as_text, call_line
 
 GIST_CHARS = 80
@@ -65,6 +65,6 @@ def _value(data: Any) -> str:
         return message.failure or ", ".join(call_line(call, GIST_CHARS) for call in message.calls) or message.text
     with suppress(ValidationError):
         output = Output.model_validate(data)
-        text = " ".join(part.text if isinstance(part, Text) else f"[{part.media_type}]" for part in output.content)
+        text = text_of(output.content, " ")
         return f"error: {text}" if output.is_error else text
     return as_text(data)

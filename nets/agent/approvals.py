@@ -1,7 +1,9 @@
-"""Following each risky call through an agent's log, from the model's asking to its running.
+"""Following each risky call through an agent's log, from the model's request until it runs.
 
 A call is followed by its token, and keeps its approval only while its name and arguments stay the same. So
-one that an edit or a migration has made or changed has none.
+a call that an edit or a migration has made or changed has no approval.
+
+This reads the audit's raw steps, and not a `Transcript`, since it must not trust the net to have moved tokens rightly.
 """
 
 import json
@@ -22,12 +24,13 @@ from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
 from enactor.nets.agent.gate import APPROVAL
 from enactor.nets.agent.plan import PLAN
+from enactor.nets.agent.transcript import DECISIONS
 
 Ground = Literal["approval", "plan", "deadline", "waiver", "retry"]
 Outcome = Literal["waiting", "approved", "started", "in_doubt", "ran", "resolved", "denied", "dropped"]
 
-_GRANTS: Mapping[str, Ground] = {"approve": "approval", "approve_at_deadline": "deadline", "approve_proposal": "plan"}
-_DENIALS = frozenset({"deny", "deny_at_deadline", "reject_proposal", "manual_input"})
+_GRANTS: Mapping[str, Ground] = {name: each.kind for name, each in DECISIONS.items() if each.verdict == "approved"}
+_DENIALS = DECISIONS.keys() - _GRANTS
 _RUNS_ON: Mapping[str, tuple[Ground, ...]] = {
     "run_risky": ("approval", "deadline", "retry"),
     "run_tool": ("plan", "waiver", "retry"),
@@ -65,10 +68,10 @@ class RiskyCall:
     decision: Decision | None = None
     """Who approved or denied it. For a waiver, the event that recorded that."""
     retries: list[Decision] = field(default_factory=list)
-    """Who had it run when it was in doubt."""
+    """Who ordered a retry when it was in doubt."""
     started: list[int] = field(default_factory=list)
     erased: bool = False
-    """It is read from a value that was erased from, so its name and arguments may not be those approved and run."""
+    """Text was erased from its stored value, so its name and arguments may not be those approved and run."""
 
     def json(self) -> Json:
         decision = self.decision and self.decision.json()
@@ -76,15 +79,16 @@ class RiskyCall:
 
 
 class Approvals:
-    """Watches an audit."""
+    """Called with each step of an audit. It collects `calls`, and yields a fault for each that ran unapproved."""
 
     def __init__(self, values: Unpacker, erased: Container[str] = ()) -> None:
         self.calls: list[RiskyCall] = []
         self._values, self._erased = values, erased
         self._carried: dict[str, dict[int, RiskyCall]] = {}
-        """By token, and then by position in the model's reply."""
+        """The calls that live tokens hold: by token, and then by position in the model's reply."""
         self._waiver: Decision | None = None
         self._cut_off: list[tuple[RiskyCall, Outcome]] = []
+        """The calls that were open when the run ended, with their outcomes until then."""
 
     def __call__(self, step: Step) -> Iterator[str]:
         body = step.body
@@ -94,22 +98,22 @@ class Approvals:
             self._waiver = (self._waiver or Decision.of(step)) if is_waived else None
         tokens = body.get("took") or taken_by(body.get("work", ""))
         for call in (call for token in tokens for call in self._carried.get(token, {}).values()):
-            yield from self._follow(call, step)
+            yield from self._update_outcome(call, step)
         if "put" in body:
-            self._pass_on(step)
+            self._follow_tokens(step)
         if step.event.kind == Kind.ENDED:
             self._cut_off = [(call, call.outcome) for calls in self._carried.values() for call in calls.values()]
             for call, outcome in self._cut_off:
                 call.outcome = _AT_THE_END.get(outcome, outcome)
-        while self._cut_off and step.event.kind == Kind.FORKED:  # A fork takes up what the end cut off.
+        while self._cut_off and step.event.kind == Kind.FORKED:  # In a fork, the run has not ended after all.
             call, outcome = self._cut_off.pop()
             call.outcome = outcome
 
-    def _follow(self, call: RiskyCall, step: Step) -> Iterator[str]:
+    def _update_outcome(self, call: RiskyCall, step: Step) -> Iterator[str]:
         body, kind, is_its_tool = step.body, step.event.kind, step.event.actor == f"tool:{call.name}"
         transition = _unprefixed(body.get("transition") or next(iter(body.get("options", ())), ""))
         if kind in (Kind.DOUBTED, Kind.RELEASED) and body["work"].split("|")[1] in (APPROVAL, PLAN):
-            return  # It is a review that was started from outside and cut off, and the call has not moved.
+            return  # The review itself was started and then interrupted. That says nothing about the call.
         if kind == Kind.DOUBTED:
             call.outcome = "in_doubt"
         elif kind in (Kind.LATE, Kind.HELD) and "result" in body and is_its_tool:
@@ -142,7 +146,7 @@ class Approvals:
         call.ground = call.decision = None
         yield f"runs the risky call {call.name!r}, which nobody approved with those arguments"
 
-    def _pass_on(self, step: Step) -> None:
+    def _follow_tokens(self, step: Step) -> None:
         taken = {index: call for token in step.took for index, call in self._carried.pop(token, {}).items()}
         ground = _GRANTS.get(_unprefixed(step.body.get("transition", "")))
         edit = self._values.get(step.body["free"]["edit"]) if ground and "edit" in step.body.get("free", ()) else None
@@ -185,24 +189,24 @@ def keep_approved_calls_exact(prospect: Prospect) -> None:
         is_approval = command.verb is Verb.COMPLETE and _unprefixed(command.transition or "") in _GRANTS
         is_edited = is_approval and prospect.secret.is_in(command.binding.get("edit"))
         if is_edited or ((is_approval or command.verb is Verb.RETRY) and calls.intersection(taken_by(command.work))):
-            raise _approved(prospect)
+            raise _erasure_refused(prospect)
     work_on = {token: work for work in state.work.values() for token in work.took}
     for token_id in calls:
         work = work_on.get(token_id)
         needs_decision = token_id in (state.inherited or ()) and not (work and work.cleared)
         has_run = work and work.phase in (Phase.IN_DOUBT, Phase.HELD, Phase.SUSPENDED)
-        if _is_cleared(state.tokens[token_id], prospect.structure) and not (needs_decision or has_run):
-            raise _approved(prospect)
+        if _is_fully_approved(state.tokens[token_id], prospect.structure) and not (needs_decision or has_run):
+            raise _erasure_refused(prospect)
 
 
-def _approved(prospect: Prospect) -> Refused:
+def _erasure_refused(prospect: Prospect) -> Refused:
     return Refused(
         f"{prospect.enactment!r} has an approved call that holds this text and has not run, and erasing would "
         "change what was approved. Resume the run to let the call run, or cancel it, and then erase."
     )
 
 
-def _is_cleared(token: Placed, structure: Json) -> bool:
+def _is_fully_approved(token: Placed, structure: Json) -> bool:
     """Whether a call in this place has been approved, and waits for nobody else."""
     prefix, dot, place = token.place.rpartition(".")
     is_reviewed = place == "pending_call" and f"{prefix}{dot}proposed_call" in structure["places"]

@@ -51,7 +51,7 @@ def gate(net: Fragment, loop: Loop, on_deadline: Verdict | None = None) -> None:
     outcome = approved_call if on_deadline == "approve" else loop.tool_result
 
     @net.transition(puts=[outcome], after=lambda seconds: timedelta(seconds=seconds), name=f"{on_deadline}_at_deadline")
-    def lapse(pending: Risky = take(loop.pending_call, Risky), seconds: float = const(deadline)) -> Tokens:
+    def at_deadline(pending: Risky = take(loop.pending_call, Risky), seconds: float = const(deadline)) -> Tokens:
         if on_deadline == "approve":
             return approve(pending, None)
         return loop.tool_result(settle(pending, Output.error("Nobody approved this call in time, so it did not run.")))

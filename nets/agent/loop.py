@@ -4,7 +4,7 @@ One token of control goes round, through `ready`, `round` and `answer` or a frag
 `dialog` always holds one token. Whatever adds a user's message needs `ready` or `answer`, so nothing can
 come between a call and its result.
 
-All that the model can do at its turn takes the same tokens, and so is one choice.
+All the transitions that the model can fire at its turn take the same tokens, so they are one workitem.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Loop:
     tool_result: Place[Settled]
     answer: Place[Message]
     interrupted: Place[None] | None
-    """In a conversation: marked while a turn is being wound up."""
+    """In a conversation: marked from an interruption until the turn has stopped."""
 
     @classmethod
     def within(cls, net: Fragment, *, interruptible: bool = False) -> "Loop":
@@ -96,7 +96,7 @@ def correcting(net: Fragment, loop: Loop) -> None:
 
 
 def compacting(net: Fragment, loop: Loop) -> None:
-    """The model's view moves forward, over a summary. Only at its turn, so no call is parted from its result."""
+    """A summary replaces the start of what the model sees. Only at its turn, so no call loses its result."""
     next_window = net.place("next_window", Window)
 
     @net.transition(puts=[loop.dialog, loop.ready, next_window], role=MODEL)

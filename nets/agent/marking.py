@@ -72,6 +72,13 @@ class AgentMarking:
         return found
 
 
+def between_turns(slots: int, *, is_first: bool) -> dict[str, list[object]]:
+    """The places to replace, in a fork made just before a turn, so that it waits for another message instead."""
+    if is_first:  # The first event already holds the prompt, so a finished, empty turn is put in its place.
+        return {"dialog": [[]], "ready": [], "answer": [Message(role="assistant", parts=())]}
+    return {"steering_queue": [], "follow_up_queue": [], "steering_capacity": [*range(slots)]}
+
+
 def messages_in(token: Any) -> list[Message]:
     """The messages in a token, or an empty list if it is not a dialog."""
     try:

@@ -6,6 +6,7 @@ These classes are part of the stored format. A new field needs a default, and no
 import base64
 import operator
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, SerializeAsAny, field_validator
@@ -58,6 +59,11 @@ class Call(Frozen):
 
 
 Content = Annotated[Text | Image, Field(discriminator="type")]
+
+
+def text_of(content: Iterable[Text | Image], separator: str = "\n") -> str:
+    """With each image's media type in its place."""
+    return separator.join(part.text if isinstance(part, Text) else f"[{part.media_type}]" for part in content)
 
 
 class Origin(Frozen):

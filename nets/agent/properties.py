@@ -25,7 +25,7 @@ _ANSWER = Message(role="assistant", parts=(Text(text="answer"),))
 
 
 def promises(net: Net) -> Iterator[Property]:
-    """By the names of the net's parts, so that a net which was put together by hand can be held to them too."""
+    """They go by the names of the net's places and transitions, so a net that was put together by hand has them too."""
     yield from _on_risk(net)
     yield always(1, "dialog").named("there is exactly one dialog")
     turn = [name for name in ("ready", "round", "proposed_call", "halted", "answer") if name in net.places]
@@ -52,7 +52,7 @@ def check_agent(net: Net, more: Sequence[Property] = (), *, waived: bool = False
 
 
 def sampling(net: Net) -> Options:
-    """An exact check in which what was said is forgotten, since it decides nothing."""
+    """Options for an exact check that ignores the text of messages, since no transition's enabling depends on it."""
     plain, memory = _call("tool"), _call("todo_list" if "todos" in net.places else "tool")
     replies = [Message(role="assistant", parts=calls) for calls in ((plain,), (plain, plain), (memory, plain))]
     samples: dict[str, Any] = {
@@ -92,7 +92,7 @@ def sampling(net: Net) -> Options:
         defaults=False,
         reserving=[TOOLS],
         bounds=BOUNDS,
-        handled=[TOOLS, USER],  # A tool's failure is its result, and a message is no work.
+        handled=[TOOLS, USER],  # A tool's failure is its result, and sending a message is not work that can fail.
     )
 
 

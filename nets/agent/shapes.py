@@ -17,11 +17,11 @@ from enactor.nets.agent.steering import MAX_SLOTS, SLOTS, steering
 NetName = Literal["react", "gate", "plan", "plan+gate"]
 
 NAME = "agent name"
-"""The setting that holds it, if the agent has one."""
+"""The setting that holds the agent's name, if it has one."""
 DEPS = "deps"
 """The setting that is there if the agent has deps."""
 SYSTEM_FUNCTION = "system function"
-"""The setting that holds its name, if the system prompt is a function."""
+"""The setting that holds the function's name, if the system prompt is a function."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Steering and follow-ups: messages for an agent that is at work.
 
-Each slot is a token of its own, and so an offer of its own: with no owner running, the store can still
-promise exactly as many messages as there is room for.
+Each slot is a token of its own, and so an offer of its own: even when no process is running the agent, the store
+can accept exactly as many messages as there is room for.
 """
 
 from typing import Literal
@@ -28,13 +28,13 @@ class Queued(Frozen):
 
 
 def steering(net: Fragment, loop: Loop, slots: int = SLOTS) -> list[Place[Queued]]:
-    """Gives the places that must be empty before the agent may end."""
+    """Returns the places that must be empty before the agent may end."""
     capacity = net.place("steering_capacity", int, initial=range(slots))
     steering_queue = net.place("steering_queue", Queued)
     follow_up_queue = net.place("follow_up_queue", Queued)
 
-    def taken_in(queued: Queued, dialog: Dialog, ready: Ready) -> Tokens:
-        """From here on, the turn is the work of this message's sender."""
+    def inject(queued: Queued, dialog: Dialog, ready: Ready) -> Tokens:
+        """Add the message to the dialog. From here on, the turn runs with its sender's identity."""
         message = queued.message.model_copy(update={"origin": None})
         ready = ready.model_copy(update={"origin": queued.message.origin})
         return loop.dialog(dialog.append(message)) + loop.ready(ready) + capacity(queued.slot)
@@ -51,12 +51,12 @@ def steering(net: Fragment, loop: Loop, slots: int = SLOTS) -> list[Place[Queued
     def inject_steering(
         queued: Queued = take(steering_queue), ready: Ready = take(loop.ready), dialog: Dialog = take(loop.dialog)
     ) -> Tokens:
-        """Being automatic, this takes `ready` from under a model call in flight."""
-        return taken_in(queued, dialog, ready)
+        """This fires automatically, and takes `ready`, so a model call that is under way is cancelled."""
+        return inject(queued, dialog, ready)
 
     @net.transition(puts=[loop.ready])
     def reopen(answer: Message = take(loop.answer), queued: Queued = read(steering_queue)) -> Tokens:
-        """Steering that finds the turn over starts another."""
+        """Steering that arrives after the turn has ended starts another turn."""
         return loop.ready(Ready())
 
     @net.transition(puts=[loop.dialog, loop.ready, capacity])
@@ -66,6 +66,6 @@ def steering(net: Fragment, loop: Loop, slots: int = SLOTS) -> list[Place[Queued
         dialog: Dialog = take(loop.dialog),
         steered: None = inhibit(steering_queue),
     ) -> Tokens:
-        return taken_in(queued, dialog, Ready())
+        return inject(queued, dialog, Ready())
 
     return [steering_queue, follow_up_queue]

@@ -76,7 +76,7 @@ class Revision(NamedTuple):
 
 
 def revise(found: Todo | None, request: AppendTodo | UpdateTodo) -> Revision:
-    """What a request makes of the item that has its id, if one has. Raises TodoError."""
+    """Apply a request to `found`, the item that has its id, if there is one. Raises TodoError."""
     return _append(found, request) if isinstance(request, AppendTodo) else _update(found, request)
 
 

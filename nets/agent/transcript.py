@@ -12,6 +12,7 @@ from enactor.engine.log.events import Kind, position
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.log.work import Options
 from enactor.nets.agent.calls import call_in
+from enactor.nets.agent.marking import messages_in
 from enactor.nets.agent.messages import Call, Message, Result, Usage
 from enactor.nets.agent.steering import QUEUES, QueueKind
 
@@ -153,7 +154,7 @@ class Transcript:
                 return Interrupted()
             case "inject_follow_up":
                 return Prompted(_last_text(entry), is_steering=False, turn_after=entry.seq - 1)
-            case "reopen":  # Steering has found the turn over. Its injection, which comes next, begins another.
+            case "reopen":  # Steering came after the turn ended. Its injection, which is next, begins another.
                 self._reopened_after = entry.seq - 1
             case "inject_steering":
                 turn_after, self._reopened_after = self._reopened_after, None
@@ -177,9 +178,31 @@ class Transcript:
 
 
 def reply_in(entry: Entry) -> dict[str, Any] | None:
-    """The model's reply in an event of any net, as JSON data. One that was held or came late counts too."""
-    given = entry.details.get("free", {}).values()
+    """The reply to a model request in an event of any net, as JSON data. One that was held or came late counts too."""
+    # What is kept of an interrupted reply took no request of its own, and has no usage.
+    given = () if entry.transition == "keep_partial" else entry.details.get("free", {}).values()
     return next((each for each in given if isinstance(each, dict) and each.get("role") == "assistant"), None)
+
+
+def is_compaction(entry: Entry) -> bool:
+    """Whether the entry's reply is a summary of the dialog. Unlike `Compacted`, it may have come too late to count."""
+    return entry.transition == "compact"
+
+
+def messages_added(entry: Entry) -> list[Message]:
+    # These two can put the dialog back as it was, which reads as its last messages being appended again.
+    dialog = None if entry.transition in ("compact", "keep_partial") else _put_in("dialog", entry)
+    return messages_in(dialog.get("appended")) if isinstance(dialog, dict) else []
+
+
+def stage_after(entry: Entry) -> Literal["model's turn", "turn over", "collecting results"] | None:
+    """Where the entry has brought the agent's loop, if to one of these."""
+    places = [token["place"] for token in entry.details.get("put", ())]
+    if "ready" in places or "window" in places:
+        return "model's turn"
+    if "answer" in places:
+        return "turn over"
+    return "collecting results" if places == ["tool_result"] else None
 
 
 def usage_in(history: Iterable[Entry]) -> dict[str, Usage]:
@@ -199,6 +222,4 @@ def _put_in(place: str, entry: Entry) -> Any:
 
 
 def _last_text(entry: Entry) -> str:
-    """Of the messages that the entry added to the dialog."""
-    dialog = _put_in("dialog", entry)
-    return Message.model_validate(dialog["appended"][-1]).text if isinstance(dialog, dict) else ""
+    return added[-1].text if (added := messages_added(entry)) else ""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from enactor.drivers.human import questions
+from enactor.cli.text import questions
 from tests.support.cli import enactor, spawned
 
 ASKED = '{"asked": [{"order": "17", "cents": 5}]}'

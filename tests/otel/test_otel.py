@@ -104,7 +104,7 @@ def test_times_are_those_of_the_events(otel):
     ]
 
 
-def test_a_wait_ends_the_stretch_and_a_restart_carries_on_in_the_same_trace(otel):
+def test_a_wait_ends_the_run_span_and_a_restart_carries_on_in_the_same_trace(otel):
     def restarted():
         return otel.watch(Agent(calling(FIND, REFUND), tools=Shop().tools))
 
@@ -125,7 +125,7 @@ def test_runs_of_one_id_in_two_stores_have_traces_of_their_own(otel, tmp_path):
     assert len({span.context.trace_id for span in otel.spans()}) == 2
 
 
-def test_each_turn_of_a_conversation_is_a_stretch(otel):
+def test_each_turn_of_a_conversation_is_a_run_span(otel):
     run = otel.watch(Agent(Scripted(["Hello.", "Paris."]), conversation=True), content=True).run("Hi")
     run.send("Capital?").wait()
     assert otel.values("invoke", "enactor.status") == ["idle", "idle"]
@@ -209,7 +209,7 @@ def test_a_child_is_nested_under_the_call_that_waits_for_it(otel):
     assert "execute_tool find_order" in otel.within(child) and delegation.name in otel.within(boss)
 
 
-def test_children_that_wait_bring_their_parent_to_rest_and_back(otel):
+def test_children_that_wait_end_their_parents_span_and_begin_the_next(otel):
     clerk = Agent(calling(REFUND), tools=Shop().tools).as_tool("clerk", "Refunds.")
     boss = Agent(calling(call("clerk", task="One"), call("clerk", task="Two")), tools=[clerk])
     run = otel.watch(boss, name="boss").run("Go")
@@ -246,8 +246,8 @@ def test_any_net_is_traced_without_opening_a_store_that_it_does_not_use(otel, tm
     assert not (tmp_path / "default.db").exists()
 
 
-def test_the_stretches_left_open_are_bounded(otel, monkeypatch):
-    monkeypatch.setattr(tracing, "MAX_OPEN_STRETCHES", 2)
+def test_the_run_spans_left_open_are_bounded(otel, monkeypatch):
+    monkeypatch.setattr(tracing, "MAX_OPEN_RUNS", 2)
     net = otel.watch(stamping())
     for id in "abcde":
         net.run(id=id)

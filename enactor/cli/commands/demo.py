@@ -8,9 +8,9 @@ def demo(cli: Cli) -> Exit:
 
     It works in a scratch folder, which is then removed. With --db, the run is kept in that store.
     """
-    from enactor.cli.demo.story import perform
+    from enactor.cli.demo.story import run_demo
 
-    return Exit.DONE if perform(cli) else Exit.FAILED
+    return Exit.DONE if run_demo(cli) else Exit.FAILED
 
 
 COMMANDS = {"demo": demo}

@@ -69,7 +69,7 @@ def run(
     """
     from enactor.builtin.options import Options
     from enactor.cli.apps import App
-    from enactor.cli.interactive.foreground import Attendant
+    from enactor.cli.interactive.foreground import Foreground
     from enactor.cli.text.outcome import report_enqueued
 
     options = Options(**settings)
@@ -78,7 +78,7 @@ def run(
     if detach:
         return report_enqueued(cli, code.enqueue(prompt, id, checked_labels))
     open_run = code.starting(prompt, id, checked_labels)
-    return Attendant(cli, code, existing).attend(open_run)
+    return Foreground(cli, code, existing).main(open_run)
 
 
 def chat(
@@ -119,7 +119,7 @@ def resume(cli: Cli, id: parsing.RunId, app: AppSpec = None, **settings: Unpack[
     from enactor.builtin.options import Options
     from enactor.cli.apps import App
     from enactor.cli.interactive import conversation
-    from enactor.cli.interactive.foreground import Attendant
+    from enactor.cli.interactive.foreground import Foreground
     from enactor.cli.text.outcome import report
 
     options = Options(**settings)
@@ -131,7 +131,7 @@ def resume(cli: Cli, id: parsing.RunId, app: AppSpec = None, **settings: Unpack[
     code = code or (App.built_in(cli, options, existing) if app is None else App.named(cli, app, options))
     if code.is_conversation and cli.is_interactive:
         return conversation.chat(cli, code, existing)
-    return Attendant(cli, code, existing).attend(code.resuming(existing.id))
+    return Foreground(cli, code, existing).main(code.resuming(existing.id))
 
 
 COMMANDS = {"run": run, "chat": chat, "resume": resume}

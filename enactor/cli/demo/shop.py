@@ -35,7 +35,7 @@ _SCRIPT = (
 )
 
 
-def furnish(folder: Path) -> None:
+def create_files(folder: Path) -> None:
     for name, text in _FILES.items():
         (folder / name).write_text(text)
 
@@ -45,12 +45,12 @@ def payments(folder: Path) -> list[str]:
     return effects.read_text().splitlines() if effects.exists() else []
 
 
-def clerk(folder: Path, db: Db = None) -> Agent:
+def make_agent(folder: Path, db: Db = None) -> Agent:
     return Agent(Scripted(_next_step, name="demo"), tools=workspace_tools(folder), db=db)
 
 
 def _next_step(dialog: Sequence[Message]) -> Step:
-    """It goes by the dialog, so it keeps its place from one process to the next."""
+    """The step is chosen from the dialog, so the script carries on correctly in another process."""
     if any(result.is_error for result in dialog[-1].results):
         return Reply(REFUSAL)
     return _SCRIPT[sum(message.role == "assistant" for message in dialog)]

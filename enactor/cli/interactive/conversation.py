@@ -1,4 +1,4 @@
-"""A conversation: one enactment, followed turn after turn, and owned here in between."""
+"""A conversation: one enactment, followed turn after turn. This process keeps its lease between turns."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -6,89 +6,118 @@ from contextlib import suppress
 from enactor.cli import signals
 from enactor.cli.apps import App
 from enactor.cli.context import Cli, Exit
-from enactor.cli.interactive.foreground import Attendant
+from enactor.cli.interactive.foreground import Foreground
+from enactor.cli.interactive.turn_points import first_messages, fork_before
 from enactor.cli.text import advice
+from enactor.cli.text.forks import NO_REWIND
 from enactor.cli.text.outcome import give_answer, report
-from enactor.engine.errors import Refused
+from enactor.drivers.human.screen import one_line
+from enactor.engine.errors import BadInput, Refused
 from enactor.engine.log.store import Status, Summary
 from enactor.run import Run, handle_of
 
 CARRY_ON = "Carry on."
 
 _BUSY = (Status.QUEUED, Status.RUNNING)
-_HALTED = (Status.FAILED, Status.PAUSED)
+_STOPPED = (Status.FAILED, Status.PAUSED)
 
 
 def chat(cli: Cli, app: App, existing: Run | None, id: str | None = None, labels: Mapping[str, str] = {}) -> int:
     """Carry on with a conversation, or else make one when its first message comes."""
     if cli.is_interactive:
         cli.out.line(("/help lists the commands, and /exit leaves.", "dim"))
-    return _Chat(cli, app, existing, id, labels).attend(app.resuming(existing.id) if existing else None)
+    return _Chat(cli, app, existing, id, labels).main(app.resuming(existing.id) if existing else None)
 
 
-class _Chat(Attendant):
+class _Chat(Foreground):
     is_chat = True
 
     def __init__(self, cli: Cli, app: App, existing: Run | None, id: str | None, labels: Mapping[str, str]) -> None:
         super().__init__(cli, app, existing)
         self._id, self._labels = id, labels
-        self._owes_answer = existing is not None and existing.status is not Status.IDLE
+        self._answer_is_due = existing is not None and existing.status is not Status.IDLE
+
+    def obey(self, command: str | None, argument: str) -> None:
+        match command:
+            case "retry" if self.run.status in _STOPPED or (self.run.status is Status.IDLE and self.run.reason):
+                self._retry()
+            case "fork":
+                self._fork(argument)
+            case "clone":
+                self._branch(Run.fork)
+            case _:
+                super().obey(command, argument)
 
     def say(self, text: str, *, follow_up: bool = False) -> None:
         if self._run is None:
             self._open(self._app.starting(text, self._id, self._labels))
-        elif (status := self.run.status) in _HALTED:
-            with suppress(Refused):  # The turn that stopped is ended, so that the next has its limits afresh.
+        elif (status := self.run.status) in _STOPPED:
+            with suppress(Refused):  # The turn that stopped is ended, so that the limits are reset for the next.
                 self.run.interrupt()
-                self.desk.narrator.is_tidying = True
+                self.terminal.narrator.skips_interruption = True
             super().say(text, follow_up=True)
             self._resume()
         else:
             super().say(text, follow_up=follow_up or status is Status.IDLE)
-        self._owes_answer = True
+        self._answer_is_due = True
 
-    def retry(self) -> None:
+    def _retry(self) -> None:
         if (status := self.run.status) is Status.FAILED:
             self._resume()
-        elif status is Status.PAUSED:  # Resuming would only meet the same limit.
-            self.desk.screen.line((f"Starting a new turn with: {CARRY_ON}", "dim"))
-            self.say(CARRY_ON)
-        elif status is Status.IDLE and self.run.reason:
+            return
+        again = CARRY_ON  # A paused turn is not resumed, since it would only meet the same limit.
+        if status is Status.IDLE:
             *_, asked, failed = self.run.dialog  # A prompt that was acted on, or partly answered, is not sent twice.
             again = asked.text if asked.role == "user" and asked.text and not failed.text else CARRY_ON
-            self.desk.screen.line((f"Starting a new turn with: {again}", "dim"))
-            self.say(again)
-        else:
-            super().retry()
+        self.terminal.screen.line((f"Starting a new turn with: {again}", "dim"))
+        self.say(again)
 
-    def branch(self, make: Callable[[Run], Run]) -> Run:
-        if self.run.status not in (Status.IDLE, *_HALTED) or handle_of(self.run).mail:
+    def _fork(self, number: str) -> None:
+        screen = self.terminal.screen
+        choices = {str(key): each for key, each in enumerate(first_messages(self.run), 1)}
+        if not choices:
+            raise BadInput("Nothing has been said in this branch yet.")
+        if not number:
+            rows = ((key, one_line(each.text, max(screen.width - 8, 20))) for key, each in choices.items())
+            screen.table(("N", "MESSAGE"), rows)
+            screen.line(("/fork N goes back to just before that message, in a new branch.", "dim"))
+        elif chosen := choices.get(number):
+            self._branch(lambda run: fork_before(run, chosen))
+            screen.line("What you say next takes the place of:")
+            screen.quote(chosen.text.split("\n"))
+        else:
+            raise BadInput(f"Choose a message from 1 to {len(choices)}. /fork lists them.")
+
+    def _branch(self, make: Callable[[Run], Run]) -> None:
+        """Leave the run as it is, and go on in the fork that `make` makes of it."""
+        if self.run.status not in (Status.IDLE, *_STOPPED) or handle_of(self.run).mail:
             raise Refused("The turn is not over. Wait for it, or interrupt it with Ctrl-C, and then fork.")
-        fork = make(self.run)
-        self.run.stop()
-        self.desk.turn_to(fork)
+        original, fork = self.run, make(self.run)
+        original.stop()
+        self.terminal.skip_history(fork)
         self._open(self._app.resuming(fork.id))
-        self._owes_answer = False
-        return fork
+        self._answer_is_due = False
+        self.terminal.screen.line((f"You are now in {fork.id}, a fork of {original.id}, which stays as it is.", "bold"))
+        self.terminal.screen.line((NO_REWIND, "yellow"))
 
     def _work(self) -> None:
-        rested = None
+        last_seen = None
         while True:
             if self._run:
-                self._see_turn_through()
-                rested = self.run.summary
-                if not self._round_off(rested.status):
+                self._follow_turn()
+                last_seen = self.run.summary
+                if not self._report_turn(last_seen.status):
                     return
-            if not self._wait_for_work(rested):
+            if not self._wait_for_work(last_seen):
                 return
 
-    def _see_turn_through(self) -> None:
+    def _follow_turn(self) -> None:
         """Ctrl-C interrupts the turn. If that is being done already, it stops the chat."""
         while True:
             try:
-                return self._follow()
+                return super()._work()
             except signals.Interrupted as interruption:
-                if self.desk.has_left or not self._took_ctrl_c():
+                if self.terminal.input_ended or not self._took_ctrl_c():
                     raise
                 try:
                     self.run.interrupt()
@@ -96,19 +125,19 @@ class _Chat(Attendant):
                     if self.run.status is not Status.IDLE:
                         raise interruption from None
 
-    def _round_off(self, status: Status) -> bool:
+    def _report_turn(self, status: Status) -> bool:
         """Say how the turn ended, and whether the chat can go on."""
-        run, desk, screen = self.run, self.desk, self.desk.screen
-        desk.catch_up(run)
+        run, terminal, screen = self.run, self.terminal, self.terminal.screen
+        terminal.catch_up(run)
         if status is Status.IDLE:
-            if self._owes_answer and not desk.is_interactive and (answer := run.answer) is not None:
+            if self._answer_is_due and not terminal.is_interactive and (answer := run.answer) is not None:
                 give_answer(self._cli, answer)
-            if self._owes_answer and (reason := run.reason):
-                if not desk.is_interactive:  # At a terminal it has been narrated.
+            if self._answer_is_due and (reason := run.reason):
+                if not terminal.is_interactive:  # At a terminal it has been narrated.
                     screen.line(("The turn failed: ", "bold red"), reason)
                 screen.line(("/retry tries again. Or say something else.", "dim"))
-            self._owes_answer = False
-        if status.ended or desk.has_left or (status is Status.WAITING and not desk.is_interactive):
+            self._answer_is_due = False
+        if status.ended or terminal.input_ended or (status is Status.WAITING and not terminal.is_interactive):
             return False
         if status is Status.FAILED:
             screen.line(("The turn failed: ", "bold red"), run.reason or "")
@@ -119,14 +148,14 @@ class _Chat(Attendant):
         elif status is Status.WAITING:
             screen.line(("The turn waits for something that cannot be decided here.", "bold yellow"))
             advice.show_waiting(self._cli, screen, run.waiting)
-        if desk.is_interactive:
+        if terminal.is_interactive:
             screen.line()
         return True
 
-    def _wait_for_work(self, rested: Summary | None) -> bool:
+    def _wait_for_work(self, last_seen: Summary | None) -> bool:
         """Work can come from this keyboard or from another process. False if the person leaves first."""
-        while not self._has_moved(rested):
-            if self.desk.has_left or self._took_ctrl_c():
+        while not self._has_changed(last_seen):
+            if self.terminal.input_ended or self._took_ctrl_c():
                 return False
             self._signals.check()
             self._listen(None)
@@ -134,14 +163,14 @@ class _Chat(Attendant):
             self._resume()
         return True
 
-    def _has_moved(self, rested: Summary | None) -> bool:
-        if self._run is None or rested is None:
+    def _has_changed(self, last_seen: Summary | None) -> bool:
+        if self._run is None or last_seen is None:
             return self._run is not None
         summary = self._run.summary
-        return (summary.id, summary.seq) != (rested.id, rested.seq) or summary.status in _BUSY
+        return (summary.id, summary.seq) != (last_seen.id, last_seen.seq) or summary.status in _BUSY
 
     def _took_ctrl_c(self) -> bool:
-        return self.desk.is_interactive and self._signals.take_ctrl_c()
+        return self.terminal.is_interactive and self._signals.take_ctrl_c()
 
     def _resume(self) -> None:
         self._open(self._app.resuming(self.run.id))
@@ -152,8 +181,8 @@ class _Chat(Attendant):
             if cli.json:
                 cli.emit({"id": None, "status": Status.IDLE, "answer": None, "waiting": []})
             return Exit.DONE
-        is_told = self.desk.is_interactive or not self._owes_answer
-        code = report(cli, self.run, self._app.preview, answer_is_told=is_told, interrupted=interrupted)
-        if self.desk.is_interactive and self.run.status is Status.IDLE and not interrupted:
+        is_shown = self.terminal.is_interactive or not self._answer_is_due
+        code = report(cli, self.run, self._app.preview, answer_is_told=is_shown, interrupted=interrupted)
+        if self.terminal.is_interactive and self.run.status is Status.IDLE and not interrupted:
             cli.err.line("Carry on with: ", (advice.how_to_resume(cli, self.run), "cyan"))
         return code

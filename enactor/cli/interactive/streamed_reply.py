@@ -1,4 +1,4 @@
-"""A model's reply as it streams. What has been shown cannot be unprinted, so a draft that comes to nothing says so."""
+"""A model's reply as it streams. What has been shown cannot be unprinted, so a discarded draft is marked as such."""
 
 from enactor.drivers.human.screen import Screen
 from enactor.engine.runtime.subscriptions import Preview
@@ -24,8 +24,8 @@ class StreamedReply:
         if preview.channel == "text":
             self._draft.append(preview.text)
 
-    def settle(self, text: str) -> None:
-        """Previews can be missing or fall short, and it is the recorded text that counts."""
+    def finish(self, text: str) -> None:
+        """Show the rest of the recorded text, since previews can be missing or incomplete."""
         spoken, self._draft = "".join(self._draft), []
         if not spoken or not text.startswith(spoken):
             self._screen.end_line()

@@ -1,7 +1,7 @@
-"""Where a person sits: the screen that a run is told on, and the keyboard, if there is one.
+"""The screen that a run is shown on, and the keyboard, if there is one.
 
-The run goes on in the background, and its notices queue up here. Only the main thread tells them, so while a
-question is open the news of parallel calls waits behind it, and never comes between a call and its answer.
+The run goes on in the background, and its notices queue up here. Only the main thread shows them, so while a
+question is open the output of parallel calls waits, and never comes between the question and its answer.
 """
 
 import sys
@@ -13,7 +13,6 @@ from queue import Empty, SimpleQueue
 from enactor.cli.apps import App
 from enactor.cli.context import Cli
 from enactor.cli.interactive.narration import Narrator
-from enactor.drivers.human.asking import Human
 from enactor.drivers.human.keyboard import Keyboard
 from enactor.drivers.human.lines import LineReader
 from enactor.engine.log.reading import Entry
@@ -28,12 +27,10 @@ class Terminal:
         self.is_interactive = cli.is_interactive
         self.screen = cli.out if self.is_interactive else cli.err
         self.keyboard: Keyboard | None = None
-        self.human: Human | None = None
-        """Someone who can be asked. Piped lines were written before any question was, so they are no one."""
         self.dialog = existing.dialog if existing and app.is_agent and self.is_interactive else []
-        """As it was on arrival."""
+        """As it was when this command started."""
         self._notices: SimpleQueue[Notice] = SimpleQueue()
-        self._told_seqs = {existing.id: existing.summary.seq} if existing else {}
+        self._shown_seqs = {existing.id: existing.summary.seq} if existing else {}
         if self.screen.is_terminal:
             app.listen(self._notices.put)
 
@@ -43,8 +40,13 @@ class Terminal:
         return Narrator(self.screen, self._cli.database(), speech=self.is_interactive, firings=not self._app.is_agent)
 
     @property
-    def has_left(self) -> bool:
+    def input_ended(self) -> bool:
         return self.keyboard is None or self.keyboard.has_ended
+
+    @property
+    def can_answer(self) -> bool:
+        """Piped lines were written before any question was asked, so they never count as an answer."""
+        return self.is_interactive and not self.input_ended
 
     @contextmanager
     def opened(self, *, reads_pipes: bool) -> Iterator[None]:
@@ -57,15 +59,13 @@ class Terminal:
                 stack.enter_context(editor.opened(self._cli.err))
             elif self.is_interactive or (reads_pipes and sys.stdin is not None):
                 self.keyboard = LineReader(sys.stdin, self.screen)
-            if self.keyboard and self.is_interactive:
-                self.human = Human(self.screen, self.keyboard, self._app.preview)
             yield
 
-    def turn_to(self, run: Run) -> None:
-        """What this run has done so far is no news."""
-        self._told_seqs[run.id] = run.summary.seq
+    def skip_history(self, run: Run) -> None:
+        """Treat the run's events so far as already shown."""
+        self._shown_seqs[run.id] = run.summary.seq
 
-    def tell(self) -> None:
+    def show_notices(self) -> None:
         for _ in range(self._notices.qsize()):
             self._narrate(self._notices.get())
 
@@ -73,12 +73,12 @@ class Terminal:
         """Notices lag behind the store. What led up to a question or a prompt belongs on the screen before it."""
         seq = run.summary.seq if self.screen.is_terminal else 0
         with suppress(Empty):
-            while self._told_seqs.get(run.id, 0) < seq:
+            while self._shown_seqs.get(run.id, 0) < seq:
                 self._narrate(self._notices.get(timeout=DRAIN_SECONDS))
-        self._told_seqs[run.id] = max(seq, self._told_seqs.get(run.id, 0))
-        self.narrator.give_way()
+        self._shown_seqs[run.id] = max(seq, self._shown_seqs.get(run.id, 0))
+        self.narrator.note_other_output()
 
     def _narrate(self, notice: Notice) -> None:
-        self.narrator.tell(notice)
+        self.narrator.show(notice)
         if isinstance(notice, Entry):
-            self._told_seqs[notice.enactment] = notice.seq
+            self._shown_seqs[notice.enactment] = notice.seq

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from enactor.builtin.options import LIMITS, WORKSPACE, flag
 from enactor.cli.context import Cli
-from enactor.drivers.human.questions import Previewer, has_lapsed, is_approval, is_review, no_preview, present
+from enactor.cli.text.questions import Previewer, has_lapsed, is_approval, is_review, no_preview, present
 from enactor.drivers.human.screen import Screen
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import DamagedLog

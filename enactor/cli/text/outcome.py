@@ -4,7 +4,7 @@ from pydantic_core import to_jsonable_python
 
 from enactor.cli.context import Cli, Exit
 from enactor.cli.text import advice
-from enactor.drivers.human.questions import Previewer, no_preview
+from enactor.cli.text.questions import Previewer, no_preview
 from enactor.engine.clock import moment
 from enactor.engine.log.store import Status
 from enactor.inbox import Waiting

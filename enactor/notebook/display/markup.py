@@ -2,7 +2,8 @@
 
 Jupyter takes scripts, style sheets, inline SVG and CSS variables out of a notebook that it does not trust. So styles
 are inline, text takes the page's colour, and each tint is translucent, which suits a light page and a dark one alike.
-A `str` is escaped wherever it goes; only `Markup` is not.
+A `str` is escaped wherever it goes; only `Markup` is not. Jinja2 is not used: with inline styles, each of
+these functions would be a macro of the same size.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -1,15 +1,16 @@
 """What a person is asked to decide, and how it is laid out for them."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any
 
 from enactor.drivers.human.screen import Screen, Span, one_line
 from enactor.engine.log.store import IN_DOUBT
+from enactor.inbox import Waiting
 from enactor.nets.agent.gate import APPROVAL
 from enactor.nets.agent.messages import Call
 from enactor.nets.agent.plan import PLAN
+from enactor.views.wording import as_text, local_time
 
 Previewer = Callable[[Call], str | None]
 """Gives what a call would do, such as a diff, or None to have its arguments shown."""
@@ -17,66 +18,31 @@ Previewer = Callable[[Call], str | None]
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
-class Question(Protocol):
-    """A row of the inbox. A decision raises Stale if it is too late, and BadInput if it does not fit."""
-
-    workitem: str
-    enactment: str
-    kind: str
-    transitions: tuple[str, ...]
-    deadline: datetime | None
-
-    @property
-    def call(self) -> Call | None: ...
-
-    @property
-    def calls(self) -> Sequence[Call]: ...
-
-    @property
-    def variables(self) -> Mapping[str, Any]: ...
-
-    @property
-    def reason(self) -> str | None: ...
-
-    @property
-    def recorded(self) -> Mapping[str, Any] | None: ...
-
-    def approve(self, *, arguments: Mapping[str, Any] | None = None) -> None: ...
-
-    def deny(self, note: str | None = None) -> None: ...
-
-    def override(self, text: str) -> None: ...
-
-    def resolve(
-        self, *, retry: bool = False, result: Any = ..., fail: bool | str = False, recorded: bool = False
-    ) -> None: ...
-
-
 def no_preview(call: Call) -> None:
     """The previewer for when the tools are not at hand."""
 
 
-def is_approval(question: Question) -> bool:
+def is_approval(question: Waiting) -> bool:
     """Whether it is an agent's gate. A user's net may have a role of the same name, with any transitions."""
     return question.kind == APPROVAL and question.call is not None
 
 
-def is_review(question: Question) -> bool:
+def is_review(question: Waiting) -> bool:
     """Whether it is an agent's plan."""
     return question.kind == PLAN and question.call is not None
 
 
-def has_lapsed(question: Question) -> bool:
+def has_lapsed(question: Waiting) -> bool:
     """Whether its deadline has passed, though no process has acted on that yet."""
     return question.deadline is not None and question.deadline <= datetime.now(UTC)
 
 
-def previewer_for(question: Question, preview: Previewer) -> Previewer:
+def previewer_for(question: Waiting, preview: Previewer) -> Previewer:
     """A preview must not mislead. Work in doubt may have changed the files, and a sub-agent has tools of its own."""
     return no_preview if question.kind == IN_DOUBT or "/" in question.enactment else preview
 
 
-def present(screen: Screen, question: Question, preview: Previewer = no_preview) -> None:
+def present(screen: Screen, question: Waiting, preview: Previewer = no_preview) -> None:
     """Show all that is being decided. Nothing is cut, since the part left out would be decided unseen."""
     calls = question.calls
     subject = ", ".join(call.name for call in calls) or " or ".join(question.transitions)
@@ -94,7 +60,7 @@ def present(screen: Screen, question: Question, preview: Previewer = no_preview)
         screen.line(f"  {one_line(question.reason)}")
     if question.deadline:
         opening = "Too late to decide: the deadline was" if has_lapsed(question) else "Decide by"
-        screen.line(f"  {opening} {question.deadline.astimezone():%Y-%m-%d %H:%M:%S}.")
+        screen.line(f"  {opening} {local_time(question.deadline)}.")
 
 
 def present_call(screen: Screen, call: Call, preview: Previewer) -> None:
@@ -110,7 +76,7 @@ def present_call(screen: Screen, call: Call, preview: Previewer) -> None:
 
 def _fields(values: Mapping[str, Any]) -> Iterator[Span]:
     for name, value in values.items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = as_text(value)
         if "\n" in text:
             yield f"{one_line(name)}:"
             yield from (f"    {line}" for line in text.split("\n"))

@@ -1,6 +1,6 @@
-"""One stretch of a run, from when it gets going until it comes to rest, and the spans within it.
+"""A run's span, from when it starts or resumes until it has nothing to run, and the spans within it.
 
-No event says that a run has come to rest, so that is inferred: no work is under way, and it has halted, ended
+No event says that a run has nothing to run, so that is inferred: no work is under way, and it has halted, ended
 a turn, or just been left waiting for a person. Nor is the start of a model call recorded, since it reserves
 nothing: it is taken to be when the model's turn came, or when the wait after a failed attempt ran out.
 """
@@ -16,13 +16,14 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry, Log
-from enactor.engine.log.work import Options, Phase, workitem_id
+from enactor.engine.log.work import Phase, workitem_id
+from enactor.nets.agent import transcript
+from enactor.nets.agent.marking import messages_in
+from enactor.nets.agent.messages import Call, Message, Output, text_of
 from enactor.nets.agent.shapes import NAME
 from enactor.otel import conventions
-from enactor.otel.conventions import Attributes, Json
+from enactor.otel.conventions import Attributes
 
-_CALL_PLACES = ("pending_call", "approved_call")
-_TURN_PLACES = ("ready", "window")
 _ERRORS: Mapping[str, str] = {Kind.RELEASED: "failed", Kind.DOUBTED: "in_doubt", Kind.ENDED: "cut_off"}
 
 
@@ -31,29 +32,30 @@ class _Work:
     """What a driver has started."""
 
     role: str
-    call: Json | None
+    call: Call | None
     span: Span | None = None
-    """None if it was started before this stretch."""
+    """None if it was started before this `RunSpan`."""
     child: str | None = None
-    parked: bool = False
-    """Its child is at rest."""
+    child_waits: bool = False
+    """Its child has stopped without finishing."""
 
 
-class Stretch:
+class RunSpan:
     def __init__(self, tracer: Tracer, enactment: str, log: Log | None, at: datetime, content: bool) -> None:
         self.enactment = enactment
         self.seq: int | None = None
-        """Of the last event heard."""
+        """Of the last event recorded."""
         self._tracer, self._log, self._content = tracer, log, content
-        self._began = self._now = self._turn_came = at
+        self._began = self._now = self._request_began = at
         self._span: Span = trace.INVALID_SPAN
         self._is_agent = self._is_conversation = False
         self._halt: str | None = None
         self._work: dict[str, _Work] = {}
         self._offers: set[str] = set()
         self._children: set[str] = set()
-        self._calls: dict[str, Json] = {}
-        self._unanswered: list[Json] = []
+        self._transcript = transcript.Transcript(log)
+        self._unanswered: list[Message] = []
+        """The messages since the model's last reply, which are the input of its next."""
 
     def open(self, within: Context, first: Entry, name: str | None) -> None:
         """Begin the span, given the run's first event."""
@@ -64,30 +66,30 @@ class Stretch:
         title, attributes = conventions.invocation(self.enactment, name, first, is_agent=self._is_agent)
         self._span = self._tracer.start_span(title, within, attributes=attributes, start_time=_ns(self._began))
 
-    def hear(self, entry: Entry) -> bool:
-        """Make the event's spans, and say whether the run has come to rest."""
+    def record(self, entry: Entry) -> bool:
+        """Make the event's spans, and return whether the run now has nothing to run."""
         if self.seq is None and self._log and entry.seq > 1:
-            self._catch_up(self._log, entry.seq - 1)
+            self._restore(self._log, entry.seq - 1)
         self.seq, self._now = entry.seq, max(self._now, entry.at)
         details, workitem = entry.details, entry.workitem or ""
-        was_offered, may_rest = workitem in self._offers, False
+        was_offered, may_stop = workitem in self._offers, False
         self._offers.discard(workitem)
         match entry.kind:
             case Kind.CREATED | Kind.CONFIGURED:
-                self._instruct(details.get("settings", {}))
+                self._note_system(details.get("settings", {}))
                 self._follow_tokens(entry)
             case Kind.STARTED:
-                work = self._work[workitem] = _Work(details["role"], self._call_in(details["options"]))
+                work = self._work[workitem] = _Work(details["role"], self._transcript.call_bound(details["options"]))
                 work.span = self._work_span(work, entry.at)
             case Kind.SUSPENDED if workitem in self._work:
                 self._work[workitem].child = details["child"]
             case Kind.OFFERED if not details.get("standing"):
                 self._offers.add(workitem)
-                may_rest = True
+                may_stop = True
             case Kind.DOUBTED:
                 self._offers.add(workitem)
                 self._finish(self._doubted(entry), entry)
-                may_rest = True
+                may_stop = True
             case Kind.RELEASED if self._is_agent and not was_offered and workitem not in self._work:
                 self._failed_chat(entry)
             case Kind.RELEASED | Kind.HELD | Kind.WITHDRAWN:
@@ -99,32 +101,32 @@ class Stretch:
                 self._chat(entry)
                 self._firing(entry)
                 self._follow_tokens(entry)
-                places = [token["place"] for token in details["put"]]
-                if self._is_conversation and "answer" in places:
+                stage = transcript.stage_after(entry)
+                if self._is_conversation and stage == "turn over":
                     self._halt = "idle"
                 # An agent cannot go on from one result while it waits for another.
-                may_rest = self._is_agent and places == ["tool_result"]
+                may_stop = self._is_agent and stage == "collecting results"
             case Kind.RESUMED:
-                self._halt, self._turn_came = None, entry.at
+                self._halt, self._request_began = None, entry.at
             case Kind.PAUSED | Kind.FAILED | Kind.ENDED:
                 self._halted(entry)
-        return entry.kind == Kind.ENDED or (not self._is_busy and bool(self._halt or (may_rest and self._is_waiting)))
+        return entry.kind == Kind.ENDED or (not self._is_busy and bool(self._halt or (may_stop and self._is_waiting)))
 
-    def adopt(self, child: str) -> Context:
-        """Where a child's stretch belongs: under the work that waits for it, if that began in this one."""
+    def open_child(self, child: str) -> Context:
+        """The parent of a child's span: the work that waits for it if that began in this span, or else this span."""
         self._children.add(child)
         spans = (work.span for work in self._work.values() if work.child == child)
         return trace.set_span_in_context(next(filter(None, spans), self._span), Context())
 
-    def park(self, child: "Stretch") -> bool:
-        """Note that a child has come to rest, and say whether this run has too."""
+    def close_child(self, child: "RunSpan") -> bool:
+        """Note that a child has nothing to run, and return whether the same is now true of this run."""
         self._children.discard(child.enactment)
         self._now = max(self._now, child._now)
         # A child that has halted is answered by an event here. One that this run has abandoned is not.
         is_answered = child._halt is not None and (self.seq is not None or child._halt != "cancelled")
         for work in self._work.values():
             if work.child == child.enactment:
-                work.parked = child._halt != "finished"
+                work.child_waits = child._halt != "finished"
         return not (self._is_busy or is_answered)
 
     def close(self) -> None:
@@ -138,25 +140,22 @@ class Stretch:
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._children) or not all(work.parked for work in self._work.values())
+        return bool(self._children) or not all(work.child_waits for work in self._work.values())
 
     @property
     def _is_waiting(self) -> bool:
-        return bool(self._offers) or any(work.parked for work in self._work.values())
+        return bool(self._offers) or any(work.child_waits for work in self._work.values())
 
-    def _catch_up(self, log: Log, seq: int) -> None:
-        """Learn what the events up to `seq` left open."""
+    def _restore(self, log: Log, seq: int) -> None:
+        """Restore the work and offers that the events up to `seq` left open."""
         state = log.state(at=seq)
         self._halt = state.stop.status if state.stop else None
-        self._instruct(log.settings(state))
-        for token_id, token in state.tokens.items():
-            if token.place in _CALL_PLACES:
-                self._note_call(token_id, log.values.get(token.ref))
+        self._note_system(log.settings(state))
         for key, work in state.work.items():
             workitem = workitem_id(state.origin, key, work.attempt)
             if work.phase in (Phase.STARTED, Phase.SUSPENDED):
-                call, parked = self._call_in(work.options), work.phase is Phase.SUSPENDED
-                self._work[workitem] = _Work(work.role, call, child=work.child, parked=parked)
+                call, child_waits = self._transcript.call_bound(work.options), work.phase is Phase.SUSPENDED
+                self._work[workitem] = _Work(work.role, call, child=work.child, child_waits=child_waits)
             elif work.listed and not work.standing:
                 self._offers.add(workitem)
 
@@ -182,7 +181,7 @@ class Stretch:
     def _work_span(self, work: _Work, at: datetime) -> Span:
         if work.call is None:
             return self._start(f"work {work.role}", at, {"enactor.role": work.role})
-        return self._start(f"execute_tool {work.call['name']}", at, conventions.tool(work.call, self._content))
+        return self._start(f"execute_tool {work.call.name}", at, conventions.tool(work.call, self._content))
 
     def _finish(self, workitem: str, entry: Entry) -> None:
         if (work := self._work.pop(workitem, None)) is None:
@@ -192,15 +191,16 @@ class Stretch:
         if error := _ERRORS.get(entry.kind):
             _fail(span, error, self._reason(entry))
         elif work.call and (result := entry.details.get("free", {}).get("result")) is not None:
-            text = conventions.result_text(result) if self._content else None
+            output = None if isinstance(result, str) else Output.model_validate(result)
+            text = (text_of(output.content) if output else result) if self._content else None
             span.set_attributes(conventions.present({"gen_ai.tool.call.result": text}))
-            if isinstance(result, dict) and result.get("is_error"):
+            if output and output.is_error:
                 _fail(span, "tool_error", text)
         span.end(_ns(entry.at))
 
     def _chat(self, entry: Entry) -> None:
-        if reply := conventions.reply_in(entry):
-            span = self._chat_span(entry, conventions.response(entry, reply, self._content))
+        if (data := transcript.reply_in(entry)) and (replies := messages_in([data])):
+            span = self._chat_span(entry, conventions.response(entry, replies[0], self._content))
             span.end(_ns(entry.at))
 
     def _failed_chat(self, entry: Entry) -> None:
@@ -208,43 +208,25 @@ class Stretch:
         _fail(span, "failed", self._reason(entry))
         span.end(_ns(entry.at))
         not_before = entry.details.get("not_before")
-        self._turn_came = datetime.fromisoformat(not_before) if not_before else entry.at
+        self._request_began = datetime.fromisoformat(not_before) if not_before else entry.at
 
     def _chat_span(self, entry: Entry, response: Attributes) -> Span:
-        messages = [] if entry.transition == "compact" else self._unanswered
+        messages = [] if transcript.is_compaction(entry) else self._unanswered
         name, request = conventions.request(entry.actor, messages)
-        return self._start(name, min(self._turn_came, entry.at), request | response, SpanKind.CLIENT)
+        return self._start(name, min(self._request_began, entry.at), request | response, SpanKind.CLIENT)
 
     def _firing(self, entry: Entry) -> None:
         attributes = {"enactor.transition": entry.transition, "enactor.actor": entry.actor, "enactor.seq": entry.seq}
         self._start(f"fire {entry.transition}", entry.at, conventions.present(attributes)).end(_ns(entry.at))
 
     def _follow_tokens(self, entry: Entry) -> None:
-        for token_id in entry.details.get("took", ()):
-            self._calls.pop(token_id, None)
-        for token in entry.details.get("put", ()):
-            place, value = token["place"], token["value"]
-            if place in _CALL_PLACES:
-                self._note_call(token["id"], value)
-            elif place in _TURN_PLACES:
-                self._turn_came = entry.at
-            elif place == "dialog" and self._content and self._is_agent:
-                self._follow_dialog(entry.transition, value["appended"])
+        self._transcript.track_calls(entry)
+        if transcript.stage_after(entry) == "model's turn":
+            self._request_began = entry.at
+        for message in transcript.messages_added(entry) if self._content and self._is_agent else ():
+            self._unanswered = [] if message.role == "assistant" else [*self._unanswered, message]
 
-    def _follow_dialog(self, transition: str | None, appended: list[Json]) -> None:
-        # These two can put the dialog back as it was, which shows its last messages again.
-        for message in () if transition in ("compact", "keep_partial") else appended:
-            self._unanswered = [] if message["role"] == "assistant" else [*self._unanswered, message]
-
-    def _note_call(self, token_id: str, value: Any) -> None:
-        if call := conventions.call_in(value):
-            self._calls[token_id] = call
-
-    def _call_in(self, options: Options) -> Json | None:
-        bound = (ids for variables in options.values() for ids in variables.values() if isinstance(ids, str))
-        return next((self._calls[token_id] for token_id in bound if token_id in self._calls), None)
-
-    def _instruct(self, settings: Mapping[str, Any]) -> None:
+    def _note_system(self, settings: Mapping[str, Any]) -> None:
         if self._content and self._is_agent and (system := settings.get("system")):
             self._span.set_attributes(conventions.instructions(system))
 

@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-from enactor.cli.demo.shop import clerk
+from enactor.cli.demo.shop import make_agent
 
-agent = clerk(Path.cwd())
+agent = make_agent(Path.cwd())

@@ -10,31 +10,31 @@ from enactor.drivers.human.screen import Screen
 from enactor.run import Run
 
 
-class Disproved(Exception):
+class ClaimFailed(Exception):
     """A claim was false, so the story cannot go on."""
 
 
-class Stage:
+class Demo:
     def __init__(self, screen: Screen, folder: Path, database: Database) -> None:
         self.screen, self.folder, self.database = screen, folder, database
         self.id = f"demo-{secrets.token_hex(3)}"
         self.fork_id = f"{self.id}-denied"
-        self.agent = shop.clerk(folder, database)
+        self.agent = shop.make_agent(folder, database)
         self.claims: dict[str, bool] = {}
-        self._narrator, self._told_seq = Narrator(screen, database), 0
+        self._narrator, self._shown_seq = Narrator(screen, database), 0
 
     @property
     def run(self) -> Run:
         return self.database.get(self.id)
 
     def catch_up(self) -> None:
-        """Tell what the log has gained, whichever process wrote it."""
-        self._told_seq = self.tell(self.run, self._told_seq)
+        """Show the new events, whichever process wrote it."""
+        self._shown_seq = self.show(self.run, self._shown_seq)
 
-    def tell(self, run: Run, after: int) -> int:
-        """Tell a run's events after this one, and give the last."""
+    def show(self, run: Run, after: int) -> int:
+        """Show a run's events after this one, and return the number of the last."""
         for entry in run.history(after):
-            self._narrator.tell(entry)
+            self._narrator.show(entry)
             after = entry.seq
         return after
 
@@ -42,4 +42,4 @@ class Stage:
         self.claims[text] = holds
         self.screen.line(("ok  ", "bold green") if holds else ("NOT SO  ", "bold red"), text)
         if not holds:
-            raise Disproved(text)
+            raise ClaimFailed(text)
