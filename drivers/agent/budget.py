@@ -62,23 +62,19 @@ class Meter:
     def __init__(self, remaining: Remaining) -> None:
         self._remaining = remaining
         self._max_tokens = min((remaining.tokens or MAX_REPLY_TOKENS) + MARGIN_TOKENS, MAX_REPLY_TOKENS)
-        self._previewed = 0.0
-        self._reported: float | None = None
+        self._tokens = 0.0
         self._deadline: asyncio.Timeout | None = None
         self.has_stopped = False
 
     @property
     def tokens(self) -> int:
-        """An estimate. A model that reports nothing is measured by its previews."""
-        return round(self._previewed if self._reported is None else self._reported)
-
-    def count_preview(self, text: str) -> None:
-        self._previewed += max(1, len(text) / 4)
-        self._check()
+        """An estimate of what the step's models have written."""
+        return round(self._tokens)
 
     def report(self, tokens: float) -> None:
-        self._reported = (self._reported or 0) + tokens
-        self._check()
+        self._tokens += tokens
+        if self.tokens > self._max_tokens and self._deadline and not self._deadline.expired():
+            self._deadline.reschedule(0)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -94,10 +90,6 @@ class Meter:
             raise self._cause() from None
         finally:
             self._deadline = None
-
-    def _check(self) -> None:
-        if self.tokens > self._max_tokens and self._deadline and not self._deadline.expired():
-            self._deadline.reschedule(0)
 
     def _cause(self) -> Pause | ModelError:
         if self.tokens > MAX_REPLY_TOKENS and self._max_tokens == MAX_REPLY_TOKENS:

@@ -141,12 +141,8 @@ class ModelStep:
         return await self._ask(request, preview, flaw)
 
     async def _ask(self, request: Request, preview: Preview, flaw: FlawCheck = flaw_in) -> Outcome:
-        def metered(delta: Delta) -> None:
-            self._meter.count_preview(delta.text)
-            preview(delta)
-
         try:
-            return await self._model.race.run(replace(request, report=self._meter.report), metered, flaw)
+            return await self._model.race.run(replace(request, report=self._meter.report), preview, flaw)
         except ModelError as error:
             self._discard(error.reply)
             raise

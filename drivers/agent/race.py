@@ -110,7 +110,7 @@ class Race:
 
 
 def race(*models: str | Model | None, stagger_seconds: float = 0) -> Race:
-    """Ask several models, and take the first sound reply. A stagger hedges: it delays each after the first."""
+    """Ask several models, and take the first good reply. A stagger hedges: it delays each after the first."""
     return Race(
         [registry.model(each) if each is None or isinstance(each, str) else each for each in models], stagger_seconds
     )

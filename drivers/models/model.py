@@ -25,7 +25,7 @@ class Request:
     output_schema: Mapping[str, Any] | None = None
     """The JSON Schema, of an object, that the final answer should match. The system prompt says so too."""
     report: Callable[[float], None] = field(default=lambda tokens: None, repr=False, compare=False)
-    """Called with an estimate of the tokens that have just arrived, previewed or not. It enforces the token budget."""
+    """A model calls this with an estimate of the tokens that it has just written. It enforces the token budget."""
 
 
 @dataclass(frozen=True)

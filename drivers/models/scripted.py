@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, Literal, TypeAlias, TypeGuard
 
 from pydantic import JsonValue
 
@@ -92,10 +92,9 @@ class Scripted:
         reply = await self._next(request.dialog)
         if reply.delay_seconds:
             await asyncio.sleep(reply.delay_seconds)
-        for word in _words(reply.reasoning):
-            preview(Delta("reasoning", word))
-        for word in _words(reply.text):
-            preview(Delta("text", word))
+        for delta in (*_words("reasoning", reply.reasoning), *_words("text", reply.text)):
+            request.report(max(1, len(delta.text) / CHARACTERS_PER_TOKEN))
+            preview(delta)
         if reply.error is not None:
             raise reply.error
         return self._message(reply, position=len(request.dialog))
@@ -161,5 +160,5 @@ def _characters(part: Part) -> int:
     return len(part.text)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\S+\s*|\s+", text)
+def _words(kind: Literal["text", "reasoning"], text: str) -> list[Delta]:
+    return [Delta(kind, word) for word in re.findall(r"\S+\s*|\s+", text)] if text else []

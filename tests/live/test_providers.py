@@ -27,7 +27,7 @@ class Capital(BaseModel):
 
 
 def smol(provider, server):
-    """The empty key keeps a developer's real one at home."""
+    """The empty key stops a developer's real one from being sent."""
     return model(
         f"{provider}:{server.model}", base_url=server.base_url, temperature=0, max_output_tokens=100, api_key=""
     )

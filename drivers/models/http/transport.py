@@ -105,7 +105,6 @@ async def _read_events(
                 preview(delta)
 
     parser, loop, size = EventParser(), asyncio.get_running_loop(), 0
-    report(0)
     async for chunk in response.aiter_bytes():
         if (size := size + len(chunk)) > MAX_REPLY_BYTES or parser.held_bytes > MAX_EVENT_BYTES:
             limits = f"{MAX_REPLY_BYTES >> 20} MiB, or {MAX_EVENT_BYTES >> 20} MiB in one event"

@@ -26,7 +26,7 @@ def echo(dialog):
     return dialog[-1].results[0].text if dialog[-1].results else call("whoami", asker=dialog[-1].text)
 
 
-def desk(post=None, risky=False, **options):
+def make_agent(post=None, risky=False, **options):
     @tool(risky=risky)
     async def whoami(asker: str, context: ToolContext) -> str:
         if post and asker == "admin":
@@ -47,17 +47,17 @@ def sender_in_another_process(id, agent, text):
 def test_a_message_that_comes_during_anothers_turn_runs_with_its_own_deps(where, stay):
     post = Gatepost()
     if where == "call":
-        agent = desk(post)
+        agent = make_agent(post)
         first = agent.start("admin", id="room", deps="admin's", stay=stay)
     else:
-        first = desk(post, deps="admin's").start("admin", id="room", stay=stay)
+        first = make_agent(post, deps="admin's").start("admin", id="room", stay=stay)
     post.await_arrival()
     if where == "process":
-        second = sender_in_another_process("room", desk(deps="guest's"), "guest")
+        second = sender_in_another_process("room", make_agent(deps="guest's"), "guest")
     elif where == "call":
         second = agent.get("room").send("guest", deps="guest's")
     else:
-        second = desk(deps="guest's").get("room").send("guest")
+        second = make_agent(deps="guest's").get("room").send("guest")
     second.start()
     post.opened.set()
 
@@ -69,7 +69,7 @@ def test_a_message_that_comes_during_anothers_turn_runs_with_its_own_deps(where,
 
 def test_steering_hands_the_turn_to_its_sender():
     post = Gatepost()
-    first = desk(post).start("admin", deps="admin's", by="ada")
+    first = make_agent(post).start("admin", deps="admin's", by="ada")
     post.await_arrival()
     second = first.steer("guest", by="gus", deps="guest's")
     post.opened.set()
@@ -77,48 +77,48 @@ def test_steering_hands_the_turn_to_its_sender():
 
 
 def test_a_runs_deps_serve_its_senders_later_messages_and_nobody_elses():
-    chat = desk().run("first", by="ada", deps="ada's")
+    chat = make_agent().run("first", by="ada", deps="ada's")
     assert chat.send("second", by="ada").wait().answer == "second as ada's"
     with pytest.raises(Refused, match="deps of the message from gus"):
         chat.send("third", by="gus").wait()
-    assert desk().resume(chat.id, deps="gus's").answer == "third as gus's"
+    assert make_agent().resume(chat.id, deps="gus's").answer == "third as gus's"
 
 
 def test_a_message_that_its_sender_left_is_not_run_by_the_next_sender():
-    desk(deps="admin's").run("admin", id="room")
-    desk(deps="guest's").get("room").send("guest")
+    make_agent(deps="admin's").run("admin", id="room")
+    make_agent(deps="guest's").get("room").send("guest")
 
     with pytest.raises(Refused, match="left queued"):
-        desk(deps="admin's").get("room").send("admin").wait()
+        make_agent(deps="admin's").get("room").send("admin").wait()
     assert [each.text for each in connect().get("room").dialog[-2:]] == ["admin as admin's", "guest"]
 
 
 def test_deps_given_for_a_run_are_never_replaced_by_an_agents():
-    run = desk(risky=True).run("guest", id="room", deps="guest's")
+    run = make_agent(risky=True).run("guest", id="room", deps="guest's")
     run.waiting[0].approve()
 
     with pytest.raises(Refused, match=r"resume\(id, deps=\.\.\.\)"):
-        desk(risky=True, deps="service").resume("room")
-    assert desk(risky=True).run("guest", id="room", deps="guest's new").answer == "guest as guest's new"
+        make_agent(risky=True, deps="service").resume("room")
+    assert make_agent(risky=True).run("guest", id="room", deps="guest's new").answer == "guest as guest's new"
 
 
 def test_a_resume_brings_the_agents_deps_to_what_was_accepted_before_it():
-    run = desk(risky=True, deps="old pool").run("one", id="room")
+    run = make_agent(risky=True, deps="old pool").run("one", id="room")
     run.waiting[0].approve()
-    desk(deps="other pool").get("room").send("two")
+    make_agent(deps="other pool").get("room").send("two")
 
-    dialog = desk(deps="new pool").resume("room").dialog
+    dialog = make_agent(deps="new pool").resume("room").dialog
     assert [each.text for each in dialog if " as " in each.text] == ["one as new pool", "two as new pool"]
 
 
 def test_a_worker_without_deps_leaves_the_run_to_one_that_has_them():
-    run = desk(risky=True, deps="web's").run("refund")
+    run = make_agent(risky=True, deps="web's").run("refund")
     run.waiting[0].approve()
-    other = desk().enqueue("look")
-    with Worker(desk(risky=True)):
+    other = make_agent().enqueue("look")
+    with Worker(make_agent(risky=True)):
         until(lambda: other.status == "waiting")
         assert (run.status, len(handle_of(run).mail)) == ("queued", 1)
-        with Worker(desk(risky=True, deps="worker's")):
+        with Worker(make_agent(risky=True, deps="worker's")):
             until(lambda: run.status == "idle")
     assert run.answer == "refund as worker's"
 
@@ -129,32 +129,32 @@ async def built_later(run):
 
 @pytest.mark.parametrize("build", [built_later, lambda run: f"{run.id} {run.labels['tenant']} {run.sender}"])
 def test_any_worker_builds_deps_from_the_run(build):
-    run = desk(deps=build).enqueue("one", id="room", labels={"tenant": "acme"}, by="ada")
+    run = make_agent(deps=build).enqueue("one", id="room", labels={"tenant": "acme"}, by="ada")
     later = connect().get("room").send("two", by="gus")
-    with Worker(desk(deps=lambda run: build(run))):
+    with Worker(make_agent(deps=lambda run: build(run))):
         until(lambda: later.answer)
     assert (run.answer, later.answer) == ("one as room acme ada", "two as room acme gus")
 
 
 @pytest.mark.parametrize("deps", [dict, lambda: 1, lambda a, b: 1, threading.Event().is_set])
 def test_a_callable_that_cannot_be_a_function_of_the_run_is_the_deps_itself(deps):
-    assert desk(deps=deps).run("it").answer == f"it as {deps}"
+    assert make_agent(deps=deps).run("it").answer == f"it as {deps}"
 
 
 def test_a_deps_function_that_raises_spends_no_approval():
-    run = desk(risky=True, deps=lambda run: 1 / 0).run("refund")
+    run = make_agent(risky=True, deps=lambda run: 1 / 0).run("refund")
     run.waiting[0].approve()
     assert (run.wait().status, "ZeroDivisionError" in run.reason) == ("paused", True)
-    assert desk(risky=True, deps=lambda run: "mended").resume(run.id).answer == "refund as mended"
+    assert make_agent(risky=True, deps=lambda run: "fixed").resume(run.id).answer == "refund as fixed"
 
 
 def test_deps_need_the_agents_code():
     with pytest.raises(BadInput, match="agent's code"):
-        connect().get(desk().run("one").id).send("two", deps="x")
+        connect().get(make_agent().run("one").id).send("two", deps="x")
 
 
 def test_a_binding_cannot_name_its_own_sender():
-    run = desk(deps=lambda run: run.sender).run("one")
+    run = make_agent(deps=lambda run: run.sender).run("one")
     (offer, *_) = [each for each in store_of(run).offers(run.id, standing=True) if "append_follow_up" in each.options]
     message = {"role": "user", "parts": [{"type": "text", "text": "two"}], "origin": {"sender": "admin"}}
     connect().workitem(offer.id).complete({"message": message}, transition="append_follow_up", by="gus")
@@ -177,7 +177,9 @@ def test_the_context_says_whose_call_it_is(options, approver):
 
 
 def test_risk_and_the_system_prompt_can_depend_on_the_context():
-    agent = desk(risky=lambda context: context.deps != "admin's", system=lambda context: f"Serve {context.sender}.")
+    agent = make_agent(
+        risky=lambda context: context.deps != "admin's", system=lambda context: f"Serve {context.sender}."
+    )
     assert agent.run("admin", by="ada", deps="admin's").answer == "admin as admin's"
     assert agent.run("guest", by="gus", deps="guest's").status == "waiting"
     assert [each.system for each in models_of(agent).models[0].requests] == ["Serve ada.", "Serve ada.", "Serve gus."]
@@ -209,7 +211,7 @@ def test_a_wait_with_no_message_of_its_own_gives_the_latest_answer():
 
 
 def test_deps_given_to_get_before_a_send_do_not_serve_a_message_that_is_ahead_of_it():
-    agent = desk()
+    agent = make_agent()
     room = agent.run("first", deps="first's")
     guest = agent.get(room.id).send("guest", deps="guest's")
     admin = agent.get(room.id, deps="admin's").send("admin")
@@ -219,7 +221,7 @@ def test_deps_given_to_get_before_a_send_do_not_serve_a_message_that_is_ahead_of
 
 
 def test_deps_given_to_a_resume_that_stays_do_not_serve_a_later_message_that_has_its_own():
-    agent = desk()
+    agent = make_agent()
     room = agent.get(agent.run("admin", deps="admin's").id, deps="admin's").start(stay=True)
     resumed_ms = store_of(room).now_ms()
     until(lambda: store_of(room).now_ms() > resumed_ms)
@@ -228,7 +230,7 @@ def test_deps_given_to_a_resume_that_stays_do_not_serve_a_later_message_that_has
 
 
 def test_another_sender_who_repeats_a_run_call_lends_it_no_deps():
-    agent = desk(risky=True)
+    agent = make_agent(risky=True)
     run = agent.run("guest", id="room", by="gus", deps="guest's")
     run.waiting[0].approve()
     with pytest.raises(Refused, match="deps of the message from gus"):

@@ -1,4 +1,4 @@
-"""Budgets and typed answers."""
+"""A model step: its budgets and typed answers."""
 
 import time
 from datetime import date

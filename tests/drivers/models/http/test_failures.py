@@ -1,4 +1,4 @@
-"""What a failed request says, and what it keeps to itself."""
+"""What a failed request says, and which secrets it hides."""
 
 import socket
 import traceback

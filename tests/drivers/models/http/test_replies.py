@@ -1,4 +1,4 @@
-"""What is made of the server's reply."""
+"""How a server's reply becomes a message."""
 
 import pytest
 

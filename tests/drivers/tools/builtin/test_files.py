@@ -161,7 +161,7 @@ async def test_edit_refuses_a_file_that_it_could_not_save_as_it_was(data, encodi
     assert (root / "a").read_bytes() == data
 
 
-async def test_parallel_edits_to_one_file_all_land(root, model):
+async def test_parallel_edits_to_one_file_are_all_kept(root, model):
     (root / "a").write_text("".join(f"<{n}>" for n in range(20)))
     await asyncio.gather(*(model.call("edit_file", path="a", old_string=f"<{n}>", new_string=".") for n in range(20)))
     assert (root / "a").read_text() == "." * 20
