@@ -42,8 +42,8 @@ async def test_ollama_url_may_leave_out_the_path(serve, monkeypatch, path):
 
 
 def test_an_unknown_provider_is_refused_with_the_known_ones():
-    with pytest.raises(BadInput, match=r"'acme'.*ollama, openai, openai-responses, anthropic, google"):
-        model("acme:m")
+    with pytest.raises(BadInput, match=r"'nonesuch'.*ollama, openai, openai-responses, anthropic, google"):
+        model("nonesuch:m")
 
 
 @pytest.mark.parametrize(

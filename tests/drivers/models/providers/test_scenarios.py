@@ -16,6 +16,12 @@ from tests.support.sizes import sampled
 
 SPECS = ["openai:m", "openai-responses:gpt-5", "anthropic:claude", "google:gemini-3-pro", "google:gemini-2.5-pro"]
 SIGNING = ["openai-responses:gpt-5", "anthropic:claude", "google:gemini-3-pro"]
+KEY_VARIABLES = {
+    "openai": "OPENAI_API_KEY",
+    "openai-responses": "OPENAI_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    "google": "GEMINI_API_KEY",
+}
 
 KEY = "sk-test-0123456789abcdef"
 PIXEL = Image(media_type="image/png", data="AAAA")
@@ -203,7 +209,7 @@ async def test_an_overflow_reveals_the_window(hosted, spec):
 async def test_a_missing_key_names_its_variable_before_anything_is_sent(hosted, spec, provider):
     chat, server = hosted(spec, "unused", api_key=None)
     error = await error_from(chat)
-    variable = {"anthropic": "ANTHROPIC_API_KEY", "google": "GEMINI_API_KEY"}.get(provider, "OPENAI_API_KEY")
+    variable = KEY_VARIABLES[provider]
     assert (error.fault, error.retryable) == ("auth", False)
     assert f"Set {variable}" in str(error) and not server.requests
 
