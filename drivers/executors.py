@@ -32,6 +32,8 @@ Executors = Executor | Callable[[], Executor]
 
 
 class ExecutorCaller:
+    """Calls functions on an executor, and replaces it if it breaks and a function to make one was given."""
+
     def __init__(self, given: Any) -> None:
         is_executor = hasattr(given, "submit") and not isinstance(given, type)
         if not (is_executor or callable(given)):
@@ -50,29 +52,29 @@ class ExecutorCaller:
         Raises what the function did, DriverError if it never ran, and InDoubt if that cannot be told.
         """
         _make_findable(function)
-        return await in_thread(lambda: self._see_through(_Errand(function, arguments, _Ticket(once)), cancelled))
+        return await in_thread(lambda: self._call(_RemoteCall(function, arguments, _Ticket(once)), cancelled))
 
-    def _see_through(self, errand: "_Errand", cancelled: threading.Event) -> Any:
+    def _call(self, call: "_RemoteCall", cancelled: threading.Event) -> Any:
         try:
-            outcome = _outcome_of(self._submit(errand), errand.ticket, cancelled)
+            outcome = _outcome_of(self._submit(call), call.ticket, cancelled)
         except BaseException as error:  # Even a KeyboardInterrupt is another process's: this is no main thread.
-            if errand.ticket.punch():
+            if call.ticket.claim():
                 raise DriverError(f"It did not run on its executor. {describe(error)}", retryable=True) from error
             raise InDoubt(f"Its executor gave no result, and it may have had its effect. {describe(error)}") from error
         return outcome.unwrap()
 
-    def _submit(self, errand: "_Errand") -> "concurrent.futures.Future[_Outcome]":
+    def _submit(self, call: "_RemoteCall") -> "concurrent.futures.Future[_Outcome]":
         with self._lock:
             self._current = executor = self._current or self._given()
         try:
-            return executor.submit(_carry_out, errand)
+            return executor.submit(_execute, call)
         except BrokenExecutor:
             if not self._can_replace:
                 raise
         with self._lock:
             if self._current is executor:
                 self._current = self._given()
-            return self._current.submit(_carry_out, errand)
+            return self._current.submit(_execute, call)
 
 
 class _Ticket:
@@ -85,7 +87,7 @@ class _Ticket:
             self.path = self.path.absolute()
             self.path.touch(exist_ok=False)
 
-    def punch(self) -> bool:
+    def claim(self) -> bool:
         """True for one caller at most, in any process."""
         try:
             self.path.unlink()
@@ -95,7 +97,7 @@ class _Ticket:
 
 
 @dataclass
-class _Errand:
+class _RemoteCall:
     function: Callable[..., Any]
     arguments: Mapping[str, Any]
     ticket: _Ticket
@@ -118,20 +120,20 @@ class _Outcome:
         raise error
 
 
-def _carry_out(errand: _Errand) -> _Outcome:
+def _execute(call: _RemoteCall) -> _Outcome:
     """This is what runs on the executor."""
-    if errand.ticket.is_needed and not errand.ticket.punch():
+    if call.ticket.is_needed and not call.ticket.claim():
         raise DriverError(
-            f"The executor was refused, as its ticket is not in {errand.ticket.path.parent}: either it has begun this "
+            f"The executor was refused, as its ticket is not in {call.ticket.path.parent}: either it has begun this "
             f"call once already, or it cannot write to that folder. {TICKET_FOLDER} names one that all machines share."
         )
     try:
-        returned = errand.function(**errand.arguments)
+        returned = call.function(**call.arguments)
         return _Outcome(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
     except (Exception, SystemExit) as raised:
         if isinstance(raised, EnactorError):
             error = raised
-        elif errand.ticket.is_needed and outcome_is_unknown(raised):
+        elif call.ticket.is_needed and outcome_is_unknown(raised):
             error = InDoubt(f"It raised {locate(raised)}")
         else:
             error = DriverError(locate(raised), retryable=True)
@@ -142,8 +144,8 @@ def _outcome_of(future: "concurrent.futures.Future[_Outcome]", ticket: _Ticket, 
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
     while not done.wait(WATCH_SECONDS):
-        # A future's own word that it was cancelled proves nothing: Dask's give it while the task runs on.
-        if cancelled.is_set() and (ticket.punch() if ticket.is_needed else future.cancel()):
+        # That a future says it was cancelled proves nothing: Dask's say so while the task runs on.
+        if cancelled.is_set() and (ticket.claim() if ticket.is_needed else future.cancel()):
             future.cancel()
             stopped = DriverError("It had not begun.")
             return _Outcome(raised=(DriverError, stopped.args, vars(stopped)))
@@ -151,7 +153,7 @@ def _outcome_of(future: "concurrent.futures.Future[_Outcome]", ticket: _Ticket, 
 
 
 def _make_findable(function: Callable[..., Any]) -> None:
-    """Pickle finds a function by its name, which a decorator has given to something else. Name the way through."""
+    """Pickle finds a function by name. If a decorator's result has taken that name, point at its `__wrapped__`."""
     if inspect.isfunction(function):
         found, name = sys.modules.get(function.__module__), function.__qualname__
         for part in name.split("."):

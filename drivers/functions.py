@@ -27,8 +27,8 @@ class FunctionDriver:
     ) -> None:
         self._function, self._parameters = function, inspect.signature(function).parameters
         self._policy = replace(policy or Policy(), is_same=self._is_same)
-        self._elsewhere = None if executor is None else ExecutorCaller(executor)
-        if self._elsewhere and WORKITEM in self._parameters:
+        self._executor = None if executor is None else ExecutorCaller(executor)
+        if self._executor and WORKITEM in self._parameters:
             raise BadInput("A driver with an executor cannot take `workitem`, which stays in this process.")
 
     def faults(self, net: Net, role: str) -> list[str]:
@@ -55,9 +55,9 @@ class FunctionDriver:
         arguments = {name: workitem[name] for name in self._parameters if name in workitem}
         if WORKITEM in self._parameters:
             arguments.setdefault(WORKITEM, workitem)
-        if self._elsewhere:
+        if self._executor:
             once = self._policy.safety is Safety.UNSAFE
-            returned = await self._elsewhere.call(self._function, arguments, workitem.cancelled, once=once)
+            returned = await self._executor.call(self._function, arguments, workitem.cancelled, once=once)
         else:
             returned = await invoke(self._function, **arguments)
         if isinstance(returned, Child):

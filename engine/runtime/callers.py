@@ -1,4 +1,4 @@
-"""Those who wait for an enactment to come to rest."""
+"""The calls of `Runtime.run` that wait for one enactment. Any number can share its runner."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from enactor.engine.runtime.subscriptions import Subscription
 
 
 class CannotRunHere(Refused):
-    """The enactment was let go, because the program that ran it lacks something that the next work needs."""
+    """The lease was released, because the program that ran the enactment lacks something that the next work needs."""
 
     def __init__(self, enactment: str, program: Program, reason: str) -> None:
         self.program = program
@@ -22,67 +22,64 @@ class CannotRunHere(Refused):
 class Caller:
     start: Start | None
     stays: bool
-    """Whether it sits out waits for people and timers."""
+    """Whether it keeps waiting while the enactment waits for people and timers."""
     subscriptions: Iterable[Subscription]
     on_open: Callable[[], object] | None
-    revives: bool = True
-    is_patient: bool = False
-    """Whether it waits for an owner in another process, and not only for a worker."""
-    answer: asyncio.Future[Status | None] = field(default_factory=asyncio.Future)
-    """None if the owner went without having served it, so that it must ask again."""
+    """Called once, when the enactment is known to exist and to have an owner."""
+    revives: bool
+    """Whether a failure or pause that it finds is cleared."""
+    is_patient: bool
+    """Whether it waits for any other process that holds the lease, and not only for a worker."""
+    outcome: asyncio.Future[Status | None] = field(default_factory=asyncio.Future)
+    """None if the runner ended before admitting this caller, which must then try again."""
 
-    def tell(self, outcome: Status | BaseException | None) -> None:
-        if self.answer.done():
+    def answer(self, outcome: Status | BaseException | None) -> None:
+        if self.outcome.done():
             return
         if isinstance(outcome, asyncio.CancelledError):
-            self.answer.cancel()
+            self.outcome.cancel()
         elif isinstance(outcome, BaseException):
-            self.answer.set_exception(outcome)
+            self.outcome.set_exception(outcome)
         else:
-            self.answer.set_result(outcome)
+            self.outcome.set_result(outcome)
 
 
 class Callers:
-    """A newcomer is answered only by a turn that began after it came, and so has read the mail that it sent."""
+    """A runner's callers. One that joins is admitted only by the next turn, which reads any mail that it has sent."""
 
     def __init__(self, first: Caller) -> None:
         self.admitted = [first]
-        self.newcomers: list[Caller] = []
+        self.joining: list[Caller] = []
 
     def __bool__(self) -> bool:
-        return bool(self.admitted or self.newcomers)
+        return bool(self.admitted or self.joining)
 
     @property
-    def staying(self) -> bool:
+    def any_stays(self) -> bool:
         return any(caller.stays for caller in self.admitted)
 
     @property
-    def reviving(self) -> bool:
+    def any_revives(self) -> bool:
         return any(caller.revives for caller in self.admitted)
-
-    @property
-    def patient(self) -> bool:
-        return any(caller.is_patient for caller in self.admitted)
 
     def remove(self, caller: Caller) -> None:
         self.admitted = [each for each in self.admitted if each is not caller]
-        self.newcomers = [each for each in self.newcomers if each is not caller]
+        self.joining = [each for each in self.joining if each is not caller]
 
-    def opened(self) -> None:
+    def notify_open(self) -> None:
         for caller in self.admitted:
             if on_open := caller.on_open:
                 caller.on_open = None
                 on_open()
 
-    def rested(self, status: Status) -> None:
-        """Answer those that do not stay."""
+    def answer_unless_staying(self, status: Status) -> None:
         for caller in self.admitted:
             if not caller.stays:
-                caller.tell(status)
+                caller.answer(status)
         self.admitted = [caller for caller in self.admitted if caller.stays]
 
-    def closed(self, outcome: Status | BaseException) -> None:
+    def answer_all(self, outcome: Status | BaseException) -> None:
         for caller in self.admitted:
-            caller.tell(outcome)
-        for caller in self.newcomers:
-            caller.tell(None)
+            caller.answer(outcome)
+        for caller in self.joining:
+            caller.answer(None)

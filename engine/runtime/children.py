@@ -1,7 +1,7 @@
-"""An owner's child enactments.
+"""Running the child enactments that a parent's workitems wait for.
 
-A child runs until it comes to rest, like any enactment. If it has not ended by then it is **parked**: it
-holds no lease and no marking, and is looked at again when its timer is due or its parent gets mail. The
+A child runs until it has nothing to run, like any enactment. If it has not ended by then it is **parked**: it
+holds no lease and no marking, and is checked again when its timer is due or its parent gets mail. The
 store counts mail for a child, and the child's end, as mail for its ancestors. A child that its parent no
 longer waits for is cancelled by the store, with the batch that says so.
 """
@@ -11,25 +11,23 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from pydantic_core import from_json
 
 from enactor.engine.control.queue_reasons import put_off
 from enactor.engine.errors import ColourMismatch, EnactorError, LeaseLost, Owned, Refused, StoreError, describe, locate
 from enactor.engine.kernel.execution import marking_of
-from enactor.engine.kernel.reports import Failed, Finished, Halted, Report, Suspended, Unsettled
+from enactor.engine.kernel.reports import Attempt, Failed, Finished, Halted, Report, Suspended, Unsettled
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.store import DEFER_SECONDS, Status, Store, Summary
 from enactor.engine.log.work import Phase, Safety
+from enactor.engine.runtime.attempts import Stop, StopReason
 from enactor.engine.runtime.callers import Callers
-from enactor.engine.runtime.subscriptions import Subscribers
+from enactor.engine.runtime.services import RunnerServices
+from enactor.engine.runtime.subscriptions import Publisher
 from enactor.engine.runtime.threads import start_thread
-
-if TYPE_CHECKING:
-    from enactor.engine.runtime.runtime import Runtime
 
 OWNED_RETRY_MS = 1000
 
@@ -37,159 +35,160 @@ logger = logging.getLogger("enactor")
 
 
 @dataclass
-class _Wait:
+class _AwaitedChild:
     suspended: Suspended
     task: asyncio.Task[Report | None] | None = None
-    parked: bool = False
-    """It was last seen at rest."""
-    stirred: bool = True
-    """Something may have changed since it was last looked at."""
+    is_parked: bool = False
+    may_have_mail: bool = True
+    """Something may have changed since it was last checked."""
     due_ms: int | None = None
 
     def park(self, due_ms: int | None) -> None:
-        self.parked, self.due_ms = True, due_ms
+        self.is_parked, self.due_ms = True, due_ms
+
+    def stop(self, reason: StopReason) -> None:
+        """Only for a shutdown: a cancel reaches a child through the store."""
+        if reason is StopReason.SHUTDOWN and self.task and not self.task.cancelling():
+            self.task.cancel()
 
 
 class Children:
+    """One runner's children, by the key of the work that waits for each. One that is running is in `attempts`."""
+
     def __init__(
-        self, runtime: "Runtime", audience: Subscribers, callers: Callers, tell: Callable[[Report | None], None]
+        self,
+        services: RunnerServices,
+        publisher: Publisher,
+        callers: Callers,
+        attempts: dict[Attempt, Stop],
+        on_report: Callable[[Attempt, Report | None], None],
     ) -> None:
-        self._runtime, self._audience, self._callers, self._tell = runtime, audience, callers, tell
-        self._waits: dict[str, _Wait] = {}
-        self._draining = False
+        self._services, self._publisher, self._callers = services, publisher, callers
+        self._attempts, self._on_report = attempts, on_report
+        self._children: dict[str, _AwaitedChild] = {}
+        self.may_start = True
 
     @property
     def due_ms(self) -> int | None:
-        return min((wait.due_ms for wait in self._waits.values() if wait.due_ms is not None), default=None)
+        return min((child.due_ms for child in self._children.values() if child.due_ms is not None), default=None)
 
-    @property
-    def active(self) -> bool:
-        return any(wait.task for wait in self._waits.values())
-
-    def busy(self, state: State, now_ms: int) -> bool:
-        """Whether a child is running, or has reason to."""
-        return self.active or any(self._is_wanted(key, state, now_ms) for key in self._waits)
+    def any_due(self, state: State, now_ms: int) -> bool:
+        return any(self._is_due(key, state, now_ms) for key in self._children)
 
     def all_parked(self, state: State) -> bool:
         return all(self._is_parked(key) for key in state.work if _is_suspended(key, state))
 
-    def follow(self, reports: Iterable[Report]) -> None:
-        """Take note of the children that drivers have named. None runs before `tend`."""
+    def add_from(self, reports: Iterable[Report]) -> None:
+        """Add the children that drivers have returned. None runs before `start_due`."""
         for report in reports:
             if isinstance(report, Suspended):
-                self._waits.setdefault(report.attempt.workitem.work_key, _Wait(report)).suspended = report
+                self._children.setdefault(report.attempt.workitem.work_key, _AwaitedChild(report)).suspended = report
 
-    def stir(self) -> None:
-        for wait in self._waits.values():
-            wait.stirred = True
+    def notify_mail(self) -> None:
+        for child in self._children.values():
+            child.may_have_mail = True
 
-    def tend(self, state: State, now_ms: int) -> None:
-        """Run the children that have reason to, now that `state` is committed."""
-        for key, wait in list(self._waits.items()):
-            if wait.task:
+    def start_due(self, state: State, now_ms: int) -> None:
+        """Run the children that may have mail or whose timer is due, now that `state` is committed."""
+        for key, child in list(self._children.items()):
+            if child.task:
                 continue
             if not _is_suspended(key, state):
-                del self._waits[key]
-            elif self._is_wanted(key, state, now_ms):
-                wait.stirred, wait.due_ms = False, None
-                wait.task = self._runtime.loop.create_task(self._attend(wait))
-                wait.task.add_done_callback(partial(self._attended, key))
+                del self._children[key]
+            elif self._is_due(key, state, now_ms):
+                child.may_have_mail, child.due_ms = False, None
+                child.task = asyncio.create_task(self._run_and_catch(child))
+                child.task.add_done_callback(partial(self._finish, key, child.suspended.attempt))
+                self._attempts[child.suspended.attempt] = child.stop
 
     def drain(self) -> None:
         """Have each finish the work that it has under way, and start no more."""
-        self._draining = True
-        for wait in self._waits.values():
-            if wait.task:
-                self._runtime.drain_one(wait.suspended.child_id)
-
-    def stop(self) -> None:
-        self._draining = True
-        for wait in self._waits.values():
-            if wait.task and not wait.task.cancelling():
-                wait.task.cancel()
-
-    @property
-    def _is_leaving(self) -> bool:
-        return self._draining or self._runtime.draining
+        self.may_start = False
+        for child in self._children.values():
+            if child.task:
+                self._services.drain_child(child.suspended.child_id)
 
     def _is_parked(self, key: str) -> bool:
-        """A parent that leaves with a child's mail unseen must stay queued, or nothing would wake it again."""
-        wait = self._waits.get(key)
-        return wait is not None and wait.parked and not (self._is_leaving and wait.stirred)
+        """A parent that drains with a child's mail unread must stay queued, or nothing would wake it again."""
+        child = self._children.get(key)
+        return child is not None and child.is_parked and (self.may_start or not child.may_have_mail)
 
-    def _is_wanted(self, key: str, state: State, now_ms: int) -> bool:
-        wait = self._waits[key]
-        has_reason = wait.stirred or (wait.due_ms is not None and wait.due_ms <= now_ms)
-        return has_reason and not (self._is_leaving or state.stop) and _is_suspended(key, state)
+    def _is_due(self, key: str, state: State, now_ms: int) -> bool:
+        child = self._children[key]
+        has_reason = child.may_have_mail or (child.due_ms is not None and child.due_ms <= now_ms)
+        return has_reason and self.may_start and not state.stop and _is_suspended(key, state)
 
-    async def _attend(self, wait: _Wait) -> Report | None:
-        launch, child_id = wait.suspended.attempt, wait.suspended.child_id
+    def _finish(self, key: str, attempt: Attempt, task: asyncio.Task[Report | None]) -> None:
+        self._children[key].task = None
+        self._children[key].may_have_mail |= task.cancelled()
+        if report := None if task.cancelled() else task.result():
+            del self._children[key]
+        self._on_report(attempt, report)
+
+    async def _run_and_catch(self, child: _AwaitedChild) -> Report | None:
+        attempt, child_id = child.suspended.attempt, child.suspended.child_id
         try:
-            return await self._run(wait)
+            return await self._run(child)
         except (Owned, LeaseLost):
-            wait.park(self._runtime.clock() + OWNED_RETRY_MS)
+            child.park(self._services.clock() + OWNED_RETRY_MS)
             return None
         except EnactorError as error:
-            return Halted(launch, f"Child {child_id}: {describe(error)}", None)
+            return Halted(attempt, f"Child {child_id}: {describe(error)}", None)
         except Exception as error:
-            return Halted(launch, f"Finishing child {child_id} raised {locate(error)}", None)
+            return Halted(attempt, f"Finishing child {child_id} raised {locate(error)}", None)
 
-    def _attended(self, key: str, task: asyncio.Task[Report | None]) -> None:
-        self._waits[key].task = None
-        self._waits[key].stirred |= task.cancelled()
-        if report := None if task.cancelled() else task.result():
-            del self._waits[key]
-        self._tell(report)
-
-    async def _run(self, wait: _Wait) -> Report | None:
-        runtime, child, child_id = self._runtime, wait.suspended.child, wait.suspended.child_id
-        look = partial(runtime.store.summary, child_id)
-        summary = await start_thread(look)
-        if self._draining:
-            wait.stirred = True
+    async def _run(self, child: _AwaitedChild) -> Report | None:
+        """Gives None if the parent must go on waiting."""
+        services, suspended, child_id = self._services, child.suspended, child.suspended.child_id
+        read_summary = partial(services.store.summary, child_id)
+        summary = await start_thread(read_summary)
+        if not self.may_start:
+            child.may_have_mail = True
             return None
-        # Mail for one child stirs them all. Its summary shows that a sibling has none, without loading it.
-        if not (wait.parked and summary and _is_at_rest(summary, runtime.clock())):
-            labels = wait.suspended.attempt.workitem.labels
-            wait.parked, start = False, None if summary else replace(child.start, labels=labels, strict=False)
-            revive = self._callers.reviving
+        # Mail for one child wakes them all. A sibling's summary shows that it has none, without loading it.
+        if not (child.is_parked and summary and _has_nothing_to_run(summary, services.clock())):
+            program, labels = suspended.child.program, suspended.attempt.workitem.labels
+            child.is_parked = False
+            start = None if summary else replace(suspended.child.start, labels=labels, strict=False)
             try:
-                status = await runtime.run(child_id, child.program, start, subscriptions=self._audience, revive=revive)
+                status = await services.run_child(
+                    child_id, program, start, subscriptions=self._publisher, revive=self._callers.any_revives
+                )
             except (ColourMismatch, Refused, StoreError) as error:
                 # A failure would stop every other worker too, and the next may have the code that this child needs.
-                if not (runtime.is_worker and summary) or isinstance(error, Owned | LeaseLost):
+                if not (services.is_worker and summary) or isinstance(error, Owned | LeaseLost):
                     raise
                 logger.warning("Cannot run %s, and will try again in %g s. %s", child_id, DEFER_SECONDS, error)
-                await start_thread(partial(put_off, runtime.store, child_id, describe(error)))
-                wait.park(runtime.clock() + round(DEFER_SECONDS * 1000))
+                await start_thread(partial(put_off, services.store, child_id, describe(error)))
+                child.park(services.clock() + round(DEFER_SECONDS * 1000))
                 return None
-            if report := await self._report(wait.suspended, status):
+            if report := await self._report(suspended, status):
                 return report
-            if status is Status.QUEUED:  # It was let go with work left to do.
+            if status is Status.QUEUED:  # It released its lease with work left to do.
                 return None
-            summary = await start_thread(look)
-        wait.park(summary.due_ms if summary else None)
+            summary = await start_thread(read_summary)
+        child.park(summary.due_ms if summary else None)
         return None
 
     async def _report(self, suspended: Suspended, status: Status) -> Report | None:
-        launch, child, child_id = suspended.attempt, suspended.child, suspended.child_id
-        log = Log(self._runtime.store, child_id)
+        attempt, child, child_id = suspended.attempt, suspended.child, suspended.child_id
+        log = Log(self._services.store, child_id)
         if status is Status.FINISHED:
-            return Finished(launch, child.finish(await start_thread(partial(marking_of, log, child.program.net))))
+            return Finished(attempt, child.finish(await start_thread(partial(marking_of, log, child.program.net))))
         if status is Status.CANCELLED:
             if await start_thread(partial(_left_doubt, log.store, child_id)):
                 return Unsettled(
-                    launch, f"Child {child_id} was cancelled while work that is not retry-safe was cut off."
+                    attempt, f"Child {child_id} was cancelled while work that is not retry-safe was cut off."
                 )
-            return Failed(launch, f"Child {child_id} was cancelled part-way. What it had done by then stands.")
+            return Failed(attempt, f"Child {child_id} was cancelled part-way. What it had done by then stands.")
         if status in (Status.FAILED, Status.PAUSED):
             state = await start_thread(log.state)
             limit = state.stop.cause if state.stop and status is Status.PAUSED else None
             reason = f"Child {child_id} {status}: {await start_thread(partial(log.reason, state))}"
-            has_path = any(each.transition.on_failure for each in launch.workitem.choice.values())
-            if has_path and status is Status.FAILED and await start_thread(partial(_is_known, log, reason)):
-                return Failed(launch, reason)
-            return Halted(launch, reason, limit)
+            is_handled = any(each.transition.on_failure for each in attempt.workitem.choice.values())
+            if is_handled and status is Status.FAILED and await start_thread(partial(_is_outcome_known, log, reason)):
+                return Failed(attempt, reason)
+            return Halted(attempt, reason, limit)
         return None
 
 
@@ -211,8 +210,8 @@ def _left_doubt(store: Store, child: str) -> bool:
     return False
 
 
-def _is_known(child: Log, failure: str) -> bool:
-    """Whether a failed child and its descendants have no unsafe work open, but that whose error the failure quotes."""
+def _is_outcome_known(child: Log, failure: str) -> bool:
+    """Whether the only unsafe work still open in a failed child and its descendants is the work that failed."""
     for log in (child, *(Log(child.store, each.id) for each in child.store.summaries(under=child.enactment))):
         for work in log.state().work.values():
             is_open = work.reserves and work.safety is Safety.UNSAFE and not work.result
@@ -225,5 +224,5 @@ def _is_suspended(key: str, state: State) -> bool:
     return key in state.work and state.work[key].phase is Phase.SUSPENDED
 
 
-def _is_at_rest(summary: Summary, now_ms: int) -> bool:
+def _has_nothing_to_run(summary: Summary, now_ms: int) -> bool:
     return summary.status in (Status.WAITING, Status.IDLE) and (summary.due_ms is None or summary.due_ms > now_ms)

@@ -1,7 +1,7 @@
 """Group commit: the batches that are ready in one pass of the event loop share one transaction."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import partial
 
 from enactor.engine.errors import StoreBusy
@@ -12,23 +12,20 @@ _Group = list[tuple[Batch, asyncio.Future[Receipt]]]
 
 
 class Committer:
-    """It works by callbacks, not in a task: a closing loop cancels every task, and its owners still commit."""
+    """It works by callbacks, not in a task: a closing loop cancels every task, and runners must still commit then."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._loop = store, asyncio.get_running_loop()
+    def __init__(self, store: Store, runners: Sized) -> None:
+        self._store, self._runners, self._loop = store, runners, asyncio.get_running_loop()
         self._waiting: _Group = []
         self._writing = False
 
-    def commit(self, batch: Batch, *, alone: bool = False) -> asyncio.Future[Receipt]:
-        """Resolves once the batch is durable, or has been turned down. It must not be cancelled.
-
-        An enactment that is `alone` on the loop has nobody to wait for.
-        """
+    def commit(self, batch: Batch) -> asyncio.Future[Receipt]:
+        """Resolves once the batch is durable, or has been rejected. It must not be cancelled."""
         receipt: asyncio.Future[Receipt] = self._loop.create_future()
         self._waiting.append((batch, receipt))
         if not self._writing:
             self._writing = True
-            if alone:
+            if len(self._runners) == 1:  # No other batch can join it.
                 self._write()
             else:
                 self._loop.call_soon(self._write)
@@ -44,17 +41,17 @@ class Committer:
             if len(batches) == 1 and not isinstance(error, StoreBusy):
                 self._settle(group, [error])
             else:
-                written = start_thread(partial(self._write_patiently, batches))
+                written = start_thread(partial(self._write_blocking, batches))
                 written.add_done_callback(lambda _: self._settle(group, written.result()))
         else:
             self._settle(group, receipts)
 
-    def _write_patiently(self, batches: list[Batch]) -> Sequence[Receipt | Exception]:
-        """Wait out a lock, and let no batch fail because of another that shared its transaction."""
+    def _write_blocking(self, batches: list[Batch]) -> Sequence[Receipt | Exception]:
+        """Wait for a lock if need be, and let no batch fail because of another that shared its transaction."""
         try:
             return self._store.commit(batches)
         except Exception as error:
-            return [error] if len(batches) == 1 else [self._write_patiently([batch])[0] for batch in batches]
+            return [error] if len(batches) == 1 else [self._write_blocking([batch])[0] for batch in batches]
 
     def _settle(self, group: _Group, outcomes: Sequence[Receipt | Exception]) -> None:
         for (_, future), outcome in zip(group, outcomes, strict=True):

@@ -5,7 +5,6 @@ enactment to another process while still at work.
 """
 
 import asyncio
-import contextlib
 import logging
 import threading
 import time
@@ -14,14 +13,15 @@ from dataclasses import dataclass
 
 from enactor.engine.errors import StoreError
 from enactor.engine.log.store import Lease, Store, StoreClosed
+from enactor.engine.runtime.threads import call_on
 
 logger = logging.getLogger("enactor")
 
 
 @dataclass
-class _Kept:
+class _HeldLease:
     lease: Lease
-    alert: Callable[[], None]
+    notify: Callable[[], None]
     mail_count: int | None = 0
 
 
@@ -29,48 +29,47 @@ class LeaseHeartbeat:
     def __init__(self, store: Store, owner: str, lease_seconds: float) -> None:
         self._store, self._owner, self._lease_seconds = store, owner, lease_seconds
         self._loop = asyncio.get_running_loop()
-        self._kept: dict[str, _Kept] = {}
-        self._lock, self._bell = threading.Lock(), threading.Event()
-        self._running = False
-        self._poll_seconds = min(store.watch(self._bell), lease_seconds / 4)
+        self._held: dict[str, _HeldLease] = {}
+        self._lock, self._wakeup = threading.Lock(), threading.Event()
+        self._has_thread = False
+        self._poll_seconds = min(store.watch(self._wakeup), lease_seconds / 4)
 
-    def keep(self, lease: Lease, alert: Callable[[], None]) -> None:
-        """Call `alert` on the loop when the enactment gets mail, or its lease seems to be gone."""
+    def add(self, lease: Lease, notify: Callable[[], None]) -> None:
+        """Call `notify` on the loop when the enactment gets mail, or its lease seems to be gone."""
         with self._lock:
-            self._kept[lease.enactment] = _Kept(lease, alert)
-            if not self._running:
-                self._running = True
-                threading.Thread(target=self._run, name="enactor-keeper", daemon=True).start()
+            self._held[lease.enactment] = _HeldLease(lease, notify)
+            if not self._has_thread:
+                self._has_thread = True
+                threading.Thread(target=self._run, name="enactor-heartbeat", daemon=True).start()
 
-    def drop(self, enactment: str) -> None:
+    def remove(self, enactment: str) -> None:
         with self._lock:
-            self._kept.pop(enactment, None)
+            self._held.pop(enactment, None)
 
     def _run(self) -> None:
         renewed = time.monotonic()
         while True:
-            self._bell.wait(self._poll_seconds)
-            self._bell.clear()
+            self._wakeup.wait(self._poll_seconds)
+            self._wakeup.clear()
             with self._lock:
-                kept = list(self._kept.values())
-                if not kept or self._loop.is_closed():
-                    self._running = False
+                held = list(self._held.values())
+                if not held or self._loop.is_closed():
+                    self._has_thread = False
                     return
             try:
-                self._check(kept)
+                self._check_mail(held)
                 if time.monotonic() - renewed >= self._lease_seconds / 4:
                     renewed = time.monotonic()
-                    self._store.renew([each.lease for each in kept], self._lease_seconds)
-            except StoreClosed:  # No owner can go on, and one that sleeps would never find out.
-                with contextlib.suppress(RuntimeError):
-                    for each in kept:
-                        self._loop.call_soon_threadsafe(each.alert)
-            except (StoreError, RuntimeError) as error:  # The owners find out for themselves when they commit.
-                logger.debug("Could not keep leases: %s", error)
+                    self._store.renew([each.lease for each in held], self._lease_seconds)
+            except StoreClosed:  # No runner can go on, and one that sleeps would never find out.
+                for each in held:
+                    call_on(self._loop, each.notify)
+            except (StoreError, RuntimeError) as error:  # The runners find out for themselves when they commit.
+                logger.debug("Could not renew leases: %s", error)
 
-    def _check(self, kept: list[_Kept]) -> None:
+    def _check_mail(self, held: list[_HeldLease]) -> None:
         counts = self._store.mail_counts(self._owner)
-        for each in kept:
+        for each in held:
             if (count := counts.get(each.lease.enactment)) != each.mail_count:
                 each.mail_count = count
-                self._loop.call_soon_threadsafe(each.alert)
+                call_on(self._loop, each.notify)

@@ -1,22 +1,32 @@
-"""Holding up an exit for the threads that call users' hooks, for as long as each keeps getting on."""
+"""The threads that call users' hooks. An exit waits for each to catch up, unless it is stuck in one call."""
 
+import asyncio
 import atexit
-import concurrent.futures.thread  # noqa: F401  Its exit handler must be registered before ours.
+import concurrent.futures
+import concurrent.futures.thread  # Its exit handler must be registered before ours.
 import contextlib
 import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any
 from weakref import WeakKeyDictionary
+
+from enactor.engine.runtime.threads import call_on
 
 STUCK_SECONDS = 20
 """A call that has lasted this long is no longer waited for."""
-POLL_SECONDS = 0.01
+CATCH_UP_POLL_SECONDS = 0.01
+LOOP_POLL_SECONDS = 0.05
 
 logger = logging.getLogger("enactor")
 
+_Call = Coroutine[Any, Any, object]
+
 _threads: WeakKeyDictionary[threading.Thread, "HookThread"] = WeakKeyDictionary()
+_tasks: set[asyncio.Task[None]] = set()
+"""A loop holds its tasks only weakly."""
 
 
 class HookThread(ABC):
@@ -32,11 +42,11 @@ class HookThread(ABC):
 
     @abstractmethod
     def _goal(self) -> Callable[[], bool]:
-        """A test of whether it is closed, or has heard of all that is committed at the time of this call."""
+        """Gives a test of whether it is closed, or has been called for all that was committed at this moment."""
 
     @abstractmethod
     def _missed(self) -> str:
-        """Its name, and what it has yet to hear of."""
+        """Its name, and the events that it has yet to be called for."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -48,7 +58,7 @@ class HookThread(ABC):
         thread.start()
 
 
-def at_work() -> list[HookThread]:
+def running() -> list[HookThread]:
     return [_threads[thread] for thread in threading.enumerate() if thread in _threads]
 
 
@@ -56,21 +66,83 @@ def is_in_hook() -> bool:
     return threading.current_thread() in _threads
 
 
-def wait_for(listeners: Iterable[HookThread], is_hurried: Callable[[], bool] = lambda: False) -> list[HookThread]:
-    """Wait until each has heard of all that is committed now, or is stuck. Gives those that are still behind."""
-    goals = {each: each._goal() for each in listeners}
+def wait_for(hooks: Iterable[HookThread], is_hurried: Callable[[], bool] = lambda: False) -> list[HookThread]:
+    """Wait until each has been called for all that is committed now, or is stuck. Gives those that are still behind."""
+    goals = {hook: hook._goal() for hook in hooks}
     with contextlib.suppress(KeyboardInterrupt):
-        while not (is_hurried() or all(is_met() or each._is_stuck for each, is_met in goals.items())):
-            time.sleep(POLL_SECONDS)
-    return [each for each, is_met in goals.items() if not is_met()]
+        while not (is_hurried() or all(is_met() or hook._is_stuck for hook, is_met in goals.items())):
+            time.sleep(CATCH_UP_POLL_SECONDS)
+    return [hook for hook, is_met in goals.items() if not is_met()]
 
 
 def hold_exit() -> None:
-    for listener in (listeners := at_work()):
-        listener._is_exiting = True
-    for listener in wait_for(listeners):
-        logger.warning("Exiting without waiting any longer for %s.", listener._missed())
-        listener.close()
+    for hook in (hooks := running()):
+        hook._is_exiting = True
+    for hook in wait_for(hooks):
+        logger.warning("Exiting without waiting any longer for %s.", hook._missed())
+        hook.close()
+
+
+class _LoopHoldingTask(asyncio.Task[None]):
+    """`asyncio.run` ends by cancelling each task, with the loop stopped, and waiting for it. This one carries on."""
+
+    is_holding_loop = False
+
+    def cancel(self, msg: Any = None) -> bool:
+        if self.get_loop().is_running():
+            return super().cancel(msg)
+        self.is_holding_loop = True
+        return False
+
+
+class AsyncHookCaller:
+    """Runs an async hook on an enactment's event loop, from the hook's own thread.
+
+    One task makes all the calls until `close`, so that the loop cannot close between two of them.
+    """
+
+    def __init__(self, hook: HookThread, loop: asyncio.AbstractEventLoop) -> None:
+        self._hook, self._loop = hook, loop
+        self._calls: asyncio.Queue[tuple[_Call, concurrent.futures.Future[object]] | None] = asyncio.Queue()
+        self._task: _LoopHoldingTask | None = None
+        call_on(loop, self._start_task)
+
+    def run(self, call: _Call) -> None:
+        """Run one call to its end: on the loop, or in this thread if the loop has stopped."""
+        outcome: concurrent.futures.Future[object] = concurrent.futures.Future()
+        call_on(self._loop, lambda: self._calls.put_nowait((call, outcome)))
+        while not outcome.done():
+            task = self._task
+            is_gone = task.done() if task else False
+            is_held = task is not None and task.is_holding_loop
+            is_stopped = not (is_held or self._loop.is_running())
+            if (is_gone or is_stopped) and outcome.cancel():
+                asyncio.run(call)
+                return
+            if is_stopped and (self._loop.is_closed() or self._hook._is_exiting) and not outcome.done():
+                raise RuntimeError("Its event loop stopped before it had finished.")
+            if task and is_held and self._hook._is_stuck:
+                call_on(self._loop, task.cancel)
+            concurrent.futures.wait([outcome], timeout=LOOP_POLL_SECONDS)
+        outcome.result()
+
+    def close(self) -> None:
+        call_on(self._loop, lambda: self._calls.put_nowait(None))
+
+    def _start_task(self) -> None:
+        self._task = _LoopHoldingTask(self._serve())
+        _tasks.add(self._task)
+        self._task.add_done_callback(_tasks.discard)
+
+    async def _serve(self) -> None:
+        assert self._task
+        while not self._task.cancelling() and (given := await self._calls.get()):
+            call, outcome = given
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(await call)
+                except BaseException as error:  # Even SystemExit, which would otherwise stop the loop.
+                    outcome.set_exception(error)
 
 
 # Thread pools close before `atexit` runs, and an async hook needs one even to look up a host. This runs before they do.

@@ -1,4 +1,4 @@
-"""Results whose owner is gone: it came to rest, lost its lease, or could not write. They go by mail."""
+"""Mailing the results whose runner has gone: it had nothing to run, lost its lease, or could not write."""
 
 import asyncio
 import atexit
@@ -39,7 +39,7 @@ class Outbox:
         self._underway: dict[asyncio.Future[None], str] = {}
 
     @property
-    def active(self) -> bool:
+    def is_busy(self) -> bool:
         return bool(self._underway)
 
     def deliver(self, report: Report) -> None:
@@ -87,7 +87,7 @@ class Outbox:
 
 
 def _hold_exit() -> None:
-    """A result can come when no owner or caller is left to wait for it, as when its loop is closing."""
+    """A result can come when no runner or caller is left to wait for it, as when its loop is closing."""
     for arrived, (enactment, deadline) in _in_transit.copy().items():
         if not arrived.wait(deadline - time.monotonic()):
             logger.warning("Exiting with a result of %s not yet stored. Its work may be left in doubt.", enactment)

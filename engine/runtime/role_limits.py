@@ -10,47 +10,50 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
 
+from enactor.engine.kernel.reports import Attempt
+
 Wake = Callable[[], None]
-"""Wakes an owner, and stands for it in a line."""
+"""Called when a slot may be free. Also the runner's key in the queue for that role."""
 
 
 class RoleLimiter:
     def __init__(self, limits: Mapping[str, int]) -> None:
         self._limits, self._taken = limits, Counter[str]()
-        self._lines: dict[str, dict[Wake, None]] = {role: {} for role in limits}
-        self._doors = {role: asyncio.Semaphore(limit) for role, limit in limits.items()}
-
-    def limits(self, role: str) -> bool:
-        return role in self._limits
+        self._queues: dict[str, dict[Wake, None]] = {role: {} for role in limits}
+        self._semaphores = {role: asyncio.Semaphore(limit) for role, limit in limits.items()}
 
     def room(self, wake: Wake) -> dict[str, int]:
-        """How much of each limited role an owner may start now, leaving a slot for each that is ahead of it."""
-        return {role: self._free(role) - [*line, wake].index(wake) for role, line in self._lines.items()}
+        """How much of each limited role a runner may start now, leaving a slot for each runner that is ahead of it."""
+        return {role: self._free(role) - [*queue, wake].index(wake) for role, queue in self._queues.items()}
 
-    def take(self, wake: Wake, taken: Collection[str] = (), wanting: Collection[str] = ()) -> None:
-        """Note the roles of an owner's launches, and those that it still waits for. Once served, it goes last."""
-        for role, line in self._lines.items():
-            self._taken[role] += sum(each == role for each in taken)
-            if role in taken or role not in wanting:
-                line.pop(wake, None)
-            if role in wanting:
-                line.setdefault(wake)
-        self._call()
+    def take(self, wake: Wake, attempts: Collection[Attempt] = (), waiting_for: Collection[str] = ()) -> None:
+        """Take slots for a runner's attempts, and queue it for roles that it still needs. Once served, it goes last."""
+        for role, queue in self._queues.items():
+            taken = sum(attempt.workitem.role == role for attempt in attempts)
+            self._taken[role] += taken
+            if taken or role not in waiting_for:
+                queue.pop(wake, None)
+            if role in waiting_for:
+                queue.setdefault(wake)
+        self._wake_next()
 
-    def give_back(self, roles: Iterable[str]) -> None:
-        for role in roles:
-            if self.limits(role):
-                self._taken[role] -= 1
-        self._call()
+    def give_back(self, attempts: Iterable[Attempt]) -> None:
+        self._taken.subtract(attempt.workitem.role for attempt in attempts if attempt.workitem.role in self._limits)
+        self._wake_next()
 
-    def door(self, role: str) -> AbstractAsyncContextManager[None]:
-        """Held while a driver runs. Only idempotent work that was cut off, which restarts unasked, waits here."""
-        return self._doors.get(role) or nullcontext()
+    def give_back_after(self, task: asyncio.Task[None], attempt: Attempt) -> None:
+        """An overdue attempt keeps its slot until its task really ends."""
+        if attempt.workitem.role in self._limits:
+            task.add_done_callback(lambda _: self.give_back([attempt]))
+
+    def slot(self, role: str) -> AbstractAsyncContextManager[None]:
+        """Held while a driver runs. Only idempotent work that was cut off waits here: it restarts whatever the room."""
+        return self._semaphores.get(role) or nullcontext()
 
     def _free(self, role: str) -> int:
         return max(self._limits[role] - self._taken[role], 0)
 
-    def _call(self) -> None:
-        for role, line in self._lines.items():
-            for wake in islice(line, self._free(role)):
+    def _wake_next(self) -> None:
+        for role, queue in self._queues.items():
+            for wake in islice(queue, self._free(role)):
                 wake()

@@ -1,42 +1,40 @@
-"""The one task that runs an enactment, for as long as it holds the lease.
+"""The runner: the one task that runs an enactment, for as long as it holds the lease.
 
-Each turn steps the machine, commits, and acts. Drivers are launched and callers are answered only after
-the commit. The machine runs ahead of the store, so when a batch is turned down, the machine is thrown
+Each turn steps the machine, commits, and acts. Attempts are started and callers are answered only after
+the commit. The machine runs ahead of the store, so when the store rejects a batch, the machine is thrown
 away, loaded again, and given the same reports.
 """
 
 import asyncio
 import contextlib
 import logging
+from collections.abc import Mapping, Sequence
+from enum import IntEnum, auto
 from functools import partial
-from typing import TYPE_CHECKING
 
 from enactor.engine.control import cancellation
 from enactor.engine.errors import EnactorError, LeaseLost, Owned, StoreError
 from enactor.engine.kernel.driver import MAX_BACKOFF_SECONDS, Program, Start
 from enactor.engine.kernel.execution import Execution, check_same_start
 from enactor.engine.kernel.machine import Input, Machine
-from enactor.engine.kernel.reports import Attempt, Failed, Resume
+from enactor.engine.kernel.reports import Attempt, Failed, Report, Resume
 from enactor.engine.log.originals import Originals
 from enactor.engine.log.owners import WORKER
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.store import Batch, CommitStatus, Lease, Mail, NewEnactment, Status
-from enactor.engine.runtime.aftermath import Aftermath
-from enactor.engine.runtime.attempts import Attempts
+from enactor.engine.runtime.attempts import AttemptTask, OrphanedAttempt, StopReason
 from enactor.engine.runtime.callers import Caller, Callers, CannotRunHere
 from enactor.engine.runtime.children import Children
-from enactor.engine.runtime.subscriptions import Subscribers
-from enactor.engine.runtime.threads import in_thread, outlast
+from enactor.engine.runtime.services import RunnerServices
+from enactor.engine.runtime.subscriptions import Publisher
+from enactor.engine.runtime.threads import in_thread, outlast, sleep_until_set
 
-if TYPE_CHECKING:
-    from enactor.engine.runtime.runtime import Runtime
+NEAR_TIMER_MS = 60_000
+"""A timer this near is waited for, if no person is needed. A later one is left to the next resume."""
 
-PATIENCE_MS = 60_000
-"""A timer this near is sat out, if no person is needed. A later one is left to the next resume."""
-
-WATCH_SECONDS = 0.05
-"""How often a caller looks whether the other process that has its enactment is done."""
+OTHER_OWNER_POLL_SECONDS = 0.05
+"""How often to check whether another process that holds the lease is done."""
 
 LONGEST_SLEEP_SECONDS = 30
 """The loop's clock stands still while a laptop sleeps, and due times do not."""
@@ -44,305 +42,359 @@ LONGEST_SLEEP_SECONDS = 30
 logger = logging.getLogger("enactor")
 
 
+class RunnerState(IntEnum):
+    """A runner only moves down this list. Callers that join after RUNNING are left to the next runner."""
+
+    RUNNING = auto()
+    DRAINING = auto()
+    """It starts nothing more, and releases the lease when the work under way is committed."""
+    STOPPING = auto()
+    """It also interrupts the work under way, and records what that leaves."""
+
+
 class Runner:
     def __init__(
-        self, runtime: "Runtime", enactment: str, program: Program, first: Caller, lease: Lease | None = None
+        self, services: RunnerServices, enactment: str, program: Program, first: Caller, lease: Lease | None
     ) -> None:
-        self._runtime, self._store, self._enactment, self._program = runtime, runtime.store, enactment, program
-        self._woken = asyncio.Event()
-        self._callers, self._audience = Callers(first), Subscribers(runtime.store, enactment)
-        self._audience.add(first.subscriptions)
-        self._audience.add(runtime.onlookers)
-        self._crew = Attempts(runtime.store, program.drivers, self._audience, runtime.slots, self.wake)
-        if "/" in enactment:
-            self._crew.originals = Originals(self._store, enactment)
-        self._children = Children(runtime, self._audience, self._callers, self._crew.hear)
+        self._services, self._store, self._enactment, self._program = services, services.store, enactment, program
+        self._state, self._woken = RunnerState.RUNNING, asyncio.Event()
+        self._callers, self._publisher = Callers(first), Publisher(self._store, enactment)
+        self._publisher.add(first.subscriptions)
+        self._publisher.add(services.subscriptions)
         self._lease: Lease | None = None
         self._machine: Machine | None = None
+        self._labels: Mapping[str, str] = {}
+        self._originals = Originals(self._store, enactment) if "/" in enactment else None
+        """Set in a fork, and in a child, whose ancestor may be a fork."""
+        self._has_logged_outage = False
+
+        # The next step's inputs. They are kept until they are committed, so a step that is redone loses none.
         self._mail = Mail((), 0)
-        self._mail_due = self._resuming = self._draining = self._stopping = self._has_told_of_outage = False
+        self._reports: list[Report] = []
+        self._must_read_mail = self._must_resume = False
+
+        # What the store holds, as of the last commit.
         self._status = Status.QUEUED
         self._due_ms: int | None = None
-        self.aftermath: Aftermath | None = None
-        self.task = runtime.loop.create_task(self._serve(first.start, lease))
-        self.task.add_done_callback(self._close)
-        if runtime.stopping:
-            self.stop()
+        self._started: dict[Attempt, None] = {}
 
-    def wake(self) -> None:
-        self._woken.set()
+        self._attempts = services.attempts.attach(self._receive)
+        self._on_report = partial(services.attempts.report, self._receive)
+        self._children = Children(services, self._publisher, self._callers, self._attempts, self._on_report)
+        self.orphans: list[OrphanedAttempt] = []
+        """The attempts that were still running when it ended."""
+        self.task = asyncio.create_task(self._serve(first.start, lease))
+        self.task.add_done_callback(self._close)
 
     def join(self, caller: Caller) -> None:
-        self._callers.newcomers.append(caller)
+        self._callers.joining.append(caller)
         self._woken.set()
 
     async def leave(self, caller: Caller) -> None:
-        """The last to leave stops the enactment."""
+        """The last caller to leave stops the enactment."""
         self._callers.remove(caller)
         self._woken.set()
         if not self._callers:
-            self.stop()
+            self.move_to(RunnerState.STOPPING)
             await asyncio.wait([self.task])
 
-    def drain(self) -> None:
-        """Start nothing more, and let go when what is running is committed. Later callers get the next owner."""
-        self._start_no_more()
-        self._children.drain()
-
-    def stop(self) -> None:
-        """Start nothing more, interrupt what is running, record what that leaves, and let go."""
-        self._start_no_more()
-        self._stopping = True
-        self._crew.stop()
-        self._children.stop()
-
-    def _start_no_more(self) -> None:
-        self._draining = True
-        self._callers.admitted += self._callers.newcomers  # Or they would start it again at once.
-        self._callers.newcomers = []
+    def move_to(self, state: RunnerState) -> None:
+        if state is RunnerState.RUNNING:
+            return
+        self._state = max(self._state, state)
+        self._callers.admitted += self._callers.joining  # Or they would start it again at once.
+        self._callers.joining = []
+        self._children.may_start = False
         self._woken.set()
+        if state is RunnerState.DRAINING:
+            self._children.drain()
+        else:
+            self._interrupt_attempts()
+
+    @property
+    def _is_draining(self) -> bool:
+        return self._state is not RunnerState.RUNNING
 
     async def _serve(self, start: Start | None, claimed: Lease | None) -> None:
         try:
-            await self._own(start, claimed)
+            await self._run(start, claimed)
         except EnactorError as error:
             if not self.task.cancelling():
                 raise
             logger.warning("%s", error)  # The loop is closing, and would print a traceback that no caller can catch.
             raise asyncio.CancelledError from None
 
-    async def _own(self, start: Start | None, claimed: Lease | None) -> None:
+    async def _run(self, start: Start | None, claimed: Lease | None) -> None:
         try:
-            await self._runtime.courier.drain(self._enactment)  # A result on its way is not work cut off.
+            await self._services.outbox.drain(self._enactment)  # Or work whose result is on its way would look cut off.
             if claimed:
-                self._take_up(claimed)
+                self._resume_with(claimed)
             elif not (start and await self._create(start)):
                 await self._claim(start)
             while self._lease:
                 await self._sleep()
                 await self._turn(self._lease)
-            if self._machine and self._machine.unable and not self._draining:
+            if self._machine and self._machine.unable and not self._is_draining:
                 raise CannotRunHere(self._enactment, self._program, self._machine.unable)
         finally:
-            await self._let_go()
+            await self._clean_up()
+
+    # Getting the lease.
 
     async def _create(self, start: Start) -> bool:
-        runtime, program = self._runtime, self._program
-        machine = Machine(Execution.create(self._enactment, program, start, runtime.clock()), program.drivers)
-        self._crew.labels = start.labels
-        birth = NewEnactment(self._enactment, runtime.name, runtime.lease_seconds, program.net.name, start.labels)
-        if not await self._advance(machine, birth):
+        """False if the enactment exists already."""
+        services, program, self._labels = self._services, self._program, start.labels
+        machine = Machine(Execution.create(self._enactment, program, start, services.clock()), program.drivers)
+        new = NewEnactment(self._enactment, services.owner, services.lease_seconds, program.net.name, start.labels)
+        if not await self._advance(machine, new):
             return False
         self._machine = machine
         return True
 
     async def _claim(self, start: Start | None) -> None:
-        runtime = self._runtime
-        await self._check(start)
-        claim = partial(self._store.claim, self._enactment, runtime.name, runtime.lease_seconds)
+        """Returns without the lease if another process has done what the callers were waiting for."""
+        services = self._services
+        await self._check_same_start(start)
+        claim = partial(self._store.claim, self._enactment, services.owner, services.lease_seconds)
         while True:
             try:
-                return self._take_up(await in_thread(claim))
+                return self._resume_with(await in_thread(claim))
             except Owned as refusal:
-                if self._callers.patient:
-                    await self._leave_to_other_owner()
-                    if await self._has_read_its_mail():
+                if any(caller.is_patient for caller in self._callers.admitted):
+                    await self._wait_for_other_owner()
+                    if await self._is_other_owner_idle():
                         return None
-                elif refusal.owner.startswith(WORKER) and not runtime.is_worker:
-                    await self._leave_to_other_owner()
-                elif not (await self._look()).ended:  # Then its owner is only tidying up.
+                elif refusal.owner.startswith(WORKER) and not services.is_worker:
+                    await self._wait_for_other_owner()
+                elif not (await self._read_status()).ended:  # If it has ended, its owner is only tidying up.
                     raise
-            if self._draining or self._status.ended:
+            if self._is_draining or self._status.ended:
                 return None
 
-    def _take_up(self, lease: Lease) -> None:
-        self._hold(lease)
-        self._resuming = True
-        self._alert()
-
-    async def _leave_to_other_owner(self) -> None:
-        """Wait until it is no longer running there. A failure or pause that comes of that is only reported."""
-        while not self._draining:
-            await self._admit_newcomers()
+    async def _wait_for_other_owner(self) -> None:
+        """Wait until the enactment is no longer running there. A failure or pause there is reported, not cleared."""
+        while not self._is_draining:
+            await self._admit_callers()
             for caller in self._callers.admitted:
                 caller.revives = False
-            self._callers.opened()
-            self._due_ms = self._runtime.clock() + round(WATCH_SECONDS * 1000)
+            self._callers.notify_open()
+            self._due_ms = self._services.clock() + round(OTHER_OWNER_POLL_SECONDS * 1000)
             await self._sleep()
-            if await self._look() is not Status.RUNNING:
+            if await self._read_status() is not Status.RUNNING:
                 return
 
-    async def _has_read_its_mail(self) -> bool:
-        """And has come to rest since. An owner that stays never lets go, so this is all there is to wait for."""
+    async def _is_other_owner_idle(self) -> bool:
+        """Whether it has applied all its mail and has nothing to run. One that stays never releases the lease."""
         mail = await in_thread(partial(self._store.mail, self._enactment))
-        is_at_rest = not mail.commands and await self._look() not in (Status.RUNNING, Status.QUEUED)
-        return is_at_rest and not self._callers.staying
+        is_idle = not mail.commands and await self._read_status() not in (Status.RUNNING, Status.QUEUED)
+        return is_idle and not self._callers.any_stays
 
-    async def _look(self) -> Status:
+    async def _read_status(self) -> Status:
         summary = await in_thread(partial(self._store.summary, self._enactment))
         self._status = summary.status if summary else Status.QUEUED
         return self._status
 
-    async def _check(self, start: Start | None) -> None:
+    async def _check_same_start(self, start: Start | None) -> None:
         if start and start.strict:
             await in_thread(partial(check_same_start, Log(self._store, self._enactment), self._program.net, start))
 
+    def _resume_with(self, lease: Lease) -> None:
+        self._hold(lease)
+        self._must_resume = True
+        self._notify_mail()
+
+    def _hold(self, lease: Lease) -> None:
+        self._lease = lease
+        self._services.heartbeat.add(lease, self._notify_mail)
+
+    # Taking turns.
+
+    def _notify_mail(self) -> None:
+        self._must_read_mail = True
+        self._woken.set()
+
+    def _receive(self, report: Report | None) -> None:
+        if report:
+            self._reports.append(report)
+        self._woken.set()
+
     async def _sleep(self) -> None:
-        timer = None
+        seconds, is_stopping = None, self._state is RunnerState.STOPPING
         if self._due_ms is not None:
-            seconds = min(max(self._due_ms - self._runtime.clock(), 1) / 1000, LONGEST_SLEEP_SECONDS)
-            timer = self._runtime.loop.call_later(seconds, self._woken.set)
-        if self._stopping or not self.task.cancelling():
+            seconds = min(max(self._due_ms - self._services.clock(), 1) / 1000, LONGEST_SLEEP_SECONDS)
+        if is_stopping or not self.task.cancelling():
             with contextlib.suppress(asyncio.CancelledError):
-                await self._woken.wait()
-        if timer:
-            timer.cancel()
-        if self.task.cancelling() and not self._stopping:  # The loop is closing.
-            self.stop()
+                await sleep_until_set(self._woken, seconds)
+        if self.task.cancelling() and not is_stopping:  # The loop is closing.
+            self.move_to(RunnerState.STOPPING)
         self._woken.clear()
 
     async def _turn(self, lease: Lease) -> None:
-        await self._admit_newcomers()
+        await self._admit_callers()
         if self._machine is None:
-            self._machine = await in_thread(partial(self._load, list(self._crew.wanted)))
-        alerted, self._mail_due = self._mail_due, False
-        if alerted:
+            self._machine = await in_thread(partial(self._load, list(self._started)))
+        was_notified, self._must_read_mail = self._must_read_mail, False
+        if was_notified:
             self._mail = await in_thread(partial(self._store.mail, self._enactment))
-            self._children.stir()
-        # An alert may mean that the lease is gone, and only a commit can tell.
-        if not await self._advance(self._machine, lease, always_commit=alerted):
+            self._children.notify_mail()
+        # The heartbeat also notifies when the lease seems to be gone, and only a commit can tell.
+        if not await self._advance(self._machine, lease, always_commit=was_notified):
             self._machine = None
-            self._alert()
+            self._notify_mail()
 
-    async def _admit_newcomers(self) -> None:
-        while self._callers.newcomers and not self._draining:
-            await self._admit(self._callers.newcomers[0])
+    async def _admit_callers(self) -> None:
+        while self._callers.joining and not self._is_draining:
+            caller = self._callers.joining[0]
+            try:
+                await self._check_same_start(caller.start)
+            except EnactorError as error:
+                caller.answer(error)
+                self._callers.remove(caller)
+            if caller in self._callers.joining:
+                self._callers.joining.remove(caller)
+                self._callers.admitted.append(caller)
+                self._publisher.add(caller.subscriptions)
+                self._must_read_mail = True
+                # Load it again, since the net's code may have raised half-way through a step.
+                if caller.revives and self._machine and self._machine.state.stop:
+                    self._machine, self._must_resume = None, True
 
-    async def _admit(self, caller: Caller) -> None:
-        try:
-            await self._check(caller.start)
-        except EnactorError as error:
-            caller.tell(error)
-            self._callers.remove(caller)
-        if caller in self._callers.newcomers:
-            self._callers.newcomers.remove(caller)
-            self._callers.admitted.append(caller)
-            self._audience.add(caller.subscriptions)
-            self._mail_due = True
-            if caller.revives and self._machine and self._machine.state.stop:  # Its code may have raised half-way.
-                self._machine, self._resuming = None, True
-
-    def _load(self, in_flight: list[Attempt]) -> Machine:
-        execution = Execution.load(Log(self._store, self._enactment), self._program, self._runtime.clock())
+    def _load(self, started: list[Attempt]) -> Machine:
+        execution = Execution.load(Log(self._store, self._enactment), self._program, self._services.clock())
         if summary := self._store.summary(self._enactment):
-            self._crew.labels = summary.labels
+            self._labels = summary.labels
             if summary.fork_of:
-                self._crew.originals = Originals(self._store, self._enactment)
-        return Machine(execution, self._program.drivers, in_flight)
+                self._originals = Originals(self._store, self._enactment)
+        return Machine(execution, self._program.drivers, started)
 
     async def _advance(self, machine: Machine, lease: Lease | NewEnactment, *, always_commit: bool = False) -> bool:
-        """Step, commit and act. False if the store turned the step down, and so nothing was done."""
-        now_ms, reports = self._runtime.clock(), list(self._crew.reports)
-        revives, leaving = self._callers.reviving, self._draining or self._runtime.draining
-        inputs: list[Input] = [*self._mail.commands, *reports, *([Resume(revives)] if self._resuming else ())]
-        launches, recalls = machine.step(now_ms, inputs, starting=not leaving, room=self._crew.room)
-        self._crew.book(launches, () if leaving else machine.crowded_out)
-        self._children.follow(reports)
-        resting = not launches and self._is_resting(machine, now_ms, leaving)
-        batch = self._batch(machine, lease, resting)
+        """Step, commit and act. False if the store rejected the step, and so nothing was done."""
+        now_ms, reports, limiter = self._services.clock(), list(self._reports), self._services.limiter
+        resume = [Resume(self._callers.any_revives)] if self._must_resume else []
+        inputs: list[Input] = [*self._mail.commands, *reports, *resume]
+        room = limiter.room(self._woken.set)
+        starts, cancels = machine.step(now_ms, inputs, starting=not self._is_draining, room=room)
+        self._children.add_from(reports)
+        is_idle = not starts and self._has_nothing_to_run(machine, now_ms)
+        batch = self._batch(machine, lease, is_idle)
         changed = batch.events or batch.release or (batch.status, batch.due_ms) != (self._status, self._due_ms)
-        if (changed or always_commit) and not await self._commit(batch):
-            self._crew.book()
+
+        limiter.take(self._woken.set, starts, () if self._is_draining else machine.crowded_out)
+        is_stored = False
+        try:
+            is_stored = not (changed or always_commit) or await self._commit(batch)
+        finally:
+            if not is_stored:
+                limiter.give_back(starts)
+        if not is_stored:
             return False
-        self._resuming, self._mail = False, Mail((), self._mail.count)
-        self._crew.committed(len(reports), launches, recalls)
-        if self._stopping:
-            self._crew.stop()
+
+        self._must_resume, self._mail = False, Mail((), self._mail.count)
+        del self._reports[: len(reports)]
+        self._update_attempts(reports, starts, cancels)
         if batch.cancels:
-            await self._tidy(batch)
-        if not self._has_told_of_outage and (machine.retry_ms or Failed in map(type, reports)):
-            await self._tell_of_outage(machine.state)
+            await self._tidy_cancelled_children(batch)
+        if not self._has_logged_outage and (machine.retry_ms or Failed in map(type, reports)):
+            await self._log_outage(machine.state)
         if self._lease:
-            self._children.tend(machine.state, now_ms)
-            self._callers.opened()
-            if resting and not (self._woken.is_set() or machine.unable):
-                self._callers.rested(batch.status)
+            self._children.start_due(machine.state, now_ms)
+            self._callers.notify_open()
+            if is_idle and not (self._woken.is_set() or machine.unable):
+                self._callers.answer_unless_staying(batch.status)
         return True
 
-    def _is_resting(self, machine: Machine, now_ms: int, leaving: bool) -> bool:
-        if self._crew.active or machine.journal.abandoned or self._children.busy(machine.state, now_ms):
+    def _has_nothing_to_run(self, machine: Machine, now_ms: int) -> bool:
+        if self._attempts or machine.journal.abandoned or self._children.any_due(machine.state, now_ms):
             return False
-        timer_is_near = machine.timer_ms is not None and machine.timer_ms - now_ms <= PATIENCE_MS
+        timer_is_near = machine.timer_ms is not None and machine.timer_ms - now_ms <= NEAR_TIMER_MS
         retry_is_near = machine.retry_ms is not None and machine.retry_ms - now_ms <= MAX_BACKOFF_SECONDS * 1000
-        sits_out = (retry_is_near or (timer_is_near and not machine.wants_people)) and not self._runtime.is_worker
-        return leaving or not (machine.crowded_out or sits_out)
+        waits = (retry_is_near or (timer_is_near and not machine.wants_people)) and not self._services.is_worker
+        return self._is_draining or not (machine.crowded_out or waits)
 
-    def _batch(self, machine: Machine, lease: Lease | NewEnactment, resting: bool) -> Batch:
+    def _batch(self, machine: Machine, lease: Lease | NewEnactment, is_idle: bool) -> Batch:
         status, due_ms, halted = machine.status, None, machine.state.stop is not None
         if not halted:
             dues = (machine.timer_ms, machine.retry_ms, self._children.due_ms)
             due_ms = min((due for due in dues if due is not None), default=None)
             if status is Status.WAITING and not self._children.all_parked(machine.state):
                 status = Status.RUNNING
-        release = resting and (halted or bool(machine.unable) or self._draining or not self._callers.staying)
+        release = is_idle and (halted or bool(machine.unable) or self._is_draining or not self._callers.any_stays)
         batch = machine.journal.flush(lease, Status.QUEUED if release and status is Status.RUNNING else status, due_ms)
         batch.mail_count, batch.applied_mail, batch.release = self._mail.count, bool(self._mail.commands), release
         return batch
 
     async def _commit(self, batch: Batch) -> bool:
-        verdict, lease = await outlast(self._runtime.committer.commit(batch, alone=self._runtime.has_one_owner))
-        if verdict is CommitStatus.FENCED:
+        outcome, lease = await outlast(self._services.committer.commit(batch))
+        if outcome is CommitStatus.FENCED:
             raise LeaseLost(self._enactment)
-        if isinstance(lease, NewEnactment) or verdict is CommitStatus.CONFLICT:
+        if isinstance(lease, NewEnactment) or outcome is CommitStatus.CONFLICT:
             return False
         self._status, self._due_ms = batch.status, batch.due_ms
-        if verdict is CommitStatus.MORE_MAIL:
-            self._alert()
+        if outcome is CommitStatus.MORE_MAIL:
+            self._notify_mail()
         elif batch.release:
             self._lease = None
         elif self._lease is None:
             self._hold(lease)
-        self._audience.publish(batch.events)
+        self._publisher.publish(batch.events)
         return True
 
-    async def _tell_of_outage(self, state: State) -> None:
-        """Once. A worker makes an owner for each attempt, so it tells only of the first."""
+    # Acting on a committed step.
+
+    def _update_attempts(self, reports: list[Report], starts: Sequence[Attempt], cancels: Sequence[Attempt]) -> None:
+        for report in reports:
+            self._started.pop(report.attempt, None)
+        for attempt in cancels:
+            self._started.pop(attempt, None)
+            if stop := self._attempts.get(attempt):
+                stop(StopReason.CANCEL)
+        for attempt in starts:
+            self._start(attempt)
+        if self._state is RunnerState.STOPPING:
+            self._interrupt_attempts()
+
+    def _start(self, attempt: Attempt) -> None:
+        workitem, limiter = attempt.workitem, self._services.limiter
+        workitem.store, workitem.labels, workitem.on_preview = self._store, self._labels, self._publisher.preview
+        driver, slot = self._program.drivers[workitem.role], limiter.slot(workitem.role)
+        running = AttemptTask(attempt, driver, partial(self._on_report, attempt), slot, self._originals)
+        limiter.give_back_after(running.task, attempt)
+        self._started[attempt], self._attempts[attempt] = None, running.stop
+
+    def _interrupt_attempts(self) -> None:
+        for stop in self._attempts.values():
+            stop(StopReason.SHUTDOWN)
+
+    async def _log_outage(self, state: State) -> None:
+        """Log it once. A worker makes a new runner for each retry, so there only the first failure is logged."""
         failures = [work.failures for work in state.work.values() if work.outage_since_ms]
-        if failures and (min(failures) == 1 or not self._runtime.is_worker):
-            self._has_told_of_outage = True
+        if failures and (min(failures) == 1 or not self._services.is_worker):
+            self._has_logged_outage = True
             reason = await in_thread(partial(Log(self._store, self._enactment).reason, state))
             logger.warning("Run %s waits out an outage. %s", self._enactment, reason)
 
-    async def _tidy(self, batch: Batch) -> None:
-        """Close the logs of abandoned children that are parked. Those that run see to their own."""
+    async def _tidy_cancelled_children(self, batch: Batch) -> None:
+        """End the logs of the cancelled children that are parked. One that is running ends its own."""
         for command in batch.cancels:
             await in_thread(partial(cancellation.tidy, self._store, command.enactment))
-        self._children.stir()
+        self._children.notify_mail()
         self._woken.set()
 
-    def _hold(self, lease: Lease) -> None:
-        self._lease = lease
-        self._runtime.keeper.keep(lease, self._alert)
+    # Ending.
 
-    def _alert(self) -> None:
-        self._mail_due = True
-        self._woken.set()
-
-    async def _let_go(self) -> None:
-        runtime, crew, children = self._runtime, self._crew, self._children
-        runtime.keeper.drop(self._enactment)
-        crew.disband(runtime.courier.deliver)
-        if self.task.cancelling():  # A closing loop runs no new task to its end.
-            self.stop()
-        elif crew.active or children.active:
-            self.aftermath = Aftermath(self._store, runtime.courier, self._enactment, crew, children, self._woken)
-            runtime.see_out(self.aftermath)
+    async def _clean_up(self) -> None:
+        services = self._services
+        services.heartbeat.remove(self._enactment)
+        services.limiter.take(self._woken.set)  # This takes it out of every queue.
+        self._children.drain()
+        self.orphans = services.attempts.detach(self._receive, is_loop_closing=bool(self.task.cancelling()))
+        for report in self._reports:
+            services.outbox.deliver(report)
         if self._lease:
             with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
                 await in_thread(partial(self._store.release, self._lease))
-        await runtime.courier.drain(self._enactment)  # The process may be about to exit.
+        await services.outbox.drain(self._enactment)  # The process may be about to exit.
 
     def _close(self, task: asyncio.Task[None]) -> None:
-        self._runtime.forget(self._enactment)
-        self._machine = None  # An owner is in a cycle with its crew, and would keep the marking until a collection.
-        self._callers.closed(asyncio.CancelledError() if task.cancelled() else task.exception() or self._status)
+        self._machine = None  # A runner is in a reference cycle, and would keep the marking until a collection.
+        self._callers.answer_all(asyncio.CancelledError() if task.cancelled() else task.exception() or self._status)

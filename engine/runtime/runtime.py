@@ -1,4 +1,4 @@
-"""The runtime: the enactments that one event loop owns in one store."""
+"""The runtime: it runs the enactments of one store on one event loop, with a `Runner` for each."""
 
 import asyncio
 import logging
@@ -9,13 +9,14 @@ from enactor.engine.errors import describe
 from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.log.owners import new_owner
 from enactor.engine.log.store import LEASE_SECONDS, Lease, Status, Store, StoreClosed
-from enactor.engine.runtime.aftermath import Aftermath
+from enactor.engine.runtime.attempts import AttemptTable, OrphanedAttempt, StopReason, wait_for_orphans
 from enactor.engine.runtime.callers import Caller
 from enactor.engine.runtime.committer import Committer
 from enactor.engine.runtime.heartbeat import LeaseHeartbeat
 from enactor.engine.runtime.outbox import Outbox
 from enactor.engine.runtime.role_limits import RoleLimiter
-from enactor.engine.runtime.runner import Runner
+from enactor.engine.runtime.runner import Runner, RunnerState
+from enactor.engine.runtime.services import RunnerServices
 from enactor.engine.runtime.subscriptions import Subscription
 
 logger = logging.getLogger("enactor")
@@ -34,19 +35,27 @@ class Runtime:
         role_limits: Mapping[str, int] | None = None,
         is_worker: bool = False,
     ) -> None:
-        self.onlookers = subscriptions
-        """They hear of every enactment that runs here, without waiting for any."""
-        self.store, self.lease_seconds, self.clock = store, lease_seconds, clock
-        self.loop, self.name = asyncio.get_running_loop(), new_owner(is_worker=is_worker)
-        self.is_worker = is_worker
-        """A worker sits out no timer, since it will be given the enactment again when that is due."""
-        self.draining = self.stopping = False
-        self.slots = RoleLimiter(role_limits or {})
-        self.committer = Committer(store)
-        self.keeper = LeaseHeartbeat(store, self.name, lease_seconds)
-        self.courier = Outbox(store)
-        self._owners: dict[str, Runner] = {}
-        self._aftermaths: dict[asyncio.Task[None], Aftermath] = {}
+        self.loop, owner = asyncio.get_running_loop(), new_owner(is_worker=is_worker)
+        self._runners: dict[str, Runner] = {}
+        self._state = RunnerState.RUNNING
+        """Every runner is in this state or a later one, even a runner that is made afterwards."""
+        self._outbox = Outbox(store)
+        self._attempts = AttemptTable(store, self._outbox)
+        self.services = RunnerServices(
+            store=store,
+            clock=clock,
+            owner=owner,
+            lease_seconds=lease_seconds,
+            is_worker=is_worker,
+            subscriptions=subscriptions,
+            attempts=self._attempts,
+            committer=Committer(store, self._runners),
+            heartbeat=LeaseHeartbeat(store, owner, lease_seconds),
+            limiter=RoleLimiter(role_limits or {}),
+            outbox=self._outbox,
+            run_child=self.run,
+            drain_child=self.drain_one,
+        )
 
     async def run(
         self,
@@ -61,90 +70,85 @@ class Runtime:
         patient: bool = False,
         lease: Lease | None = None,
     ) -> Status:
-        """Create or resume an enactment, and run it until it comes to rest.
+        """Create or resume an enactment, and run it until it has nothing to run.
 
-        It rests when it has ended, failed or paused, or waits for a person or a distant timer; with `stay`,
-        those waits are sat out. `on_open` is called once it is known to exist and is owned here.
-        A failure or pause that it finds is cleared, unless `revive` is false.
-        `lease` is one that this runtime has claimed already. Cancelling the last caller stops it cleanly.
-        If a worker is running it, that is waited for. Raises Owned if any other process is, unless `patient`.
-        Except in a worker, an error is raised only when the work that it left under way is over.
+        That is when it has ended, failed or paused, or waits for a person or a distant timer. `Caller` describes
+        the options; `lease` is one that this runtime has claimed already. Cancelling the last caller stops the
+        enactment cleanly. If a worker is running it, that is waited for. Raises Owned if any other process is,
+        unless `patient`. Except in a worker, an error is raised only when the attempts that it orphaned are over.
         """
-        for aftermath in self._aftermaths_of(enactment):
-            aftermath.is_handed_on = True
+        for orphan in self._attempts.orphans(enactment):
+            orphan.is_superseded = True
         while True:
             caller = Caller(start, stay, subscriptions, on_open, revive, patient)
-            if owner := self._owners.get(enactment):
-                owner.join(caller)
+            if runner := self._runners.get(enactment):
+                runner.join(caller)
             else:
-                owner = self._owners[enactment] = Runner(self, enactment, program, caller, lease)
+                runner = self._runners[enactment] = Runner(self.services, enactment, program, caller, lease)
+                runner.task.add_done_callback(lambda _: self._runners.pop(enactment))
+                runner.move_to(self._state)
             try:
-                if (status := await caller.answer) is not None:
+                if (status := await caller.outcome) is not None:
                     return status
             except asyncio.CancelledError:
-                await owner.leave(caller)
+                await runner.leave(caller)
                 raise
             except Exception as error:
-                if owner.aftermath and not (self.is_worker or isinstance(error, StoreClosed)):
+                if runner.orphans and not (self.services.is_worker or isinstance(error, StoreClosed)):
                     logger.warning("Waiting for the work under way in %s. %s", enactment, describe(error))
-                    await owner.aftermath.wait()
+                    await _wait_as_caller(runner.orphans)
                 raise
 
     @property
-    def has_one_owner(self) -> bool:
-        return len(self._owners) == 1
+    def is_draining(self) -> bool:
+        return self._state is not RunnerState.RUNNING
 
     @property
-    def has_aftermaths(self) -> bool:
-        return bool(self._aftermaths)
+    def has_leftovers(self) -> bool:
+        """Whether any attempt is orphaned, or any result is still on its way to the mailbox."""
+        return bool(self._attempts.orphans()) or self._outbox.is_busy
 
     def owns(self, enactment: str) -> bool:
-        """Whether `stopped` has anything to stop. Any thread may ask."""
-        return enactment in self._owners or bool(self._aftermaths_of(enactment))
+        """Whether `stopped` has anything to stop. Safe from any thread."""
+        return enactment in self._runners or bool(self._attempts.orphans(enactment))
 
     async def stopped(self, enactment: str) -> None:
         """Stop running an enactment, leaving it ready to resume, and wait until that is done."""
-        if owner := self._owners.get(enactment):
-            owner.stop()
-            await asyncio.wait([owner.task])
-        if aftermaths := self._aftermaths_of(enactment):
-            for aftermath in aftermaths:
-                aftermath.stop()
-            await asyncio.wait([aftermath.task for aftermath in aftermaths])
-
-    def drain(self) -> None:
-        """Start no more work, for good. Each enactment is let go when what it has under way is committed."""
-        self.draining = True
-        for owner in self._owners.values():
-            owner.wake()
+        if runner := self._runners.get(enactment):
+            runner.move_to(RunnerState.STOPPING)
+            await asyncio.wait([runner.task])
+        await wait_for_orphans(self._attempts.orphans(enactment), interrupt=True)
 
     def drain_one(self, enactment: str) -> None:
-        if owner := self._owners.get(enactment):
-            owner.drain()
+        if runner := self._runners.get(enactment):
+            runner.move_to(RunnerState.DRAINING)
+
+    def drain(self) -> None:
+        """Start no more work, for good. Each lease is released when the work under way is committed."""
+        self._state = max(self._state, RunnerState.DRAINING)
+        for runner in self._runners.values():
+            runner.move_to(self._state)
 
     def stop(self) -> None:
-        """`drain`, and interrupt what is under way."""
-        self.draining = self.stopping = True
-        for owner in self._owners.values():
-            owner.stop()
-        for aftermath in self._aftermaths.values():
-            aftermath.stop()
+        """`drain`, and interrupt the work under way."""
+        self._state = RunnerState.STOPPING
+        self.drain()
+        for orphan in self._attempts.orphans():
+            orphan.stop(StopReason.SHUTDOWN)
 
-    def see_out(self, aftermath: Aftermath) -> None:
-        self._aftermaths[aftermath.task] = aftermath
-        aftermath.task.add_done_callback(self._aftermaths.pop)
+    async def finish_leftovers(self) -> None:
+        """Wait for the orphans, and then for the outbox. After `stop`, the outbox gets only a short while."""
+        while orphans := self._attempts.orphans():
+            await wait_for_orphans(orphans)
+        while self._outbox.is_busy and self._state is not RunnerState.STOPPING:
+            await self._outbox.drain()
+        await self._outbox.drain()
 
-    async def finish(self) -> None:
-        """Wait for the work that former owners left, and for results on their way: once stopped, only a while."""
-        while self._aftermaths:
-            await asyncio.wait(list(self._aftermaths))
-        while self.courier.active and not self.stopping:
-            await self.courier.drain()
-        await self.courier.drain()
 
-    def forget(self, enactment: str) -> None:
-        del self._owners[enactment]
-
-    def _aftermaths_of(self, enactment: str) -> list[Aftermath]:
-        """Its own and its descendants'."""
-        return [each for each in list(self._aftermaths.values()) if f"{each.enactment}/".startswith(f"{enactment}/")]
+async def _wait_as_caller(orphans: list[OrphanedAttempt]) -> None:
+    """Cancelling this interrupts the orphans, just as cancelling a runner's last caller interrupts its attempts."""
+    try:
+        await wait_for_orphans(orphans)
+    except asyncio.CancelledError:
+        await wait_for_orphans([orphan for orphan in orphans if not orphan.is_superseded], interrupt=True)
+        raise

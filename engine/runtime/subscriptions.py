@@ -1,8 +1,8 @@
-"""Telling users what happened, without letting them slow it down or break it.
+"""Calling users' hooks for events and previews, without letting a hook slow an enactment down or break it.
 
 Each subscription has a thread of its own. It is told only which events have been committed, and reads
 them back from the store, so however far it falls behind it misses none and holds next to no memory.
-An exit waits for it; see `listeners`.
+An exit waits for it; see `hook_threads`.
 """
 
 import asyncio
@@ -18,11 +18,11 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from enactor.engine.errors import BadInput, EnactorError, no_enactment
+from enactor.engine.kernel.driver import Workitem
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.log.store import Store
-from enactor.engine.runtime.hook_threads import HookThread, at_work
-from enactor.engine.runtime.relay import Relay
+from enactor.engine.runtime.hook_threads import AsyncHookCaller, HookThread, running
 
 MAX_BACKLOG_FOR_PREVIEWS = 10_000
 IDLE_SECONDS = 1
@@ -45,8 +45,8 @@ class Preview:
 Notice = Entry | Preview
 
 
-class _Span:
-    """A stretch of one log. `after` moves up as its events are delivered."""
+class _EventRange:
+    """Consecutive events of one log. `after` moves up as its events are delivered."""
 
     def __init__(self, store: Store, enactment: str, after: int, until: int) -> None:
         self.store, self.enactment, self.after, self.until = store, enactment, after, until
@@ -66,8 +66,8 @@ class _Span:
     def __str__(self) -> str:
         return f"events {self.after + 1} to {self.until} of {self.enactment!r}"
 
-    def absorb(self, later: "_Span") -> bool:
-        """Grow by a span that follows on from this one, and say whether it did."""
+    def absorb(self, later: "_EventRange") -> bool:
+        """Grow by a range that follows on from this one, and say whether it did."""
         follows = (self.store, self.enactment, self.until) == (later.store, later.enactment, later.after)
         if follows:
             self.until = later.until
@@ -84,7 +84,7 @@ class _Span:
 class Subscription(HookThread):
     """Calls a function, sync or async, with each notice in order. What it raises is logged and ignored.
 
-    Without `kinds` it hears of every event and of no preview. An `enactment` includes its descendants.
+    Without `kinds` it is called for every event and for no preview. An `enactment` includes its descendants.
     """
 
     def __init__(
@@ -94,22 +94,22 @@ class Subscription(HookThread):
             raise BadInput(f"There is no event kind {min(unknown)!r}. Choose from {', '.join(Kind)} and preview.")
         self._callback, self._kinds, self._enactment = callback, frozenset(kinds or Kind), enactment
         self._name = getattr(callback, "__qualname__", type(callback).__name__)
-        self._backlog: deque[tuple[_Span | Preview, asyncio.AbstractEventLoop]] = deque()
+        self._backlog: deque[tuple[_EventRange | Preview, asyncio.AbstractEventLoop]] = deque()
         """The first is being delivered."""
         self._added = self._sealed = 0
         """How many items there have been, and how many of them may no longer grow."""
         self._changed = threading.Condition()
         self._serving = self._closed = False
-        self._relay: Relay | None = None
+        self._async_caller: AsyncHookCaller | None = None
 
     def publish(self, store: Store, enactment: str, events: Sequence[Event], loop: asyncio.AbstractEventLoop) -> None:
         if self._covers(enactment) and any(event.kind in self._kinds for event in events):
-            span = _Span(store, enactment, events[0].seq - 1, events[-1].seq)
+            event_range = _EventRange(store, enactment, events[0].seq - 1, events[-1].seq)
             with self._changed:
                 may_grow = len(self._backlog) > 1 and self._added > self._sealed
                 last, last_loop = self._backlog[-1] if may_grow else (None, None)
-                if not (isinstance(last, _Span) and last_loop is loop and last.absorb(span)):
-                    self._add(span, loop)
+                if not (isinstance(last, _EventRange) and last_loop is loop and last.absorb(event_range)):
+                    self._add(event_range, loop)
 
     def show(self, preview: Preview, loop: asyncio.AbstractEventLoop) -> None:
         if preview.kind in self._kinds and self._covers(preview.enactment):
@@ -141,16 +141,16 @@ class Subscription(HookThread):
     def _missed(self) -> str:
         return f"the hook {self._name}. It misses {', '.join(map(str, self._seal())) or 'only previews'}"
 
-    def _seal(self) -> list[_Span]:
-        """The spans that it has yet to deliver, which will grow no more."""
+    def _seal(self) -> list[_EventRange]:
+        """Give the ranges that it has yet to deliver, and stop them from growing."""
         with self._changed:
             self._sealed = self._added
-            return [item for item, _ in self._backlog if isinstance(item, _Span)]
+            return [item for item, _ in self._backlog if isinstance(item, _EventRange)]
 
     def _covers(self, enactment: str) -> bool:
         return not self._closed and _is_within(enactment, self._enactment)
 
-    def _add(self, item: _Span | Preview, loop: asyncio.AbstractEventLoop) -> None:
+    def _add(self, item: _EventRange | Preview, loop: asyncio.AbstractEventLoop) -> None:
         self._backlog.append((item, loop))
         self._added += 1
         self._busy_since = self._busy_since or time.monotonic()
@@ -169,13 +169,13 @@ class Subscription(HookThread):
             self._deliver(item, loop)
             with self._changed:
                 self._backlog.popleft()
-                if self._relay and not (self._backlog and self._backlog[0][1] is loop):
-                    self._relay.close()
-                    self._relay = None
+                if self._async_caller and not (self._backlog and self._backlog[0][1] is loop):
+                    self._async_caller.close()
+                    self._async_caller = None
                 self._busy_since = time.monotonic() if self._backlog else None
                 self._changed.notify_all()
 
-    def _deliver(self, item: _Span | Preview, loop: asyncio.AbstractEventLoop) -> None:
+    def _deliver(self, item: _EventRange | Preview, loop: asyncio.AbstractEventLoop) -> None:
         try:
             for notice in [item] if isinstance(item, Preview) else item:
                 if notice.kind in self._kinds and not self._closed:
@@ -187,27 +187,27 @@ class Subscription(HookThread):
     def _call(self, notice: Notice, loop: asyncio.AbstractEventLoop) -> None:
         try:
             if inspect.iscoroutine(result := self._callback(notice)):
-                self._relay = self._relay or Relay(loop)
-                self._relay.run(result, lambda: self._is_stuck, lambda: self._is_exiting)
+                self._async_caller = self._async_caller or AsyncHookCaller(self, loop)
+                self._async_caller.run(result)
         except BaseException:
             subject = f"event {notice.seq}" if isinstance(notice, Entry) else "a preview"
             logger.exception("The hook %s raised on %s of %r, which goes on.", self._name, subject, notice.enactment)
 
 
 def read_ahead(store: Store, enactment: str | None = None) -> None:
-    """Before a store is closed or an enactment deleted, take into memory the events that hooks have yet to hear of."""
-    for listener in at_work():
-        for span in listener._seal() if isinstance(listener, Subscription) else ():
-            if span.store is store and _is_within(span.enactment, enactment):
-                span.read_ahead()
+    """Before a store is closed or an enactment deleted, read into memory the events that hooks still have to get."""
+    for hook in running():
+        for event_range in hook._seal() if isinstance(hook, Subscription) else ():
+            if event_range.store is store and _is_within(event_range.enactment, enactment):
+                event_range.read_ahead()
 
 
 def _is_within(enactment: str, family: str | None) -> bool:
     return family in (None, enactment) or enactment.startswith(f"{family}/")
 
 
-class Subscribers:
-    """The subscriptions of everyone who has waited for an enactment. Each of them hears of a notice once."""
+class Publisher:
+    """Passes one enactment's events and previews to the subscriptions of all its callers, once to each."""
 
     def __init__(self, store: Store, enactment: str) -> None:
         self._store, self._enactment, self._loop = store, enactment, asyncio.get_running_loop()
@@ -225,7 +225,8 @@ class Subscribers:
         for subscription in self:
             subscription.publish(self._store, self._enactment, events, self._loop)
 
-    def show(self, preview: Preview) -> None:
+    def preview(self, workitem: Workitem, channel: str, text: str) -> None:
         """Safe from any thread."""
+        preview = Preview(workitem.enactment, workitem.id, channel, text)
         for subscription in self:
             subscription.show(preview, self._loop)

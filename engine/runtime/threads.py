@@ -1,7 +1,7 @@
-"""Calling users' functions, sync or async, from the event loop.
+"""Crossing between the event loop and threads: for users' functions, and for calls to the store.
 
-A thread cannot be stopped from outside. So awaiting one here outlasts cancellation, and a task that
-is done really has stopped: that is how the runtime tells failed work from work in doubt. The threads
+A thread cannot be stopped from outside. So a task that awaits one here ignores a cancellation, and a task
+that is done really has stopped: that is how the runtime tells failed work from work in doubt. The threads
 are daemons, unlike a ThreadPoolExecutor's, so that one stuck tool cannot keep the process alive.
 """
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 IDLE_SECONDS = 30
 
 _Job = Callable[[], Callable[[], None]]
-"""Does the work and returns how to announce it."""
+"""Does the work, and returns a function that passes its outcome to the loop."""
 
 _idle: list[queue.SimpleQueue[_Job]] = []
 if hasattr(os, "register_at_fork"):
@@ -49,14 +49,29 @@ async def outlast(future: asyncio.Future[T]) -> T:
         return await asyncio.shield(future)
 
 
+async def sleep_until_set(event: asyncio.Event, seconds: float | None) -> None:
+    """Wait for an event, and set it after `seconds` if nothing else has."""
+    timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, event.set)
+    try:
+        await event.wait()
+    finally:
+        if timer:
+            timer.cancel()
+
+
+def call_on(loop: asyncio.AbstractEventLoop, function: Callable[[], object]) -> None:
+    """Have a loop call a function, unless that loop has closed. Safe from any thread."""
+    with contextlib.suppress(RuntimeError):
+        loop.call_soon_threadsafe(function)
+
+
 def start_thread(function: Callable[[], T]) -> asyncio.Future[T]:
     """Call a function in a thread. Cancelling the future, or closing its loop, leaves the thread to finish."""
     loop, context = asyncio.get_running_loop(), contextvars.copy_context()
     future: asyncio.Future[T] = loop.create_future()
 
     def announce(settle: Callable[[Any], None], outcome: object) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is listening.
-            loop.call_soon_threadsafe(lambda: None if future.done() else settle(outcome))
+        call_on(loop, lambda: None if future.done() else settle(outcome))
 
     def job() -> Callable[[], None]:
         try:

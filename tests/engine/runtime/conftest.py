@@ -6,7 +6,7 @@ import pytest
 
 from enactor import connect
 from enactor.engine import clock
-from enactor.engine.runtime import attempt, runner
+from enactor.engine.runtime import attempts, runner
 from tests.support.staging import PATIENCE_SECONDS, Latch, Tally
 
 
@@ -36,7 +36,7 @@ def tally(tmp_path):
 
 @pytest.fixture
 def skip(monkeypatch):
-    """`skip(duration)` moves the engine's clock on. Sleeping owners notice."""
+    """`skip(duration)` moves the engine's clock on. Sleeping runners notice."""
     skipped_ns = 0
 
     def skip(duration):
@@ -51,12 +51,12 @@ def skip(monkeypatch):
 @pytest.fixture(autouse=True)
 def long_grace(monkeypatch):
     """A driver that stops when asked is never taken to be stuck, however slow the machine."""
-    monkeypatch.setattr(attempt, "GRACE_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr(attempts, "GRACE_SECONDS", PATIENCE_SECONDS)
 
 
 @pytest.fixture
 def no_grace(long_grace, monkeypatch):
-    monkeypatch.setattr(attempt, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(attempts, "GRACE_SECONDS", 0)
 
 
 @pytest.fixture(autouse=True)

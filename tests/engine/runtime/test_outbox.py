@@ -13,10 +13,10 @@ import sys, threading, time
 
 from enactor import Net, connect, free, take
 from enactor.engine.runtime import outbox
-from enactor.engine.runtime import attempt
+from enactor.engine.runtime import attempts
 
 path, seconds_to_post, outbox.DRAIN_SECONDS = sys.argv[1], *map(float, sys.argv[2:])
-attempt.GRACE_SECONDS = 0
+attempts.GRACE_SECONDS = 0
 db = connect(path)
 net = Net("jobs", db=db)
 todo, done = net.place("todo", str, initial=["a"]), net.place("done", str)

@@ -1,4 +1,4 @@
-"""The work that an owner leaves under way is seen out, and holds up nothing else."""
+"""The attempts that a runner leaves running are waited for, and hold up nothing else."""
 
 import asyncio
 import sqlite3
@@ -11,7 +11,7 @@ import pytest
 from enactor import StoreError, Worker
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import LeaseLost
-from enactor.engine.runtime import aftermath, outbox
+from enactor.engine.runtime import attempts, outbox
 from tests.support.internals import store_of
 from tests.support.samples.jobs import done, jobs, offer
 from tests.support.staging import PATIENCE_SECONDS, before_commit, has, until
@@ -66,7 +66,7 @@ def test_a_worker_that_has_lost_a_lease_drains_the_work_all_the_same(db, path, n
     with Worker(net, grace_seconds=PATIENCE_SECONDS) as worker:
         latch.reached()
         usurp(path)
-        until(lambda: not worker._shift._worker.result().runtime.keeper._kept)
+        until(lambda: not worker._shift._worker.result().runtime.services.heartbeat._held)
         shortly(latch.open)
     assert (mailed(db), latch.calls[0].cancelled.is_set()) == (["late"], False)
 
@@ -76,7 +76,7 @@ def test_such_work_is_interrupted_when_the_grace_is_over(db, path, net, latch, n
     with Worker(net, grace_seconds=0) as worker:
         latch.reached()
         usurp(path)
-        until(lambda: not worker._shift._worker.result().runtime.keeper._kept)
+        until(lambda: not worker._shift._worker.result().runtime.services.heartbeat._held)
     assert (mailed(db), latch.calls[0].cancelled.is_set()) == ([], True)
 
 
@@ -128,7 +128,7 @@ def test_such_work_is_not_waited_for_once_the_store_is_closed(db, path, latch, n
 
 
 def test_such_work_outlasts_a_store_that_cannot_be_read_for_a_while(db, path, latch, no_grace, caplog, monkeypatch):
-    monkeypatch.setattr(aftermath, "WATCH_SECONDS", 0.01)
+    monkeypatch.setattr(attempts, "ORPHAN_POLL_SECONDS", 0.01)
     run, looks = waited_for(jobs(db, latch), path, latch, caplog), []
 
     def refuse(enactment):
@@ -201,12 +201,12 @@ def test_a_worker_that_takes_back_a_parent_goes_on_with_its_child_while_it_has_i
         latch.reached()
         runtime, child = worker._shift._worker.result().runtime, latch.calls[0].enactment
         usurp(path, "one", by=None)
-        until(lambda: runtime._owners[child]._callers.newcomers)
+        until(lambda: runtime._runners[child]._callers.joining)
         if loses_it_again:
             usurp(path, "one")
-            until(lambda: len(runtime._aftermaths) == 2)
+            until(lambda: len(runtime._attempts.orphans()) == 2)
         latch.open()
-        until(lambda: not runtime.has_aftermaths if loses_it_again else run.status == "finished")
+        until(lambda: not runtime.has_leftovers if loses_it_again else run.status == "finished")
     assert len(latch.calls) == (1 if loses_it_again else 2)
 
 
