@@ -99,7 +99,7 @@ class DriverError(EnactorError):
     """Raised by a driver to say that its work failed, and whether another attempt could help."""
 
     is_outage = False
-    """The service is down or busy, so time alone will mend this."""
+    """The service is down or busy, so time alone will fix this."""
 
     def __init__(self, message: str, *, retryable: bool = False, retry_after_seconds: float | None = None) -> None:
         self.retryable, self.retry_after_seconds = retryable, retry_after_seconds

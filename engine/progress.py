@@ -3,4 +3,4 @@
 from collections.abc import Callable
 
 Progress = Callable[[int, int], object]
-"""Is told, now and then, how much is done and of how much: a log's events, or the states that a check may find."""
+"""Is called now and then with how much is done, and the total: a log's events, or the states that a check may find."""

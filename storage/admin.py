@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Column, Connection, Row, Table, delete, func, insert, select, update
 
 from enactor.engine.errors import Refused, StoreError
-from enactor.engine.history.audit.admin import Deletion, Projection, Redaction, Standing
+from enactor.engine.history.audit.admin import Deletion, LogHead, Projection, Redaction
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
@@ -61,7 +61,7 @@ class SqlAdmin:
 
         self._database.write(write)
 
-    def kin(self, enactment: str) -> list[Standing]:
+    def relatives(self, enactment: str) -> list[LogHead]:
         return self._database.read_at_one_moment(partial(_relatives, enactment))
 
     def redact(self, redactions: Sequence[Redaction]) -> bool:
@@ -167,7 +167,7 @@ def _mail(connection: Connection, row: Row[Any]) -> Sequence[Row[Any]]:
     return connection.execute(select(commands).where(commands.c.enactment == row.key).order_by(commands.c.number)).all()
 
 
-def _relatives(enactment: str, connection: Connection) -> list[Standing]:
+def _relatives(enactment: str, connection: Connection) -> list[LogHead]:
     """The enactment, and all that are linked to it as descendants, forks or originals."""
     unexplored = [rows.enactment_row(connection, enactment)]
     found = {enactment: unexplored[0]}
@@ -178,7 +178,7 @@ def _relatives(enactment: str, connection: Connection) -> list[Standing]:
         found |= {each.id: each for each in new}
         unexplored += new
     return [
-        Standing(
+        LogHead(
             id=row.id,
             status=Status(row.status),
             due_ms=row.due_ms,
@@ -192,17 +192,15 @@ def _relatives(enactment: str, connection: Connection) -> list[Standing]:
 
 
 def _redact(connection: Connection, redactions: Sequence[Redaction], at_ms: int) -> bool:
-    ids, locked = {each.standing.id for each in redactions}, []
+    ids, locked = {each.head.id for each in redactions}, []
     lock_families(connection, ids)
-    for standing in (each.standing for each in redactions):
-        if row := connection.execute(rows.BY_ID.with_for_update(), {"id": standing.id}).first():
+    for head in (each.head for each in redactions):
+        if row := connection.execute(rows.BY_ID.with_for_update(), {"id": head.id}).first():
             require_unowned(row, at_ms)  # An owner has the text in memory, and would write it again.
-        if not row or (row.seq, row.mail_count, row.status) != (standing.seq, standing.mail_count, standing.status):
+        if not row or (row.seq, row.mail_count, row.status) != (head.seq, head.mail_count, head.status):
             return False
         locked.append(row)
-    if any(
-        each.id not in ids for each in _relatives(redactions[0].standing.id, connection)
-    ):  # A fork was made meanwhile.
+    if any(each.id not in ids for each in _relatives(redactions[0].head.id, connection)):  # A fork was made meanwhile.
         return False
     for row, redaction in zip(locked, redactions, strict=True):
         # A new epoch fences off an owner that has only stalled.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from enactor.engine.history.export.projections import Settled
-from enactor.engine.history.export.reader import Arrival, Export, Imported, Step
+from enactor.engine.history.export.reader import Export, ExportedLog, Imported, Step
 from enactor.engine.history.export.records import Head
 from enactor.engine.log.events import Event, is_tombstone
 from enactor.engine.log.store import Offer, Status
@@ -76,13 +76,13 @@ def heads(connection: Connection, enactment: str) -> list[Head]:
 def receive(connection: Connection, export: Export, now_ms: int) -> Imported:
     """Add what the store lacks, inside a transaction. Raises BadExport or Owned."""
     imported, erasures = Imported([], [], []), _Erasures()
-    for arrival in export.arrivals():
-        ours = connection.execute(rows.BY_ID.with_for_update(), {"id": arrival.head.id}).first()
+    for exported in export.logs():
+        ours = connection.execute(rows.BY_ID.with_for_update(), {"id": exported.head.id}).first()
         if ours is None:
-            ours, outcome = _create(connection, arrival), imported.added
-            _write(connection, export, arrival, ours)
+            ours, outcome = _create(connection, exported), imported.added
+            _write(connection, export, exported, ours)
         else:
-            has_advanced = _catch_up(connection, export, arrival, ours, now_ms, erasures)
+            has_advanced = _catch_up(connection, export, exported, ours, now_ms, erasures)
             outcome = imported.advanced if has_advanced else imported.present
         if ours.deleted_ms is None:
             outcome.append(ours.id)
@@ -117,25 +117,25 @@ def _head(group: list[Row[Any]]) -> Head:
     )
 
 
-def _create(connection: Connection, arrival: Arrival) -> Row[Any]:
+def _create(connection: Connection, exported: ExportedLog) -> Row[Any]:
     """Make an enactment's row, with its labels. `_write` fills in the other columns."""
-    head, rebuild = arrival.head, arrival.rebuild
+    head, rebuild = exported.head, exported.rebuild
     known = {name: getattr(head, name) for name in ("id", "fork_of", "fork_seq", "deleted_ms")}
     blanks = dict.fromkeys(("net", "fingerprint", "status"), "")
     zeroes = dict.fromkeys(("updated_ms", "seq", "epoch", "lease_until_ms", "mail_count"), 0)
     connection.execute(insert(enactments), known | blanks | zeroes | {"created_ms": rebuild.created_ms})
     row = connection.execute(rows.BY_ID, {"id": head.id}).one()
     if head.deleted_ms is None:
-        for name, value in rebuild.birth.get("labels", {}).items():
+        for name, value in rebuild.first_body.get("labels", {}).items():
             connection.execute(insert(labels), {"enactment": row.key, "name": name, "value": value})
     return row
 
 
 def _catch_up(
-    connection: Connection, export: Export, arrival: Arrival, ours: Row[Any], now_ms: int, erasures: _Erasures
+    connection: Connection, export: Export, exported: ExportedLog, ours: Row[Any], now_ms: int, erasures: _Erasures
 ) -> bool:
     """Bring the store's copy up to the export's, if it is behind, and say whether it was."""
-    head, overlap = arrival.head, _overlap(connection, arrival, ours)
+    head, overlap = exported.head, _overlap(connection, exported, ours)
     texts = connection.scalars(select(commands.c.command).filter_by(enactment=ours.key))
     posted = [rows.command_of(text) for text in texts]
     only_here = [command for command in posted if command not in head.mail]
@@ -143,14 +143,14 @@ def _catch_up(
     is_deleted, is_owned = ours.deleted_ms is not None, leases.is_owned(ours, now_ms)
     # Deleting truncates a log and ends it. That difference must not stop the import of the forks.
     if overlap.suffices and (is_deleted or head.deleted_ms or is_owned or only_here or not overlap.agrees):
-        _keep_ours(export, arrival, overlap, erasures)
+        _keep_ours(export, exported, overlap, erasures)
         return False
     if is_deleted:
         raise export.fault(f"{head.id!r} was deleted from the store, and its id stays taken until its forks are too.")
     if not overlap.agrees:
         raise export.fault(f"The store has an enactment {head.id!r} with another history. {_ADVICE}")
     if not is_behind:
-        _keep_ours(export, arrival, overlap, erasures)
+        _keep_ours(export, exported, overlap, erasures)
         if ours.seq == head.seq and not only_here and ours.owner is None:
             erasures.identical.add(head.id)
         return False
@@ -162,7 +162,7 @@ def _catch_up(
     for table in (commands, snapshots):
         connection.execute(delete(table).filter_by(enactment=ours.key))
     connection.execute(delete(offers).where(offers.c.enactment == ours.key, offers.c.state != rows.CLOSED))
-    _write(connection, export, arrival, ours)
+    _write(connection, export, exported, ours)
     for command in only_here:
         decided = select(offers.c.id).filter_by(id=command.workitem, decided_by=command.by, closed_ms=command.at_ms)
         if not connection.execute(decided).first():
@@ -171,22 +171,22 @@ def _catch_up(
     return True
 
 
-def _keep_ours(export: Export, arrival: Arrival, overlap: _Overlap, erasures: _Erasures) -> None:
+def _keep_ours(export: Export, exported: ExportedLog, overlap: _Overlap, erasures: _Erasures) -> None:
     """The store's rows stay as they are, so they must not show a fork what the export has erased."""
-    if overlap.unerased is not None and overlap.unerased <= arrival.needed:
+    if overlap.unerased is not None and overlap.unerased <= exported.needed:
         raise export.fault(
-            f"A text is erased from event {overlap.unerased} of {arrival.head.id!r} in this, and the store's copy "
+            f"A text is erased from event {overlap.unerased} of {exported.head.id!r} in this, and the store's copy "
             "would show it again. Erase the text here first, or import into another store."
         )
     if overlap.differing:
-        erasures.kept[arrival.head.id] = overlap.differing[0].seq
+        erasures.kept[exported.head.id] = overlap.differing[0].seq
 
 
-def _overlap(connection: Connection, arrival: Arrival, ours: Row[Any]) -> _Overlap:
+def _overlap(connection: Connection, exported: ExportedLog, ours: Row[Any]) -> _Overlap:
     """Read past the steps that the store has too. Equal hashes do not tell whether the same values are erased."""
-    head, shared = arrival.head, min(ours.seq, arrival.head.seq)
+    head, shared = exported.head, min(ours.seq, exported.head.seq)
     agreed, differing, unerased = 0, list[Event](), None
-    for page in _pages(islice(arrival.steps, max(shared - head.inherited, 0))):
+    for page in _pages(islice(exported.steps, max(shared - head.inherited, 0))):
         theirs = {event.seq: event for event, _ in page}
         query = select(events).where(events.c.enactment == ours.key, events.c.seq.between(min(theirs), max(theirs)))
         for stored in map(rows.event_of, connection.execute(query.order_by(events.c.seq))):
@@ -198,13 +198,13 @@ def _overlap(connection: Connection, arrival: Arrival, ours: Row[Any]) -> _Overl
                 pairs = zip(event.values, stored.values, strict=False)
                 if any(is_tombstone(one) and not is_tombstone(other) for one, other in pairs):
                     unerased = unerased or event.seq
-    return _Overlap(0 < shared == agreed, not head.wanted and arrival.needed <= agreed, differing, unerased)
+    return _Overlap(0 < shared == agreed, not head.wanted and exported.needed <= agreed, differing, unerased)
 
 
-def _write(connection: Connection, export: Export, arrival: Arrival, ours: Row[Any]) -> None:
+def _write(connection: Connection, export: Export, exported: ExportedLog, ours: Row[Any]) -> None:
     """Append the remaining steps, and bring the derived tables up to date."""
-    head, rebuild, key, is_visible = arrival.head, arrival.rebuild, ours.key, ours.deleted_ms is None
-    for page in _pages(arrival.steps):
+    head, rebuild, key, is_visible = exported.head, exported.rebuild, ours.key, ours.deleted_ms is None
+    for page in _pages(exported.steps):
         connection.execute(insert(events), [rows.event_row(key, step.event) for step in page])
         closed = [_offer_row(key, 0, offer, rows.CLOSED, how) for step in page for offer, how in step.closed]
         if closed and is_visible:

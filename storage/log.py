@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, func, select, tuple_
 
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import Event
-from enactor.engine.log.store import Stretch
+from enactor.engine.log.store import Segment
 from enactor.engine.net.structure import Json
 from enactor.storage import rows
 from enactor.storage.base import StoreBase, reading, searchable
@@ -61,8 +61,8 @@ class LogReader(StoreBase):
             after = page[-1].seq if has_more else last
 
     @reading
-    def lineage(self, connection: Connection, enactment: str) -> list[Stretch]:
-        return [stretch for _, stretch in _stretches(connection, enactment)]
+    def lineage(self, connection: Connection, enactment: str) -> list[Segment]:
+        return [stretch for _, stretch in _segments(connection, enactment)]
 
     @reading
     def values(self, connection: Connection, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]:
@@ -105,7 +105,7 @@ def _last(until: int | None) -> int:
     return 2**62 if until is None else min(until, 2**62)
 
 
-def _stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretch]]:
+def _segments(connection: Connection, enactment: str) -> list[tuple[int, Segment]]:
     """The runs of events that make up a log, oldest first, each with the key of the enactment that stores it."""
     found, seen = [], set()
     holder: str | None = searchable(enactment)
@@ -116,7 +116,7 @@ def _stretches(connection: Connection, enactment: str) -> list[tuple[int, Stretc
         seen.add(holder)
         inherited = link.fork_seq or 0
         if last is None or inherited < last:
-            found.append((link.key, Stretch(holder, inherited + 1, last)))
+            found.append((link.key, Segment(holder, inherited + 1, last)))
             last = inherited
         holder = link.fork_of
     return found[::-1]
@@ -140,7 +140,7 @@ def _page(enactment: str, first: int, last: int, connection: Connection) -> tupl
 
 
 def _ranges(connection: Connection, enactment: str, first: int, last: int) -> Iterator[dict[str, int]]:
-    for key, stretch in _stretches(connection, enactment):
+    for key, stretch in _segments(connection, enactment):
         bounds = {"key": key, "first": max(first, stretch.first), "last": min(last, stretch.last or last)}
         if bounds["first"] <= bounds["last"]:
             yield bounds

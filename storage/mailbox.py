@@ -25,7 +25,7 @@ from enactor.storage.schema import commands, enactments, offers
 
 ENDED = (Status.FINISHED.value, Status.CANCELLED.value)
 
-_AWOKEN = case(
+_STATUS_WITH_MAIL = case(
     (enactments.c.status.in_((Status.WAITING.value, Status.IDLE.value)), Status.QUEUED.value),
     else_=enactments.c.status,
 )
@@ -63,16 +63,16 @@ def post(connection: Connection, command: Command, now_ms: int) -> None:
         for offer in [offer_of(each, row.id) for each in _offers(connection, row, OPEN)]:
             if (offer.work, offer.started_as) == (command.work, command.attempt):
                 _mark_claimed(connection, offers.c.id == offer.id, f"its own late result, from {command.by}", now_ms)
-        _keep(connection, row, command, _AWOKEN)
+        _keep(connection, row, command, _STATUS_WITH_MAIL)
     elif isinstance(command, NameSnapshot):
         _keep(connection, row, command, row.status)
     elif command.ticket_digest and not isinstance(command, StartWork):
         _require_under_way(connection, row, command)
-        _keep(connection, row, command, _AWOKEN)
+        _keep(connection, row, command, _STATUS_WITH_MAIL)
     else:
         _claim(connection, row, command, now_ms)
         # It met its deadline by this clock. The sender's may be fast, and then a replay would find it late.
-        _keep(connection, row, replace(command, at_ms=min(command.at_ms, now_ms)), _AWOKEN)
+        _keep(connection, row, replace(command, at_ms=min(command.at_ms, now_ms)), _STATUS_WITH_MAIL)
     if isinstance(command, RetryWork):
         connection.execute(_SUSPECT_AGAIN, {"root": row.id.partition("/")[0]})
     wake_ancestors(connection, row.id)
@@ -90,7 +90,7 @@ def cancel(connection: Connection, command: Command, now_ms: int) -> None:
 def wake_ancestors(connection: Connection, enactment: str) -> None:
     if names := ancestors(enactment):
         woken = update(enactments).where(enactments.c.id.in_(names))
-        connection.execute(woken.values(mail_count=enactments.c.mail_count + 1, status=_AWOKEN))
+        connection.execute(woken.values(mail_count=enactments.c.mail_count + 1, status=_STATUS_WITH_MAIL))
 
 
 def require_open(offer: Row[Any]) -> None:
@@ -117,7 +117,7 @@ def _claim(connection: Connection, row: Row[Any], command: Command, now_ms: int)
 
 
 def _require_under_way(connection: Connection, row: Row[Any], command: Command) -> None:
-    """Raise Stale unless this is the first word on started work since its start."""
+    """Raise Stale unless this is the first decision on started work since its start."""
     if row.status in ENDED:
         raise Stale(f"Workitem {command.workitem} is closed: its enactment is {row.status}.")
     ours = (offers.c.id == command.workitem, offers.c.ticket_digest == command.ticket_digest)

@@ -1,4 +1,4 @@
-"""Applying the mail of enactments that are over, which have no owner to do it."""
+"""Cancelling, and applying the mail of enactments that have ended, which have no runner to do it."""
 
 from enactor.engine.control.edits import Draft, edit_log
 from enactor.engine.control.validation import as_json, checked_actor
@@ -14,7 +14,7 @@ def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> No
 
 
 def tidy(store: Store, enactment: str) -> None:
-    """Apply the mail of an enactment and its descendants, where they are over and no live owner will."""
+    """Apply the mail of an enactment and its descendants, where they have ended and no runner will."""
     for each in (enactment, *(child.id for child in store.summaries(under=enactment))):
         _tidy(store, each)
 

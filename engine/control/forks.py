@@ -49,10 +49,10 @@ def fork(
     journal.withdraw_stale_offers()
     if edit:
         edit_marking(journal, log, edit(state), by)
-    birth = NewEnactment(
+    new = NewEnactment(
         enactment, "", 0, store.structure(state.fingerprint)["name"], labels, original, seq, state.fingerprint
     )
-    batch = journal.flush(birth, Status.QUEUED)
+    batch = journal.flush(new, Status.QUEUED)
     batch.release = True
     if (verdict := store.commit([batch])[0].verdict) is CommitStatus.EXISTS:
         if not _began_with(store, enactment, batch.events):

@@ -1,8 +1,8 @@
 """Deciding from outside: any process may do it, with a store and none of the net's code.
 
 Posting is the decision. It is checked against the stored schema and deadline, and claims its choice in
-the same transaction, so the answer is final whether or not an owner is running. An owner's batch that
-would undo it is refused by the store.
+the same transaction, so the answer is final whether or not the enactment has a runner. The store refuses a
+runner's batch that would undo it.
 """
 
 from collections.abc import Container, Iterable, Mapping
@@ -67,9 +67,9 @@ def retry_or_fail(offer: Offer, by: str, note: Any, *, retry: bool) -> RetryWork
 
 
 def admit(offer: Offer, claimed: Iterable[Offer], decided: Container[str], at_ms: int) -> None:
-    """Raise Stale unless an open offer can be promised, given those promised already.
+    """Raise Stale if an open offer is past its deadline, or needs a token that a `claimed` offer takes.
 
-    The tokens of one that is started, and not yet `decided`, are reserved: they can still be read.
+    A claimed offer that is started, and not yet `decided`, has only reserved its tokens: they can still be read.
     """
     if offer.deadline_ms is not None and at_ms >= offer.deadline_ms:
         raise Stale(f"Workitem {offer.id} is closed: its deadline passed at {iso(moment(offer.deadline_ms))}.")

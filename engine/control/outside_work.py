@@ -1,11 +1,11 @@
-"""Work that a driver outside the owner's process takes up, with a store and none of the net's code.
+"""Work that a driver outside the runner's process does, with a store and none of the net's code.
 
-A start is mail like any decision: it claims its offer, so that one starter wins, and the owner applies it ahead of
+A start is mail like any decision: it claims its offer, so that one starter wins, and the runner applies it ahead of
 all else, so that nothing takes its tokens first. The offer then stays claimed for as long as the work goes on. That
 keeps rivals out, and lets the store turn down a batch that would time the work out while its result is in the mail.
 
 The starter is given a **ticket**, of which the store and the log hold only a digest. It lasts through any restart
-of the owner. Only the time limit ends it, and then the work is cut off as if by a crash.
+of the runner. Only the time limit ends it, and then the work is cut off as if by a crash.
 """
 
 import secrets

@@ -1,9 +1,9 @@
 """Setting aside an enactment that keeps killing the workers that run it.
 
-The store counts each takeover from an owner that did not let go. Nothing tells which of a dead worker's runs killed
-it, so each is a **suspect**, and has a **trial**: a worker runs it with no other run beside it, until it comes to
-rest or has had TRIAL_SECONDS and finished all the work then under way. Letting go of it clears it, and progress
-alone does not. So only the culprit's count goes on rising, and the later crashes cost no other run anything.
+The store counts each takeover of a lease that was not released. Nothing tells which of a dead worker's runs killed
+it, so each is a **suspect**, and has a **trial**: a worker runs it with no other run beside it, until it has nothing
+to run, or has had TRIAL_SECONDS and finished all the work then under way. Releasing the lease clears the suspicion, and
+progress alone does not. So only the guilty run's count goes on rising, and its later crashes harm no other run.
 """
 
 from contextlib import suppress
@@ -23,7 +23,7 @@ CAUSE = "crashes"
 
 
 def set_aside(store: Store, lease: Lease, now_ms: int) -> None:
-    """Pause it, on the record, and let go of the lease. This runs none of its code, and leaves its mail as it is."""
+    """Record a pause, and release the lease. This runs none of its code, and leaves its mail as it is."""
 
     def pause(draft: Draft) -> None:
         journal = draft.journal
@@ -42,5 +42,5 @@ def _reason(journal: Journal) -> str:
     names = ", ".join(sorted({name for work in under_way for name in work.options}))
     return (
         f"It was set aside: {MAX_CRASHES} workers in a row died or stalled while running it"
-        f"{f', with {names} under way' if names else ''}. Mend the cause, and resume it."
+        f"{f', with {names} under way' if names else ''}. Fix the cause, and resume it."
     )

@@ -23,7 +23,7 @@ def why_queued(store: WorkQueue, summaries: Iterable[Summary]) -> dict[str, str]
 
 
 def why_held_up(store: Store, summary: Summary) -> str | None:
-    """`why_queued`, also for an enactment that waits with a timer overdue, or for a child that is put off."""
+    """`why_queued`, also for an enactment that waits with a timer overdue, or for a child that is deferred."""
     if summary.status is not Status.WAITING or summary.due_ms is None:  # The next try at a child is a timer too.
         return why_queued(store, [summary]).get(summary.id)
     found = dict(store.hindrances([summary.id, *(each.id for each in store.summaries(under=summary.id))]))

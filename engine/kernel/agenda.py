@@ -7,13 +7,14 @@ compete for the same tokens.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import count
 from operator import attrgetter
 from typing import Any
 
 from enactor.engine.errors import FiringError, locate
-from enactor.engine.kernel.enabling import Index, Listing, Matcher, Shared, Urgent
+from enactor.engine.kernel.enabling import AutomaticMatcher, Index, Matcher, WaitingMatcher
+from enactor.engine.kernel.limits import Backlog
 from enactor.engine.net.colours import Value
 from enactor.engine.net.definition import Net, endings_of
 from enactor.engine.net.marking import Binding, Marking, Rank, Token
@@ -22,7 +23,7 @@ Choice = dict[str, Binding]
 """The alternatives, by transition name. Never empty."""
 
 ByToken = dict[Token, dict[Binding, None]]
-Stirred = dict[Any, None]
+DirtyMatchers = dict[Any, None]
 
 
 class Agenda:
@@ -33,22 +34,21 @@ class Agenda:
         self.marking = Marking(net.places)
         self.reserved: set[str] = set()
         self._matchers: dict[str, Matcher] = {}
-        # The matchers that may have something new to say, by their sort.
-        self._stirred_urgent: dict[Urgent, None] = {}
-        self._stirred_listings: dict[Listing, None] = {}
-        self._arcs_from: dict[str, list[tuple[Matcher, Index, Stirred]]] = {name: [] for name in net.places}
-        shared = Shared()
+        # The matchers that must search again, because their tokens have changed.
+        self._dirty_automatic: dict[AutomaticMatcher, None] = {}
+        self._dirty_waiting: dict[WaitingMatcher, None] = {}
+        self._arcs_from: dict[str, list[tuple[Matcher, Index, DirtyMatchers]]] = {name: [] for name in net.places}
+        backlog, indexes = Backlog(), dict[Hashable, Index]()
         for name, transition in net.transitions.items():
             if transition.failure_of:
                 continue
-            matcher = self._matchers[name] = (Urgent if transition.urgent else Listing)(
-                transition, constants, self.reserved, shared
-            )
-            stirred: Stirred = self._stirred_urgent if transition.urgent else self._stirred_listings
-            stirred[matcher] = None
+            kind = AutomaticMatcher if transition.urgent else WaitingMatcher
+            matcher = self._matchers[name] = kind(transition, constants, self.reserved, backlog, indexes)
+            dirty: DirtyMatchers = self._dirty_automatic if transition.urgent else self._dirty_waiting
+            dirty[matcher] = None
             for index in matcher.indexes:
-                self._arcs_from[index.arc.place.name].append((matcher, index, stirred))
-        self._telling_reads = _telling_reads(net)
+                self._arcs_from[index.arc.place.name].append((matcher, index, dirty))
+        self._distinguishing_reads = _distinguishing_reads(net)
         self._unindexed: dict[str, Token] = {}
         self._urgent: dict[Matcher, Binding] = {}
         self._choices: dict[str, list[Binding]] = {}
@@ -56,7 +56,7 @@ class Agenda:
         self._changed: dict[str, None] = {}
         self._due_ms: dict[Binding, int] = {}
         self._timers: list[tuple[int, Rank, int, Binding]] = []
-        self._tickets = count()
+        self._tiebreaks = count()
         # By token: the timers that would take it, and the offered bindings that need it. These give deadlines.
         self._expiring: ByToken = {}
         self._needing: ByToken = {}
@@ -70,14 +70,14 @@ class Agenda:
             self.reserved.discard(token.id)
             self._unindexed.pop(token.id, None)
             holders = [  # Found first, because indexes can share their tokens.
-                (matcher, index, stirred, index.partition_of[token.id])
-                for matcher, index, stirred in self._arcs_from[token.place]
+                (matcher, index, dirty, index.partition_of[token.id])
+                for matcher, index, dirty in self._arcs_from[token.place]
                 if token.id in index.partition_of
             ]
-            for matcher, index, stirred, partition in holders:
+            for matcher, index, dirty, partition in holders:
                 index.discard(token)
                 matcher.note_removal(index, partition)
-                stirred[matcher] = None
+                dirty[matcher] = None
         for token in made:
             self.marking.add(token)
             self._unindexed[token.id] = token
@@ -87,10 +87,10 @@ class Agenda:
         for token_id in token_ids:
             if (token := self.marking.tokens.get(token_id)) and reserved != (token_id in self.reserved):
                 self.reserved ^= {token_id}
-                for matcher, index, stirred in self._arcs_from[token.place]:
+                for matcher, index, dirty in self._arcs_from[token.place]:
                     if index.contested and token_id in index.partition_of:
                         matcher.disturb(index, index.partition_of[token_id])
-                        stirred[matcher] = None
+                        dirty[matcher] = None
 
     def is_reserved(self, binding: Binding) -> bool:
         return bool(self.reserved) and any(token.id in self.reserved for token in binding.taken)
@@ -110,12 +110,12 @@ class Agenda:
     def next_automatic(self) -> Binding | None:
         if self._unindexed:
             self._index()
-        for matcher in list(self._stirred_urgent):
+        for matcher in list(self._dirty_automatic):
             if binding := matcher.first():
                 self._urgent[matcher] = binding
             else:
                 self._urgent.pop(matcher, None)
-            del self._stirred_urgent[matcher]
+            del self._dirty_automatic[matcher]
         if len(self._urgent) > 1:
             return min(self._urgent.values(), key=lambda binding: binding.rank)
         return next(iter(self._urgent.values()), None)
@@ -166,27 +166,27 @@ class Agenda:
 
     def _index(self) -> None:
         for token in list(self._unindexed.values()):
-            for matcher, index, stirred in self._arcs_from[token.place]:
+            for matcher, index, dirty in self._arcs_from[token.place]:
                 if matcher.add(index, token):
-                    stirred[matcher] = None
+                    dirty[matcher] = None
             del self._unindexed[token.id]
         self._unindexed.clear()  # An emptied dict still walks over all that it once held.
 
     def _list(self) -> None:
         if self._unindexed:
             self._index()
-        if self._stirred_listings:
-            for matcher in list(self._stirred_listings):
+        if self._dirty_waiting:
+            for matcher in list(self._dirty_waiting):
                 self._relist(matcher)
 
-    def _relist(self, matcher: Listing) -> None:
+    def _relist(self, matcher: WaitingMatcher) -> None:
         gone, come = matcher.changes()
-        del self._stirred_listings[matcher]
+        del self._dirty_waiting[matcher]
         for binding in gone:
             if self._due_ms.pop(binding, None) is None:
                 self._retract(binding)
             elif binding.transition.role is None:
-                _unfile(self._expiring, binding.taken, binding)
+                _remove_by_token(self._expiring, binding.taken, binding)
         for binding, due_ms in come.items():
             if due_ms is None:
                 self._offer(binding)
@@ -200,16 +200,16 @@ class Agenda:
         if len(self._timers) > 2 * len(self._due_ms) + 16:  # Mostly timers that lost their race.
             self._timers = sorted(timer for timer in self._timers if timer[-1] in self._due_ms)
         self._due_ms[binding] = due_ms
-        heapq.heappush(self._timers, (due_ms, binding.rank, next(self._tickets), binding))
+        heapq.heappush(self._timers, (due_ms, binding.rank, next(self._tiebreaks), binding))
         if binding.transition.role is None:
-            _file(self._expiring, binding.taken, binding)
+            _add_by_token(self._expiring, binding.taken, binding)
 
     def _offer(self, binding: Binding) -> None:
         key = self._keys[binding] = self._key(binding)
         self._choices.setdefault(key, []).append(binding)
         self._changed[key] = None
         if self._has_timers:
-            _file(self._needing, (*binding.taken, *binding.read), binding)
+            _add_by_token(self._needing, (*binding.taken, *binding.read), binding)
 
     def _retract(self, binding: Binding) -> None:
         key = self._keys.pop(binding)
@@ -218,18 +218,18 @@ class Agenda:
             del self._choices[key]
         self._changed[key] = None
         if self._has_timers:
-            _unfile(self._needing, (*binding.taken, *binding.read), binding)
+            _remove_by_token(self._needing, (*binding.taken, *binding.read), binding)
 
     def _key(self, binding: Binding) -> str:
         """Names a choice by its tokens and role, as `12.0 12.1|role`, so it is the same after a restart."""
         transition = binding.transition
         key = f"{' '.join([token.id for token in binding.taken])}|{transition.role}"
-        for name in self._telling_reads[transition.name]:
+        for name in self._distinguishing_reads[transition.name]:
             key += f"|{binding.tokens[name][0].id}"
         return key if binding.taken else f"{key}|{transition.name}"
 
 
-def _telling_reads(net: Net) -> dict[str, list[str]]:
+def _distinguishing_reads(net: Net) -> dict[str, list[str]]:
     """For each transition, the read variables that tell one choice from another.
 
     `assign(task=take(...), worker=read(...))` offers a choice for each worker. But a place that only some
@@ -254,12 +254,12 @@ def _read_ages(binding: Binding) -> list[tuple[int, int]]:
     return [token.age for token in binding.read]
 
 
-def _file(table: ByToken, tokens: Iterable[Token], binding: Binding) -> None:
+def _add_by_token(table: ByToken, tokens: Iterable[Token], binding: Binding) -> None:
     for token in tokens:
         table.setdefault(token, {})[binding] = None
 
 
-def _unfile(table: ByToken, tokens: Iterable[Token], binding: Binding) -> None:
+def _remove_by_token(table: ByToken, tokens: Iterable[Token], binding: Binding) -> None:
     for token in tokens:
         del table[token][binding]
         if not table[token]:

@@ -50,6 +50,7 @@ class Dispatcher:
         return min(self._backoff_ms.values()) if self._backoff_ms else None
 
     def review(self, key: str) -> None:
+        """Have the next dispatch look at this work again."""
         self._review[key] = None
 
     def finish(self, key: str) -> Attempt | None:
@@ -88,6 +89,7 @@ class Dispatcher:
         return not attempt.policy.unable
 
     def start(self, attempt: Attempt) -> None:
+        """Record the start and run it, unless that could repeat an effect. Then it is put in doubt."""
         if attempt.policy.reserves:
             workitem = attempt.workitem
             body = {"role": workitem.role, "options": workitem.options(), "safety": attempt.policy.safety}
@@ -107,7 +109,7 @@ class Dispatcher:
             self._room[attempt.workitem.role] -= 1
 
     def make_room(self, room: Mapping[str, int]) -> None:
-        """Limit how many more to_start these roles may have."""
+        """Limit how many more attempts these roles may start."""
         self._room = dict(room)
 
     def dispatch(self, now_ms: int, *, starting: bool) -> None:
@@ -118,8 +120,8 @@ class Dispatcher:
         for_people: dict[str, Choice] = {}
         while (keys := self._review | self._agenda.changed_choices()) or (starting and self._startable()):
             self._review = {}
-            to_start = [each for key in keys if (each := self._consider(key, now_ms, for_people))]
-            for attempt in sorted(to_start, key=_rank) if len(to_start) > 1 else to_start:
+            planned = [each for key in keys if (each := self._consider(key, now_ms, for_people))]
+            for attempt in sorted(planned, key=_rank) if len(planned) > 1 else planned:
                 self._queues[attempt.workitem.role][attempt.workitem.work_key] = attempt
             if starting:
                 self._start_queued()

@@ -44,7 +44,7 @@ class Workitem:
 
     store: Store
     labels: Mapping[str, str]
-    """Its enactment's. Like `store`, set when the work is launched."""
+    """Its enactment's. Like `store`, set when the attempt starts."""
 
     def __init__(self, journal: Journal, work_key: str, choice: Choice) -> None:
         self.enactment, self.work_key, self.choice = journal.enactment, work_key, choice

@@ -6,8 +6,8 @@ transition joins, and otherwise by the value of the token on its first arc. A ch
 disturbs one partition, which is why a join costs the same among 100 tokens as among 100,000. A change
 to any other arc disturbs them all.
 
-`Urgent` finds the one binding that an automatic transition should fire next, and looks no further.
-`Listing` keeps all bindings up to date, for transitions whose bindings wait: for a driver, or for time.
+`AutomaticMatcher` finds the one binding that an automatic transition should fire next, and looks no further.
+`WaitingMatcher` keeps all bindings up to date, for transitions whose bindings wait: for a driver, or for time.
 """
 
 import heapq
@@ -88,25 +88,20 @@ class Index:
         return pool.values() if pool else ()
 
 
-@dataclass
-class Shared:
-    """What the matchers of one marking have in common."""
-
-    indexes: dict[Hashable, Index] = field(default_factory=dict)
-    backlog: Backlog = field(default_factory=Backlog)
-
-
+@dataclass(eq=False)
 class Matcher:
-    def __init__(
-        self,
-        transition: Transition,
-        constants: Mapping[str, Value],
-        reserved: Collection[str],
-        shared: Shared | None = None,
-    ) -> None:
-        self._shared = shared or Shared()
-        self.transition, self._constants, self._reserved = transition, constants, reserved
-        arcs = transition.inputs
+    """Searches for the bindings of one transition."""
+
+    transition: Transition
+    _constants: Mapping[str, Value]
+    _reserved: Collection[str]
+    """The ids of the tokens that cannot be taken. The caller keeps it up to date."""
+    _backlog: Backlog = field(default_factory=Backlog)
+    _shared_indexes: dict[Hashable, Index] | None = None
+    """This and `_backlog` are common to all the matchers of one marking."""
+
+    def __post_init__(self) -> None:
+        arcs = self.transition.inputs
         keyed = [name for name, arc in arcs.items() if arc.key is not None and arc.required]
         lead = next(iter(keyed or [name for name, arc in arcs.items() if arc.single]), None)
         consumed = {arc.place for arc in arcs.values() if arc.consumes}
@@ -121,8 +116,9 @@ class Matcher:
             )
             for name, arc in arcs.items()
         ]
-        for index in self.indexes if shared else ():
-            index.share(self._shared.indexes)
+        if self._shared_indexes is not None:
+            for index in self.indexes:
+                index.share(self._shared_indexes)
         self._lead = next((index for index in self.indexes if index.name == lead), None)
         self._required = [index for index in self.indexes if index.arc.required]
         self._required_pools = [index.pools for index in self._required]
@@ -230,21 +226,15 @@ class Matcher:
         return FiringError(self.transition.name, f"raised in {what}: {locate(error)}")
 
 
-class Urgent(Matcher):
-    def __init__(
-        self,
-        transition: Transition,
-        constants: Mapping[str, Value],
-        reserved: Collection[str],
-        shared: Shared | None = None,
-    ) -> None:
-        super().__init__(transition, constants, reserved, shared)
+class AutomaticMatcher(Matcher):
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._heap: list[tuple[Age, int, Hashable]] = []
         """Partitions, by the age that their first binding has at best. Only an entry in `_queued` counts."""
         self._queued: dict[Hashable, int] = {}
         self._tickets = count()
         self._parked: dict[Hashable, None] = {} if self._lead else {WHOLE: None}
-        """Their oldest token was tried in vain, and is not worth another look until something is disturbed."""
+        """Partitions whose oldest token gave no binding. They are searched again only after a change."""
 
     def note_removal(self, index: Index, partition: Hashable) -> None:
         if index.split and self._lead and partition not in self._lead.pools:
@@ -292,15 +282,9 @@ class Urgent(Matcher):
         heapq.heappush(self._heap, (age, ticket, partition))
 
 
-class Listing(Matcher):
-    def __init__(
-        self,
-        transition: Transition,
-        constants: Mapping[str, Value],
-        reserved: Collection[str],
-        shared: Shared | None = None,
-    ) -> None:
-        super().__init__(transition, constants, reserved, shared)
+class WaitingMatcher(Matcher):
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._found: dict[Hashable, list[Binding]] = {}
 
     def changes(self) -> tuple[list[Binding], dict[Binding, int | None]]:
@@ -316,7 +300,7 @@ class Listing(Matcher):
             for bindings in self._found.values():
                 gone += bindings
             self._found = {}
-            self._shared.backlog.remove(gone)
+            self._backlog.remove(gone)
         self._disturbed, self._all_disturbed = {}, False
         return gone, come
 
@@ -324,7 +308,7 @@ class Listing(Matcher):
         self._steps = 0
         partitions = dict.fromkeys([*self._found, *self._partitions()]) if self._all_disturbed else self._disturbed
         found: dict[Hashable, list[Binding]] = {}
-        backlog = Backlog(self._shared.backlog.bindings, self._shared.backlog.tokens)
+        backlog = Backlog(self._backlog.bindings, self._backlog.tokens)
         for partition in partitions:
             backlog.remove(self._found.get(partition, ()))
         for partition in partitions:
@@ -339,7 +323,7 @@ class Listing(Matcher):
                     now.append(binding)
                     come[binding] = self._due_ms(binding)
             gone += old.values()
-        self._shared.backlog = backlog
+        self._backlog.bindings, self._backlog.tokens = backlog.bindings, backlog.tokens
         for partition, bindings in found.items():
             self._found.pop(partition, None)
             if bindings:

@@ -10,7 +10,7 @@ from enactor.engine.errors import BadInput, FiringError, NetChanged, Refused
 from enactor.engine.kernel.agenda import Agenda, Choice
 from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.kernel.firing import Produced, bind_constants, fire, initial_marking
-from enactor.engine.kernel.limits import crowding
+from enactor.engine.kernel.limits import too_many_tokens
 from enactor.engine.log.events import Body, Kind, position
 from enactor.engine.log.journal import ENGINE, Journal, about
 from enactor.engine.log.packing import Packed, Packer
@@ -51,7 +51,7 @@ class Execution:
         net, journal = program.net, Journal(enactment, State(), now_ms)
         journal.structure = structure_of(net)
         produced, constants = initial_marking(net, start.tokens), bind_constants(net, start.constants)
-        if excess := crowding(len(produced)):
+        if excess := too_many_tokens(len(produced)):
             raise BadInput(f"Net {net.name!r} would start with {excess}.")
         self, packer = cls(net, journal, constants), journal.packer()
         self._constants = {name: packer.value(value) for name, value in constants.items()}
@@ -108,7 +108,7 @@ class Execution:
     def occur(self, binding: Binding, key: str | None = None, result: Result | None = None) -> None:
         """Fire an enabled binding. If this raises FiringError, nothing has changed."""
         produced = fire(binding, result.free if result else {})
-        if (gain := len(produced) - len(binding.taken)) > 0 and (excess := crowding(len(self._tokens) + gain)):
+        if (gain := len(produced) - len(binding.taken)) > 0 and (excess := too_many_tokens(len(self._tokens) + gain)):
             raise FiringError(binding.transition.name, f"would leave {excess}")
         took, read = [token.id for token in binding.taken], [token.id for token in binding.read]
         inputs = [*map(self._tokens.__getitem__, took + read), *self._held.get(key or "", ())]
@@ -132,7 +132,7 @@ class Execution:
         self.move(Kind.HELD, key, body, result.actor, packer)
         self.held[key], self._held[key] = result, [packer.value(value) for value in result.free.values()]
 
-    def shelve(self, key: str, attempt: int, result: Result) -> None:
+    def record_late(self, key: str, attempt: int, result: Result) -> None:
         """Record a result that never will fire."""
         packer = self.journal.packer()
         self.journal.append(Kind.LATE, {**about(key, attempt), "result": _result(result, packer)}, result.actor, packer)

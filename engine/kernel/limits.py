@@ -15,12 +15,12 @@ MAX_BINDINGS = 500_000
 MAX_BOUND_TOKENS = 2_000_000
 MAX_OFFERS = 50_000
 MAX_REPEATED_CHARS = 128 * 2**20
-"""Of the JSON that offers show, beyond one copy of the marking. Listing them makes a copy for each."""
+"""Of the JSON that offers show, beyond one copy of the marking. WaitingMatcher them makes a copy for each."""
 
-_FEWER = "join its arcs by key, narrow it with a guard, or share the work among several runs"
+_HOW_TO_REDUCE = "join its arcs by key, narrow it with a guard, or share the work among several runs"
 
 
-def crowding(tokens: int) -> str | None:
+def too_many_tokens(tokens: int) -> str | None:
     """What is wrong with a marking of this size."""
     if tokens <= MAX_MARKING_TOKENS:
         return None
@@ -38,9 +38,11 @@ class Backlog:
         self.bindings += 1
         self.tokens += len(binding.taken) + len(binding.read)
         if self.bindings > MAX_BINDINGS:
-            raise FiringError(binding.transition.name, f"would make over {MAX_BINDINGS:,} bindings wait; {_FEWER}")
+            raise FiringError(
+                binding.transition.name, f"would make over {MAX_BINDINGS:,} bindings wait; {_HOW_TO_REDUCE}"
+            )
         if self.tokens > MAX_BOUND_TOKENS:
-            problem = f"would put over {MAX_BOUND_TOKENS:,} tokens in bindings that wait; {_FEWER}"
+            problem = f"would put over {MAX_BOUND_TOKENS:,} tokens in bindings that wait; {_HOW_TO_REDUCE}"
             raise FiringError(binding.transition.name, problem)
 
     def remove(self, bindings: Iterable[Binding]) -> None:
@@ -66,12 +68,12 @@ class Offers:
 
     def excess(self) -> str | None:
         if len(self._chars) > MAX_OFFERS:
-            return f"would make over {MAX_OFFERS:,} offers wait in the inbox; give its role a driver, {_FEWER}"
+            return f"would make over {MAX_OFFERS:,} offers wait in the inbox; give its role a driver, {_HOW_TO_REDUCE}"
         over = self._total_chars - MAX_REPEATED_CHARS
         if over > 0 and over > _chars(self._marking.tokens.values()):
             return (
                 f"would repeat over {MAX_REPEATED_CHARS // 2**20} MB of tokens among its offers; "
-                f"store a path or URL in place of a large token, {_FEWER}"
+                f"store a path or URL in place of a large token, {_HOW_TO_REDUCE}"
             )
         return None
 

@@ -1,4 +1,4 @@
-"""One enactment as a pure state machine: inputs and the time go in, events and to_start come out.
+"""One enactment as a pure state machine: inputs and the time go in, events and attempts come out.
 
 A step always runs in this order, which is the whole of the engine's scheduling:
 
@@ -7,9 +7,9 @@ A step always runs in this order, which is the whole of the engine's scheduling:
     3. the work started from outside whose time is up, and then each timer that is due, earliest first
     4. starting drivers, and offering what is left to people
 
-After every firing, automatic transitions fire until none is enabled. So a driver's result only ever
-fires in a settled marking. Nothing here does I/O: the caller commits the step's batch, and only then
-acts on its to_start.
+After every firing, automatic transitions fire until none is enabled. The marking is then **settled**, and a driver's
+result only ever fires in such a marking. Nothing here does I/O: the caller commits the step's batch, and only then
+starts its attempts.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -44,7 +44,7 @@ class Machine:
         self._execution, self._agenda = execution, execution.agenda
         self._dispatcher = Dispatcher(execution, drivers, running)
         self._outcomes = Outcomes(execution, self._dispatcher)
-        self._allowance = 0
+        self._firings_left = 0
         self._stop_places = {each.stop_when for each in execution.net.transitions.values() if each.stop_when}
         self.timer_ms: int | None = None
         """When the net's next delay runs out, or the time limit of work that was started from outside."""
@@ -83,13 +83,13 @@ class Machine:
     def step(
         self, now_ms: int, inputs: Iterable[Input], *, starting: bool = True, room: Mapping[str, int] | None = None
     ) -> tuple[list[Attempt], list[Attempt]]:
-        """Advance, and give the work to attempt and the work to cancel.
+        """Advance, and give the attempts to start and the attempts to cancel.
 
-        Launches wait unless `starting`, and those of a role in `room` wait beyond the number given there.
+        None starts unless `starting`. A role that is in `room` starts no more than the number given there.
         """
         self.journal.now_ms, dispatcher = now_ms, self._dispatcher
         dispatcher.make_room(room or {})
-        self._renew_allowance()
+        self._reset_firing_limit()
         resumed = False
         for each in sorted(inputs, key=_precedence):
             resumed |= isinstance(each, Resume)
@@ -97,23 +97,24 @@ class Machine:
         if resumed:
             for key in [key for key in self.state.work if key not in dispatcher.running]:
                 self._guarded(self._outcomes.recover, key)
-        self._guarded(self._proceed, starting)
+        self._guarded(self._run_timers_and_dispatch, starting)
         if self.state.stop:
-            self._wind_down()
+            self._after_stop()
         to_start, to_cancel = dispatcher.to_start, dispatcher.to_cancel
         dispatcher.to_start, dispatcher.to_cancel = [], []
         return [each for each in to_start if each not in to_cancel] if to_cancel else to_start, to_cancel
 
     def settle(self) -> None:
         """Fire only the automatic transitions, as a resume does ahead of the mail."""
-        self._renew_allowance()
+        self._reset_firing_limit()
         self._guarded(self._take, Resume(False))
 
-    def _renew_allowance(self) -> None:
+    def _reset_firing_limit(self) -> None:
         """A large marking may take many firings to drain. Only what goes far beyond that is a runaway."""
-        self._allowance = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
+        self._firings_left = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
 
     def _guarded(self, action: Callable[[T], None], argument: T) -> None:
+        """An error in the net's own code fails the enactment, and the step goes on to record the other inputs."""
         try:
             action(argument)
         except FiringError as error:
@@ -133,7 +134,7 @@ class Machine:
             self._outcomes.report(given)
         self._settle()
 
-    def _proceed(self, starting: bool) -> None:
+    def _run_timers_and_dispatch(self, starting: bool) -> None:
         now_ms = self.journal.now_ms
         limit_ms = None if self.state.stop else self._outcomes.expire(now_ms)
         self._settle()
@@ -165,18 +166,18 @@ class Machine:
                 return
 
     def _occur(self, binding: Binding) -> None:
-        self._allowance -= 1
-        if self._allowance >= 0 and self.journal.pending_chars <= MAX_STEP_CHARS:
+        self._firings_left -= 1
+        if self._firings_left >= 0 and self.journal.pending_chars <= MAX_STEP_CHARS:
             self._execution.occur(binding)
             return
         reason = (
             f"Automatic transitions kept firing, {binding.transition.name!r} among them, with no driver or delay in "
-            "between. Mend the loop, or raise the net's max_automatic_firings, and resume."
+            "between. Fix the loop, or raise the net's max_automatic_firings, and resume."
         )
         self.journal.halt(Kind.PAUSED, "max_automatic_firings", reason)
 
-    def _wind_down(self) -> None:
-        """Tidy up after a stop, without asking the agenda: the net's code may be what is broken."""
+    def _after_stop(self) -> None:
+        """Cancel work and withdraw offers, without asking the agenda: the net's code may be what is broken."""
         self.timer_ms = None
         if self.state.ended:
             for key in list(self._dispatcher.running):

@@ -1,7 +1,7 @@
 """What becomes of a piece of work when its driver reports, or someone decides on it.
 
-Two rules shape all of this. A result is always recorded: it fires, is held until it can, or is shelved as
-late. And unsafe work that has begun runs again only if its policy grants a retry, or a person says so.
+Two rules shape all of this. A result is always recorded: it fires, is held until it can, or is recorded
+as late. And unsafe work that has begun runs again only if its policy grants a retry, or a person says so.
 """
 
 from collections.abc import Mapping
@@ -48,12 +48,12 @@ class Outcomes:
         if is_running:
             self._dispatcher.finish(key)
         while attempt.workitem.discarded:
-            self._shelve(Finished(attempt, attempt.workitem.discarded.pop(0)))
+            self._record_late(Finished(attempt, attempt.workitem.discarded.pop(0)))
         work = self._journal.work(key)
         is_ours = work.started_as == number and work.ticket_digest is None
         wanted = is_ours or (is_running and not work.reserves and work.attempt == number)
         if not wanted or self._state.ended or (work.phase is Phase.IN_DOUBT and not isinstance(report, Finished)):
-            self._shelve(report)
+            self._record_late(report)
             return
         match report:
             case Finished(_, completion):
@@ -63,7 +63,7 @@ class Outcomes:
             case Unsettled(_, reason, repeats):
                 self._execution.move(Kind.DOUBTED, key, {"repeats": [*repeats]} if repeats else {}, reason=reason)
             case Lost(_, _, True) if work.safety is Safety.IDEMPOTENT:
-                pass  # It stays started, and so keeps its tokens until a resume takes it up again.
+                pass  # It stays started, and so keeps its tokens until a resume starts it again.
             case Lost(_, reason, begun) if work.phase is Phase.STARTED:
                 self.cut_off(key, reason, begun=begun)
             case Suspended() if work.phase is Phase.STARTED:
@@ -78,7 +78,7 @@ class Outcomes:
         key, work = command.work, self._journal.work(command.work)
         match command:
             case CompleteWork() | DeliverResult() if command.settles(work):
-                self._decided(command)
+                self._apply_result(command)
             case RetryWork() if command.settles(work):
                 self._release(key, command.by, command.note or "decided to run it again")
             case FailWork() if command.settles(work):
@@ -105,7 +105,7 @@ class Outcomes:
             self._release(key, ENGINE, reason, {"failures": work.failures} if work.failures else None)
 
     def recover(self, key: str) -> None:
-        """See to work that an earlier owner left started or suspended."""
+        """Restart, or put in doubt, work that an earlier runner left started or suspended."""
         work = self._journal.work(key)
         choice, phase, safety = self._execution.bind(work.options), work.phase, work.safety
         if phase is Phase.SUSPENDED and not choice:
@@ -135,7 +135,7 @@ class Outcomes:
         self._dispatcher.review(key)
 
     def fire_held(self) -> bool:
-        """Fire one held result if any can, and say so. See to those that cannot."""
+        """Fire one held result if any can, and say so. One that no longer can is withdrawn or put in doubt."""
         for key, result in list(self._execution.held.items()):
             work = self._journal.work(key)
             binding = self._execution.bind_one(work.options, result.transition)
@@ -163,7 +163,7 @@ class Outcomes:
         else:
             self._complete_attempt(attempt, result)
 
-    def _decided(self, command: CompleteWork | DeliverResult) -> None:
+    def _apply_result(self, command: CompleteWork | DeliverResult) -> None:
         key, work = command.work, self._journal.work(command.work)
         try:
             if command.transition not in work.options:
@@ -201,7 +201,7 @@ class Outcomes:
         self._dispatcher.cancel(key)
         binding = execution.bind_one(options, result.transition)
         if binding is None and not work.has_effect:
-            execution.shelve(key, work.attempt, result)
+            execution.record_late(key, work.attempt, result)
             self.withdraw(key)
             return
         try:
@@ -237,7 +237,7 @@ class Outcomes:
                 return
         work = self._journal.work(key)
         is_doubtful = work.phase is Phase.STARTED and work.safety is Safety.UNSAFE
-        if self._is_stopped(work.options):  # The net asked for this, and will see to the tokens.
+        if self._is_stopped(work.options):  # The net asked for this, and will take the tokens itself.
             self._execution.move(Kind.DOUBTED if is_doubtful else Kind.WITHDRAWN, key, {}, actor, reason=reason)
             self._dispatcher.review(key)
             return
@@ -267,13 +267,13 @@ class Outcomes:
         self._execution.move(Kind.RELEASED, key, body or {}, actor, reason=reason)
         self._dispatcher.review(key)
 
-    def _shelve(self, report: Report) -> None:
+    def _record_late(self, report: Report) -> None:
         attempt = report.attempt
         key, number = attempt.workitem.work_key, attempt.workitem.attempt
         reason = report.reason if isinstance(report, Failed) and attempt.policy.reserves else None
         if isinstance(report, Finished):
             try:
-                self._execution.shelve(key, number, checked(attempt, report.completion))
+                self._execution.record_late(key, number, checked(attempt, report.completion))
             except BadInput as error:
                 reason = describe(error)
         if reason is not None:

@@ -1,4 +1,4 @@
-"""What the runtime tells the machine about work in flight."""
+"""What the runtime tells the machine about the attempts that it runs."""
 
 from dataclasses import dataclass
 
@@ -76,7 +76,7 @@ class Halted:
 
 @dataclass(slots=True)
 class Resume:
-    """An owner takes the enactment up, and sees to work that was cut off."""
+    """A runner takes over the enactment, and recovers the work that was cut off."""
 
     revives: bool = True
     """Whether it also clears a failure or pause."""

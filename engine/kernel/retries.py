@@ -1,4 +1,4 @@
-"""When failed work is tried again. The wait is in the log, so it outlasts the process and needs no owner."""
+"""When failed work is tried again. The wait is in the log, so it outlasts the process and needs no runner."""
 
 from enactor.engine.kernel.reports import Failed
 from enactor.engine.log.events import Body

@@ -1,4 +1,4 @@
-"""Owners' names, which say enough for another process on the same host to tell that an owner is dead."""
+"""The names of leases' owners, which say enough for another process on the same host to tell that an owner is dead."""
 
 import contextlib
 import os

@@ -184,17 +184,17 @@ class Unpacker:
 
     def _items(self, last: re.Match[str], at: _Position, pieces: dict[str, str]) -> list[str]:
         link: re.Match[str] | None = last
-        stretches = []
+        segments = []
         while link:
-            stretches.append(self._split(link[2], at, pieces))
+            segments.append(self._split(link[2], at, pieces))
             if link[1] is None:
                 break
             at = _earlier(link[1], at)
             if not (link := _LINK.fullmatch(text := self._text(at))):
                 if text[:1] != "[":  # A list is a sequence that an edit put there.
                     raise _damaged(at, "is not the sequence that it should be")
-                stretches.append(self._split(text[1:-1], at, pieces))
-        return list(chain.from_iterable(reversed(stretches)))
+                segments.append(self._split(text[1:-1], at, pieces))
+        return list(chain.from_iterable(reversed(segments)))
 
     def _split(self, items: str, at: _Position, pieces: dict[str, str]) -> list[str]:
         if only := _REFERENCE.fullmatch(items):

@@ -5,7 +5,7 @@ holds references, never values, and knows nothing of the net's code.
 """
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from enactor.engine.log.work import MOVES, Phase, Safety, Work
 _AFTER_THE_END = frozenset({Kind.LATE, Kind.NAMED, Kind.FORKED, Kind.ERASED})
 
 MALFORMED = (LookupError, ValueError, TypeError, AttributeError)
-"""What comes of reading a body that is not of the shape that its kind has."""
+"""What is raised on reading a body that is not of the shape that its kind has."""
 
 
 class BadEvent(DamagedLog):
@@ -59,7 +59,7 @@ class State:
     """The work that was live at the end, for a fork to take up."""
     names: dict[str, int] = field(default_factory=dict)
     inherited: set[str] | None = None
-    """In a fork: the tokens that it began with, and those that have followed from them with nobody's say."""
+    """In a fork: the tokens that it began with, and those that were made from them with no new decision."""
 
     @property
     def ended(self) -> bool:
@@ -91,20 +91,20 @@ class State:
         if self.stop is not None and self.ended and kind not in _AFTER_THE_END:
             raise BadEvent(event.seq, "comes after the end")
         if self.inherited is not None and "put" in body:
-            self._pass_on(self.inherited, event, body)
+            self._track_inherited(self.inherited, event, body)
         if kind not in MOVES:
-            self._turn(event, body)
+            self._apply_to_enactment(event, body)
         elif "work" in body:
-            self._move(event, body)
+            self._apply_to_work(event, body)
         if kind == Kind.FIRED:
-            self._fire(event, body)
+            self._move_tokens(event, body)
         self.seq, self.hash = event.seq, event.hash
 
-    def _turn(self, event: Event, body: Body) -> None:
+    def _apply_to_enactment(self, event: Event, body: Body) -> None:
         """Apply an event that is about the whole enactment, not one piece of its work."""
         match kind := event.kind:
             case Kind.CREATED | Kind.CONFIGURED | Kind.EDITED | Kind.MIGRATED:
-                self._fire(event, body)
+                self._move_tokens(event, body)
                 self.fingerprint = body.get("net", self.fingerprint)
                 self.constants = body.get("constants", self.constants)
                 self.settings |= body.get("settings", {})
@@ -131,19 +131,22 @@ class State:
         if kind in (Kind.CREATED, Kind.FORKED):
             self.origin = event.hash
 
-    def _pass_on(self, inherited: set[str], event: Event, body: Body) -> None:
-        """Only a fresh say clears the way: a person's decision, or a model's reply, which starts no work."""
+    def _track_inherited(self, inherited: set[str], event: Event, body: Body) -> None:
+        """Tokens that a fork inherited may not trigger an effect, and nor may those that are made from them.
+
+        That ends when a person decides, or the model replies, in the fork.
+        """
         work, took = self.work.get(body.get("work", "")), body.get("took", ())
         # A held result may be older than the fork, and a driver that merely looked something up decided nothing.
         is_routine = work is not None and (
             work.result is not None or (work.phase is Phase.STARTED and not work.has_effect)
         )
-        has_say = "work" in body and (work is None or work.cleared or not is_routine)
-        if event.kind != Kind.FIRED or not (has_say or inherited.isdisjoint(took or body.get("read", ()))):
+        is_decided_here = "work" in body and (work is None or work.cleared or not is_routine)
+        if event.kind != Kind.FIRED or not (is_decided_here or inherited.isdisjoint(took or body.get("read", ()))):
             inherited.update(f"{event.seq}.{index}" for index in range(len(body["put"])))
         inherited.difference_update(took)
 
-    def _fire(self, event: Event, body: Body) -> None:
+    def _move_tokens(self, event: Event, body: Body) -> None:
         took = body.get("took", ())
         for token_id in (*took, *body.get("read", ())):
             if token_id not in self.tokens:
@@ -154,7 +157,7 @@ class State:
         for index, (place, ref) in enumerate(body.get("put", ())):
             self.tokens[f"{event.seq}.{index}"] = Placed(place, ref, born[index] if born else event.at_ms)
 
-    def _move(self, event: Event, body: Body) -> None:
+    def _apply_to_work(self, event: Event, body: Body) -> None:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]
         work = self.work.get(key) or Work()
         # Work is doubted before its start if that could repeat an effect: in a fork or its child, or after a failure.
@@ -204,15 +207,13 @@ class State:
     def snapshot(self) -> tuple[str, bytes]:
         """This state as JSON, and a digest by which `restore` knows that it is whole."""
         self.prune()
-        work = {name: {key: asdict(each) for key, each in vars(self)[name].items()} for name in ("work", "cut_off")}
         inherited = None if self.inherited is None else sorted(self.inherited)
-        text = to_json(
-            {**vars(self), "hash": self.hash.hex(), "origin": self.origin.hex(), "inherited": inherited, **work}
-        )
+        text = to_json({**vars(self), "inherited": inherited}, bytes_mode="hex")
         return text.decode(), sha256(text).digest()
 
     @classmethod
     def restore(cls, text: str, digest: bytes) -> "State | None":
+        # A TypeAdapter would be shorter, but building it adds about 8 ms to every command that reads a run.
         if sha256(text.encode()).digest() != digest:
             return None
         state = cls(**(data := from_json(text)))

@@ -76,7 +76,7 @@ class Summary:
         return None if self.due_ms is None else moment(self.due_ms)
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """The events of a log that one enactment holds: the log's own, or an ancestor's."""
 
     enactment: str
@@ -202,7 +202,7 @@ class ClaimQuery(NamedTuple):
 class Claim(NamedTuple):
     lease: Lease
     crashes: int
-    """How many owners in a row have gone without letting go of it. Unless that is 0, it is a suspect."""
+    """How many owners in a row have gone without releasing it. See `control.quarantine`."""
 
 
 class Hindrance(NamedTuple):
@@ -211,7 +211,7 @@ class Hindrance(NamedTuple):
     program: str | None = None
     """The key of the code that it needs, which that worker lacked."""
     cause: str | None = None
-    """The error for which it was put off."""
+    """The error for which it was deferred."""
 
 
 class Receipt(NamedTuple):
@@ -228,7 +228,7 @@ class LogStore(Protocol):
     def events(self, enactment: str, after: int = 0, until: int | None = None) -> Iterator[Event]:
         """In order, a page at a time, holding no lock between pages."""
 
-    def lineage(self, enactment: str) -> list[Stretch]:
+    def lineage(self, enactment: str) -> list[Segment]:
         """Where a log's events are, oldest first. `events` and `values` read through a fork to its ancestors."""
 
     def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]: ...
@@ -302,7 +302,7 @@ class WorkQueue(Protocol):
     """Handing enactments to workers."""
 
     def claim_ready(self, query: ClaimQuery, /) -> list[Claim]:
-        """Lease top-level enactments that could go on, longest ready first. A suspect is given alone."""
+        """Lease top-level enactments that could go on, longest ready first. One that has crashed is given alone."""
 
     def hand_back(self, lease: Lease, hindrance: Hindrance) -> None:
         """Release a lease. The enactment is left to workers that have the program, or else for DEFER_SECONDS."""
@@ -332,7 +332,7 @@ class Mailbox(Protocol):
         """For each enactment that this owner holds."""
 
     def watch(self, wakeup: threading.Event, /) -> float:
-        """Set `wakeup` when mail is posted or an enactment is left for someone to take up. Held weakly. Never waits.
+        """Set `wakeup` when mail is posted or an enactment is left for someone to run. Held weakly. Never waits.
 
         Not every store is notified of other processes' writes, so this gives the seconds after which to poll anyway.
         """

@@ -2,7 +2,7 @@
 
     enabled    nothing is recorded until something happens to it, or it was released for another attempt
     offered    no driver here takes it, so it is in the inbox
-    started    a driver is at it, and its tokens are reserved
+    started    a driver is running it, and its tokens are reserved
     suspended  it waits for a child enactment
     held       its result is recorded, but cannot fire yet
     in doubt   it may have had its effect, and only a decision says what follows
@@ -89,7 +89,7 @@ class Work:
     started_as: int | None = None
     """The attempt whose result is still wanted."""
     ticket_digest: str | None = None
-    """Set while a driver outside the owner's process is at it, which it may be until `deadline_ms`."""
+    """Set while a driver outside the runner's process runs it, which it may do until `deadline_ms`."""
     child: str | None = None
     reason: str | None = None
     result: dict[str, Any] | None = None
@@ -120,7 +120,7 @@ class Work:
 
     @property
     def is_running_here(self) -> bool:
-        """Whether it was started by the enactment's owner, and so stops when that does."""
+        """Whether it was started by the enactment's runner, and so stops when that does."""
         return self.phase is Phase.STARTED and self.ticket_digest is None
 
     @property

@@ -1,4 +1,4 @@
-"""What auditing, erasing and deleting ask of a store beyond `Store`: to see it as it lies, and to change its past."""
+"""What auditing, erasing and deleting ask of a store beyond `Store`: to read its rows raw, and to rewrite them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Projection:
 
 
 @dataclass(frozen=True)
-class Standing:
+class LogHead:
     """Where an enactment stands. Unlike a summary, a deleted one that is kept for its forks has this too."""
 
     id: str
@@ -43,7 +43,7 @@ class Standing:
 class Redaction:
     """One enactment's share of an erasure."""
 
-    standing: Standing
+    head: LogHead
     """As it was read. If it has moved on since, nothing is written."""
     values: Mapping[int, Sequence[str]]
     """All the values of each event that changes."""
@@ -69,7 +69,7 @@ class StoreAdmin(Protocol):
 
     def replace_snapshots(self, enactment: str, state: State) -> None: ...
 
-    def kin(self, enactment: str) -> list[Standing]:
+    def relatives(self, enactment: str) -> list[LogHead]:
         """It, its children, and whatever is linked to those by forking, with their children. Raises UnknownId."""
 
     def redact(self, redactions: Sequence[Redaction]) -> bool:

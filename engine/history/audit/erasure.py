@@ -19,7 +19,7 @@ from pydantic_core import from_json, to_json
 
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
-from enactor.engine.history.audit.admin import Redaction, Standing, StoreAdmin
+from enactor.engine.history.audit.admin import LogHead, Redaction, StoreAdmin
 from enactor.engine.log.commands import (
     Command,
     CompleteWork,
@@ -102,22 +102,22 @@ Veto = Callable[[Prospect], None]
 """Raises if the enactment could not rightly go on afterwards."""
 
 
-def erase(store: Store, custody: StoreAdmin, enactment: str, text: str, by: str, vetoes: Sequence[Veto]) -> Erasure:
+def erase(store: Store, admin: StoreAdmin, enactment: str, text: str, by: str, vetoes: Sequence[Veto]) -> Erasure:
     """Raises BadInput, Owned if one of the enactments is running, or what a veto does, and then changes nothing."""
     secret, by = Secret(text), checked_actor(by)
     while True:
-        plan = _Plan(store, secret, custody.kin(enactment))
+        plan = _Plan(store, secret, admin.relatives(enactment))
         redactions = plan.redactions(by, vetoes)
-        if not redactions or custody.redact(redactions):
+        if not redactions or admin.redact(redactions):
             break
     if redactions or plan.follows_another:  # The last one may have been cut short before this.
-        custody.purge()
-    elsewhere = custody.holders(secret.may_be_in)
+        admin.purge()
+    elsewhere = admin.holders(secret.may_be_in)
     if not redactions:
         others = f" It is in {', '.join(elsewhere)}; ids, labels and names cannot be erased." if elsewhere else ""
         raise BadInput(f"No value of {enactment!r} holds that text, so nothing was erased.{others}")
     values = {holder: list(tombstones) for holder, tombstones in plan.tombstones.items() if tombstones}
-    return Erasure(values, sum(_changed(each.standing.mail, each.mail) for each in redactions), elsewhere)
+    return Erasure(values, sum(_changed(each.head.mail, each.mail) for each in redactions), elsewhere)
 
 
 def text_at(log: Log, ref: str) -> str:
@@ -133,7 +133,7 @@ def text_at(log: Log, ref: str) -> str:
     raise BadInput(f"Value {ref} is not text, and a run could not go on without its shape. {advice}")
 
 
-class Accounts:
+class ErasureRecords:
     """What `erased` events vouch for. They come after their tombstones, maybe past the point of a fork."""
 
     def __init__(self, store: LogStore) -> None:
@@ -160,7 +160,7 @@ class Accounts:
             return  # What cannot be read vouches for nothing.
 
 
-class Unsealed:
+class UnsealedTombstones:
     """The tombstones in a log so far whose `erased` event is not: it comes later, or past the point of a fork.
 
     A tombstone keeps its event's hash whatever it says, so the chain's hash does not vouch for these.
@@ -189,21 +189,21 @@ class Unsealed:
 
 
 class _Plan:
-    def __init__(self, store: Store, secret: Secret, kin: Sequence[Standing]) -> None:
-        self._store, self._secret, self._kin = store, secret, kin
-        self._accounts = Accounts(store)
+    def __init__(self, store: Store, secret: Secret, relatives: Sequence[LogHead]) -> None:
+        self._store, self._secret, self._relatives = store, secret, relatives
+        self._records = ErasureRecords(store)
         self.follows_another = False
-        self.tombstones: dict[str, dict[str, str]] = {each.id: {} for each in kin}
-        self._rows = {each.id: dict(self._redacted_rows(each)) for each in kin}
+        self.tombstones: dict[str, dict[str, str]] = {each.id: {} for each in relatives}
+        self._rows = {each.id: dict(self._redacted_rows(each)) for each in relatives}
 
     def redactions(self, by: str, vetoes: Sequence[Veto]) -> list[Redaction]:
-        """One for each enactment, so that all are held still; or none, if there is nothing to erase."""
-        found = [self._redaction(each, by, vetoes) for each in self._kin]
+        """One for each enactment, so that all are locked; or none, if there is nothing to erase."""
+        found = [self._redaction(each, by, vetoes) for each in self._relatives]
         return found if any(each.batch.events for each in found) else []
 
-    def _redacted_rows(self, standing: Standing) -> Iterable[tuple[int, Sequence[str]]]:
-        secret, tombstones = self._secret, self.tombstones[standing.id]
-        for event in self._store.events(standing.id, standing.inherited, standing.seq):
+    def _redacted_rows(self, head: LogHead) -> Iterable[tuple[int, Sequence[str]]]:
+        secret, tombstones = self._secret, self.tombstones[head.id]
+        for event in self._store.events(head.id, head.inherited, head.seq):
             self.follows_another |= event.kind == Kind.ERASED
             self._refuse_if_structural(from_json(event.body).get("net") if '"net"' in event.body else None)
             values = list(event.values)
@@ -211,8 +211,8 @@ class _Plan:
                 if not secret.may_be_in(text):
                     continue
                 ref, data = f"{event.seq}.{index}", from_json(legible(text))
-                if is_tombstone(text) and not self._accounts.cover(standing.id, ref, text):
-                    raise DamagedLog(f"Value {ref} of {standing.id!r} was changed off the record. Audit it.")
+                if is_tombstone(text) and not self._records.cover(head.id, ref, text):
+                    raise DamagedLog(f"Value {ref} of {head.id!r} was changed off the record. Audit it.")
                 if (left := secret.taken_from(data, packed=True)) != data:
                     values[index] = tombstones[ref] = tombstone(text, to_json(left).decode())
             if values != list(event.values):
@@ -225,23 +225,23 @@ class _Plan:
                 "If it is part of a secret, give more of that."
             )
 
-    def _redaction(self, standing: Standing, by: str, vetoes: Sequence[Veto]) -> Redaction:
-        secret, log, tombstones = self._secret, Log(self._store, standing.id), self.tombstones[standing.id]
-        mail = [_without(secret, command) for command in standing.mail]
-        journal = Journal.open(log, standing.seq)
+    def _redaction(self, head: LogHead, by: str, vetoes: Sequence[Veto]) -> Redaction:
+        secret, log, tombstones = self._secret, Log(self._store, head.id), self.tombstones[head.id]
+        mail = [_without(secret, command) for command in head.mail]
+        journal = Journal.open(log, head.seq)
         state = journal.state
         body: Body = {"values": {ref: _digest(text) for ref, text in tombstones.items()}}
-        if changed := _changed(standing.mail, mail):
+        if changed := _changed(head.mail, mail):
             body["mail"] = changed
         if tombstones or changed:
             journal.append(Kind.ERASED, body, by)
-        if not standing.status.ended:
+        if not head.status.ended:
             altered, structure = _altered_tokens(log.values, state, secret), self._store.structure(state.fingerprint)
             for veto in vetoes:
-                veto(Prospect(standing.id, state, structure, altered, standing.mail, secret))
-            _ask_again(journal, altered, standing.mail, by)
-        batch = journal.flush(Lease(standing.id, "", 0, 0), standing.status, standing.due_ms)
-        return Redaction(standing, self._rows[standing.id], mail, batch)
+                veto(Prospect(head.id, state, structure, altered, head.mail, secret))
+            _ask_again(journal, altered, head.mail, by)
+        batch = journal.flush(Lease(head.id, "", 0, 0), head.status, head.due_ms)
+        return Redaction(head, self._rows[head.id], mail, batch)
 
 
 def _altered_tokens(values: Unpacker, state: State, secret: Secret) -> dict[str, Any]:

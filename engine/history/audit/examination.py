@@ -18,7 +18,7 @@ from pydantic_core import from_json
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import DamagedLog, Refused, StoreError
 from enactor.engine.history.audit.admin import StoreAdmin
-from enactor.engine.history.audit.erasure import Accounts, Unsealed
+from enactor.engine.history.audit.erasure import ErasureRecords, UnsealedTombstones
 from enactor.engine.history.audit.legality import firing_faults
 from enactor.engine.history.audit.projections import projection_faults
 from enactor.engine.log.events import Body, Event, Kind, is_tombstone, legible, position
@@ -76,7 +76,9 @@ class Actor:
 
 
 class Examination:
-    def __init__(self, log: Log, custody: StoreAdmin) -> None:
+    """The audit of one log. `run` fills in the public attributes."""
+
+    def __init__(self, log: Log, admin: StoreAdmin) -> None:
         self.faults: list[Fault] = []
         self.events, self.head = 0, State().hash
         """How many events were sound, and the hash that vouches for them."""
@@ -88,9 +90,9 @@ class Examination:
         self.children: set[str] = set()
         """Those that its own events name."""
         self.snapshot: Literal["none", "whole", "rebuilt", "damaged"] = "none"
-        self._log, self._custody, self._state = log, custody, State()
-        self._projection = custody.projection(log.enactment)
-        self._accounts, self._unsealed = Accounts(log.store), Unsealed()
+        self._log, self._admin, self._state = log, admin, State()
+        self._projection = admin.projection(log.enactment)
+        self._records, self._unsealed = ErasureRecords(log.store), UnsealedTombstones()
         self._value_counts, self._marked = array("I", [0]), Counter[str]()
         self._structure: Json = {}
         self._holder = ""
@@ -151,7 +153,7 @@ class Examination:
             self._fault(None, problem)
         if self.snapshot == "damaged":
             try:
-                self._custody.replace_snapshots(self._log.enactment, self._state)
+                self._admin.replace_snapshots(self._log.enactment, self._state)
             except (StoreError, Refused):  # As when it is read-only.
                 return
             self.snapshot = "rebuilt"
@@ -209,7 +211,7 @@ class Examination:
         for index, text in enumerate(event.values):
             ref = f"{event.seq}.{index}"
             if is_tombstone(text):
-                if not (erased_at := self._accounts.cover(self._holder, ref, text)):
+                if not (erased_at := self._records.cover(self._holder, ref, text)):
                     raise BadEvent(event.seq, f"has had value {ref} replaced, and no erasure on record did that")
                 self.erased.add(ref)
                 self._unsealed.add(ref, text, self._holder, erased_at)
@@ -252,7 +254,7 @@ class Examination:
         return Step(event, body, took, phase, state, self._structure)
 
     def _stored_structure(self, event: Event, fingerprint: str) -> Json:
-        text = self._custody.structure_text(fingerprint)
+        text = self._admin.structure_text(fingerprint)
         if text is None or sha256(text.encode()).hexdigest() != fingerprint:
             raise BadEvent(event.seq, f"names the net {fingerprint[:12]}, which is missing from the store or changed")
         structure: Json = json.loads(text)

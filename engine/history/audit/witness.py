@@ -31,23 +31,25 @@ class Witnessed:
 
 
 class Witness:
+    """An audit's watcher, which reports the first firing that SNAKES does not reproduce."""
+
     def __init__(self, values: Unpacker, nets: Callable[[State], Iterable[Net]], erased: Set[str]) -> None:
         """`nets` gives the code that may be that of a state. `erased` may grow as the log is read."""
         self.stretches: list[Witnessed] = []
         self._values, self._nets, self._erased = values, nets, erased
-        self._table: _Table | None = None
+        self._snakes: _SnakesNet | None = None
         self._has_objected = False
 
     def __call__(self, step: Step) -> Iterator[str]:
         if self._has_objected:
             return
-        kind, table = step.event.kind, self._table
-        reconfigured = kind == Kind.CONFIGURED and (table is None or "constants" in step.body)
+        kind, snakes = step.event.kind, self._snakes
+        reconfigured = kind == Kind.CONFIGURED and (snakes is None or "constants" in step.body)
         if kind in (Kind.CREATED, Kind.EDITED, Kind.MIGRATED) or reconfigured:
             self._begin(step)
-        elif table is None:
+        elif snakes is None:
             return
-        elif kind != Kind.FIRED or (objection := table.fire(step)) is None:
+        elif kind != Kind.FIRED or (objection := snakes.fire(step)) is None:
             self.stretches[-1].last = step.event.seq
             self.stretches[-1].firings += kind == Kind.FIRED
         elif self._touches_erased(step):  # What the body made of the original cannot be made of what is left.
@@ -57,14 +59,14 @@ class Witness:
             yield f"fires {step.body['transition']!r}, and in SNAKES, with the code at hand, {objection}"
 
     def _begin(self, step: Step, *, after: bool = False) -> None:
-        self._table = None
+        self._snakes = None
         fitting = (
             net for net in self._nets(step.state) if not any(differences(step.structure, structure_of(net).data))
         )
         if (net := next(fitting, None)) is None:
             return
         try:
-            self._table = _Table(net, step.state, self._values)
+            self._snakes = _SnakesNet(net, step.state, self._values)
         except ColourMismatch:  # This code could not have run from here either.
             return
         self.stretches.append(Witnessed(step.event.seq + after, step.event.seq))
@@ -78,7 +80,7 @@ class Witness:
         return not self._erased.isdisjoint(pieces.values())
 
 
-class _Table:
+class _SnakesNet:
     """A SNAKES net, and which of its tokens each of the log's is."""
 
     def __init__(self, net: Net, state: State, values: Unpacker) -> None:

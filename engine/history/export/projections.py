@@ -36,7 +36,7 @@ class Rebuild:
     def __init__(self, enactment: str, state: State, first: Event) -> None:
         """`state` is what the enactment inherits, and `first` its own first event. Raises DamagedLog."""
         state.replay(first)
-        self.state, self.birth = state, from_json(first.body)
+        self.state, self.first_body = state, from_json(first.body)
         self.created_ms = self.updated_ms = first.at_ms
         self.offers: dict[str, Offer] = {}
         """The open ones, oldest first."""
@@ -44,7 +44,7 @@ class Rebuild:
         self._starts: dict[str, Settled] = {}
         """By workitem: a start's claim on its offer outlasts the mail that made it."""
         self._journal = Journal(enactment, state, first.at_ms, state.seq)
-        self._project(first, self.birth)
+        self._project(first, self.first_body)
 
     def replay(self, event: Event) -> list[tuple[Offer, Settled]]:
         """Apply the next event, and give the offers that it closes. Raises DamagedLog."""

@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 from enactor.engine.history.export.lines import BadExport, Lines
 from enactor.engine.history.export.projections import Rebuild, Settled
 from enactor.engine.history.export.records import EventRecord, Head, NetRecord, Trailer
-from enactor.engine.history.export.writer import Tombstones, net_of
+from enactor.engine.history.export.writer import UnvouchedTombstones, net_of
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.state import MALFORMED, BadEvent, State
 from enactor.engine.log.store import Offer
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Arrival:
+class ExportedLog:
     """One enactment of an export. `rebuild` is complete once `steps` has run out."""
 
     head: Head
@@ -67,7 +67,7 @@ class Export:
             self._list(head)
         self._done, self._total = 0, sum(head.seq - head.inherited for head in self._heads.values())
 
-    def arrivals(self) -> Iterator[Arrival]:
+    def logs(self) -> Iterator[ExportedLog]:
         """Ancestors first. Steps that the caller leaves unread are checked all the same."""
         originals = {head.fork_of for head in self._heads.values()}
         for head in self._heads.values():
@@ -76,7 +76,7 @@ class Export:
             steps = self._steps(head, rebuild, first)
             # A fork from before its original's own events still finds its past by way of that original.
             needed = max(self._fork_points[head.id], default=first.seq if head.id in originals else 0)
-            yield Arrival(head, needed, rebuild, steps)
+            yield ExportedLog(head, needed, rebuild, steps)
             for _ in steps:
                 pass
         if self._lines.take(Trailer) != Trailer(enactments=len(self._heads), events=self._total):
@@ -84,7 +84,7 @@ class Export:
         self._lines.expect_end()
 
     def check(self) -> None:
-        for _ in self.arrivals():
+        for _ in self.logs():
             pass
 
     def fault(self, problem: str) -> BadExport:
@@ -112,13 +112,13 @@ class Export:
         state = deepcopy(self._fork_points[self._holder(head)][head.inherited]) if head.fork_of else State()
         with self._replaying(head):
             rebuild = Rebuild(head.id, state, first)
-        born = first.kind, *map(rebuild.birth.get, ("id", "fork_of", "fork_seq"))
-        if born != (Kind.FORKED if head.fork_of else Kind.CREATED, head.id, head.fork_of, head.fork_seq):
+        origin = first.kind, *map(rebuild.first_body.get, ("id", "fork_of", "fork_seq"))
+        if origin != (Kind.FORKED if head.fork_of else Kind.CREATED, head.id, head.fork_of, head.fork_seq):
             raise self._damage(f"this is not the event that began {head.id!r}")
         return rebuild
 
     def _steps(self, head: Head, rebuild: Rebuild, first: Event) -> Iterator[Step]:
-        points, tombstones = self._fork_points[head.id], Tombstones()
+        points, tombstones = self._fork_points[head.id], UnvouchedTombstones()
         for seq in range(first.seq, head.seq + 1):
             event = first if seq == first.seq else self._event(head, seq)
             with self._replaying(head):

@@ -103,10 +103,10 @@ def activities(events: Iterable[Event]) -> Iterator[Activity]:
 
 def as_xes(cases: Cases) -> Iterator[str]:
     yield _XES_OPENING
-    for case, happenings in cases:
+    for case, case_activities in cases:
         facts = {"concept:name": case.id, "net": case.net, "status": case.status, "fork_of": case.fork_of}
         yield f"<trace>{_strings(facts | {f'label:{name}': value for name, value in case.labels.items()})}\n"
-        for each in happenings:
+        for each in case_activities:
             facts = {
                 "concept:name": each.name,
                 "concept:instance": each.workitem,
@@ -123,9 +123,9 @@ def as_csv(cases: Cases) -> Iterator[str]:
     names = cases.label_names
     headings = ["case", "seq", "activity", "lifecycle", "time", "actor", "workitem", "net", "status", "fork_of"]
     yield _row([*headings, *(f"label:{name}" for name in names)])
-    for case, happenings in cases:
+    for case, case_activities in cases:
         facts = [case.net, case.status, case.fork_of or "", *(case.labels.get(name, "") for name in names)]
-        for each in happenings:
+        for each in case_activities:
             yield _row([case.id, each.seq, each.name, each.lifecycle, each.time, each.actor, each.workitem, *facts])
 
 

@@ -23,7 +23,7 @@ class ExportSource(LogStore, Catalog, Protocol):
         """Where an enactment and its descendants stand, with their mail, all at one instant."""
 
 
-class Tombstones:
+class UnvouchedTombstones:
     """Those among an enactment's own events that no `erased` event has yet vouched for. The chain cannot."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ def records(store: ExportSource, ids: Iterable[str], progress: Progress) -> Iter
     yield Header()
     yield from (head.sealed() for head in heads)
     for head in heads:
-        tombstones = Tombstones()
+        tombstones = UnvouchedTombstones()
         for event in checked_events(store, head, head.inherited):
             tombstones.note(event)
             if (net := net_of(event)) and net not in nets:

@@ -99,7 +99,7 @@ class Misfit(Refused):
 def check(store: Store, enactment: str, migration: Migration) -> Fit:
     """Writes nothing, and takes no lease."""
     log, mail = Log(store, enactment), store.mail(enactment)
-    move = _Move(Journal.open(log, log.point(None)), log, mail.commands, migration)
+    move = _Migrator(Journal.open(log, log.point(None)), log, mail.commands, migration)
     move.make("check")
     return move.fit
 
@@ -108,7 +108,7 @@ def migrate(store: Store, enactment: str, migration: Migration, by: str) -> Sequ
     """Gives the events that it committed. Raises Misfit, or Owned if a process is running it, and changes nothing."""
 
     def change(draft: Draft) -> None:
-        move = _Move(draft.journal, draft.log, draft.mail, migration)
+        move = _Migrator(draft.journal, draft.log, draft.mail, migration)
         move.make(checked_actor(by))
         if not move.fit.ok:
             raise Misfit(move.fit)
@@ -117,7 +117,7 @@ def migrate(store: Store, enactment: str, migration: Migration, by: str) -> Sequ
     return edit_log(store, enactment, change)
 
 
-class _Move:
+class _Migrator:
     def __init__(self, journal: Journal, log: Log, mail: Sequence[Command], migration: Migration) -> None:
         self._journal, self._state, self._log, self._migration = journal, journal.state, log, migration
         self._net: Net = migration.program.net

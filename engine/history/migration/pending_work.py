@@ -67,7 +67,7 @@ class Successors:
 
     def __init__(self, execution: Execution, heirs: Mapping[str, Collection[str]]) -> None:
         self._execution, self._journal, self._heirs = execution, execution.journal, heirs
-        theirs = execution.agenda  # It tells of each choice only once, and the machine has yet to ask.
+        theirs = execution.agenda  # It reports each changed choice once, and the machine has yet to ask.
         agenda = Agenda(execution.net, theirs.constants, theirs.marking.tokens.values())
         agenda.reserve(theirs.reserved)
         agenda.next_due(self._journal.now_ms)

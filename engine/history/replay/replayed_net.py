@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.agenda import Agenda
-from enactor.engine.kernel.enabling import Listing
+from enactor.engine.kernel.enabling import WaitingMatcher
 from enactor.engine.kernel.firing import bind_constants
 from enactor.engine.log.events import position
 from enactor.engine.log.reading import Log
@@ -15,7 +15,7 @@ from enactor.engine.net.marking import Binding, Token
 from enactor.engine.net.transitions import Transition
 
 
-class Shadow:
+class ReplayedNet:
     """Its tokens have the log's ids and times. Methods that run the net's code may raise FiringError."""
 
     def __init__(self, net: Net, log: Log, state: State) -> None:
@@ -67,7 +67,7 @@ class Shadow:
         The agenda offers only the oldest of equal tokens, and none that is reserved. So the search is made by a
         matcher that knows of no tokens but these, and the agenda is then asked about the rest of the marking.
         """
-        matcher = Listing(transition, self.agenda.constants, reserved=set(read))
+        matcher = WaitingMatcher(transition, self.agenda.constants, set(read))
         tokens = sorted((self.tokens[each] for each in {*took, *read}), key=lambda token: token.age)
         for index in matcher.indexes:
             at_hand = [token for token in tokens if token.place == index.arc.place.name]

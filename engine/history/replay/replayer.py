@@ -4,7 +4,7 @@ All that came from outside is in the log, as free bindings and times, and transi
 be made again and compared. The log leads and the net follows: at each event the net is asked whether it would
 have allowed that, and whether it would have done something else by itself first.
 
-Only what the net decides is held against it. When a driver answered, and which timer had an owner to fire it,
+Only what the net decides is held against it. When a driver answered, and which timer had a runner to fire it,
 are facts of the recording.
 """
 
@@ -19,7 +19,7 @@ from enactor.engine.clock import iso, moment
 from enactor.engine.errors import BadInput, FiringError
 from enactor.engine.history.replay.comparison import Comparison, rests_on_erasure
 from enactor.engine.history.replay.findings import Cause, Divergence, Replay
-from enactor.engine.history.replay.replayed_net import Shadow, ids
+from enactor.engine.history.replay.replayed_net import ReplayedNet, ids
 from enactor.engine.kernel.firing import bind_free, fire
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import ENGINE
@@ -83,15 +83,15 @@ class _Replayer:
         self._deadlines_ms: dict[str, int] = {}
         """Today's, for the work that is on offer."""
         self._unreadable: set[str] = set()
-        """Tokens that an erasure has left unfit for their colours. The shadow lacks them."""
+        """Tokens that an erasure has left unfit for their colours. The replayed net lacks them."""
         self._has_stepped = False
-        """Whether an owner has acted since the start, or since someone last intervened."""
+        """Whether a runner has acted since the start, or since someone last intervened."""
 
     def begin(self) -> None:
         with _as_differences():
-            self._shadow = Shadow(self._net, self._log, self.state)
+            self._replayed = ReplayedNet(self._net, self._log, self.state)
         self._add((each, None) for each in self.state.tokens)
-        self._shadow.reserve(self.state.work)
+        self._replayed.reserve(self.state.work)
 
     def follow(self, event: Event) -> None:
         """Check an event against the marking before it, and then move on."""
@@ -108,20 +108,20 @@ class _Replayer:
             elif event.kind == Kind.ENDED:
                 self._require_end(body["cause"])
         self.state.replay(event)
-        self._shadow.remove(body.get("took", ()))
+        self._replayed.remove(body.get("took", ()))
         self._unreadable.difference_update(body.get("took", ()))
         self._add((f"{event.seq}.{index}", value) for index, value in enumerate(made))
         if "work" in body:
-            self._shadow.reserve([body["work"]])
+            self._replayed.reserve([body["work"]])
             if event.kind not in (Kind.OFFERED, Kind.HELD):
                 self._deadlines_ms.pop(body["work"], None)
         elif event.kind == Kind.FORKED:
-            self._shadow.reserve(self.state.work)
+            self._replayed.reserve(self.state.work)
         if event.kind in (Kind.FIRED, Kind.OFFERED, *_INTERVENTIONS):
             self._has_stepped = event.kind not in _INTERVENTIONS
 
     def conclude(self) -> None:
-        """At the log's head. An owner commits only a settled marking, unless it has come to a stop."""
+        """At the log's head. A runner commits only when no automatic transition is enabled, unless it has halted."""
         stop = self.state.stop
         if stop and stop.status == Kind.FAILED:
             self._retry_failure()
@@ -142,7 +142,7 @@ class _Replayer:
         free = self._free(binding, body)
         produced = fire(binding, free)
         inputs = {ref: free[name] for name, ref in body.get("free", {}).items()}
-        inputs |= {self.state.tokens[each].ref: self._shadow.tokens[each].value for each in _inputs(body)}
+        inputs |= {self.state.tokens[each].ref: self._replayed.tokens[each].value for each in _inputs(body)}
         comparison = Comparison(self._log.values, inputs)
         made = comparison.pair(body["put"], produced)
         if not all(made) or len(made) != len(produced):
@@ -158,7 +158,7 @@ class _Replayer:
 
     def _binding(self, body: Body) -> Binding:
         """Today's binding for a recorded firing, provided that it is enabled and that nothing comes before it."""
-        name, took, agenda = body["transition"], body["took"], self._shadow.agenda
+        name, took, agenda = body["transition"], body["took"], self._replayed.agenda
         if (transition := self._net.transitions.get(name)) is None:
             raise _Differs(Cause.NOT_ENABLED, f"The net no longer has a transition {name!r}.", is_structural=True)
         if self._unreadable.intersection(_inputs(body)):
@@ -173,7 +173,7 @@ class _Replayer:
         first = None if may_be_unsettled else self._next_automatic()
         if first and first.transition is transition and (ids(first.taken), ids(first.read)) == (took, _read(body)):
             return first
-        if (found := self._shadow.bind(transition, took, _read(body))) is None:
+        if (found := self._replayed.bind(transition, took, _read(body))) is None:
             explanation = f"Transition {name!r} is no longer enabled with the tokens that it took."
             raise _Differs(Cause.NOT_ENABLED, explanation, first and self._described(first), _inputs(body))
         binding, due_ms = found
@@ -183,12 +183,12 @@ class _Replayer:
             explanation = f"Transition {name!r} fired by itself, and now waits for role {transition.role!r}."
             raise _Differs(Cause.NOT_ENABLED, explanation, is_structural=True)
         if not transition.urgent:
-            self._shadow.choices()
+            self._replayed.choices()
             self._require_timely(binding, due_ms, body)
         return binding
 
     def _require_timely(self, binding: Binding, due_ms: int | None, body: Body) -> None:
-        name, now_ms, agenda = binding.transition.name, self._event.at_ms, self._shadow.agenda
+        name, now_ms, agenda = binding.transition.name, self._event.at_ms, self._replayed.agenda
         if due_ms is not None and due_ms > now_ms:
             explanation = f"Transition {name!r} fired at {iso(moment(now_ms))}, and would not be due yet."
             raise _Differs(Cause.NOT_ENABLED, explanation, {"due": iso(moment(due_ms))}, _inputs(body))
@@ -201,7 +201,7 @@ class _Replayer:
             raise _Differs(Cause.OTHER_TRANSITION, explanation, {"deadline": deadline}, _inputs(body))
 
     def _note_deadline(self, key: str) -> None:
-        agenda = self._shadow.agenda
+        agenda = self._replayed.agenda
         agenda.next_due(self._event.at_ms)  # So that delayed work has joined its choice.
         self._deadlines_ms.pop(key, None)
         if (choice := agenda.choice(key)) and (deadline_ms := agenda.deadline_ms(choice)) is not None:
@@ -213,13 +213,13 @@ class _Replayer:
 
     def _next_automatic(self) -> Binding | None:
         """A failure path that was added after this event could not have fired then."""
-        binding = self._shadow.agenda.next_automatic()
+        binding = self._replayed.agenda.next_automatic()
         if binding and (name := binding.transition.name) in failure_path_of(self._net):
             return binding if name in self._log.store.structure(self.state.fingerprint)["transitions"] else None
         return binding
 
     def _require_going_on(self) -> None:
-        if self._shadow.agenda.has_ended():
+        if self._replayed.agenda.has_ended():
             explanation = f"The net would have ended after event {self.state.seq}, where the run went on."
             raise _Differs(Cause.EARLIER_END, explanation, {"kind": Kind.ENDED})
 
@@ -229,11 +229,11 @@ class _Replayer:
             raise self._overtaken(binding, f"would have fired by itself after event {self.state.seq}")
 
     def _require_end(self, cause: str) -> None:
-        agenda = self._shadow.agenda
+        agenda = self._replayed.agenda
         if cause == "forced" or agenda.has_ended():
             return
         enabled = [binding] if (binding := agenda.next_automatic()) else []
-        enabled += [binding for key in sorted(self._shadow.choices()) for binding in agenda.bindings(key)]
+        enabled += [binding for key in sorted(self._replayed.choices()) for binding in agenda.bindings(key)]
         if enabled or agenda.due_ms() is not None:
             names = list(dict.fromkeys(each.transition.name for each in enabled))
             live = f"{', '.join(map(repr, names))} is enabled" if names else "a timer is running"
@@ -244,12 +244,12 @@ class _Replayer:
         attempts: list[tuple[Binding, dict[str, Value]]] = []
         try:
             for work in self.state.work.values():
-                if work.phase is Phase.HELD and work.result and work.token_ids <= self._shadow.tokens.keys():
+                if work.phase is Phase.HELD and work.result and work.token_ids <= self._replayed.tokens.keys():
                     transition = self._net.transitions.get(work.result["transition"])
                     read = sorted(work.token_ids.difference(work.took))
-                    if found := transition and self._shadow.bind(transition, work.took, read):
+                    if found := transition and self._replayed.bind(transition, work.took, read):
                         attempts.append((found[0], self._free(found[0], work.result)))
-            agenda = self._shadow.agenda
+            agenda = self._replayed.agenda
             if not agenda.has_ended() and (first := agenda.next_automatic() or agenda.next_due(self._event.at_ms)):
                 attempts.append((first, {}))
             for binding, free in attempts:
@@ -271,7 +271,7 @@ class _Replayer:
     def _add(self, tokens: Iterable[tuple[str, Value | None]]) -> None:
         for token_id, value in tokens:
             try:
-                self._shadow.add(token_id, value)
+                self._replayed.add(token_id, value)
             except BadInput as error:
                 if not rests_on_erasure(self._log, [self.state.tokens[token_id].ref]):
                     raise _Differs(Cause.MISFIT, str(error)) from None

@@ -7,7 +7,7 @@ import pytest
 
 from enactor.engine.interchange.to_snakes import to_snakes
 from enactor.engine.kernel.agenda import Agenda
-from enactor.engine.kernel.enabling import Matcher, Urgent
+from enactor.engine.kernel.enabling import AutomaticMatcher, Matcher
 from enactor.engine.net.arcs import ArcKind, Inscription
 from enactor.engine.net.marking import Binding, Variables
 from tests.support.kernel import Game
@@ -47,7 +47,7 @@ def test_enabling_under_reservations_agrees_with_brute_force(seeds):
     [
         ("walk_beside_snakes", Matcher, "disturb", lambda self, index, partition: None),
         ("walk_beside_snakes", Binding, "rank", property(lambda self: 0)),
-        ("walk_beside_snakes", Urgent, "_complete", lambda self, partition: False),
+        ("walk_beside_snakes", AutomaticMatcher, "_complete", lambda self, partition: False),
         ("walk_with_reservations", Agenda, "reserve", lambda *_: None),
     ],
 )
