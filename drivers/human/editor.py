@@ -52,6 +52,8 @@ class Editor:
         session = PromptSession[None](
             lambda: [("bold", self._prompt())],
             multiline=True,
+            # A question's prompt can be wider than the terminal, so a row that has wrapped is not indented.
+            prompt_continuation=lambda width, line, wraps: "" if wraps else " " * width,
             history=InMemoryHistory(list(history)),
             input_processors=[SpelledOut(), TabsProcessor(char1=" ", char2=" ")],
             enable_suspend=True,

@@ -1,7 +1,7 @@
 """The view of a run in a notebook. `Run.widget` makes it.
 
-A page asks and decides by messages. Changes are pushed to it, by one thread for all widgets, so it stays live
-while a cell is running. That thread exists only while some open widget shows a run that has not ended.
+The page sends its queries and decisions as messages. Changes are pushed to it by one thread for all widgets, so it
+stays live while a cell is running. That thread exists only while some open widget shows a run that has not ended.
 """
 
 import json
@@ -37,7 +37,7 @@ _STYLES = ("base.css", "view.css", "net.css", "activity.css")
 _open: list["Widget"] = []
 _pusher: threading.Thread | None = None
 _lock = threading.RLock()
-"""For these two, and for what each widget shows."""
+"""Guards `_open`, `_pusher`, and which run each widget shows."""
 
 
 class Widget(AnyWidget):
@@ -48,15 +48,15 @@ class Widget(AnyWidget):
     _opening = Unicode().tag(sync=True)
     """A whole update, which a page starts from."""
     _still = Unicode().tag(sync=True)
-    """The class of its stand-in."""
+    """The CSS class of the static HTML that is shown when the widget cannot be."""
 
     def __init__(self, run: Run, by: str | None) -> None:
         self._given = self._run = run
         self._by = by
         self._cursor: str | None = None
         self._is_live = False
-        super().__init__(_opening=self._start_afresh(), _still=f"enactor-still-{secrets.token_hex(6)}")
-        self.on_msg(lambda _, message, buffers: self._answer(message))
+        super().__init__(_opening=self._full_update(), _still=f"enactor-still-{secrets.token_hex(6)}")
+        self.on_msg(lambda _, message, buffers: self._reply_to(message))
 
     @property
     def run(self) -> Run:
@@ -65,7 +65,8 @@ class Widget(AnyWidget):
 
     def close(self) -> None:
         """Take it off the page. The run goes on."""
-        # The collector closes it again, in any thread. That one may hold a store which the pusher is waiting for.
+        # The garbage collector closes it again, in any thread. That thread may hold a store which the pusher is
+        # waiting for, so the lock is taken only the first time.
         if self in _open:
             with _lock, suppress(ValueError):
                 _open.remove(self)
@@ -87,10 +88,10 @@ class Widget(AnyWidget):
     def _show(self, run: Run) -> None:
         with _lock:
             self._run = run
-            self._opening = self._start_afresh()
-            _keep_pushing()
+            self._opening = self._full_update()
+            _start_pusher()
 
-    def _start_afresh(self) -> str:
+    def _full_update(self) -> str:
         changes = View(self._run).update()
         self._cursor, self._is_live = changes["cursor"], True
         return json.dumps({"changes": changes, "read_only": handle_of(self._run).store.database._read_only})
@@ -103,7 +104,7 @@ class Widget(AnyWidget):
             self._cursor = changes["cursor"]
         self._is_live = not is_over
 
-    def _answer(self, message: Json) -> None:
+    def _reply_to(self, message: Json) -> None:
         try:
             reply: Json = {"answer": self._serve(json.loads(message["request"]))}
         except EnactorError as error:
@@ -111,18 +112,18 @@ class Widget(AnyWidget):
         self._send_json({"ticket": message["ticket"], **reply})
 
     def _serve(self, request: Json) -> Json:
-        run = self._relative(request["id"])
+        run = self._related_run(request["id"])
         if "question" in request:
             arguments = {name: value for name, value in request["arguments"].items() if value is not None}
             return View(run).ask(request["question"], arguments)
         if "open" in request:
-            self._show(self._relative(request["open"]))
+            self._show(self._related_run(request["open"]))
             return {}
         moved = act(run, request["verb"], request["body"], request.get("workitem"), self._by)
-        _carry_on(self._relative(moved.id.partition("/")[0]))
+        _resume_here(self._related_run(moved.id.partition("/")[0]))
         return {"id": moved.id}
 
-    def _relative(self, id: str) -> Run:
+    def _related_run(self, id: str) -> Run:
         """A fork or an ancestor runs on the same code. A child does not, and goes on when its parent does."""
         if id == (given := self._given).id:
             return given
@@ -137,14 +138,13 @@ def widget_of(run: Run, by: str | None) -> Widget:
     by = by if by is None else checked_actor(by)
     with _lock:
         subject = handle_of(run).session, run.id, by
-        if widget := next(
-            (each for each in _open if (handle_of(each._run).session, each._run.id, each._by) == subject), None
-        ):
+        same = (each for each in _open if (handle_of(each.run).session, each.run.id, each._by) == subject)
+        if widget := next(same, None):
             widget._given = run if handle_of(run).program else widget._given
             widget._show(run)
         else:
             _open.append(widget := Widget(run, by))
-            _keep_pushing()
+            _start_pusher()
         return widget
 
 
@@ -152,14 +152,14 @@ def _output(data: Json, metadata: Json) -> None:
     display(data, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
 
 
-def _carry_on(run: Run) -> None:
-    """A decision leaves a run queued if nobody owns it. With its code at hand, it goes on here."""
+def _resume_here(run: Run) -> None:
+    """A decision leaves a run queued if no process is running it. If its code is loaded, run it here."""
     if handle_of(run).program and run.status is Status.QUEUED:
         with suppress(Owned):
             run.start()
 
 
-def _keep_pushing() -> None:
+def _start_pusher() -> None:
     global _pusher
     if _pusher is None:
         _pusher = threading.Thread(target=_push_while_live, name="enactor-widgets", daemon=True)

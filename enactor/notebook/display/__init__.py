@@ -30,7 +30,7 @@ _CARDS = {
 
 
 def register() -> None:
-    """Teach the running IPython, if there is one."""
+    """Register the displays with the running IPython, if there is one."""
     if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
         for subject, card in _CARDS.items():
             module, _, name = subject.rpartition(".")

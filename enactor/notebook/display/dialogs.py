@@ -29,7 +29,7 @@ def todos(items: Sequence[Todo]) -> Piece:
 
 
 def call_in_full(call: Call) -> Markup:
-    """Nothing is cut from what someone may approve, and it is laid out from left to right, in the order it is in."""
+    """Someone may approve this, so nothing is cut, and no right-to-left text in it is reordered."""
     lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
     arguments = element("span", _IN_ORDER, "\n".join(map(_spelt_out, lines)))
     return element("div", "", element("b", _IN_ORDER, _spelt_out(call.name)), verbatim(arguments, monospace=True))

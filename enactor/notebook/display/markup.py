@@ -41,7 +41,7 @@ Piece = str | None
 
 
 def element(name: str, style: str, *content: Piece, direction: str | None = None) -> Markup:
-    """An inline element is always given a direction, so that text in it that reads from the right moves no neighbour.
+    """An inline element is always given a direction, so that right-to-left text in it cannot reorder its neighbours.
 
     That is an attribute because Jupyter takes `unicode-bidi:isolate` out of a style.
     """
@@ -79,7 +79,7 @@ def faint(*content: Piece) -> Markup:
 
 
 def code(value: str, limit: int = LINE_CHARS) -> Markup:
-    """A value at a glance."""
+    """A value on one line, in monospace, cut to `limit` characters."""
     return element("span", f"{_MONOSPACE};white-space:pre-wrap;word-wrap:break-word", one_line(value, limit))
 
 
@@ -92,7 +92,7 @@ def passage(text: str, *, monospace: bool = False) -> Markup:
 
 
 def verbatim(*content: Piece, monospace: bool = False) -> Markup:
-    """Prose runs in the direction of its own script."""
+    """Text with its white space kept. Prose takes the direction of its own script; monospace is left to right."""
     style = f"{_MONOSPACE + ';' if monospace else ''}white-space:pre-wrap;word-wrap:break-word"
     return element("div", style, *content, direction="ltr" if monospace else "auto")
 

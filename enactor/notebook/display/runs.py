@@ -1,4 +1,7 @@
-"""Runs, now and in the past, and what they wait for."""
+"""Runs, now and in the past, and what they wait for.
+
+These do not use `view_run`, which reads the whole log to add up usage: showing a long run would be slow.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ from enactor.engine.history.points import LiveWork, log_of, state_of
 from enactor.engine.log.store import Status
 from enactor.inbox import Waiting
 from enactor.nets.agent.calls import call_in
-from enactor.nets.agent.memory import todos_of
+from enactor.nets.agent.marking import AgentMarking
 from enactor.nets.agent.messages import Message
 from enactor.nets.agent.todos import Todo
 from enactor.notebook.display import dialogs, nets
@@ -91,14 +94,12 @@ def listing(items: Sequence[Any]) -> Markup | None:
 def _state(point: Past, status: Status) -> list[Piece]:
     """An agent is shown by its dialog, and any other net by its marking."""
     reason = point.reason and aside(RED if status is Status.FAILED else GREY, passage(point.reason))
-    if point.dialog and "agent" in state_of(point).settings:
-        return [reason, dialogs.dialog(point.dialog), section("To-dos", dialogs.todos(todos_of(point.marking)))]
-    counts = Counter(token.place for token in state_of(point).tokens.values())
-    return [
-        reason,
-        nets.diagram(log_of(point).store.structure(state_of(point).fingerprint), counts),
-        nets.tokens(point.marking),
-    ]
+    log, state = log_of(point), state_of(point)
+    agent = AgentMarking(log, state)
+    if "agent" in state.settings and (messages := agent.dialog):
+        return [reason, dialogs.dialog(messages), section("To-dos", dialogs.todos(agent.todos))]
+    counts = Counter(token.place for token in state.tokens.values())
+    return [reason, nets.diagram(log.store.structure(state.fingerprint), counts), nets.tokens(point.marking)]
 
 
 def _inbox(rows: Sequence[Waiting]) -> Piece:

@@ -96,6 +96,31 @@ def test_lines_can_be_edited_and_recalled_and_to_dos_listed(serve):
     assert (result.code, result.advised("resume"), server.said) == (0, ["resume", "talk"], ["Hello", "Hello again"])
 
 
+def test_a_message_can_have_several_lines_and_be_found_again(serve):
+    server = serve("First.", "Second.", "Third.")
+    with chatting(server) as terminal:
+        terminal.type("one\x1b\rtwo\u202e")
+        terminal.shows("you> one\n     two\\u202e")
+        terminal.type("\n")
+        terminal.expect("First.")
+        terminal.until_idle()
+        terminal.say("other")
+        terminal.expect("Second.")
+        terminal.until_idle()
+        terminal.type("\x12one")
+        terminal.shows("I-search backward: one")
+        terminal.type("\r\r")
+        terminal.expect("Third.")
+    assert server.said == ["one\ntwo\u202e", "other", "one\ntwo\u202e"]
+
+
+def test_a_row_that_wraps_is_not_indented(serve):
+    with chatting(serve()) as terminal:
+        terminal.type("x" * 95 + "end")  # With the prompt, 100 columns come before the last word.
+        terminal.shows("end")
+        assert terminal.text.endswith("x\nend")
+
+
 def test_output_goes_above_a_half_typed_line_which_then_answers_no_question(serve):
     release = threading.Event()
     with chatting(server := serve(Answer("I will append.", [APPEND], hold=release), "Very well.")) as terminal:
