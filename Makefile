@@ -6,7 +6,7 @@ READY := .venv/.ready
 # Tests and benchmarks start many processes. Without bytecode, each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-thorough test-notebooks test-cluster test-postgres test-browser test-live soak lint bench constraints clean
+.PHONY: demo test test-thorough test-notebooks test-cluster test-postgres test-browser test-live soak lint docs bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
@@ -47,16 +47,26 @@ lint: $(READY)
 	$(BIN)/mypy --strict --explicit-package-bases benchmarks examples
 	$(BIN)/lint-imports --no-cache
 
+# Builds the manual in site/, and fails on a broken link or anchor. MkDocs has its own environment, in .docs.
+docs: .docs/venv/.ready
+	.docs/venv/bin/mkdocs build --strict
+	@echo 'To read it, with search: .docs/venv/bin/mkdocs serve'
+
 # Installs the peers in .bench. For a part: make bench ARGS='chain --repeats 1'
 bench: .bench/venv/.ready
 	.bench/venv/bin/python -m benchmarks $(ARGS)
 
-# Pins what is installed in .venv now.
-constraints:
-	$(BIN)/pip freeze --exclude-editable > constraints.txt
+# Pins what is installed in .venv and .docs now.
+constraints: .docs/venv/.ready
+	{ $(BIN)/pip freeze --exclude-editable; .docs/venv/bin/pip freeze; } | LC_ALL=C sort -fsu -t= -k1,1 > constraints.txt
 
 clean:
-	rm -rf .venv .bench .live dist
+	rm -rf .venv .bench .docs .live dist site
+
+.docs/venv/.ready: constraints.txt
+	$(PYTHON) -m venv .docs/venv
+	.docs/venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt mkdocs mkdocs-material
+	touch $@
 
 .bench/venv/.ready: pyproject.toml constraints.txt benchmarks/peers/constraints.txt
 	$(PYTHON) -m venv .bench/venv

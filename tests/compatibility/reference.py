@@ -1,4 +1,4 @@
-"""Reading docs/reference/python.md, which says what is public."""
+"""Reading docs/reference/python.md and environment.md, which say what is public."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ class Listed(NamedTuple):
 def names():
     return [
         Listed(title.strip("`"), name, _quoted(second))
-        for title, rows in _sections().items()
+        for title, rows in _sections("python").items()
         if title.startswith("`")
         for first, second, *_ in rows
         for name in _quoted(first)
@@ -25,16 +25,16 @@ def names():
 
 
 def variables():
-    return [name for first, *_ in _sections()["Environment variables"] for name in _quoted(first)]
+    return [name for first, *_ in _sections("environment")["Environment variables"] for name in _quoted(first)]
 
 
 def bare(name):
     return name.removesuffix("()")
 
 
-def _sections():
+def _sections(page):
     """The cells of each table row, by the heading above it."""
-    _, *parts = re.split(r"^## (.*)$", (ROOT / "docs/reference/python.md").read_text(), flags=re.MULTILINE)
+    _, *parts = re.split(r"^##? (.*)$", (ROOT / f"docs/reference/{page}.md").read_text(), flags=re.MULTILINE)
     return {
         title: [line.split("|")[1:] for line in text.splitlines() if line.startswith("| `")]
         for title, text in zip(parts[::2], parts[1::2], strict=True)
