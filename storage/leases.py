@@ -18,7 +18,7 @@ from enactor.engine.control.quarantine import MAX_CRASHES
 from enactor.engine.errors import Owned
 from enactor.engine.log.events import Kind
 from enactor.engine.log.owners import describe_owner, is_dead
-from enactor.engine.log.store import DEFER_SECONDS, Batch, Claim, ClaimQuery, Hindrance, Lease, Status
+from enactor.engine.log.store import DEFER_SECONDS, Batch, Claim, ClaimQuery, Lease, SkipReason, Status
 from enactor.storage.base import StoreBase, reading, searchable
 from enactor.storage.mailbox import ENDED, wake_ancestors
 from enactor.storage.prepared import Prepared
@@ -115,25 +115,25 @@ class Leases(StoreBase):
         any_ready = self._read(lambda connection: self._find(connection, _READY, demand._replace(most=1)))
         return self._write(claim) if any_ready else []
 
-    def hand_back(self, lease: Lease, hindrance: Hindrance) -> None:
+    def hand_back(self, lease: Lease, skip_reason: SkipReason) -> None:
         def write(connection: Connection) -> None:
-            changes: dict[str, Any] = {"program": hindrance.program, "deferred_ms": None}
-            if hindrance.cause is not None:
-                storable = hindrance.cause.replace("\0", "")
+            changes: dict[str, Any] = {"program": skip_reason.program, "deferred_ms": None}
+            if skip_reason.cause is not None:
+                storable = skip_reason.cause.replace("\0", "")
                 changes = {"program": CAUSE + storable, "deferred_ms": self._clock() + round(DEFER_SECONDS * 1000)}
             connection.execute(HELD, held(lease) | changes | {"owner": None})
 
         self._write(write)
 
     @reading
-    def hindrances(self, connection: Connection, enactments: Collection[str]) -> Mapping[str, Hindrance]:
+    def skip_reasons(self, connection: Connection, enactments: Collection[str]) -> Mapping[str, SkipReason]:
         found, ids = {}, iter(enactments)
         while some := list(islice(ids, IDS_AT_ONCE)):
             for row in connection.execute(_HANDED_BACK, {"ids": some}):
                 if not row.program.startswith(CAUSE):
-                    found[row.id] = Hindrance(program=row.program)
+                    found[row.id] = SkipReason(program=row.program)
                 elif row.deferred_ms is not None:
-                    found[row.id] = Hindrance(cause=row.program.removeprefix(CAUSE))
+                    found[row.id] = SkipReason(cause=row.program.removeprefix(CAUSE))
         return found
 
     @reading
@@ -141,7 +141,7 @@ class Leases(StoreBase):
         return [owner for owner in connection.scalars(_OWNERS).all() if is_dead(owner)]
 
     @reading
-    def untidy(self, connection: Connection) -> list[str]:
+    def ended_with_mail(self, connection: Connection) -> list[str]:
         return sorted(filter(None, connection.scalars(_ENDED_WITH_MAIL)))
 
     def _takeover(self, row: Row[Any], owner: str, lease_seconds: float) -> dict[str, Any]:

@@ -7,10 +7,7 @@ from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, select, update
 
 from enactor.engine.errors import UnknownId, no_enactment
-from enactor.engine.log.commands import (
-    Command,
-    command_from,
-)
+from enactor.engine.log.commands import Command, command_from
 from enactor.engine.log.events import Event
 from enactor.engine.log.store import Lease, Offer
 from enactor.storage.schema import enactments

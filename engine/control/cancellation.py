@@ -10,16 +10,16 @@ from enactor.engine.log.store import Status, Store
 def cancel(store: Store, enactment: str, by: str, note: str | None = None) -> None:
     """End an enactment and its descendants by force. Raises Stale if it has ended already."""
     store.post(CancelEnactment(enactment, checked_actor(by), store.now_ms(), note=as_json(note)))
-    tidy(store, enactment)
+    apply_final_mail(store, enactment)
 
 
-def tidy(store: Store, enactment: str) -> None:
+def apply_final_mail(store: Store, enactment: str) -> None:
     """Apply the mail of an enactment and its descendants, where they have ended and no runner will."""
     for each in (enactment, *(child.id for child in store.summaries(under=enactment))):
-        _tidy(store, each)
+        _apply_if_ended(store, each)
 
 
-def _tidy(store: Store, enactment: str) -> None:
+def _apply_if_ended(store: Store, enactment: str) -> None:
     while (summary := store.summary(enactment)) and summary.status.ended and store.mail(enactment).commands:
         try:
             edit_log(store, enactment, _apply_mail)

@@ -6,10 +6,7 @@ from typing import Any
 
 from enactor.engine.control.validation import as_json, checked_actor
 from enactor.engine.errors import BadInput, Owned, Refused
-from enactor.engine.log.commands import (
-    Command,
-    NameSnapshot,
-)
+from enactor.engine.log.commands import Command, NameSnapshot
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.owners import new_owner

@@ -12,12 +12,7 @@ from typing import Any, TypeVar
 from enactor.engine.clock import iso, moment, now_ms
 from enactor.engine.control.validation import as_json, binding_fault, checked_actor
 from enactor.engine.errors import BadInput, Refused, Stale, no_enactment
-from enactor.engine.log.commands import (
-    CompleteWork,
-    FailWork,
-    OfferCommand,
-    RetryWork,
-)
+from enactor.engine.log.commands import CompleteWork, FailWork, OfferCommand, RetryWork
 from enactor.engine.log.store import IN_DOUBT, LogStore, Mailbox, Offer, Store
 from enactor.engine.net.structure import Json
 

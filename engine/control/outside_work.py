@@ -19,10 +19,7 @@ from typing import Any, NamedTuple
 from enactor.engine.control import cancellation, mailbox
 from enactor.engine.control.validation import as_json
 from enactor.engine.errors import BadInput, Refused, Stale
-from enactor.engine.log.commands import (
-    DeliverResult,
-    StartWork,
-)
+from enactor.engine.log.commands import DeliverResult, StartWork
 from enactor.engine.log.originals import Originals, variables_of
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
@@ -93,7 +90,7 @@ def complete(store: Store, started: Offer, transition: str | None, binding: Mapp
                 binding=result.binding,
             )
         )
-        cancellation.tidy(store, started.enactment)
+        cancellation.apply_final_mail(store, started.enactment)
         raise Stale(f"{stale} This result is recorded as late.") from None
 
 

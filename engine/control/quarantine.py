@@ -34,7 +34,7 @@ def set_aside(store: Store, lease: Lease, now_ms: int) -> None:
 
     with suppress(Refused):  # Another worker has taken it over.
         edit_log(store, lease.enactment, pause, lease)
-    cancellation.tidy(store, lease.enactment)
+    cancellation.apply_final_mail(store, lease.enactment)
 
 
 def _reason(journal: Journal) -> str:

@@ -40,7 +40,7 @@ class Dispatcher:
         return any(self._queues.values())
 
     @property
-    def crowded_out(self) -> list[str]:
+    def roles_without_room(self) -> list[str]:
         """The roles whose queued work lacks only room."""
         return [head.workitem.role for head in self._heads()]
 

@@ -21,12 +21,7 @@ from enactor.engine.kernel.driver import Driver
 from enactor.engine.kernel.execution import Execution
 from enactor.engine.kernel.outcomes import Outcomes
 from enactor.engine.kernel.reports import Attempt, Report, Resume
-from enactor.engine.log.commands import (
-    Command,
-    NameSnapshot,
-    StartWork,
-    precedence,
-)
+from enactor.engine.log.commands import Command, NameSnapshot, StartWork, precedence
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Status
 from enactor.engine.net.marking import Binding
@@ -54,9 +49,9 @@ class Machine:
         return None if self.state.stop else self._dispatcher.retry_ms
 
     @property
-    def crowded_out(self) -> list[str]:
+    def roles_without_room(self) -> list[str]:
         """The roles that the last step had no room for."""
-        return [] if self.state.stop else self._dispatcher.crowded_out
+        return [] if self.state.stop else self._dispatcher.roles_without_room
 
     @property
     def unable(self) -> str | None:

@@ -14,16 +14,9 @@ from enactor.engine.kernel.dispatch import Dispatcher
 from enactor.engine.kernel.driver import Completion
 from enactor.engine.kernel.execution import Execution, Result
 from enactor.engine.kernel.firing import bind_free
-from enactor.engine.kernel.reports import Attempt, Failed, Finished, Halted, Lost, Report, Suspended, Unsettled
+from enactor.engine.kernel.reports import Attempt, Doubted, Failed, Finished, Halted, Lost, Report, Suspended
 from enactor.engine.kernel.retries import next_attempt
-from enactor.engine.log.commands import (
-    Command,
-    CompleteWork,
-    DeliverResult,
-    FailWork,
-    RetryWork,
-    StartWork,
-)
+from enactor.engine.log.commands import Command, CompleteWork, DeliverResult, FailWork, RetryWork, StartWork
 from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.journal import ENGINE, about
 from enactor.engine.log.work import Options, Phase, Safety
@@ -60,7 +53,7 @@ class Outcomes:
                 self._finished(attempt, completion)
             case Failed():
                 self._failed(report)
-            case Unsettled(_, reason, repeats):
+            case Doubted(_, reason, repeats):
                 self._execution.move(Kind.DOUBTED, key, {"repeats": [*repeats]} if repeats else {}, reason=reason)
             case Lost(_, _, True) if work.safety is Safety.IDEMPOTENT:
                 pass  # It stays started, and so keeps its tokens until a resume starts it again.

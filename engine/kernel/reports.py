@@ -38,7 +38,7 @@ class Failed:
 
 
 @dataclass(slots=True)
-class Unsettled:
+class Doubted:
     """In doubt, however safe a retry is: a fork's original did the same, or its child left unsafe work cut off."""
 
     attempt: Attempt
@@ -82,4 +82,4 @@ class Resume:
     """Whether it also clears a failure or pause."""
 
 
-Report = Finished | Failed | Unsettled | Lost | Suspended | Halted
+Report = Finished | Failed | Doubted | Lost | Suspended | Halted

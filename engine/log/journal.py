@@ -4,14 +4,7 @@ from collections.abc import Iterable
 
 from pydantic_core import to_json
 
-from enactor.engine.log.commands import (
-    CancelEnactment,
-    Command,
-    CompleteWork,
-    DeliverResult,
-    NameSnapshot,
-    StartWork,
-)
+from enactor.engine.log.commands import CancelEnactment, Command, CompleteWork, DeliverResult, NameSnapshot, StartWork
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.packing import Packed, Packer
 from enactor.engine.log.reading import Log

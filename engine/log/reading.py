@@ -11,9 +11,7 @@ from pydantic_core import from_json
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import BadInput, UnknownId, no_enactment
-from enactor.engine.log.commands import (
-    NameSnapshot,
-)
+from enactor.engine.log.commands import NameSnapshot
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import BadEvent, State

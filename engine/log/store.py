@@ -14,9 +14,7 @@ from typing import NamedTuple, Protocol
 
 from enactor.engine.clock import moment
 from enactor.engine.errors import StoreError
-from enactor.engine.log.commands import (
-    Command,
-)
+from enactor.engine.log.commands import Command
 from enactor.engine.log.events import Event
 from enactor.engine.net.structure import Json, Structure
 
@@ -205,7 +203,7 @@ class Claim(NamedTuple):
     """How many owners in a row have gone without releasing it. See `control.quarantine`."""
 
 
-class Hindrance(NamedTuple):
+class SkipReason(NamedTuple):
     """Why the last worker that claimed an enactment did not run it. One of the two is set."""
 
     program: str | None = None
@@ -304,16 +302,16 @@ class WorkQueue(Protocol):
     def claim_ready(self, query: ClaimQuery, /) -> list[Claim]:
         """Lease top-level enactments that could go on, longest ready first. One that has crashed is given alone."""
 
-    def hand_back(self, lease: Lease, hindrance: Hindrance) -> None:
+    def hand_back(self, lease: Lease, skip_reason: SkipReason) -> None:
         """Release a lease. The enactment is left to workers that have the program, or else for DEFER_SECONDS."""
 
-    def hindrances(self, enactments: Collection[str]) -> Mapping[str, Hindrance]:
+    def skip_reasons(self, enactments: Collection[str]) -> Mapping[str, SkipReason]:
         """For those of them that were handed back."""
 
     def dead_owners(self) -> list[str]:
         """Those that hold leases, and were processes on this host."""
 
-    def untidy(self) -> list[str]:
+    def ended_with_mail(self) -> list[str]:
         """The enactments that have ended, and still have mail."""
 
 

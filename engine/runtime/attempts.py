@@ -22,7 +22,7 @@ from functools import partial
 from enactor.engine.errors import DriverError, InDoubt, Pause, StoreError, describe, locate
 from enactor.engine.kernel.doubt import outcome_is_unknown
 from enactor.engine.kernel.driver import MAX_DEPTH, Child, Completion, Driver
-from enactor.engine.kernel.reports import Attempt, Failed, Finished, Halted, Lost, Report, Suspended, Unsettled
+from enactor.engine.kernel.reports import Attempt, Doubted, Failed, Finished, Halted, Lost, Report, Suspended
 from enactor.engine.log.originals import Originals
 from enactor.engine.log.store import Status, Store, StoreClosed
 from enactor.engine.log.work import Safety
@@ -233,11 +233,11 @@ class AttemptTask:
                 lambda: originals.find(workitem.work_key, workitem.role, workitem.data, attempt.policy.is_same)
             )
         except Exception as error:
-            return Unsettled(attempt, f"This fork's original may have done this, and cannot be read: {describe(error)}")
+            return Doubted(attempt, f"This fork's original may have done this, and cannot be read: {describe(error)}")
         if found is None:
             return None
         reason = f"It has not run here, because {found.enactment!r} did the same since the point of the fork."
-        return Unsettled(attempt, f"{reason} Use the recorded result, or run it again.", found)
+        return Doubted(attempt, f"{reason} Use the recorded result, or run it again.", found)
 
     def _returned(self, outcome: object) -> Report:
         attempt = self._attempt

@@ -14,10 +14,10 @@ from functools import partial
 
 from pydantic_core import from_json
 
-from enactor.engine.control.queue_reasons import put_off
+from enactor.engine.control.queue_reasons import defer_child
 from enactor.engine.errors import ColourMismatch, EnactorError, LeaseLost, Owned, Refused, StoreError, describe, locate
 from enactor.engine.kernel.execution import marking_of
-from enactor.engine.kernel.reports import Attempt, Failed, Finished, Halted, Report, Suspended, Unsettled
+from enactor.engine.kernel.reports import Attempt, Doubted, Failed, Finished, Halted, Report, Suspended
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
@@ -159,7 +159,7 @@ class Children:
                 if not (services.is_worker and summary) or isinstance(error, Owned | LeaseLost):
                     raise
                 logger.warning("Cannot run %s, and will try again in %g s. %s", child_id, DEFER_SECONDS, error)
-                await start_thread(partial(put_off, services.store, child_id, describe(error)))
+                await start_thread(partial(defer_child, services.store, child_id, describe(error)))
                 child.park(services.clock() + round(DEFER_SECONDS * 1000))
                 return None
             if report := await self._report(suspended, status):
@@ -177,7 +177,7 @@ class Children:
             return Finished(attempt, child.finish(await start_thread(partial(marking_of, log, child.program.net))))
         if status is Status.CANCELLED:
             if await start_thread(partial(_left_doubt, log.store, child_id)):
-                return Unsettled(
+                return Doubted(
                     attempt, f"Child {child_id} was cancelled while work that is not retry-safe was cut off."
                 )
             return Failed(attempt, f"Child {child_id} was cancelled part-way. What it had done by then stands.")

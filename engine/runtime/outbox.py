@@ -15,10 +15,7 @@ from enactor.engine.control import cancellation
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.kernel.outcomes import checked
 from enactor.engine.kernel.reports import Finished, Report
-from enactor.engine.log.commands import (
-    Command,
-    DeliverResult,
-)
+from enactor.engine.log.commands import Command, DeliverResult
 from enactor.engine.log.store import Store, StoreClosed
 from enactor.engine.runtime.threads import start_thread
 
@@ -78,7 +75,7 @@ class Outbox:
     def _post(self, command: Command, arrived: threading.Event) -> None:
         try:
             _persist(partial(self._store.post, command), command.enactment)
-            _persist(partial(cancellation.tidy, self._store, command.enactment), command.enactment)
+            _persist(partial(cancellation.apply_final_mail, self._store, command.enactment), command.enactment)
         except (BadInput, StoreError) as error:
             logger.warning("A late result of %s is not in its log: %s", command.enactment, error)
         finally:

@@ -279,7 +279,7 @@ class Runner:
         batch = self._batch(machine, lease, is_idle)
         changed = batch.events or batch.release or (batch.status, batch.due_ms) != (self._status, self._due_ms)
 
-        limiter.take(self._woken.set, starts, () if self._is_draining else machine.crowded_out)
+        limiter.take(self._woken.set, starts, () if self._is_draining else machine.roles_without_room)
         is_stored = False
         try:
             is_stored = not (changed or always_commit) or await self._commit(batch)
@@ -309,7 +309,7 @@ class Runner:
         timer_is_near = machine.timer_ms is not None and machine.timer_ms - now_ms <= NEAR_TIMER_MS
         retry_is_near = machine.retry_ms is not None and machine.retry_ms - now_ms <= MAX_BACKOFF_SECONDS * 1000
         waits = (retry_is_near or (timer_is_near and not machine.wants_people)) and not self._services.is_worker
-        return self._is_draining or not (machine.crowded_out or waits)
+        return self._is_draining or not (machine.roles_without_room or waits)
 
     def _batch(self, machine: Machine, lease: Lease | NewEnactment, is_idle: bool) -> Batch:
         status, due_ms, halted = machine.status, None, machine.state.stop is not None
@@ -376,7 +376,7 @@ class Runner:
     async def _tidy_cancelled_children(self, batch: Batch) -> None:
         """End the logs of the cancelled children that are parked. One that is running ends its own."""
         for command in batch.cancels:
-            await in_thread(partial(cancellation.tidy, self._store, command.enactment))
+            await in_thread(partial(cancellation.apply_final_mail, self._store, command.enactment))
         self._children.notify_mail()
         self._woken.set()
 

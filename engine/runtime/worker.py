@@ -14,7 +14,7 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from enactor.engine.clock import now_ms
-from enactor.engine.control.cancellation import tidy
+from enactor.engine.control.cancellation import apply_final_mail
 from enactor.engine.control.quarantine import MAX_CRASHES, TRIAL_SECONDS, set_aside
 from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
 from enactor.engine.kernel.driver import Program
@@ -25,8 +25,8 @@ from enactor.engine.log.store import (
     LEASE_SECONDS,
     Claim,
     ClaimQuery,
-    Hindrance,
     Lease,
+    SkipReason,
     Status,
     Store,
     StoreClosed,
@@ -178,9 +178,9 @@ class Worker:
 
     def _tidy_ended(self) -> None:
         """Apply the last mail, such as a cancel, of ended enactments whose owners died. Nobody will claim them."""
-        for enactment in self._store.untidy():
+        for enactment in self._store.ended_with_mail():
             with contextlib.suppress(UnknownId, DamagedLog, *MALFORMED):  # It was deleted, or an audit will show why.
-                tidy(self._store, enactment)
+                apply_final_mail(self._store, enactment)
 
     def _claim_query(self) -> ClaimQuery:
         services, registry = self.runtime.services, self._registry
@@ -252,7 +252,7 @@ class Worker:
 
     async def _leave_to_others(self, lease: Lease, key: str) -> None:
         """The key is noted in the store, so that no worker without this code claims the enactment again."""
-        await in_thread(partial(self._store.hand_back, lease, Hindrance(program=key)))
+        await in_thread(partial(self._store.hand_back, lease, SkipReason(program=key)))
         if key not in self._missing_programs:
             self._missing_programs.add(key)
             logger.info("Leaving %s and its like to other workers: it needs %s.", lease.enactment, key)
@@ -260,7 +260,7 @@ class Worker:
     async def _defer(self, lease: Lease, reason: str) -> None:
         logger.warning("Cannot run %s, and will try again in %g s. %s", lease.enactment, DEFER_SECONDS, reason)
         with contextlib.suppress(StoreError):  # Then the lease runs out by itself.
-            await in_thread(partial(self._store.hand_back, lease, Hindrance(cause=reason)))
+            await in_thread(partial(self._store.hand_back, lease, SkipReason(cause=reason)))
 
     def _forget(self, enactment: str, _: asyncio.Task[None]) -> None:
         del self._running[enactment]

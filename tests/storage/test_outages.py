@@ -7,9 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from enactor.engine.errors import Stale
-from enactor.engine.log.commands import (
-    CancelEnactment,
-)
+from enactor.engine.log.commands import CancelEnactment
 from enactor.engine.log.store import Batch, CommitStatus, Status, StoreClosed
 from enactor.storage import database
 from enactor.storage.admin import SqlAdmin

@@ -8,10 +8,7 @@ import pytest
 from enactor import BadInput, Stale
 from enactor.database import Database
 from enactor.engine.errors import Owned
-from enactor.engine.log.commands import (
-    CancelEnactment,
-    NameSnapshot,
-)
+from enactor.engine.log.commands import CancelEnactment, NameSnapshot
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Batch, CommitStatus, Status
 from enactor.session.session import Session

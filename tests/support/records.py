@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-from enactor.engine.log.commands import (
-    CompleteWork,
-    DeliverResult,
-)
+from enactor.engine.log.commands import CompleteWork, DeliverResult
 from enactor.engine.log.events import Event
 from enactor.engine.log.store import Batch, CommitStatus, NewEnactment, Offer, Status
 from enactor.engine.net.structure import structure_of

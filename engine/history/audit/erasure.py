@@ -20,13 +20,7 @@ from pydantic_core import from_json, to_json
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, DamagedLog, StoreError
 from enactor.engine.history.audit.admin import LogHead, Redaction, StoreAdmin
-from enactor.engine.log.commands import (
-    Command,
-    CompleteWork,
-    DeliverResult,
-    NameSnapshot,
-    StartWork,
-)
+from enactor.engine.log.commands import Command, CompleteWork, DeliverResult, NameSnapshot, StartWork
 from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.packing import Unpacker

@@ -6,12 +6,7 @@ from typing import NamedTuple
 
 from pydantic_core import from_json
 
-from enactor.engine.log.commands import (
-    CancelEnactment,
-    Command,
-    DeliverResult,
-    StartWork,
-)
+from enactor.engine.log.commands import CancelEnactment, Command, DeliverResult, StartWork
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import ENGINE, Journal
 from enactor.engine.log.state import State

@@ -22,14 +22,7 @@ from enactor.engine.kernel.driver import Program
 from enactor.engine.kernel.execution import Execution, pinned_change
 from enactor.engine.kernel.firing import bind_constants
 from enactor.engine.kernel.machine import Machine
-from enactor.engine.log.commands import (
-    CancelEnactment,
-    Command,
-    FailWork,
-    RetryWork,
-    StartWork,
-    Verb,
-)
+from enactor.engine.log.commands import CancelEnactment, Command, FailWork, RetryWork, StartWork, Verb
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log

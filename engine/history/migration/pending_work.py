@@ -13,15 +13,7 @@ from enactor.engine.kernel.agenda import Agenda
 from enactor.engine.kernel.driver import Workitem
 from enactor.engine.kernel.execution import Execution
 from enactor.engine.kernel.firing import bind_free
-from enactor.engine.log.commands import (
-    Command,
-    CompleteWork,
-    DeliverResult,
-    FailWork,
-    RetryWork,
-    StartWork,
-    Verb,
-)
+from enactor.engine.log.commands import Command, CompleteWork, DeliverResult, FailWork, RetryWork, StartWork, Verb
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log

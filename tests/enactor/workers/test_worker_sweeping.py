@@ -25,12 +25,12 @@ def test_a_cancel_whose_owner_dies_before_applying_it_still_reaches_the_log(db, 
     lease = store_of(db).claim(orphan.id, new_owner(), 3600)
     orphan.waiting[0].complete({"result": "Just in time."})
     top.cancel()
-    assert (store_of(db).untidy(), "ended" in kinds(orphan)) == ([orphan.id], False)
+    assert (store_of(db).ended_with_mail(), "ended" in kinds(orphan)) == ([orphan.id], False)
     store_of(db).renew([lease], 0)
     with Worker(net):
         until(lambda: not handle_of(orphan).mail)
     assert kinds(orphan)[-2:] == (["ended", "late"] if is_child else ["suspended", "ended"])
-    assert (store_of(db).untidy(), top.audit().ok) == ([], True)
+    assert (store_of(db).ended_with_mail(), top.audit().ok) == ([], True)
 
 
 def test_damaged_mail_on_a_run_that_has_ended_does_not_stop_a_worker(db):
