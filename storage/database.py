@@ -81,7 +81,7 @@ class Database(ABC):
     def __init__(self, location: str, read_only: bool) -> None:
         self.location = location
         """Safe to show: it has no password."""
-        self._read_only = read_only
+        self.is_read_only = read_only
         self._closed = threading.Event()
         self._why_gone: str | None = None
         self._watchers: WeakSet[threading.Event] = WeakSet()
@@ -124,7 +124,7 @@ class Database(ABC):
         Unless told to `wait`, raise StoreBusy, with nothing written, where the answer would not come at once.
         With `notify`, the commit sets every event that was given to `watch`.
         """
-        if self._read_only:
+        if self.is_read_only:
             raise Refused(f"The store {self.location} was opened read-only. Connect without read_only to change it.")
         if self.may_lose_acknowledgements:
             with self._numbered_write() as record:
@@ -274,7 +274,7 @@ class Database(ABC):
                 f"The store {self.location} is in format {found}, from a newer Enactor; "
                 f"this one reads up to format {migrations.FORMAT}. Upgrade Enactor."
             )
-        if self._read_only and int(found) < migrations.FORMAT:
+        if self.is_read_only and int(found) < migrations.FORMAT:
             raise BadInput(
                 f"The store {self.location} is in the older format {found}, and reading does not upgrade it. "
                 "Open it for writing once, as `enactor resume` or connect() does."

@@ -94,7 +94,7 @@ class Widget(AnyWidget):
     def _full_update(self) -> str:
         changes = View(self._run).update()
         self._cursor, self._is_live = changes["cursor"], True
-        return json.dumps({"changes": changes, "read_only": handle_of(self._run).store.database._read_only})
+        return json.dumps({"changes": changes, "read_only": handle_of(self._run).store.database.is_read_only})
 
     def _push(self) -> None:
         # Asked first, so that the update below is sure to hold the end.

@@ -10,11 +10,14 @@ from enactor.engine.net.definition import Net, endings_of
 
 
 class Ends:
-    """A net's own end conditions count if it has any; or else its final markings; or else its workflow's sink.
+    """Tells a proper end from a deadlock, by the first of these that the net has:
 
-    Failing all those, it may stop when its tokens are in places that nothing takes from, apart from
-    those it only reads, and resources that are all back. A resource, such as a lock or a running total, is
-    a place that the net itself fills at first, and whose tokens are only ever taken together with others.
+    1. its end conditions
+    2. its final markings
+    3. its sink, if it is a workflow net
+    4. otherwise, it may stop when its only tokens are in places that nothing takes from, and in resources that
+       are full again. A resource, such as a lock or a running total, is a place with initial tokens that are
+       only ever taken together with others.
     """
 
     def __init__(self, net: Net, marking: Produced) -> None:

@@ -179,7 +179,7 @@ class Exact(System):
         return list(moves.values())
 
     def _orders(self, binding: Binding) -> Iterator[Binding]:
-        """A body gets a tuple oldest first, and a state does not say which is oldest."""
+        """A body gets its tokens oldest first. A state does not record their ages, so each order is tried."""
         orders: list[Iterable[tuple[Token, ...]]] = []
         for tokens in binding.tokens.values():
             if len({token.value.identity for token in tokens}) < 2:

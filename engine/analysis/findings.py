@@ -152,7 +152,7 @@ class Evidence:
         return Finding(claim, Verdict.BOUNDED, "; ".join(bounds)) if bounds else Finding(claim, Verdict.PROVED)
 
     def unhandled(self, steps: Iterable[Step]) -> list[str]:
-        """The transitions of these steps whose work, if it fails, may fail the run."""
+        """The transitions of these steps whose failure may fail the run."""
         seen = {step.transition for step in set(steps) if not step.transition.failure_of}
         return [
             name
@@ -164,7 +164,7 @@ class Evidence:
         ]
 
     def with_assumptions(self, finding: Finding, unhandled: Sequence[str]) -> Finding:
-        """The search follows firings. A run can also stop between two, so a claim about its end names each way."""
+        """A run can also stop between firings, by a failure or a cancel. A claim about its end assumes it does not."""
         if not finding.ok:
             return finding
         work = f"the work of {', '.join(unhandled)} succeeds in the end, since its failure fails the run"

@@ -16,7 +16,7 @@ from enactor.engine.kernel.firing import Produced, fire
 from enactor.engine.net.arcs import ArcKind
 from enactor.engine.net.definition import Net
 from enactor.engine.net.marking import Binding, Token
-from enactor.engine.net.transitions import Transition
+from enactor.engine.net.transitions import Transition, high_level_features
 
 _FIELD_BITS = 32
 _FIELD_MASK = 2**_FIELD_BITS - 1
@@ -91,14 +91,12 @@ class Plain(System):
 
 
 def _only_counts(transition: Transition) -> bool:
-    arcs, outputs = transition.inputs, transition.outputs
-    if transition.guard or transition.free or transition.constants:
+    arcs = transition.inputs
+    if any(high_level_features(transition)) or transition.constants:
         return False
-    if any(arc.variant or arc.inspects or not (arc.required or arc.kind is ArcKind.INHIBIT) for arc in arcs.values()):
+    if any(arc.kind is ArcKind.TAKE_ALL or arc.weight > MAX_WEIGHT for arc in arcs.values()):
         return False
-    if any(len(each.places) > 1 or each.least != each.most or each.least > MAX_WEIGHT for each in outputs):
-        return False
-    if any(arc.weight > MAX_WEIGHT for arc in arcs.values()):
+    if any(each.least > MAX_WEIGHT for each in transition.outputs):
         return False
     # Its body gets the same arguments every time, so one call shows that it puts what it declares.
     tokens = {

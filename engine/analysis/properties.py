@@ -29,7 +29,7 @@ class Property(ABC):
     places: Sequence[str] = ()
 
     def named(self, claim: str) -> Self:
-        """The same property, as the report should word it."""
+        """The same property, with this wording in the report."""
         renamed = copy(self)
         renamed.claim = claim
         return renamed

@@ -165,6 +165,21 @@ def faults_of(transition: Transition, owns: Owns) -> Iterator[str]:
             yield "its delay needs a token to count from, so it must take one"
 
 
+def high_level_features(transition: Transition) -> Iterator[str]:
+    """What it does with values, which no transition of a place/transition net can."""
+    arcs = transition.inputs.values()
+    if transition.guard:
+        yield "has a guard"
+    if transition.free:
+        yield "has free variables"
+    if any(arc.variant or arc.inspects for arc in arcs):
+        yield "chooses among tokens"
+    if any(callable(arc.count) for arc in arcs):
+        yield "computes how many tokens it takes"
+    if any(len(output.places) > 1 or output.least != output.most for output in transition.outputs):
+        yield "decides where its tokens go, or how many"
+
+
 def is_name(text: object) -> bool:
     return isinstance(text, str) and text != "" and text.isprintable()
 

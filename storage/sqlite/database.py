@@ -123,7 +123,7 @@ class Sqlite(Database):
     def _open(self) -> None:
         self._file_locks: locks.FileLocks | None = None
         self._identity: Identity | None = None
-        self._view = ReadOnlyView(self.path) if self.path and self._read_only else None
+        self._view = ReadOnlyView(self.path) if self.path and self.is_read_only else None
         self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool, paramstyle="named")
         event.listen(self._engine, "handle_error", _stay_connected)
         try:

@@ -11,7 +11,7 @@ from enactor.engine.interchange.pnml.model import Link
 from enactor.engine.net.arcs import ArcKind
 from enactor.engine.net.definition import Net, endings_of, seal
 from enactor.engine.net.generated import GeneratedFunction
-from enactor.engine.net.transitions import Transition
+from enactor.engine.net.transitions import Transition, high_level_features
 
 _GRAMMAR = "http://www.pnml.org/version-2009/grammar"
 
@@ -98,7 +98,9 @@ def _obstacles(net: Net) -> Iterator[str]:
             yield f"place {name!r} holds {place.colour.name}"
     for name, transition in net.transitions.items():
         if not _imported(transition):
-            yield from (f"transition {name!r} {cause}" for cause in _inscriptions(transition))
+            yield from (f"transition {name!r} {cause}" for cause in high_level_features(transition))
+        if transition.after is not None:
+            yield f"transition {name!r} has a delay"
     automatic = [each for each in net.transitions.values() if each.urgent]
     if len({each.priority for each in automatic}) > 1:
         yield "its transitions have different priorities"
@@ -108,19 +110,3 @@ def _obstacles(net: Net) -> Iterator[str]:
         yield "it has an end condition, which stops transitions that could fire; use final_markings"
     for name in sorted({name for counts in net.final_markings for name in counts} - net.places.keys()):
         yield f"a final marking names {name!r}, which is not one of its places"
-
-
-def _inscriptions(transition: Transition) -> Iterator[str]:
-    arcs = transition.inputs.values()
-    if transition.guard:
-        yield "has a guard"
-    if transition.free:
-        yield "has free variables"
-    if transition.after is not None:
-        yield "has a delay"
-    if any(arc.variant or arc.inspects for arc in arcs):
-        yield "chooses among tokens"
-    if any(callable(arc.count) for arc in arcs):
-        yield "computes how many tokens it takes"
-    if any(len(output.places) > 1 or output.least != output.most for output in transition.outputs):
-        yield "decides where its tokens go, or how many"
