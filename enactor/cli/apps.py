@@ -1,4 +1,4 @@
-"""The code behind a run, which is the user's `--app` or the built-in agent, behind one face."""
+"""`App`: one interface to the code that a run needs, whether that is the user's `--app` or the built-in agent."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -25,7 +25,7 @@ from enactor.session.messages import user_message
 from enactor.session.names import checked_id
 
 Opener = Callable[[bool], Run]
-"""Sets a run going in the background, given whether it should stay through its waits."""
+"""Starts a run in the background. Its argument is `stay`: whether this process keeps the run while it waits."""
 
 
 class App:
@@ -90,9 +90,9 @@ class App:
         code = self._pointed_at_store()
         return lambda stay: code.get(id).start(stay=stay)
 
-    def listen(self, hear: Callable[[Notice], object]) -> None:
-        """Hear of every event and preview of the runs that are opened from now on."""
-        self._code.on(*Kind, Preview.kind)(hear)
+    def listen(self, callback: Callable[[Notice], object]) -> None:
+        """Call `callback` with every event and preview of the runs that are started from now on."""
+        self._code.on(*Kind, Preview.kind)(callback)
 
     def preview(self, call: Call) -> str | None:
         if isinstance(self._code, Agent):

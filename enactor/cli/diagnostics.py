@@ -42,13 +42,13 @@ def logging_to(screen: Screen) -> Iterator[None]:
 
 
 @contextmanager
-def telling(screen: Screen, level: int) -> Iterator[None]:
-    """Show Enactor's own records from this level up to, but not including, warnings, which are shown anyway."""
+def info_to(screen: Screen) -> Iterator[None]:
+    """Show Enactor's INFO records too. `logging_to` already shows warnings and errors."""
     handler, before = _Handler(screen), logger.level
-    handler.setLevel(level)
+    handler.setLevel(logging.INFO)
     handler.addFilter(lambda record: record.levelno < logging.WARNING)
     logger.addHandler(handler)
-    logger.setLevel(level)
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""Importing what `--app` names. This is the only place where the command line runs the user's code."""
+"""Loading what `--app` names. This is the only place where the command line imports the user's code."""
 
 import importlib
 import importlib.util
@@ -9,10 +9,9 @@ from typing import Any
 
 from enactor.agent import Agent
 from enactor.cli.context import Cli
-from enactor.database import run_by_prefix, session_of
 from enactor.engine.errors import BadInput, describe, users_line
 from enactor.net import Net
-from enactor.run import Run
+from enactor.run import Run, handle_of
 from enactor.runnable import config_of, program_of
 from enactor.session.handle import Handle
 
@@ -44,8 +43,8 @@ def load_app(cli: Cli, spec: str) -> Agent | Net:
 def stored_run(cli: Cli, id: str, spec: str | None, *, read_only: bool = False) -> Run:
     """The run with this id or prefix, and with the app's code at hand if one is named."""
     program = None if spec is None else program_of(load_app(cli, spec))
-    database = cli.reader() if read_only else cli.database()
-    return Run(Handle(session_of(database), run_by_prefix(database, id).id, program))
+    found = handle_of(cli.get_run(id, read_only=read_only))
+    return Run(Handle(found.session, found.id, program))
 
 
 def load_mapping(spec: str) -> dict[str, Any]:

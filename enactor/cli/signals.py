@@ -1,4 +1,4 @@
-"""A signal to stop, as an exception: raised at once, or held back until a safe moment."""
+"""Turning a stop signal, such as Ctrl-C, into an exception: at once, or at the next safe moment."""
 
 import signal
 from collections.abc import Callable
@@ -15,7 +15,7 @@ class Interrupted(BaseException):
 
 
 def raising() -> AbstractContextManager[None]:
-    """Have each of these signals raise Interrupted at once."""
+    """Make a stop signal raise Interrupted at once."""
 
     def interrupt(number: int) -> None:
         raise Interrupted(number)
@@ -24,9 +24,9 @@ def raising() -> AbstractContextManager[None]:
 
 
 class Deferred:
-    """Holds a signal back until `check`, which then raises it. A second Ctrl-C cannot wait.
+    """Holds a signal back until `check`, which then raises it. A second Ctrl-C is raised at once.
 
-    Nor can the first, if `give_up` says that it has ended a wait which would have kept `check` from being called.
+    So is the first if `give_up` returns True, meaning that it aborted a wait during which `check` is not called.
     """
 
     def __init__(self, give_up: Callable[[], bool] = lambda: False) -> None:

@@ -1,1 +1,1 @@
-"""What is said of a run, in words or as JSON. The command line, the API and the notebook displays all share it."""
+"""What the command line, the API and notebooks share to present a run: view models, wording and the live view."""

@@ -1,4 +1,4 @@
-"""A risky call's course, and where two histories part, each in one sentence."""
+"""One-sentence summaries: of what happened to a risky call, and of where two histories diverge."""
 
 from enactor.drivers.human.screen import one_line
 from enactor.engine.history.diff import Diff

@@ -48,7 +48,7 @@ def asgi_app(
 
     `token` defaults to ENACTOR_TOKEN. It answers to `localhost`, to IP addresses, and to the names in `hosts`.
     """
-    _require_extra()
+    require_extra()
     from enactor.web.access import Access
     from enactor.web.app import assemble
 
@@ -56,7 +56,7 @@ def asgi_app(
     return assemble(db if isinstance(db, Database) else connect(db, read_only=read_only), access)
 
 
-def _require_extra() -> None:
+def require_extra() -> None:
     for module in ("fastapi", "sse_starlette", "uvicorn"):
         if find_spec(module) is None:
             raise BadInput(f"Serving needs {module}. Install the extra: pip install 'enactor[web]'.")

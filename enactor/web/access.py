@@ -1,4 +1,4 @@
-"""Who may ask: the checks that a request passes before any route sees it.
+"""Access control: the checks that a request passes before any route sees it.
 
 The token is what protects the data. The Host check stops a web page from reaching this server under a name of its
 own (DNS rebinding), and the Origin check stops one from calling it from another site.
@@ -49,11 +49,11 @@ class Access:
                 raise BadInput(f"A host is a name alone, such as ops.example.com, not {name!r}.")
         return cls(token, read_only, frozenset(name.lower() for name in names))
 
-    def knows(self, authorization: str) -> bool:
+    def accepts(self, authorization: str) -> bool:
         scheme, _, token = authorization.partition(" ")
         return scheme.lower() == "bearer" and compare_digest(token.strip().encode(), self.token.encode())
 
-    def objection(self, headers: Headers) -> tuple[str, str] | None:
+    def bad_header(self, headers: Headers) -> tuple[str, str] | None:
         """The header that is not acceptable, and why."""
         host, origin = headers.get("host", ""), headers.get("origin")
         name = _host_name(f"//{host}")
@@ -74,22 +74,22 @@ class SameSite:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (objection := self._access.objection(Headers(scope=scope))):
-            header, reason = objection
+        if scope["type"] == "http" and (found := self._access.bad_header(Headers(scope=scope))):
+            header, reason = found
             await problem(403, reason, header)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
 
 class DataRoute(APIRoute):
-    """A route that needs the token. A dependency would not do: FastAPI reads the body before it asks those."""
+    """A route that needs the token. A dependency would not do: FastAPI reads the body before it runs dependencies."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, known = super().get_route_handler(), [each.alias for each in self.dependant.query_params]
 
         async def guarded(request: Request) -> Response:
             access: Access = request.app.state.access
-            if not access.knows(request.headers.get("authorization", "")):
+            if not access.accepts(request.headers.get("authorization", "")):
                 reason = "Send the server's token, as `Authorization: Bearer TOKEN`."
                 return problem(401, reason, "Authorization", {"WWW-Authenticate": "Bearer"})
             if access.read_only and request.method != "GET":
@@ -138,7 +138,7 @@ def _host_name(url: str) -> str:
 
 
 def is_always_allowed(name: str) -> bool:
-    """As a Host: `localhost` or an address, which nobody can rebind."""
+    """Whether a Host is `localhost` or an IP address, neither of which DNS rebinding can use."""
     try:
         ipaddress.ip_address(name)
     except ValueError:

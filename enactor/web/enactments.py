@@ -75,13 +75,12 @@ def history(
     },
 )
 def events(
-    database: Served,
     run: Named,
     after: After = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ, description="Overrides `after`.")] = None,
 ) -> Response:
     """Its events as they are committed, until it ends. If it runs in this process, `preview` events too."""
-    return stream(database, run, after if last_event_id is None else last_event_id)
+    return stream(run, after if last_event_id is None else last_event_id)
 
 
 @router.get("/enactments/{id:path}/tree")

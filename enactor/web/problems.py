@@ -48,7 +48,7 @@ def problem(status: int, error: str, field: str | None = None, headers: Mapping[
 
 
 async def explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException) and error.status_code == 400:  # FastAPI's word for the parser's other errors.
+    if isinstance(error, HTTPException) and error.status_code == 400:  # FastAPI gives 400 for other parse errors.
         error = BadField("body", f"This cannot be read as JSON: {error.__cause__!s:.200}")
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, "body" if error.status_code == 413 else None, error.headers)

@@ -11,7 +11,7 @@ GRACE_SECONDS = 2
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """From here on connections wait their turn, so the address can be given out."""
+    """Bind and listen now. Connections queue until the server runs, so the address can be printed first."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[0]
         listener = socket.create_server(address, family=family)
@@ -39,5 +39,5 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     def stop(self, _: object = None) -> None:
-        """From any thread or signal handler, even before it runs."""
+        """Safe from any thread or signal handler, even before the server runs."""
         self.should_exit = True

@@ -10,7 +10,6 @@ from dataclasses import asdict
 from fastapi import Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from enactor.database import Database, session_of
 from enactor.engine.history.selection import last_seq
 from enactor.engine.runtime.subscriptions import Notice, Preview
 from enactor.run import Run, handle_of
@@ -20,17 +19,17 @@ HEARTBEAT_SECONDS = 15
 BACKLOG = 256
 
 
-def stream(database: Database, run: Run, after: int) -> Response:
+def stream(run: Run, after: int) -> Response:
     if after >= last_seq(handle_of(run).store, run.id):
         return Response(status_code=204)  # This tells an EventSource not to come back.
-    return EventSourceResponse(_messages(database, run, after), ping=HEARTBEAT_SECONDS, sep="\n")
+    return EventSourceResponse(_messages(run, after), ping=HEARTBEAT_SECONDS, sep="\n")
 
 
-async def _messages(database: Database, run: Run, seq: int) -> AsyncIterator[ServerSentEvent]:
+async def _messages(run: Run, seq: int) -> AsyncIterator[ServerSentEvent]:
     with (
         closing(_Backlog()) as backlog,
         closing(Follower(handle_of(run), backlog.put, seq, on_close=lambda: backlog.put(None))),
-        session_of(database).previews(run.id, backlog.put),
+        handle_of(run).session.previews(run.id, backlog.put),
     ):
         yield ServerSentEvent(comment="open")
         while notice := await backlog.take():
@@ -41,7 +40,7 @@ async def _messages(database: Database, run: Run, seq: int) -> AsyncIterator[Ser
 
 
 class _Backlog:
-    """From other threads to the loop. They wait while it is full, so a slow client costs no memory."""
+    """A queue from other threads to the loop. They wait while it is full, so a slow client costs no memory."""
 
     def __init__(self) -> None:
         self._loop, self._queue = asyncio.get_running_loop(), asyncio.Queue[Notice | None]()

@@ -3,6 +3,7 @@
 A command is a function that takes a `Cli` and then its own Typer parameters; `--db` and `--json` are added
 for it. It returns its exit code, or None for success, and raises an EnactorError to refuse. It writes
 through `cli.out` and `cli.err`, and under `cli.json` calls `cli.emit` once, as the last thing that can fail.
+`cli.respond` makes that choice for a result that has a `json()`.
 
 A module names its commands in `COMMANDS`, and is itself named in `program.GROUPS`. It imports the engine
 inside its functions, so that `enactor --help` stays quick.

@@ -64,6 +64,7 @@ def names_code(target: str) -> bool:
 
 
 def load_target(target: str) -> "Agent | Net":
+    """A built-in net, a PNML file, or module:attribute."""
     from enactor.agent import Agent
     from enactor.cli.loader import load
     from enactor.drivers.models.scripted import Scripted

@@ -1,23 +1,18 @@
 """The command that serves the console and the API."""
 
-import logging
 import os
 import secrets
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from enactor.cli.commands.worker import make_worker
 from enactor.cli.context import Cli
-from enactor.cli.diagnostics import telling
+from enactor.cli.diagnostics import info_to
 from enactor.session.signals import on_stop
-
-if TYPE_CHECKING:
-    from enactor.workers.worker import Worker
 
 DEFAULT_PORT = 8642
 
@@ -39,38 +34,30 @@ def serve(
 ) -> None:
     """Serve the console and the JSON API. The token is ENACTOR_TOKEN, or else a new one, which is printed."""
     from enactor.cli.loader import load_app
-    from enactor.web import _require_extra, asgi_app
+    from enactor.web import asgi_app, require_extra
 
-    _require_extra()
+    require_extra()
     from enactor.web.access import is_always_allowed
     from enactor.web.server import Server, listen
-    from enactor.workers.worker import database_of
+    from enactor.workers.worker import database_of, working
 
     with listen(host, port) as listener:  # First, so that a port in use leaves no new store behind.
-        at_work = make_worker(cli, apps or ()) if worker else None
-        if apps and not at_work:
+        own_worker = make_worker(cli, apps or ()) if worker else None
+        if apps and not own_worker:
             load_app(cli, apps[0])
-        database = database_of(at_work) if at_work else cli.reader() if read_only else cli.database(create=True)
+        database = database_of(own_worker) if own_worker else cli.reader() if read_only else cli.database(create=True)
         new_token = None if os.environ.get("ENACTOR_TOKEN") else secrets.token_hex(24)
         # To list 127.0.0.1 would make every other port of this machine an allowed Origin.
         hosts = [*(names or ()), *(() if is_always_allowed(host) else (host,))]
         server = Server(asgi_app(database, token=new_token, read_only=read_only, hosts=hosts))
         # Closing the store frees any request that is still waiting for a lock, and would keep the process alive.
-        with closing(database), _working(cli, at_work, server.stop), on_stop(server.stop):
+        with closing(database), ExitStack() as stack:
+            if own_worker:  # It has an event loop of its own, so a driver that blocks does not hold up a request.
+                stack.enter_context(info_to(cli.err))
+                stack.enter_context(working(own_worker, server.stop))
+            stack.enter_context(on_stop(server.stop))
             _announce(cli, listener, new_token)
             server.run([listener])
-
-
-@contextmanager
-def _working(cli: Cli, worker: "Worker | None", on_end: Callable[[object], None]) -> Iterator[None]:
-    """On a loop of its own, so that a driver which blocks does not hold up a request. A signal cuts its drain short."""
-    from enactor.workers.worker import working
-
-    if worker is None:
-        yield
-        return
-    with telling(cli.err, logging.INFO), working(worker, on_end):
-        yield
 
 
 def _announce(cli: Cli, listener: socket.socket, token: str | None) -> None:

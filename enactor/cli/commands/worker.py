@@ -1,13 +1,12 @@
-"""The command that runs whatever is ready, for as long as it is left to."""
+"""`worker`: runs whatever is ready, until it is stopped."""
 
-import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from enactor.cli.context import Cli, Exit
-from enactor.cli.diagnostics import telling
+from enactor.cli.context import Cli
+from enactor.cli.diagnostics import info_to
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def worker(
     lease_seconds: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="How soon others take over if it dies; by default 20.")
     ] = None,
-) -> int:
+) -> None:
     """Run what is queued, decided on, due or left by a dead process.
 
     Without --app it takes the built-in agent's runs. SIGTERM or Ctrl-C lets the work under way finish, and a
@@ -42,11 +41,10 @@ def worker(
     given = {"concurrency": concurrency, "grace_seconds": grace_seconds}
     options = {name: value for name, value in given.items() if value is not None}
     made = make_worker(cli, apps or (), lease_seconds, role_limits=_limits(role_limits or ()), **options)
-    with telling(cli.err, logging.INFO):
+    with info_to(cli.err):
         made.run()
     if cli.json:
         cli.emit({"stopped": True})
-    return Exit.DONE
 
 
 def make_worker(cli: Cli, specs: Sequence[str], lease_seconds: float | None = None, **options: Any) -> "Worker":

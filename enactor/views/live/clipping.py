@@ -1,4 +1,4 @@
-"""Keeping what a page is sent small. A token can hold megabytes; what is left out is always said to be."""
+"""Keeping what a page is sent small. A token can hold megabytes; every cut is marked as one."""
 
 import json
 from typing import Any
@@ -32,7 +32,7 @@ def clipped_message(message: Any) -> Any:
 
 
 def gist(data: Any) -> str:
-    """One short line."""
+    """One short line. It is cheaper than `views.events.gist_of`, which validates each value."""
     line = " ".join(_words(data)[: 2 * GIST_CHARS].split())
     return line if len(line) <= GIST_CHARS else f"{line[:GIST_CHARS]}…"
 

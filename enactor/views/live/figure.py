@@ -1,8 +1,8 @@
 """What a drawing of a net holds, before it is laid out: labelled nodes, and the arcs between them.
 
 Two things keep a busy net legible. A take and a put between the same two nodes are one arc with two heads.
-And a place that many transitions only consult, as nearly all of an agent's do its dialog, is named inside those
-transitions instead of being joined to each.
+And a place that many transitions only read, update or test, such as an agent's dialog, is named inside those
+transitions instead of being joined to each by an arc.
 """
 
 import unicodedata

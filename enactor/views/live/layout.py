@@ -9,14 +9,14 @@ from enactor.views.live.figure import LINE_PX, NOTE_PX, Arc, Figure, Node, text_
 
 BEST_ASPECT = 1.35
 LARGE_FROM_ARCS = 200
-"""From here on Graphviz is told to hurry."""
+"""From this size on, Graphviz trades quality for speed."""
 MOST_ARCS_IN_RANKS = 900
 """Ranking keeps a node for each rank that an arc crosses, which for 3,000 arcs can take gigabytes."""
 
 Position = complex
 
 _graphviz = threading.Lock()
-"""It keeps its state in globals."""
+"""Graphviz keeps its state in globals."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Streamed text, kept for the pages that ask for it. It exists only in the process that owns a run."""
+"""Streamed text, kept for the pages that ask for it. It exists only in the process that is running the run."""
 
 import asyncio
 import itertools
@@ -29,7 +29,7 @@ class Draft:
 
 
 class Drafts(Subscription):
-    """The reply that each run's model is writing. It only takes notes, so unlike its base it needs no thread."""
+    """The reply that each run's model is writing. It calls no user code, so unlike its base it needs no thread."""
 
     def __init__(self) -> None:
         super().__init__(lambda notice: None)
@@ -37,7 +37,7 @@ class Drafts(Subscription):
 
     @classmethod
     def of(cls, session: Session) -> "Drafts":
-        """From the first call on, it hears of every run of the database in this process."""
+        """The session's one instance. From the first call on, it observes every run of the session."""
         with _lock:
             if (drafts := next((each for each in session.observers if isinstance(each, cls)), None)) is None:
                 session.observers.append(drafts := cls())

@@ -1,4 +1,4 @@
-"""How an enactment stands at one point: its tokens, what can fire, what it waits for, and that in plain words."""
+"""An enactment at one point, for the live view: its token counts, what can fire, and the labels for its status."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,12 +15,11 @@ from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
 from enactor.nets.agent.gate import APPROVAL
 from enactor.nets.agent.loop import MODEL
-from enactor.nets.agent.memory import todos_of
+from enactor.nets.agent.marking import AgentMarking
 from enactor.nets.agent.plan import PLAN
 from enactor.run import Run, handle_of
 from enactor.views.live.clipping import clipped_message
 
-_QUEUES = {"steering_queue": "append_steering", "follow_up_queue": "append_follow_up"}
 _AWAITING = {APPROVAL: "awaiting approval", PLAN: "awaiting plan review"}
 _PHASE_MARKS = {
     Phase.OFFERED: "enabled",
@@ -42,14 +41,13 @@ class Scene:
         self.structure = self.log.store.structure(self.state.fingerprint)
         self.status = summary.status if at is None else point.status
         self.held_up = why_held_up(self.log.store, summary) if at is None else None
-        self.is_agent = "agent" in self.state.settings and "think_answer" in self.structure["transitions"]
-
-    def refs(self, place: str) -> list[str]:
-        return [token.ref for token in self.state.tokens.values() if token.place == place]
+        self._model_steps = [name for name, each in self.structure["transitions"].items() if each["role"] == MODEL]
+        self.is_agent = "agent" in self.state.settings and bool(self._model_steps)
+        self._marking = AgentMarking(self.log, self.state)
 
     @property
     def dialog_ref(self) -> str | None:
-        return next(reversed(self.refs("dialog")), None) if self.is_agent else None
+        return next(reversed(self._marking.refs("dialog")), None) if self.is_agent else None
 
     @cached_property
     def counts(self) -> Counter[str]:
@@ -59,7 +57,7 @@ class Scene:
     def marks(self) -> dict[str, str]:
         """The transitions that are `enabled`, `running` or `doubted`.
 
-        The log has no word of a model at work or of a timer, so those are told from the marking.
+        The log records neither a model call under way nor a timer, so those are inferred from the marking.
         """
         if self.status.ended:
             return {}
@@ -74,22 +72,18 @@ class Scene:
 
     @cached_property
     def is_thinking(self) -> bool:
-        return self.is_agent and self.marks.get("think_answer") == "running"
+        return self.is_agent and any(self.marks.get(name) == "running" for name in self._model_steps)
 
     @cached_property
     def queued(self) -> list[Any]:
-        """The messages that an agent has been sent, and has not yet taken in."""
+        """The messages that an agent has been sent, and that its model has not been given yet."""
         if not self.is_agent or self.status.ended:
             return []
-        placed = [self.log.values.get(ref)["message"] for place in _QUEUES for ref in self.refs(place)]
-        mailed = [each.binding["message"] for each in self.mail if each.transition in _QUEUES.values()]
-        return [clipped_message(each) for each in placed + mailed]
+        return [clipped_message(each.message.model_dump(mode="json")) for each in self._marking.queued(self.mail)]
 
     @property
-    def todos(self) -> list[Json] | None:
-        if not (self.is_agent and (refs := self.refs("todos"))):
-            return None
-        return [each.model_dump() for each in todos_of({"todos": [self.log.values.get(refs[-1])]})]
+    def todos(self) -> list[Json]:
+        return [each.model_dump() for each in self._marking.todos] if self.is_agent else []
 
     def standing(self, awaited: Sequence[str]) -> Json:
         """`awaited` has the kinds of the workitems that are open, in it or in its children."""
@@ -129,7 +123,7 @@ class Scene:
         return self.counts - Counter(tokens[each].place for each in reserved if each in tokens)
 
     def _is_surely_enabled(self, transition: Json) -> bool:
-        """Whether counting tokens shows that it is. A guard, key or filter is code, which is not at hand."""
+        """Whether token counts alone show it to be enabled. A guard, key or filter needs the user's code."""
         needed: Counter[str] = Counter()
         for arc in transition["inputs"].values():
             if arc["kind"] == "inhibit":

@@ -1,4 +1,4 @@
-"""The view itself: what a page is sent, given what it has."""
+"""`View` answers a page's questions. Its main one, `update`, gives only what has changed since the page last asked."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -14,11 +14,13 @@ from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Offer, Store, Summary
 from enactor.engine.net.structure import Json
 from enactor.run import Run, handle_of
+from enactor.views import models
 from enactor.views.live import diagram, paging
 from enactor.views.live.clipping import clipped
 from enactor.views.live.controls import controls
 from enactor.views.live.previews import Drafts
 from enactor.views.live.scene import Scene
+from enactor.views.runs import view_tree
 
 MAX_TOKENS = 50
 MAX_RELATIVES = 500
@@ -26,10 +28,12 @@ MAX_EVENTS_SEARCHED = 2000
 
 
 class Cursor(BaseModel):
-    """What a page has. It holds digests and positions, and grants nothing."""
+    """What a page has been sent so far. It holds only digests and positions, so it gives no access to anything."""
 
-    pulse: str = ""
-    origin: str = ""
+    version: str = ""
+    """Changes whenever anything but a preview does."""
+    identity: str = ""
+    """Tells the run from a later one that has the same id."""
     heads: list[int] = []
     """The last event of each ancestor, and then its own."""
     seq: int | None = None
@@ -38,12 +42,13 @@ class Cursor(BaseModel):
     parts: dict[str, str] = {}
     is_thinking: bool = False
     draft: tuple[int, int] = (0, 0)
-    """Its number, and how many pieces."""
+    """The number of the streamed reply, and how many of its pieces the page has."""
 
 
 class View:
     def __init__(self, run: Run) -> None:
-        self._run, self._store, self._drafts = run, handle_of(run).store, Drafts.of(handle_of(run).session)
+        self._run, self._handle = run, handle_of(run)
+        self._store, self._drafts = self._handle.store, Drafts.of(self._handle.session)
 
     def ask(self, question: str, arguments: Mapping[str, Any]) -> Json:
         """Call one of the methods below by its name. Raises BadInput, naming the field."""
@@ -61,27 +66,27 @@ class View:
         summary = self._run.summary
         has, parts = had.model_copy(), dict[str, Any]()
         heads, awaited = self._heads(summary), self._store.offers(summary.id)
-        if (pulse := self._pulse(summary, heads, awaited, at)) != had.pulse:
+        if (version := self._version(summary, heads, awaited, at)) != had.version:
             has, parts = self._changes(had, summary, heads, awaited, at)
-            has.pulse, has.heads = pulse, list(heads.values())
+            has.version, has.heads = version, list(heads.values())
         has.draft, preview = self._preview(had.draft, has.is_thinking and at is None)
         if has.draft != had.draft:
             parts["preview"] = preview
         return {**parts, "cursor": has.model_dump_json()} if has != had else {}
 
     def dialog(self, earlier: str) -> Json:
-        log = handle_of(self._run).log
+        log = self._handle.log
         seq, _, index = earlier.partition(".")
         if not (index.isdecimal() and len(index) < 9 and int(index) < len(log.event(log.point(seq)).values)):
             raise BadInput(f"earlier: there is no value {earlier!r:.80}.")
         return paging.dialog_page(log, earlier)
 
     def firings(self, earlier: int) -> Json:
-        log = handle_of(self._run).log
+        log = self._handle.log
         return paging.firings_page(log, log.point(earlier))
 
     def event(self, seq: int) -> Json:
-        return paging.event_details(handle_of(self._run).log, seq)
+        return paging.event_details(self._handle.log, seq)
 
     def tokens(self, place: str, at: int | None = None) -> Json:
         """The first of a place's tokens. Of a sequence, only what was appended last."""
@@ -92,9 +97,9 @@ class View:
 
     def family(self) -> Json:
         """The fork tree, each branch before its own forks, and the enactment's children."""
-        branches = [{**_relative(each.summary), "depth": depth} for depth, each in self._run.tree().walk()]
+        tree = [each.json() for each in view_tree(self._run)]
         children = self._store.summaries(under=self._run.id, limit=MAX_RELATIVES)
-        return {"tree": branches, "children": [_relative(each) for each in reversed(children)]}
+        return {"tree": tree, "children": [models.Summary.of(each, reason=None).json() for each in reversed(children)]}
 
     def _heads(self, summary: Summary) -> dict[str, int]:
         """A fork shows its ancestors' events, and an erasure from those is recorded only in their own logs."""
@@ -102,8 +107,8 @@ class View:
         found = (self._store.summary(each.enactment) for each in ancestors)
         return {each.id: each.seq for each in (*found, summary) if each}
 
-    def _pulse(self, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None) -> str:
-        """Cheap to take, and different whenever anything but a preview is."""
+    def _version(self, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None) -> str:
+        """A digest that is cheap to compute, so that polling an unchanged run folds no log."""
         offers = [each.id for each in awaited]
         mail = self._store.mail(summary.id).count
         return _digest([heads, summary.created_ms, summary.status, at, mail, offers, why_held_up(self._store, summary)])
@@ -111,24 +116,24 @@ class View:
     def _changes(
         self, had: Cursor, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None
     ) -> tuple[Cursor, Json]:
-        origin = _digest([summary.id, summary.created_ms])
-        if had.origin != origin:
+        identity = _digest([summary.id, summary.created_ms])
+        if had.identity != identity:
             had = Cursor()
         elif _may_be_erased(self._store, had.heads, heads):
             had = Cursor(parts=had.parts)
         if had.is_past and at is not None and at == had.seq and at < had.heads[-1]:
-            # The past stands still while the log grows, and to work it out again means folding all before it.
+            # A past point does not change as the log grows, and computing it again means folding all its events.
             position = _position(at, summary, is_now=False)
             digests = {**had.parts, "position": _digest(position)}
             return had.model_copy(update={"parts": digests}), {"position": position}
-        return self._compared(had, Scene(self._run, summary, at), summary, awaited, origin)
+        return self._compared(had, Scene(self._run, summary, at), summary, awaited, identity)
 
     def _compared(
-        self, had: Cursor, scene: Scene, summary: Summary, awaited: Sequence[Offer], origin: str
+        self, had: Cursor, scene: Scene, summary: Summary, awaited: Sequence[Offer], identity: str
     ) -> tuple[Cursor, Json]:
         parts = self._parts(scene, summary, awaited)
         has = Cursor(
-            origin=origin,
+            identity=identity,
             seq=scene.state.seq,
             is_past=scene.is_past,
             dialog=scene.dialog_ref,
@@ -145,7 +150,7 @@ class View:
         return has, changed
 
     def _parts(self, scene: Scene, summary: Summary, awaited: Sequence[Offer]) -> Json:
-        """Those that are small enough to send whole."""
+        """The parts that are small enough to send whole."""
         if not scene.is_past:
             standing = self._store.offers(summary.id, standing=True)
             kinds, live = [each.kind for each in awaited], controls(scene, awaited, standing)
@@ -181,7 +186,7 @@ _QUESTIONS: dict[str, Callable[..., Json]] = {
 
 
 def _may_be_erased(store: Store, seen: Sequence[int], heads: Mapping[str, int]) -> bool:
-    """An erasure changes pages that were sent already. After a long absence, new pages cost less than looking."""
+    """An erasure changes pages that were sent already. After many events, resending is cheaper than searching."""
     return len(seen) != len(heads) or any(
         not 0 <= head - after <= MAX_EVENTS_SEARCHED
         or any(event.kind == Kind.ERASED for event in store.events(enactment, after, head))
@@ -191,10 +196,6 @@ def _may_be_erased(store: Store, seen: Sequence[int], heads: Mapping[str, int]) 
 
 def _position(seq: int, summary: Summary, *, is_now: bool) -> Json:
     return {"seq": seq, "head": summary.seq, "is_now": is_now}
-
-
-def _relative(summary: Summary) -> Json:
-    return {name: getattr(summary, name) for name in ("id", "net", "status", "seq", "fork_of", "fork_seq")}
 
 
 def _digest(data: Any) -> str:
