@@ -60,8 +60,9 @@ def as_role(url, name, *grants):
     return url.replace(USER, role)
 
 
-def test_a_new_store_has_exactly_the_schema_and_needs_no_migration(db):
+def test_the_migrations_build_exactly_the_schema(db):
     def differences(connection):
+        connection.exec_driver_sql("DROP SCHEMA enactor CASCADE; CREATE SCHEMA enactor")
         migrations.migrate(connection)
         context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
         return compare_metadata(context, metadata)

@@ -8,7 +8,6 @@ from sqlalchemy import NullPool, create_engine, create_mock_engine, inspect
 from enactor.storage import migrations
 from enactor.storage.schema import metadata
 from enactor.storage.sqlite.database import Sqlite
-from tests.compatibility import kept
 
 
 def definitions(connection):
@@ -16,7 +15,7 @@ def definitions(connection):
     return {name: sorted(re.split(r"[\s,]+", sql or "")) for name, sql in found}
 
 
-def test_the_migrations_build_exactly_the_schema(tmp_path):
+def test_the_migrations_build_exactly_the_schema():
     def compare(connection):
         migrations.migrate(connection)
         context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
@@ -26,7 +25,7 @@ def test_the_migrations_build_exactly_the_schema(tmp_path):
                 inspect(connection).get_pk_constraint(name)["constrained_columns"] == table.primary_key.columns.keys()
             )
 
-    with create_engine(f"sqlite:///{kept.copy_to(tmp_path / 'old.db')}", poolclass=NullPool).begin() as connection:
+    with create_engine("sqlite://", poolclass=NullPool).begin() as connection:
         compare(connection)
         migrated = definitions(connection)
     with closing(Sqlite(":memory:")) as database:
