@@ -1,4 +1,4 @@
-"""The front door for agents."""
+"""`Agent`: a model and its tools, assembled into one of the agent nets and its drivers."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
@@ -33,7 +33,7 @@ from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName, Shap
 from enactor.nets.agent.steering import MAX_SLOTS, SLOTS
 from enactor.run import Run
 from enactor.runnable import Runnable
-from enactor.session.answers import Question
+from enactor.session.answers import AnswerTracker
 from enactor.session.handle import Handle
 from enactor.session.messages import Prompt, user_message
 from enactor.session.names import checked_labels, is_name
@@ -49,7 +49,7 @@ class Agent(Runnable):
 
     Args:
         model: `PROVIDER:NAME`, a model object, or a `race` of them. By default AGENT_MODEL, on Ollama.
-        name: What its runs are known by: no other agent can take one over while work waits in it. Without a name,
+        name: What its runs are known by: no other agent can take over a run that has work waiting. Without a name,
             workers know it by its models, system prompt and tools, so a change to any of those makes it another agent.
         tools: Made with `@tool`. A plain function counts as a tool that is neither risky nor retry-safe.
         system: The system prompt, or a function of the `ToolContext` that gives it for each step.
@@ -106,8 +106,8 @@ class Agent(Runnable):
             isinstance(max_outage_seconds, int | float) and max_outage_seconds >= 0,
             f"max_outage_seconds is a number, zero or more, not {max_outage_seconds!r}",
         )
-        lapse = None if approval_deadline is None else on_deadline
-        self._shape = shape = Shape(net, conversation, steering_slots, planning, output is not None, lapse)
+        on_lapse = None if approval_deadline is None else on_deadline
+        self._shape = shape = Shape(net, conversation, steering_slots, planning, output is not None, on_lapse)
         _require(shape.gated or approval_deadline is None, "approval_deadline needs a gate")
         _require(net == "react" or not allow_risky, "allow_risky is for net='react': the others always ask")
         self._constants = {} if approval_deadline is None else {DEADLINE: approval_deadline.total_seconds()}
@@ -122,7 +122,7 @@ class Agent(Runnable):
         self._models = models = model if isinstance(model, Race) else race(model)
         self._answer_type = None if output in (None, str) else AnswerType(output)
         request, budget = self._request("" if callable(system) else system), Budget(max_steps, max_tokens, max_seconds)
-        thinker = AgentModel(
+        model_driver = AgentModel(
             models,
             self._toolbox,
             request,
@@ -153,7 +153,7 @@ class Agent(Runnable):
         if callable(system):
             self._settings[SYSTEM_FUNCTION] = getattr(system, "__qualname__", type(system).__name__)
         own = None if deps is None else Deps.of(deps)
-        self._driver = AgentDriver(thinker, self._toolbox, own, DepsResolver.for_all(own), shape.reviewed)
+        self._driver = AgentDriver(model_driver, self._toolbox, own, DepsResolver.for_all(own), shape.reviewed)
         drivers = dict.fromkeys((MODEL, TOOLS), self._driver)
         self._program = Program(agent_net(shape), drivers, self._settings, pinned=[NAME, "working folder"])
 
@@ -170,7 +170,7 @@ class Agent(Runnable):
         """Start a run and `wait` for it: until it has answered, or needs a person.
 
         An id that exists is carried on if its prompt was the same, and is an error if not.
-        `by` is the prompt's sender. `deps` serve that sender's messages through this run, in place of the agent's.
+        `by` is the prompt's sender. `deps` replace the agent's for that sender's messages through this `Run`.
         """
         handle, start = self._prepare(prompt, id, labels, by, deps)
         return Run(handle.wait(start, stay))
@@ -211,10 +211,10 @@ class Agent(Runnable):
         return Run(handle.enqueue(start))
 
     def get(self, id: str, *, deps: Any = None) -> Run:
-        """An existing run, with this agent at hand. Nothing runs until it is waited for.
+        """An existing run, with this agent's code to run it. Nothing runs until it is waited for.
 
-        `deps` serve the message that is next to be worked on, in place of those that came with it.
-        If a message is sent through the handle first, they serve only what its sender sends through it.
+        `deps` are used for the message that is next to be worked on, in place of those that came with it.
+        If a message is sent through the `Run` first, they are used only for what that sender sends through it.
         """
         handle = self._existing(id, self._program, None)
         if handle.supply and deps is not None:
@@ -271,14 +271,14 @@ class Agent(Runnable):
         migration = super()._migration(mapping, {**self._constants, **(constants or {})}, allow_stuck)
         return replace(migration, goal=can_finish("answer"), options=sampling(self._program.net), veto=self._veto)
 
-    def _is_kin(self, summary: Summary) -> bool:
+    def _is_version_of(self, summary: Summary) -> bool:
         if summary.net not in get_args(NetName):
             return False
         recorded = self.db.get(summary.id).settings
         return all(recorded.get(each) == self._settings.get(each) for each in self._program.pinned)
 
     def _veto(self, old: Json, marking: Marking) -> str | None:
-        """Behind a gate a pending call has yet to be approved. Without one it counts as cleared to run."""
+        """Why a run may not migrate here, if so: a net without a gate would run a risky call that awaits approval."""
         loses_gate = old["name"] != self._shape.net and not self._shape.gated
         if loses_gate and Risky in map(type, marking["pending_call"]):
             return f"a risky call is pending, and net {self._shape.net!r} has no gate to hold it; decide on it first"
@@ -301,8 +301,8 @@ class Agent(Runnable):
     ) -> tuple[Handle, Start]:
         handle, start = self._new(id, self._program, None), self._start(prompt, labels)
         ready = self._program.net.places["ready"](Ready(origin=handle.origin(by, deps, is_first=True)))
-        # A one-off job's answer is its last, with whatever was sent to it meanwhile, unless it is one sender's.
-        handle.track(Question(), own_answer=self._shape.conversation or by is not None or deps is not None)
+        # Without a conversation, a sender or deps, the answer is the last one, which takes in any follow-ups too.
+        handle.track(AnswerTracker(), own_answer=self._shape.conversation or by is not None or deps is not None)
         return handle, replace(start, tokens=start.tokens + ready, ignoring=["ready"])
 
     def _start(self, prompt: Prompt, labels: Mapping[str, str] | None) -> Start:

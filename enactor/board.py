@@ -1,4 +1,4 @@
-"""The front door for the shared board. `enactor.nets.board` explains why a request counts once."""
+"""`Board`, shared by agents and processes. `enactor.nets.board` explains why a request is applied only once."""
 
 import builtins
 import secrets
@@ -42,7 +42,7 @@ from enactor.session.names import actor, checked_id
 
 NET = "board"
 POLL_SECONDS = 0.03
-"""Asking more often only takes time from the owner, and makes its batches smaller."""
+"""Asking more often only takes time from the runner, and makes its batches smaller."""
 MAX_REQUEST_CHARS = 1_000_000
 """Well short of a token's limit, so that no request can fail the board for everyone."""
 
@@ -77,7 +77,7 @@ class Board:
         self.id, self._store, self._run = id, session_of(database).store, _net().get(id, db=database)
         if (net := self._run.summary.net) != NET:
             raise BadInput(f"Enactment {id!r} is a run of the net {net!r}, not a board. Choose another id.")
-        self._ledger = _Ledger(self._run)
+        self._state = _BoardState(self._run)
 
     def append(
         self, id: str, content: str, status: TodoStatus = "pending", *, key: str | None = None, by: str | None = None
@@ -99,10 +99,10 @@ class Board:
 
     def list(self, *, include_completed: bool = False) -> builtins.list[Todo]:
         """In the order they were added."""
-        return Listing(shown(self._ledger.todos(), include_completed=include_completed))
+        return Listing(shown(self._state.todos(), include_completed=include_completed))
 
     def read_scratchpad(self) -> str:
-        return self._ledger.scratchpad()
+        return self._state.scratchpad()
 
     def write_scratchpad(self, content: str, *, key: str | None = None, by: str | None = None) -> None:
         self._submit(Writing(arguments=WriteScratchpad.parse({"content": content})), key, by)
@@ -116,13 +116,13 @@ class Board:
         return tools
 
     def subscribe(self, callback: Callable[[Change], object], *, after: int | None = None) -> Follower:
-        """Hear of every change in order, whichever process makes it: from now on, or after the one with this `seq`."""
+        """Call `callback` for every change in order, whichever process makes it: from now on, or after this `seq`."""
 
-        def hear(entry: Entry) -> object:
+        def on_entry(entry: Entry) -> object:
             change = _change_in(entry)
             return change and callback(change)
 
-        return Follower(handle_of(self._run), hear, self._run.summary.seq if after is None else after)
+        return Follower(handle_of(self._run), on_entry, self._run.summary.seq if after is None else after)
 
     def __repr__(self) -> str:
         return f"<Board {self.id!r}>"
@@ -131,7 +131,7 @@ class Board:
         action: Action
         match arguments:
             case ListTodos():
-                return listing(self._ledger.todos(), include_completed=arguments.include_completed)
+                return listing(self._state.todos(), include_completed=arguments.include_completed)
             case ReadScratchpad():
                 return recite(self.read_scratchpad())
             case AppendTodo():
@@ -152,7 +152,7 @@ class Board:
         if len(request.model_dump_json()) > MAX_REQUEST_CHARS:
             raise TodoError(f"That is too long for a board: the limit is {MAX_REQUEST_CHARS:,} characters.")
         tried = None
-        while isinstance(found := self._ledger.look_up(key), str):
+        while isinstance(found := self._state.look_up(key), str):
             if cancelled and cancelled.is_set():
                 raise Refused(f"Stopped waiting for board {self.id!r}. The change may still be made.")
             if found != tried:
@@ -165,14 +165,14 @@ class Board:
         return found
 
     def _post(self, request: Request, slot_token: str) -> None:
-        """Do nothing if that token has been claimed, for this very request or for another."""
+        """Post it with this slot token. Do nothing if the token is taken, by this request or by another."""
         for offer in self._store.offers(self.id, standing=True):
             if slot_token in offer.took:
                 with suppress(Stale):
                     mailbox.complete(self._store, offer, "post_request", {"request": request}, request.by)
 
     def _advance(self) -> None:
-        """Apply what has been posted, or leave that for a moment to the owner, for as long as it lives."""
+        """Apply the posted requests here or, if another caller is running the board, give it a moment to."""
         match status := self._run.status:
             case Status.RUNNING:
                 time.sleep(POLL_SECONDS)
@@ -185,8 +185,8 @@ class Board:
                 raise Refused(f"Board {self.id!r} is {status}, and takes no changes. {self._run.reason or ''}".strip())
 
 
-class _Ledger:
-    """What a board's log adds up to. Each question first reads whatever is new in it."""
+class _BoardState:
+    """A board's contents, folded from its log. Each method first reads the events that are new."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._lock, self._seq = run, threading.Lock(), 0

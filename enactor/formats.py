@@ -1,4 +1,4 @@
-"""The front door for nets that were made elsewhere."""
+"""Importing nets from PNML and from SNAKES."""
 
 from os import PathLike
 from pathlib import Path

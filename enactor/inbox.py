@@ -35,7 +35,7 @@ class Waiting:
     """A row of the inbox.
 
     A decision is durable and final when its method returns, and raises Stale if it came too late. It runs
-    nothing: the run's live owner applies it, or else its next resume. `by` defaults to the login name.
+    nothing: the run's runner applies it, or else the next resume does. `by` defaults to the login name.
     """
 
     def __init__(self, store: Store, offer: Offer, page: "_Page | None" = None) -> None:
@@ -117,7 +117,7 @@ class Waiting:
         timeout_seconds: float = outside_work.TIMEOUT_SECONDS,
         by: str | None = None,
     ) -> "Started":
-        """Take the work up before doing it: from now on no rival or timer gets its tokens, and only you can finish it.
+        """Claim the work before doing it: no other transition or timer gets its tokens, and only you can finish it.
 
         If the time passes with no result it is in doubt or, given that it is read-only or idempotent, offered again.
         """
@@ -192,7 +192,7 @@ class Waiting:
         raise Refused(f"Workitem {self.workitem} has no {verb!r}. Complete it as {' or '.join(self.transitions)}.")
 
     def _check_edit(self, arguments: Mapping[str, Any]) -> None:
-        """Catch a slip now, while the approver is there to mend it. The tool checks again before it runs."""
+        """Catch a mistake now, while the approver can fix it. The tool checks again before it runs."""
         if not isinstance(arguments, Mapping):
             raise BadInput("The arguments must be a JSON object.")
         if len(self.calls) > 1:
@@ -215,30 +215,30 @@ class Waiting:
             return {}
         only = next(iter(options[0].items())) if len(options) == len(options[0]) == 1 else None
         if isinstance(result, str) and (only is None or schema_fault(only[1]["schema"], result)):
-            with suppress(ValueError, RecursionError):  # Then the schema's own complaint is the better message.
+            with suppress(ValueError, RecursionError):  # Then the schema's own error is the better message.
                 result = json.loads(result)
         return {only[0]: result} if only else result
 
 
 class _Page:
-    """Rows whose values are fetched together, when the first of them is looked into."""
+    """Rows whose values are fetched together, when the first of them needs one."""
 
     def __init__(self, store: Store, offers: Sequence[Offer]) -> None:
         self._store, self._offers = store, offers
 
     @cached_property
     def logs(self) -> dict[str, Log]:
-        """One query for each step from a value to those that it refers to. What these miss, each log fetches."""
+        """One query for each step from a value to those that it refers to. Each log fetches any that these miss."""
         logs = {offer.enactment: Log(self._store, offer.enactment) for offer in self._offers}
         asked: set[tuple[str, int]] = set()
-        with suppress(DamagedLog):  # That is for the row that it concerns to raise.
-            while wanted := {*self._lacking(logs)} - asked:
+        with suppress(DamagedLog):  # The row whose log is damaged raises it when it is read.
+            while wanted := {*self._unfetched(logs)} - asked:
                 asked |= wanted
                 for (enactment, seq), texts in self._store.values_at(wanted).items():
                     logs[enactment].values.remember(seq, texts)
         return logs
 
-    def _lacking(self, logs: Mapping[str, Log]) -> Iterator[tuple[str, int]]:
+    def _unfetched(self, logs: Mapping[str, Log]) -> Iterator[tuple[str, int]]:
         for offer in self._offers:
             refs = [offer.reason] if offer.reason else []
             for variables in offer.options.values():
@@ -256,7 +256,7 @@ def rows_of(store: Store, offers: Sequence[Offer]) -> Listing[Waiting]:
 
 
 class Started:
-    """Work that `Waiting.start` has taken up."""
+    """Work that was claimed with `Waiting.start`."""
 
     def __init__(self, store: Store, workitem: str, by: str, grant: outside_work.Grant) -> None:
         self._store, self._by, self._offer = store, by, outside_work.redeem(store, workitem, grant.ticket)
@@ -265,7 +265,7 @@ class Started:
         self.deadline: datetime = moment(grant.deadline_ms)
 
     def complete(self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None) -> None:
-        """Past the deadline, this settles the doubt. If it raises Stale, the result is still recorded, as late."""
+        """After the deadline, this resolves the doubt. If it raises Stale, the result is still recorded, as late."""
         outside_work.complete(self._store, self._offer, transition, {} if binding is None else binding, self._by)
 
     def fail(self, reason: str, *, retry: bool = False) -> None:

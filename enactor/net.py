@@ -1,4 +1,4 @@
-"""The front door for your own nets."""
+"""`Net`: the engine's net definition, with drivers for its roles and the methods that run and check it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -68,10 +68,8 @@ class Net(definition.Net, Runnable):
         Unless it is `read_only`, or `idempotent` by `workitem.key`, a crash leaves its work in doubt.
         An `executor` is as for `tool`.
         """
-        if not isinstance(
-            role, str
-        ):  # Or a bare `@definition.driver` would do nothing, and the role wait for a person.
-            raise BadInput('A driver needs its role, as in @definition.driver("bank").')
+        if not isinstance(role, str):  # Or a bare `@net.driver` would do nothing, and the role wait for a person.
+            raise BadInput('A driver needs its role, as in @net.driver("bank").')
         policy = Policy(
             Safety.of(read_only=read_only, idempotent=idempotent),
             timeout_seconds=timeout_seconds,
@@ -145,7 +143,7 @@ class Net(definition.Net, Runnable):
         return Run(self._new(id, self._program(drivers), db).enqueue(_start(tokens, constants, labels)))
 
     def get(self, id: str, *, drivers: Drivers | None = None, db: Db = None) -> Run:
-        """An existing enactment, with this net's code at hand. Nothing runs until it is waited for."""
+        """An existing enactment, with this net's code to run it. Nothing runs until it is waited for."""
         return Run(self._existing(id, self._program(drivers), db))
 
     def resume(self, id: str, *, drivers: Drivers | None = None, db: Db = None, stay: bool = False) -> Run:

@@ -11,7 +11,7 @@ from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Status
 from enactor.engine.net.definition import Net
-from enactor.nets.agent.marking import messages_in
+from enactor.nets.agent.marking import AgentMarking
 from enactor.nets.agent.messages import Message, failure_in
 from enactor.nets.agent.shapes import net_for_setting
 from enactor.session.listing import Listing
@@ -22,26 +22,26 @@ class Past(Point):
 
     def __init__(self, log: Log, at: int | str | None, read_answer: Callable[[Any], Any]) -> None:
         super().__init__(log, at)
-        self._read_answer = read_answer
+        self._read_answer, self._agent = read_answer, AgentMarking(log, self._state)
 
     @property
     def status(self) -> Status:
         """An agent's steering slots are always on offer, so it is idle only once it has answered."""
-        status, marked = super().status, {token.place for token in self._state.tokens.values()}
-        is_thinking = status is Status.IDLE and "agent" in self._state.settings and "answer" not in marked
+        status = super().status
+        is_thinking = status is Status.IDLE and "agent" in self._state.settings and not self._agent.refs("answer")
         return Status.RUNNING if is_thinking else status
 
     @cached_property
     def dialog(self) -> list[Message]:
-        return Listing(messages_in(self.marking.get("dialog", [None])[-1]))
+        return Listing(self._agent.dialog)
 
     @property
     def answer(self) -> Any:
-        return self._read_answer(self.marking.get("answer", [None])[-1])
+        return self._read_answer(self._agent.answer_token)
 
     @property
     def reason(self) -> str | None:
-        return super().reason or failure_in(self.marking.get("answer", [None])[-1])
+        return super().reason or failure_in(self._agent.answer_token)
 
     def diff(self, other: Point) -> Diff:
         """What differs, going from this point to another, in any run."""
@@ -53,7 +53,7 @@ class Past(Point):
 
 
 def recorded_net(point: Point) -> Net:
-    """An agent's net is Enactor's own code, and its shape is on record. Any other net has to be given."""
+    """An agent's net is Enactor's own code, and its shape is in the log. Any other net has to be given."""
     if (net := net_for_setting(point.settings.get("agent"))) is None:
         raise BadInput(
             f"Replaying {point.enactment!r} needs its net, which is not stored. "

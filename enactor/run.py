@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """Its properties read the store each time, so they show what other processes have done too."""
+    """One run of an agent or a net. Its properties read the store each time, so they show what others have done."""
 
     def __init__(self, handle: Handle) -> None:
         self.id, self._handle, self._store = handle.id, handle, handle.store
@@ -67,7 +67,7 @@ class Run:
     def answer(self) -> Any:
         """An agent's answer, or None while there is none. For any other net, its token in `answer`.
 
-        Once a message has been sent through this handle, it is the answer to that message.
+        Once a message has been sent through this object, it is the answer to that message.
         """
         return self._handle.read_answer(self._handle.answer_token())
 
@@ -93,7 +93,7 @@ class Run:
 
     @property
     def marking(self) -> Marking:
-        """What the places hold: Python values if the net is at hand, and otherwise JSON data."""
+        """What the places hold: Python values if this object has the net's code, and otherwise JSON data."""
         return marking_of(self._handle.log, self._handle.net)
 
     @property
@@ -194,7 +194,7 @@ class Run:
         """Give an agent a message for when it would otherwise finish. In an idle conversation, that is at once.
 
         Like `steer` and `interrupt`, this is durable, works from any process, and runs nothing by itself.
-        It gives a handle whose `wait().answer` is the answer to this message. `deps` serve this message alone.
+        It gives a `Run` whose `wait().answer` is the answer to this message. `deps` are for this message alone.
         Raises Refused if the agent has ended or its queue is full.
         """
         return type(self)(self._handle.send(SEND, message, by, deps))
@@ -253,7 +253,7 @@ class Run:
         """Check its record and its children's, and say who did what. Others may write meanwhile.
 
         `head` is a hash kept from earlier, which must still be in the log. With `witness`, SNAKES fires the history
-        again wherever the net is at hand. Nothing is written, unless a damaged snapshot is rebuilt.
+        again wherever the net's code is known. Nothing is written, unless a damaged snapshot is rebuilt.
         """
         from enactor.session.auditor import Auditor
         from enactor.storage.admin import SqlAdmin
@@ -263,7 +263,7 @@ class Run:
     def erase(self, text: str | None = None, *, ref: str | None = None, by: str | None = None) -> "Erasure":
         """Take a text, or that of the value `ref`, out of the store: from this run, its children, forks and ancestors.
 
-        It is on the record, and no hash changes. Raises Refused if one of those runs is running, or if the text is
+        The erasure is logged, and no hash changes. Raises Refused if one of those runs is running, or if the text is
         in a call that is approved and has not run.
         """
         from enactor.engine.history.audit.erasure import erase, text_at

@@ -30,6 +30,7 @@ class AppConfig:
     def use(self, db: Db) -> None:
         """Change the store, as `--db` does."""
         self.db = db
+        """As it was given. None means the default store."""
         self.opened = db if isinstance(db, Database) else None
 
 
@@ -45,7 +46,7 @@ class Runnable(ABC):
         return self._config.opened
 
     def on(self, *kinds: str) -> Callable[[F], F]:
-        """Have the decorated function hear of its runs' events, once committed: all, or those of these kinds.
+        """Call the decorated function for each event of its runs, once committed: all, or those of these kinds.
 
         `created` and `ended` mark a run's start and end, `fired` a firing and `failed` a failure; `preview`
         is streamed text. A hook runs apart from the run, so it harms nothing by being slow or raising.
@@ -73,7 +74,7 @@ class Runnable(ABC):
         migration = self._migration(mapping, constants, allow_stuck)
         if ids is None:
             unended = (each for status in Status if not status.ended for each in self.db.runs(status=status))
-            ids = [each.id for each in unended if self._is_kin(each)]
+            ids = [each.id for each in unended if self._is_version_of(each)]
         return [
             migrator.check(session_of(self.db).store, id, migration) for id in ([ids] if isinstance(ids, str) else ids)
         ]
@@ -105,8 +106,8 @@ class Runnable(ABC):
     @abstractmethod
     def _own_program(self) -> Program: ...
 
-    def _is_kin(self, summary: Summary) -> bool:
-        """Whether this could be a new version of what the run is on."""
+    def _is_version_of(self, summary: Summary) -> bool:
+        """Whether this could be a new version of the net that the run was started on."""
         return summary.net == self._own_program().net.name
 
     def _migration(
@@ -122,7 +123,7 @@ class Runnable(ABC):
         return Migration(self._own_program(), mapping or {}, constants or {}, allow_stuck)
 
     def _new(self, id: str | None, program: Program, db: Db) -> Handle:
-        id = checked_id(id)  # Before a store is made for it.
+        id = checked_id(id)  # Checked first, so that a bad id creates no store.
         return self._handle(self.db if db is None else connect(db), id, program)
 
     def _existing(self, id: str, program: Program, db: Db) -> Handle:
@@ -134,6 +135,7 @@ class Runnable(ABC):
 
 
 def config_of(app: Runnable) -> AppConfig:
+    """For Enactor's own modules, as is `program_of`."""
     return app._config
 
 

@@ -49,7 +49,7 @@ def _opened(source: Source) -> Iterator[Database]:
 
 
 def _runs_of(net: str, database: Database) -> list[str]:
-    """Oldest first. A child counts only if no parent does, since a sub-agent's net has the name of any agent's."""
+    """Oldest first. Children are taken only if no top-level run matches, since sub-agents share their net's name."""
     runs = database.runs()[::-1]
     if not (ids := [each.id for each in runs if each.net == net]):
         others = ", ".join(sorted({repr(each.net) for each in runs})) or "none"

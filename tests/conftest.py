@@ -1,4 +1,5 @@
 import gc
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -11,6 +12,17 @@ from tests.support.staging import Processes
 def pytest_collection_finish():
     """The modules and the tests stay to the end. Looking through them for garbage would take a tenth of the time."""
     gc.freeze()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """Say what was not run, and how to run it."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count} x {reason}", yellow=True)
+    if config.args_source is pytest.Config.ArgsSource.TESTPATHS:
+        for marker in config.getini("markers"):
+            if f"not {marker.partition(':')[0]} " in f"{config.option.markexpr} ":
+                terminalreporter.line(f"Left out, {marker}")
 
 
 def pytest_generate_tests(metafunc):

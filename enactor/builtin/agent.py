@@ -27,7 +27,7 @@ When you are done, answer briefly, and say what you did not manage to do."""
 
 
 class BuiltInAgent(Agent):
-    """Its tools keep away from `store`. `withheld` names the risky ones that it lacks for want of a gate."""
+    """Its tools cannot touch `store`. `withheld` names the risky tools that it is not given, having no gate."""
 
     def __init__(
         self, given: Options, recorded: Mapping[str, Any], store: Path | None, *, conversation: bool = False
@@ -68,17 +68,17 @@ def _race(given: Options, recorded: Mapping[str, Any]) -> Race:
     if given.stagger is not None and len(specs) == 1:
         raise BadInput("--stagger is the delay between the models of a race. Give --model more than once.")
     models = [
-        _model(spec, urls[lane % len(urls)], given, _predecessor(spec, before[lane:] + before[:lane]))
-        for lane, spec in enumerate(specs)
+        _model(spec, urls[index % len(urls)], given, _predecessor(spec, before[index:] + before[:index]))
+        for index, spec in enumerate(specs)
     ]
     stagger = recorded.get("race", {}).get("stagger_seconds", 0) if given.stagger is None else given.stagger
     return Race(models, math.inf if stagger is None else float(stagger))
 
 
 def _predecessor(spec: str | None, recorded: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
-    """Whose settings it takes over: its own, or else its provider's. Another vendor's server must not get its key."""
-    kin = [each for each in recorded if spec and spec.partition(":")[0] == each["provider"]]
-    return min(kin, key=lambda each: _spec(each) != spec, default=None)
+    """The recorded settings to reuse: the model's own, or else its provider's. No other vendor may get its key."""
+    same_provider = [each for each in recorded if spec and spec.partition(":")[0] == each["provider"]]
+    return min(same_provider, key=lambda each: _spec(each) != spec, default=None)
 
 
 def _model(spec: str | None, url: str | None, given: Options, before: Mapping[str, Any] | None) -> Model:

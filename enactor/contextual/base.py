@@ -1,4 +1,4 @@
-"""The front door for agents written as classes, whose methods are prompts."""
+"""`Contextual` and its decorator, `prompt`."""
 
 import functools
 import inspect

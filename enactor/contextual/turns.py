@@ -1,4 +1,8 @@
-"""A conversation as calls that each return an answer, whatever became of the call before."""
+"""A conversation as calls that each return an answer, whatever became of the call before.
+
+A turn's answer is checked against the log, and not found by `AnswerTracker`: a turn that is carried on after a crash
+has no tracker, and an interrupted turn must raise where a `Run` would give its partial text.
+"""
 
 import asyncio
 import threading
@@ -13,12 +17,13 @@ from enactor.database import find_run
 from enactor.engine.errors import EnactorError, Refused
 from enactor.engine.log.store import Status
 from enactor.nets.agent.messages import Message
+from enactor.nets.agent.steering import SEND
 from enactor.run import Run, handle_of
 from enactor.session.messages import Prompt, user_message
 
-_SEND, _INTERRUPT = "append_follow_up", "interrupt"
+_INTERRUPT = "interrupt"
 
-_within: ContextVar[tuple[Future[None], ...]] = ContextVar("within", default=())
+_enclosing: ContextVar[tuple[Future[None], ...]] = ContextVar("enclosing", default=())
 """The turns whose tools this code was called from. Drivers and their threads inherit it."""
 
 
@@ -38,7 +43,7 @@ class Turns:
     """Takes the turns of one conversation one at a time, in the order asked, from any threads and loops."""
 
     def __init__(self, agent: Agent, id: str) -> None:
-        """`agent` winds up the turns that are dropped. The others may differ from it only in their output."""
+        """`agent` interrupts the turns that are dropped. The others may differ from it only in their output."""
         self._agent, self._id = agent, id
         self._lock = threading.Lock()
         self._unfinished: list[Future[None]] = []
@@ -46,7 +51,7 @@ class Turns:
     async def take(self, agent: Agent, prompt: Prompt) -> Any:
         """Raises Unanswered, or Refused if the conversation has ended or someone else is running it."""
         message = user_message(prompt)
-        async with self._floor():
+        async with self._in_order():
             if (found := await asyncio.to_thread(find_run, agent.db, self._id)) is None:
                 run = await agent.run_async(prompt, id=self._id)
                 return await asyncio.to_thread(_answer, run, message, 0)
@@ -54,13 +59,13 @@ class Turns:
             if before.status is Status.RUNNING:
                 raise Refused(f"Conversation {self._id!r} is in the middle of someone else's turn. Call again later.")
             if not await asyncio.to_thread(_is_asking, run, message):
-                await self._wind_up()
+                await self._drop_turn()
                 before = await asyncio.to_thread(lambda: run.summary)
                 await asyncio.to_thread(run.send, prompt)
             await run.wait_async()
             return await asyncio.to_thread(_answer, run, message, before.seq)
 
-    async def _wind_up(self) -> None:
+    async def _drop_turn(self) -> None:
         run = await asyncio.to_thread(self._agent.get, self._id)
         # Twice, since a turn that was sent and never begun can be interrupted only once it has.
         for _ in range(2):
@@ -71,20 +76,21 @@ class Turns:
             raise await asyncio.to_thread(Unanswered, run)
 
     @asynccontextmanager
-    async def _floor(self) -> AsyncIterator[None]:
+    async def _in_order(self) -> AsyncIterator[None]:
+        """Wait for the turns that were asked for earlier. Raises Refused if called from inside one of them."""
         mine: Future[None] = Future()
         with self._lock:
             earlier = [turn for turn in self._unfinished if not turn.done()]
-            if any(turn in _within.get() for turn in earlier):
+            if any(turn in _enclosing.get() for turn in earlier):
                 raise Refused(f"Conversation {self._id!r} is called from inside its own turn. Use another instance.")
             self._unfinished = [*earlier, mine]
-        token = _within.set((*_within.get(), mine))
+        token = _enclosing.set((*_enclosing.get(), mine))
         try:
             if earlier:
                 await asyncio.wait(map(asyncio.wrap_future, earlier))
             yield
         finally:
-            _within.reset(token)
+            _enclosing.reset(token)
             mine.set_result(None)
 
 
@@ -93,7 +99,7 @@ def _is_mid_turn(run: Run) -> bool:
 
 
 def _interrupt(run: Run) -> bool:
-    """False if there is no turn to wind up."""
+    """False if there is no turn to interrupt."""
     if mid_turn := _is_mid_turn(run):
         with suppress(Refused):
             run.interrupt()
@@ -106,8 +112,8 @@ def _is_asking(run: Run, message: Message) -> bool:
         return False
     asked = _prompts(run, 0)[-1]
     for command in handle_of(run).mail:
-        if command.transition in (_SEND, _INTERRUPT):
-            asked = _said(command.binding["message"]) if command.transition == _SEND else None
+        if command.transition in (SEND, _INTERRUPT):
+            asked = _without_origin(command.binding["message"]) if command.transition == SEND else None
     return asked == message
 
 
@@ -117,12 +123,12 @@ def _prompts(run: Run, after: int) -> list[Message | None]:
     for entry in run.history(after):
         if entry.kind == "created":
             found += next(token["value"]["appended"] for token in entry.details["put"] if token["place"] == "dialog")
-        elif entry.kind == "fired" and entry.transition in (_SEND, _INTERRUPT):
+        elif entry.kind == "fired" and entry.transition in (SEND, _INTERRUPT):
             found.append(entry.details.get("free", {}).get("message"))
-    return [each and _said(each) for each in found]
+    return [each and _without_origin(each) for each in found]
 
 
-def _said(stored: dict[str, Any]) -> Message:
+def _without_origin(stored: dict[str, Any]) -> Message:
     return Message.model_validate({**stored, "origin": None})
 
 

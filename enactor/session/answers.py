@@ -9,19 +9,21 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Offer
 
 
-class Question:
+class AnswerTracker:
     """Follows a message through the log: into its queue, into the dialog, and on to the next answer."""
 
     def __init__(self, offer: Offer | None = None, after: int = 0) -> None:
-        """The standing offer that the message completed, after that event. The first prompt has none."""
+        """`offer` is the standing offer that the message completed, after event `after`. A first prompt has none."""
         self._seq, self._lock = after, threading.Lock()
         self._work = offer and (offer.work, offer.attempt)
+        """Until the firing that queues the message is seen, the workitem that it will complete."""
         self._queued: str | None = None
+        """While the message is queued, the id of its token."""
         self._answer: str | None = None
         self.is_lost = False
-        """A migration has renamed the tokens that it was followed by."""
+        """A migration has replaced the tokens, so the message can no longer be followed."""
         self.is_sent = offer is not None
-        """It came by mail, and is not the first prompt."""
+        """It was sent through the mailbox, and is not the first prompt."""
         self.is_done = False
         """A wait has ended with nothing more to do for it."""
 

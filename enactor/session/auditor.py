@@ -1,4 +1,4 @@
-"""An audit as users get it: of a run and its children, with their risky calls and SNAKES's testimony."""
+"""An audit as users get it: of a run and its children, with their risky calls and SNAKES's second check."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ from enactor.nets.agent.shapes import net_for_setting
 class Audit:
     id: str
     head: str
-    """The hash that vouches for the sound events. Keep it somewhere else, for a later audit."""
+    """The hash of the last sound event, which covers all before it. Keep it somewhere else, for a later audit."""
     events: int
     """How many were sound."""
     faults: Sequence[Fault]
@@ -69,21 +69,21 @@ class Audit:
 @dataclass(frozen=True)
 class Auditor:
     store: Store
-    custody: StoreAdmin
+    admin: StoreAdmin
     net: Net | None
     witness: bool
     progress: Progress | None
 
     def audit(self, enactment: str, head: str | None = None) -> Audit:
-        # Listed first: a child is born after the event that names it, so the log that is read next names them all.
-        born = self.custody.children(enactment)
+        # Listed first: a child is created after the event that names it, so the log that is read next names them all.
+        stored = self.admin.children(enactment)
         log = Log(self.store, enactment)
-        found = Examination(log, self.custody)
+        found = Examination(log, self.admin)
         approvals = Approvals(log.values, found.tainted)
         witness = Witness(log.values, partial(self._nets, log), found.erased)
         found.run([approvals, witness] if self.witness else [approvals], _hash(head), self.progress)
         faults, children = list(found.faults), []
-        for child in born:
+        for child in stored:
             if not found.faults and child not in found.children:
                 faults.append(
                     Fault(child, None, f"it is stored as a child of {enactment!r}, whose log has no such child")
@@ -101,11 +101,11 @@ class Auditor:
             erased=sorted(found.erased, key=position),
             snapshot=found.snapshot,
             children=children,
-            absent_children=sorted(found.children.difference(born)),
+            absent_children=sorted(found.children.difference(stored)),
         )
 
     def _nets(self, log: Log, state: State) -> Iterator[Net]:
-        """An agent's net is Enactor's own code, and its log says which, so it is always at hand."""
+        """An agent's net is Enactor's own code, and its log says which, so it can always be rebuilt."""
         if self.net is not None:
             yield self.net
         if "agent" in state.settings and (recorded := net_for_setting(log.values.get(state.settings["agent"]))):

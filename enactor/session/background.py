@@ -1,4 +1,7 @@
-"""The event loop behind the blocking calls. It has a thread of its own, so they work inside any other loop."""
+"""The event loop behind the blocking calls. It has a thread of its own, so they work inside any other loop.
+
+anyio's blocking portal would not do: it ends on a task's SystemExit, and is slower to import.
+"""
 
 import asyncio
 import contextlib
@@ -22,7 +25,7 @@ def submit(coroutine: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | 
     loop = loop or shared_loop()
     if loop is running_loop():
         coroutine.close()
-        raise BadInput("This call would block the event loop that it has to run on. Await its _async twin.")
+        raise BadInput("This call would block the event loop that it has to run on. Await its _async form.")
     return asyncio.run_coroutine_threadsafe(coroutine, loop)
 
 
@@ -42,7 +45,7 @@ def shared_loop() -> asyncio.AbstractEventLoop:
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
-    """asyncio lets these two out of a task. One user's `sys.exit` must not hang every other run."""
+    """SystemExit and KeyboardInterrupt in a task stop the loop. One user's `sys.exit` must not hang the other runs."""
     while True:
         with contextlib.suppress(SystemExit, KeyboardInterrupt):
             loop.run_forever()

@@ -28,7 +28,7 @@ _CHUNK = 1024 * 1024
 def export(
     store: writer.ExportSource, ids: Iterable[str], to: File, format: str | None, progress: Progress | None
 ) -> None:
-    format, progress = format_for(to, format), progress or _unwatched
+    format, progress = format_for(to, format), progress or _no_progress
     if format == "jsonl":
         pieces: Iterator[str] = map(line_of, writer.records(store, ids, progress))
     else:
@@ -51,11 +51,11 @@ def format_for(to: File, format: str | None) -> str:
 
 @contextmanager
 def checked(source: File, progress: Progress | None) -> Iterator[Callable[[], Export]]:
-    """Check an export to its end, and give the means to read it again. Raises BadExport.
+    """Check an export to its end, and give a function that reads it again. Raises BadExport.
 
     It is copied first, so that no slow pipe or changing file can reach a store's transaction.
     """
-    progress = progress or _unwatched
+    progress = progress or _no_progress
     with tempfile.TemporaryFile() as copy:
         name = _copy(source, copy)
         with decoded(copy) as text:
@@ -139,5 +139,5 @@ def _takes_text(file: IO[Any]) -> bool:
     return isinstance(file, io.TextIOBase) or hasattr(file, "encoding")
 
 
-def _unwatched(done: int, total: int) -> None:
+def _no_progress(done: int, total: int) -> None:
     """For a caller who wants no progress."""

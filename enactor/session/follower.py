@@ -32,28 +32,30 @@ class Follower(HookThread):
         on_close: Callable[[], object] = lambda: None,
     ) -> None:
         self._run, self._callback, self._seq, self._on_close = run, callback, after, on_close
-        self._moved = threading.Condition()
-        self._closed, self._passes = False, 0
+        self._changed = threading.Condition()
+        self._closed = False
+        self._passes = 0
+        """How many times it has read to the end of the log."""
         self._start(self._follow, "enactor-follower")
 
     def drain(self, timeout_seconds: float | None = None) -> bool:
         """Wait until the function has been called for every event that is committed now, and say whether it has."""
         head = self._run.summary.seq
-        with self._moved:
-            self._moved.notify_all()
-            self._moved.wait_for(lambda: self._closed or self._seq >= head, timeout_seconds)
+        with self._changed:
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._closed or self._seq >= head, timeout_seconds)
             return self._seq >= head
 
     def close(self) -> None:
-        with self._moved:
+        with self._changed:
             self._closed = True
-            self._moved.notify_all()
+            self._changed.notify_all()
 
     def _goal(self) -> Callable[[], bool]:
         """Its own thread finds where the log ends, so that a store out of reach cannot hold an exit for ever."""
         goal = self._passes + 2  # The pass under way may have read the log already.
-        with self._moved:
-            self._moved.notify_all()
+        with self._changed:
+            self._changed.notify_all()
         return lambda: self._closed or self._passes >= goal
 
     def _missed(self) -> str:
@@ -73,10 +75,10 @@ class Follower(HookThread):
             self._on_close()
 
     def _sleep(self, seconds: float) -> None:
-        with self._moved:
+        with self._changed:
             self._passes += 1
-            self._moved.notify_all()
-            self._moved.wait(seconds)
+            self._changed.notify_all()
+            self._changed.wait(seconds)
         if self._closed:
             raise _Closed
         self._busy_since = time.monotonic()
@@ -89,9 +91,9 @@ class Follower(HookThread):
                 asyncio.run(result)
         except BaseException:
             logger.exception("A subscriber of %r raised on event %d, and goes on.", self._run.id, entry.seq)
-        with self._moved:
+        with self._changed:
             self._seq, self._busy_since = entry.seq, time.monotonic()
-            self._moved.notify_all()
+            self._changed.notify_all()
 
 
 class _Closed(Exception):

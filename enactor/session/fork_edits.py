@@ -1,4 +1,4 @@
-"""What a user can change in the act of forking."""
+"""The changes that a user can make while forking: new tokens in places, and a message."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,7 @@ def net_on_record(point: Point) -> Net | None:
 
 
 def _data(net: Net | None, place: str, token: Any) -> Any:
-    """With the net at hand, a wrong colour is refused now rather than at the next resume."""
+    """If the net is known, a wrong colour is refused now rather than at the next resume."""
     if net is None or place not in net.places:
         return token
     return json.loads(net.places[place].colour.accept(token, f"A token for {place!r}").json)

@@ -27,7 +27,7 @@ from enactor.engine.runtime.threads import in_thread, start_thread
 from enactor.nets.agent.marking import AgentMarking, answer_in
 from enactor.nets.agent.messages import Message, Origin
 from enactor.session import background
-from enactor.session.answers import Question
+from enactor.session.answers import AnswerTracker
 from enactor.session.messages import Prompt, complete_standing_offer, user_message
 from enactor.session.names import actor
 from enactor.session.session import Session
@@ -66,8 +66,8 @@ class Handle:
         self.supply: DepsResolver | None = None
         """The deps that were given through this handle, if it is an agent's."""
         self._background = _Background()
-        self._question: Question | None = None
-        """The last message that was sent through this handle."""
+        self._tracker: AnswerTracker | None = None
+        """For the last message that was sent through this handle."""
         self._gives_own_answer = False
         """Whether the answer is the one to that message, and not the latest."""
         self._is_for_one_message = False
@@ -109,9 +109,9 @@ class Handle:
         return AgentMarking(log, log.state())
 
     def answer_token(self) -> Any:
-        if self._gives_own_answer and (question := self._question):
-            ref = question.answer_ref(log := self.log)
-            if not question.is_lost:
+        if self._gives_own_answer and (tracker := self._tracker):
+            ref = tracker.answer_ref(log := self.log)
+            if not tracker.is_lost:
                 return ref and log.values.get(ref)
         return self.agent_marking.answer_token
 
@@ -125,18 +125,18 @@ class Handle:
     def message(self, prompt: Prompt, by: str | None, deps: Any) -> Message:
         return user_message(prompt).model_copy(update={"origin": self.origin(by, deps)})
 
-    def track(self, question: Question, *, own_answer: bool = True) -> None:
+    def track(self, tracker: AnswerTracker, *, own_answer: bool = True) -> None:
         """Have waits work for this message. With `own_answer`, the answer is the one to it and not the latest."""
-        self._question, self._gives_own_answer = question, own_answer
+        self._tracker, self._gives_own_answer = tracker, own_answer
 
     def send(self, transition: str, prompt: Prompt, by: str | None, deps: Any) -> Self:
         """Queue a message for an agent, and give a handle that keeps to that message. Raises Refused."""
         before, binding = self.summary.seq, {"message": self.message(prompt, by, deps)}
         if offer := complete_standing_offer(self.store, self.id, transition, binding, by):
             own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
-            own.track(question := Question(offer, before))
+            own.track(tracker := AnswerTracker(offer, before))
             own._is_for_one_message = True
-            self.track(question)
+            self.track(tracker)
             return own
         summary = self.summary
         if summary.status.ended:
@@ -232,32 +232,32 @@ class Handle:
 
     async def _until_answered(self, run: Callable[..., Awaitable[Status]], stay: bool, *, is_reported: bool) -> Status:
         """Run it, taking turns with the senders of other messages, who have other deps."""
-        question = self._question
-        if question and question.is_done and is_reported and not self._is_for_one_message:
-            question = self._question = None  # This wait is for whatever has come since.
-        if stay or question is None:
+        tracker = self._tracker
+        if tracker and tracker.is_done and is_reported and not self._is_for_one_message:
+            tracker = self._tracker = None  # This wait is for whatever has come since.
+        if stay or tracker is None:
             self._gives_own_answer = False
-        if self.supply and question is None:
+        if self.supply and tracker is None:
             self.supply.adopts_until_ms = self.store.now_ms()
         seq, give_up_at = 0, 0.0
         while True:
             try:
-                status = await run(patient=bool(question and question.is_sent) or seq > 0)
+                status = await run(patient=bool(tracker and tracker.is_sent) or seq > 0)
             except CannotRunHere as unable:
                 if unable.program is not self.program:
                     continue
-                answer = await in_thread(partial(question.answer_ref, self.log)) if question else None
-                if question and answer and not stay:
-                    question.is_done = self._gives_own_answer = True
+                answer = await in_thread(partial(tracker.answer_ref, self.log)) if tracker else None
+                if tracker and answer and not stay:
+                    tracker.is_done = self._gives_own_answer = True
                     return Status.QUEUED
                 if seq < (seq := await in_thread(lambda: self.summary.seq)):
-                    give_up_at = time.monotonic() + HANDOVER_SECONDS * bool(question or stay)
+                    give_up_at = time.monotonic() + HANDOVER_SECONDS * bool(tracker or stay)
                 if time.monotonic() >= give_up_at:
                     raise
                 await asyncio.sleep(HANDOVER_SECONDS / 20)
             else:
-                if question:
-                    question.is_done = status in (Status.IDLE, Status.FINISHED)
+                if tracker:
+                    tracker.is_done = status in (Status.IDLE, Status.FINISHED)
                 return status
 
     def _log_failure(self, future: concurrent.futures.Future[None]) -> None:

@@ -1,4 +1,4 @@
-"""Many things at once, in types that a notebook can know them by."""
+"""A list and an iterator with types of their own, so that a notebook can choose how to display them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields

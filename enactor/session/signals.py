@@ -13,7 +13,7 @@ from itertools import chain
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-_in_force: dict[object, list[signal.Signals]] = {}
+_installed: dict[object, list[signal.Signals]] = {}
 """The signals that each open `on_stop` block has taken over."""
 
 _forking = threading.local()
@@ -23,38 +23,38 @@ _forking = threading.local()
 def on_stop(handler: Callable[[int], object]) -> Iterator[None]:
     """Call `handler` with each such signal. Only the main thread can. One that is ignored, as by nohup, stays so."""
     stops = _STOPS if threading.current_thread() is threading.main_thread() else ()
-    heeded = [each for each in stops if signal.getsignal(each) is not signal.SIG_IGN]
+    handled = [each for each in stops if signal.getsignal(each) is not signal.SIG_IGN]
 
     def handle(number: int, _: object) -> None:
         handler(number)
 
-    before = {each: signal.signal(each, handle) for each in heeded}
+    before = {each: signal.signal(each, handle) for each in handled}
     try:
-        _in_force[handle] = heeded
+        _installed[handle] = handled
         yield
     finally:
-        _in_force.pop(handle, None)
+        _installed.pop(handle, None)
         for each, previous in before.items():
             signal.signal(each, previous)
 
 
-def _hold_back() -> None:
-    """Or a signal that reached the child before it had its defaults would be lost."""
-    if _in_force:
+def _block() -> None:
+    """Block signals during a fork, or one that reached the child before it had its defaults would be lost."""
+    if _installed:
         _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
 
 
-def _let_through() -> None:
+def _unblock() -> None:
     if (mask := vars(_forking).pop("mask", None)) is not None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _restore_defaults() -> None:
-    for each in chain(*_in_force.values()):
+    for each in chain(*_installed.values()):
         if callable(signal.getsignal(each)):  # Ours, or one that uvicorn has set over it.
             signal.signal(each, signal.SIG_DFL)
-    _in_force.clear()
-    _let_through()
+    _installed.clear()
+    _unblock()
 
 
-os.register_at_fork(before=_hold_back, after_in_parent=_let_through, after_in_child=_restore_defaults)
+os.register_at_fork(before=_block, after_in_parent=_unblock, after_in_child=_restore_defaults)

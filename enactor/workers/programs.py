@@ -1,7 +1,7 @@
 """Which code a stored run needs, and whether a worker has it.
 
 A net is known by its name, version and structure. Agents of one shape share all three, so an agent is known by
-its name too, or if it has none, by all that it tells its model. Each is read from the record, never imported by it.
+its name too, or if it has none, by all that it tells its model. Stored data only picks among the apps given.
 """
 
 import hashlib
@@ -33,23 +33,23 @@ class Apps:
     """The user's agents and nets."""
 
     def __init__(self, apps: Sequence[Agent | Net]) -> None:
-        self._codes: dict[str, RegisteredProgram] = {}
+        self._by_key: dict[str, RegisteredProgram] = {}
         for app in dict.fromkeys(apps):
             program = program_of(app)
             key = key_of(structure_of(program.net).data, to_jsonable_python(program.settings, inf_nan_mode="null"))
-            if key in self._codes:
+            if key in self._by_key:
                 remedy = "Give each Agent its own name=" if isinstance(app, Agent) else "Give each its own version="
                 raise BadInput(f"A worker could not tell two of these apps' runs apart: both are {key}. {remedy}.")
-            self._codes[key] = RegisteredProgram(program, config_of(app).hooks)
+            self._by_key[key] = RegisteredProgram(program, config_of(app).hooks)
         # Deps do no harm to a run that was started without any.
-        self._codes = {key.removesuffix(WITH_DEPS): code for key, code in self._codes.items()} | self._codes
-        self.nets: Collection[str] = sorted({code.program.net.name for code in self._codes.values()})
-        self.programs: Collection[str] = list(self._codes)
-        self.roles: Collection[str] = {role for code in self._codes.values() for role in code.program.drivers}
+        self._by_key = {key.removesuffix(WITH_DEPS): each for key, each in self._by_key.items()} | self._by_key
+        self.nets: Collection[str] = sorted({each.program.net.name for each in self._by_key.values()})
+        self.programs: Collection[str] = list(self._by_key)
+        self.roles: Collection[str] = {role for each in self._by_key.values() for role in each.program.drivers}
 
     def recognise(self, log: Log) -> tuple[str, RegisteredProgram | None]:
-        key, _ = _on_record(log)
-        return key, self._codes.get(key)
+        key, _ = _recorded(log)
+        return key, self._by_key.get(key)
 
 
 class BuiltIn:
@@ -63,7 +63,7 @@ class BuiltIn:
         self._store_path = store_path
 
     def recognise(self, log: Log) -> tuple[str, RegisteredProgram | None]:
-        key, settings = _on_record(log)
+        key, settings = _recorded(log)
         if key != BUILT_IN:
             return key, None
         return key, RegisteredProgram(program_of(BuiltInAgent(Options(), settings, self._store_path)))
@@ -79,11 +79,11 @@ def key_of(structure: Json, settings: Mapping[str, Any]) -> str:
     if name := settings.get(NAME):
         return f"agent {name!r} on {net}"
     models = [(each.get("provider"), each.get("name")) for each in settings["models"]]
-    return f"an unnamed agent ({_digest([models, _told(settings)])}) on {net}"
+    return f"an unnamed agent ({_digest([models, _model_input(settings)])}) on {net}"
 
 
-def _told(settings: Mapping[str, Any]) -> list[object]:
-    """Of a JSON schema only its fields' names count. The rest is pydantic's to change, and must strand no run."""
+def _model_input(settings: Mapping[str, Any]) -> list[object]:
+    """What the model is told. Of a schema only field names count, so a pydantic upgrade orphans no run."""
     system, output = settings.get("system"), settings.get("output")
     if output:
         system = system.rpartition(ASKING)[0] if system else system
@@ -95,7 +95,7 @@ def _fields(schema: Json) -> list[str]:
     return sorted(schema.get("properties", ()))
 
 
-def _on_record(log: Log) -> tuple[str, Mapping[str, Any]]:
+def _recorded(log: Log) -> tuple[str, Mapping[str, Any]]:
     state = log.state()
     settings = log.settings(state)
     return key_of(log.store.structure(state.fingerprint), settings), settings

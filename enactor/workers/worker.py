@@ -1,4 +1,4 @@
-"""The front door for workers."""
+"""`Worker`: starting and stopping the engine's worker from a thread, an event loop or a signal."""
 
 import asyncio
 import concurrent.futures
@@ -8,6 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Self
 
@@ -68,34 +69,43 @@ class Worker:
             f"the lease must last more than 0 seconds and at most a day, not {lease_seconds!r}",
         )
         known = Apps(apps) if apps else None
-        self._role_limits = _checked_limits(role_limits or {}, known)
+        role_limits = _checked_limits(role_limits or {}, known)
         self._database = connect(
             _store_of(apps) if apps and db is None else db, lease_seconds=lease_seconds or LEASE_SECONDS
         )
-        self._repertoire = known or BuiltIn(self._database.path)
-        self._concurrency, self._grace_seconds = concurrency, grace_seconds
-        self._lease_seconds = lease_seconds or session_of(self._database).lease_seconds
+        session = session_of(self._database)
+        self._make = partial(
+            worker.Worker,
+            session.store,
+            known or BuiltIn(self._database.path),
+            concurrency=concurrency,
+            role_limits=role_limits,
+            lease_seconds=lease_seconds or session.lease_seconds,
+            clock=session.store.now_ms,
+            subscriptions=session.observers,
+        )
+        self._grace_seconds = grace_seconds
         self._hooks = [config_of(app).hooks for app in apps]
-        self._shift: _Shift | None = None
+        self._shift: _WorkerTask | None = None
         self._lock = threading.Lock()
 
     def run(self) -> None:
         """Work until stopped. SIGTERM or Ctrl-C drains, and a second signal stops at once."""
-        begun = concurrent.futures.Future[_Shift]()  # A signal may come before the shift does.
-        with on_stop(lambda _: begun.add_done_callback(lambda _: begun.result().interrupt())):
-            begun.set_result(shift := self._begin(None))
-            while not concurrent.futures.wait([shift.done], WATCH_SECONDS).done:
-                if time.monotonic() > shift.deadline and not shift.has_let_go:
-                    raise Refused("The worker could not let go of its runs: an async driver is blocking its loop.")
-            shift.done.result()
+        started = concurrent.futures.Future[_WorkerTask]()  # A signal may come before the task exists.
+        with on_stop(lambda _: started.add_done_callback(lambda _: started.result().interrupt())):
+            started.set_result(task := self._begin(None))
+            while not concurrent.futures.wait([task.done], WATCH_SECONDS).done:
+                if time.monotonic() > task.deadline and not task.has_released:
+                    raise Refused("The worker could not release its runs: an async driver is blocking its loop.")
+            task.done.result()
 
     async def run_async(self) -> None:
         """Work on the caller's event loop until stopped. Cancelling it drains, and cancelling again stops at once."""
-        shift = self._begin(asyncio.get_running_loop())
+        task = self._begin(asyncio.get_running_loop())
         try:
-            await asyncio.shield(asyncio.wrap_future(shift.done))
+            await asyncio.shield(asyncio.wrap_future(task.done))
         except asyncio.CancelledError:
-            await shift.drained()
+            await task.drained()
             raise
 
     def start(self) -> Self:
@@ -104,16 +114,16 @@ class Worker:
         return self
 
     def stop(self) -> None:
-        """Drain: start nothing more, let work under way finish, let go, and wait for the hooks to catch up.
+        """Drain: start nothing more, let work under way finish, release the runs, and wait for the hooks to catch up.
 
         Unsafe work that outlasts the grace time ends in doubt. Raises what stopped the worker, if anything did.
         """
-        if shift := self._shift:
-            if shift.loop is background.running_loop() and not shift.done.done():
+        if task := self._shift:
+            if task.loop is background.running_loop() and not task.done.done():
                 raise BadInput("This would block the worker's own event loop. Leave its block, or cancel run_async.")
-            shift.is_hurried |= hook_threads.is_in_hook()  # It would wait for itself.
-            shift.drain()
-            shift.done.result()
+            task.skips_hooks |= hook_threads.is_in_hook()  # It would wait for itself.
+            task.drain()
+            task.done.result()
 
     def __enter__(self) -> Self:
         return self.start()
@@ -129,24 +139,12 @@ class Worker:
         assert self._shift
         await self._shift.drained()
 
-    def _begin(self, loop: asyncio.AbstractEventLoop | None) -> "_Shift":
+    def _begin(self, loop: asyncio.AbstractEventLoop | None) -> "_WorkerTask":
         with self._lock:
             if self._shift and not self._shift.done.done():
                 raise Refused("This worker is running already. Make another, or raise its concurrency.")
-            self._shift = _Shift(self._make, self._hooks, loop or background.shared_loop(), self._grace_seconds)
+            self._shift = _WorkerTask(self._make, self._hooks, loop or background.shared_loop(), self._grace_seconds)
             return self._shift
-
-    def _make(self) -> worker.Worker:
-        session = session_of(self._database)
-        return worker.Worker(
-            session.store,
-            self._repertoire,
-            concurrency=self._concurrency,
-            role_limits=self._role_limits,
-            lease_seconds=self._lease_seconds,
-            clock=session.store.now_ms,
-            subscriptions=session.observers,
-        )
 
 
 def database_of(worker: Worker) -> Database:
@@ -156,16 +154,16 @@ def database_of(worker: Worker) -> Database:
 @contextlib.contextmanager
 def working(worker: Worker, on_end: Callable[[object], None]) -> Iterator[None]:
     """`with worker:`, calling `on_end` if it stops by itself. A signal cuts short the drain at the end."""
-    (shift := worker._begin(None)).done.add_done_callback(on_end)
+    (task := worker._begin(None)).done.add_done_callback(on_end)
     try:
         yield
     finally:
-        with on_stop(lambda _: shift.interrupt()):
+        with on_stop(lambda _: task.interrupt()):
             worker.stop()
 
 
-class _Shift:
-    """One spell of work, on a loop, as other threads see it."""
+class _WorkerTask:
+    """The task that runs the engine's worker from one start to its stop. Any thread may ask it to drain."""
 
     def __init__(
         self,
@@ -176,10 +174,10 @@ class _Shift:
     ) -> None:
         self.loop, self._hooks, self._grace_seconds = loop, hooks, grace_seconds
         self.deadline = math.inf
-        """By when it should have let go, on the monotonic clock."""
-        self.has_let_go = False
-        self.is_hurried = False
-        """Then it does not wait for the hooks."""
+        """By when it should have released its leases, on the monotonic clock."""
+        self.has_released = False
+        self.skips_hooks = False
+        """Whether it stops without waiting for the hooks to catch up."""
         self._worker: concurrent.futures.Future[worker.Worker] = concurrent.futures.Future()
         self.done = asyncio.run_coroutine_threadsafe(self._work(make), loop)
 
@@ -199,7 +197,7 @@ class _Shift:
             raise
 
     def drain(self, *, at_once: bool = False) -> None:
-        self.is_hurried |= at_once
+        self.skips_hooks |= at_once
         grace_seconds = 0 if at_once else self._grace_seconds
         self.deadline = min(self.deadline, time.monotonic() + grace_seconds + LETTING_GO_SECONDS + 5 * WATCH_SECONDS)
         with contextlib.suppress(RuntimeError):  # The loop has closed, and that stopped the worker.
@@ -210,8 +208,8 @@ class _Shift:
     async def _work(self, make: Callable[[], worker.Worker]) -> None:
         self._worker.set_result(made := make())
         await made.run()
-        self.has_let_go = True
-        await start_thread(lambda: hook_threads.wait_for(chain.from_iterable(self._hooks), lambda: self.is_hurried))
+        self.has_released = True
+        await start_thread(lambda: hook_threads.wait_for(chain.from_iterable(self._hooks), lambda: self.skips_hooks))
 
 
 def _store_of(apps: Sequence[Agent | Net]) -> Database:

@@ -25,7 +25,7 @@ def test_the_surface_is_as_recorded(source):
     today = record.SOURCES[source]()
 
     broken = record.unexplained(record.breaks(RECORDED[source], today))
-    assert broken == [], "These break programs. Mend the code or, if users gain, put the upgrade step in the changelog."
+    assert broken == [], "These break programs. Fix the code or, if users gain, put the upgrade step in the changelog."
     assert record.additions(RECORDED[source], today) == [], f"To promise these, run: {record.COMMAND}"
 
 
@@ -54,13 +54,13 @@ def test_all_that_is_exported_is_in_the_reference(module):
     assert exported == {bare(each.name) for each in reference.names() if each.module == module}
 
 
-def test_a_front_door_shows_only_what_the_reference_lists(tmp_path):
+def test_a_public_object_shows_only_what_the_reference_lists(tmp_path):
     db = connect(kept.copy_to(tmp_path / "store.db"))
     agent, run = apps.agents(db)["clerk"], db.get("waiting")
     listed = {bare(each.name): set(map(bare, each.members)) for each in reference.names()}
 
-    for door in (agent, apps.orders(), db, run, run.waiting[0], run.at(), Worker(agent), Board("board", db)):
-        assert {name for name in dir(door) if not name.startswith("_")} == listed[type(door).__name__]
+    for public in (agent, apps.orders(), db, run, run.waiting[0], run.at(), Worker(agent), Board("board", db)):
+        assert {name for name in dir(public) if not name.startswith("_")} == listed[type(public).__name__]
 
 
 def samples():

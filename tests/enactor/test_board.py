@@ -25,7 +25,7 @@ def board(db):
 
 @pytest.fixture
 def heard(board):
-    """Gives the changes that a subscriber has heard of so far."""
+    """Gives the changes that a subscriber has been called with so far."""
     changes = []
     follower = board.subscribe(changes.append)
     yield lambda: follower.drain() and changes

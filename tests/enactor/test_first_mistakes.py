@@ -8,6 +8,7 @@ import pytest
 
 from enactor import Agent, BadInput, Board, Net, Scripted, call, connect, take, tool
 from enactor import patterns as p
+from enactor.database import find_run
 from tests.support.samples.patterns import Bench
 
 
@@ -29,7 +30,7 @@ def agent(**options):
         (lambda: agent(tools=[Board("b")]), "<Board 'b'> is not a tool: give its .tools"),
         (lambda: agent().resume(agent().enqueue("Go")), "An id is text, such as `run.id`, not <Run"),
         (lambda: Board(None), "needs an id"),
-        (lambda: connect().find(17), "An id is text"),
+        (lambda: find_run(connect(), 17), "An id is text"),
         (lambda: connect().workitem(agent().run("Go").waiting[0]), "An id is text"),
         (lambda: agent().enqueue("Go").wait(timedelta(seconds=1)), "timeout_seconds is a number"),
         (lambda: call(refund), "the name of a tool"),

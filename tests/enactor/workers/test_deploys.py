@@ -1,4 +1,4 @@
-"""What was accepted before or after a deploy is carried out, with only the new code at hand."""
+"""What was accepted before or after a deploy is carried out, with only the new code."""
 
 import pytest
 

@@ -10,7 +10,7 @@ from tests.support.sizes import thorough
 
 CORPUS = Path(__file__).parents[4] / "shared" / "pnml"
 if not CORPUS.is_dir():
-    pytest.skip("the PNML corpus is not beside the checkout", allow_module_level=True)
+    pytest.skip(f"put the PNML corpus in {CORPUS} to run this module", allow_module_level=True)
 
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 PROVENANCE = {"source", "figure_origin", "checked_by", "saved_by"}

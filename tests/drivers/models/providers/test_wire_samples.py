@@ -10,7 +10,7 @@ from tests.support.servers.openai_server import Raw
 
 SAMPLES = Path(__file__).resolve().parents[5] / "shared" / "wire"
 
-pytestmark = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the recorded responses are not here")
+pytestmark = pytest.mark.skipif(not SAMPLES.is_dir(), reason=f"put the recorded responses in {SAMPLES} to run these")
 
 SUNNY, PARIS = "Paris is currently 18 degrees and sunny.", {"city": "Paris"}
 
