@@ -1,8 +1,10 @@
 """What was accepted before or after a deploy is carried out, with only the new code."""
 
+from contextlib import suppress
+
 import pytest
 
-from enactor import Agent, InDoubt, Net, Refused, Scripted, Worker, call, connect, free, take
+from enactor import Agent, InDoubt, Net, Owned, Refused, Scripted, Worker, call, connect, free, take
 from enactor.run import handle_of
 from tests.support.samples import fleet
 from tests.support.samples.fleet import effects
@@ -70,13 +72,17 @@ def test_an_approval_in_a_child_is_carried_out_once_the_child_is_migrated(tmp_pa
         model = Scripted(lambda dialog: "Done." if dialog[-1].results else call("helper", task=dialog[0].text))
         return Agent(model, name="boss", tools=[helper.as_tool("helper", "Helps.")])
 
+    def migrated(id):
+        with suppress(Owned):  # The worker holds the child for a moment each time that it tries it.
+            return helper.migrate(id)
+
     run, helper = boss_of(fleet.make_agent()).run(f"risky|{tmp_path}|pay"), fleet.make_agent(planning=True)
     (row,) = run.waiting
     row.approve()
     with Worker(boss_of(helper)):
         reason = until(lambda: run.reason)
         assert row.enactment in reason and "migrate" in reason
-        helper.migrate(row.enactment)
+        until(lambda: migrated(row.enactment))
         assert run.status != "waiting"
         until(lambda: run.status == "finished")
     assert (effects(tmp_path), run.audit().ok) == (["pay"], True)
