@@ -86,7 +86,7 @@ class Worker:
         )
         self._grace_seconds = grace_seconds
         self._hooks = [config_of(app).hooks for app in apps]
-        self._shift: _WorkerTask | None = None
+        self._task: _WorkerTask | None = None
         self._lock = threading.Lock()
 
     def run(self) -> None:
@@ -118,7 +118,7 @@ class Worker:
 
         Unsafe work that outlasts the grace time ends in doubt. Raises what stopped the worker, if anything did.
         """
-        if task := self._shift:
+        if task := self._task:
             if task.loop is background.running_loop() and not task.done.done():
                 raise BadInput("This would block the worker's own event loop. Leave its block, or cancel run_async.")
             task.skips_hooks |= hook_threads.is_in_hook()  # It would wait for itself.
@@ -136,15 +136,15 @@ class Worker:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        assert self._shift
-        await self._shift.drained()
+        assert self._task
+        await self._task.drained()
 
     def _begin(self, loop: asyncio.AbstractEventLoop | None) -> "_WorkerTask":
         with self._lock:
-            if self._shift and not self._shift.done.done():
+            if self._task and not self._task.done.done():
                 raise Refused("This worker is running already. Make another, or raise its concurrency.")
-            self._shift = _WorkerTask(self._make, self._hooks, loop or background.shared_loop(), self._grace_seconds)
-            return self._shift
+            self._task = _WorkerTask(self._make, self._hooks, loop or background.shared_loop(), self._grace_seconds)
+            return self._task
 
 
 def database_of(worker: Worker) -> Database:

@@ -1,4 +1,4 @@
-"""The one way for a test to get at a store behind the public objects."""
+"""The one way for a test to get at what lies behind the public objects."""
 
 from enactor.database import Database, session_of
 from enactor.run import handle_of
@@ -7,3 +7,7 @@ from enactor.run import handle_of
 def store_of(database_or_run):
     is_database = isinstance(database_or_run, Database)
     return (session_of if is_database else handle_of)(database_or_run).store
+
+
+def engine_worker_of(worker):
+    return worker._task._worker.result()

@@ -16,7 +16,7 @@ from enactor.engine.control.quarantine import MAX_CRASHES
 from enactor.engine.log.owners import new_owner
 from enactor.engine.log.store import ClaimQuery
 from enactor.engine.runtime import worker as working
-from tests.support.internals import store_of
+from tests.support.internals import engine_worker_of, store_of
 from tests.support.samples import fleet, office
 from tests.support.samples.fleet import effects
 from tests.support.staging import until
@@ -178,7 +178,7 @@ def test_draining_commits_the_work_under_way_starts_no_more_and_lets_go(db):
     run, worker = enqueue(net, 1, 2), Worker(net).start()
     until(lambda: hold.begun)
     (stopper := threading.Thread(target=worker.stop)).start()
-    until(lambda: worker._shift._worker.result().runtime.is_draining)
+    until(lambda: engine_worker_of(worker).runtime.is_draining)
     hold.go.set()
     stopper.join()
     assert (run.status, run.marking["done"], hold.begun) == ("queued", (1,), [1])
@@ -425,7 +425,7 @@ def test_a_busy_worker_finishes_its_work_under_way_before_it_runs_a_suspect(db):
     with Worker(net) as worker:
         until(lambda: hold.begun)
         store_of(db).renew([lease], -1)
-        until(lambda: busy.id in worker._shift._worker.result()._draining_runs)
+        until(lambda: busy.id in engine_worker_of(worker)._draining_runs)
         hold.go.set()
         reach("finished", busy, suspect)
     assert done == [1, 9, 2]

@@ -12,7 +12,7 @@ from enactor import StoreError, Worker
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import LeaseLost
 from enactor.engine.runtime import attempts, outbox
-from tests.support.internals import store_of
+from tests.support.internals import engine_worker_of, store_of
 from tests.support.samples.jobs import done, jobs, offer
 from tests.support.staging import PATIENCE_SECONDS, before_commit, has, until
 
@@ -66,7 +66,7 @@ def test_a_worker_that_has_lost_a_lease_drains_the_work_all_the_same(db, path, n
     with Worker(net, grace_seconds=PATIENCE_SECONDS) as worker:
         latch.reached()
         usurp(path)
-        until(lambda: not worker._shift._worker.result().runtime.services.heartbeat._held)
+        until(lambda: not engine_worker_of(worker).runtime.services.heartbeat._held)
         shortly(latch.open)
     assert (mailed(db), latch.calls[0].cancelled.is_set()) == (["late"], False)
 
@@ -76,7 +76,7 @@ def test_such_work_is_interrupted_when_the_grace_is_over(db, path, net, latch, n
     with Worker(net, grace_seconds=0) as worker:
         latch.reached()
         usurp(path)
-        until(lambda: not worker._shift._worker.result().runtime.services.heartbeat._held)
+        until(lambda: not engine_worker_of(worker).runtime.services.heartbeat._held)
     assert (mailed(db), latch.calls[0].cancelled.is_set()) == ([], True)
 
 
@@ -199,7 +199,7 @@ def test_a_worker_that_takes_back_a_parent_goes_on_with_its_child_while_it_has_i
     run = net.enqueue(id="one")
     with Worker(net) as worker:
         latch.reached()
-        runtime, child = worker._shift._worker.result().runtime, latch.calls[0].enactment
+        runtime, child = engine_worker_of(worker).runtime, latch.calls[0].enactment
         usurp(path, "one", by=None)
         until(lambda: runtime._runners[child]._callers.joining)
         if loses_it_again:
