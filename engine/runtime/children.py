@@ -106,7 +106,7 @@ class Children:
         self.may_start = False
         for child in self._children.values():
             if child.task:
-                self._services.drain_child(child.suspended.child_id)
+                self._services.drain_one(child.suspended.child_id)
 
     def _is_parked(self, key: str) -> bool:
         """A parent that drains with a child's mail unread must stay queued, or nothing would wake it again."""
@@ -151,7 +151,7 @@ class Children:
             child.is_parked = False
             start = None if summary else replace(suspended.child.start, labels=labels, strict=False)
             try:
-                status = await services.run_child(
+                status = await services.run(
                     child_id, program, start, subscriptions=self._publisher, revive=self._callers.any_revives
                 )
             except (ColourMismatch, Refused, StoreError) as error:

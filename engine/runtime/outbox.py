@@ -25,7 +25,7 @@ DRAIN_SECONDS = 10
 logger = logging.getLogger("enactor")
 
 _in_transit: dict[threading.Event, tuple[str, float]] = {}
-"""For each result of this process: the event set on its arrival, its enactment, and how long an exit waits for it."""
+"""The results that this process is posting, by an event set when each is stored: its enactment, and a deadline."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_in_transit.clear)
 
@@ -68,14 +68,14 @@ class Outbox:
         posted.add_done_callback(self._underway.pop)
 
     async def drain(self, enactment: str | None = None) -> None:
-        """Give an enactment's results, or all, a while to get through."""
+        """Wait up to DRAIN_SECONDS for an enactment's results, or for all, to be stored."""
         if underway := [posted for posted, each in self._underway.items() if enactment in (None, each)]:
             await asyncio.wait(underway, timeout=DRAIN_SECONDS)
 
     def _post(self, command: Command, arrived: threading.Event) -> None:
         try:
-            _persist(partial(self._store.post, command), command.enactment)
-            _persist(partial(cancellation.apply_final_mail, self._store, command.enactment), command.enactment)
+            _retry(partial(self._store.post, command), command.enactment)
+            _retry(partial(cancellation.apply_final_mail, self._store, command.enactment), command.enactment)
         except (BadInput, StoreError) as error:
             logger.warning("A late result of %s is not in its log: %s", command.enactment, error)
         finally:
@@ -90,7 +90,7 @@ def _hold_exit() -> None:
             logger.warning("Exiting with a result of %s not yet stored. Its work may be left in doubt.", enactment)
 
 
-def _persist(write: Callable[[], None], enactment: str) -> None:
+def _retry(write: Callable[[], None], enactment: str) -> None:
     warned = False
     while True:
         try:

@@ -16,14 +16,13 @@ from enactor.engine.runtime.heartbeat import LeaseHeartbeat
 from enactor.engine.runtime.outbox import Outbox
 from enactor.engine.runtime.role_limits import RoleLimiter
 from enactor.engine.runtime.runner import Runner, RunnerState
-from enactor.engine.runtime.services import RunnerServices
 from enactor.engine.runtime.subscriptions import Subscription
 
 logger = logging.getLogger("enactor")
 
 
 class Runtime:
-    """Made and used on one running event loop."""
+    """Made and used on one running event loop. `RunnerServices` describes its public attributes."""
 
     def __init__(
         self,
@@ -35,27 +34,17 @@ class Runtime:
         role_limits: Mapping[str, int] | None = None,
         is_worker: bool = False,
     ) -> None:
-        self.loop, owner = asyncio.get_running_loop(), new_owner(is_worker=is_worker)
+        self.store, self.clock, self.subscriptions, self.is_worker = store, clock, subscriptions, is_worker
+        self.loop = asyncio.get_running_loop()
+        self.owner, self.lease_seconds = new_owner(is_worker=is_worker), lease_seconds
         self._runners: dict[str, Runner] = {}
         self._state = RunnerState.RUNNING
         """Every runner is in this state or a later one, even a runner that is made afterwards."""
-        self._outbox = Outbox(store)
-        self._attempts = AttemptTable(store, self._outbox)
-        self.services = RunnerServices(
-            store=store,
-            clock=clock,
-            owner=owner,
-            lease_seconds=lease_seconds,
-            is_worker=is_worker,
-            subscriptions=subscriptions,
-            attempts=self._attempts,
-            committer=Committer(store, self._runners),
-            heartbeat=LeaseHeartbeat(store, owner, lease_seconds),
-            limiter=RoleLimiter(role_limits or {}),
-            outbox=self._outbox,
-            run_child=self.run,
-            drain_child=self.drain_one,
-        )
+        self.outbox = Outbox(store)
+        self.attempts = AttemptTable(store, self.outbox)
+        self.committer = Committer(store, self._runners)
+        self.heartbeat = LeaseHeartbeat(store, self.owner, lease_seconds)
+        self.limiter = RoleLimiter(role_limits or {})
 
     async def run(
         self,
@@ -77,14 +66,14 @@ class Runtime:
         enactment cleanly. If a worker is running it, that is waited for. Raises Owned if any other process is,
         unless `patient`. Except in a worker, an error is raised only when the attempts that it orphaned are over.
         """
-        for orphan in self._attempts.orphans(enactment):
+        for orphan in self.attempts.orphans(enactment):
             orphan.is_superseded = True
         while True:
             caller = Caller(start, stay, subscriptions, on_open, revive, patient)
             if runner := self._runners.get(enactment):
                 runner.join(caller)
             else:
-                runner = self._runners[enactment] = Runner(self.services, enactment, program, caller, lease)
+                runner = self._runners[enactment] = Runner(self, enactment, program, caller, lease)
                 runner.task.add_done_callback(lambda _: self._runners.pop(enactment))
                 runner.move_to(self._state)
             try:
@@ -94,7 +83,7 @@ class Runtime:
                 await runner.leave(caller)
                 raise
             except Exception as error:
-                if runner.orphans and not (self.services.is_worker or isinstance(error, StoreClosed)):
+                if runner.orphans and not (self.is_worker or isinstance(error, StoreClosed)):
                     logger.warning("Waiting for the work under way in %s. %s", enactment, describe(error))
                     await _wait_as_caller(runner.orphans)
                 raise
@@ -106,18 +95,18 @@ class Runtime:
     @property
     def has_leftovers(self) -> bool:
         """Whether any attempt is orphaned, or any result is still on its way to the mailbox."""
-        return bool(self._attempts.orphans()) or self._outbox.is_busy
+        return bool(self.attempts.orphans()) or self.outbox.is_busy
 
     def owns(self, enactment: str) -> bool:
         """Whether `stopped` has anything to stop. Safe from any thread."""
-        return enactment in self._runners or bool(self._attempts.orphans(enactment))
+        return enactment in self._runners or bool(self.attempts.orphans(enactment))
 
     async def stopped(self, enactment: str) -> None:
         """Stop running an enactment, leaving it ready to resume, and wait until that is done."""
         if runner := self._runners.get(enactment):
             runner.move_to(RunnerState.STOPPING)
             await asyncio.wait([runner.task])
-        await wait_for_orphans(self._attempts.orphans(enactment), interrupt=True)
+        await wait_for_orphans(self.attempts.orphans(enactment), interrupt=True)
 
     def drain_one(self, enactment: str) -> None:
         if runner := self._runners.get(enactment):
@@ -133,16 +122,16 @@ class Runtime:
         """`drain`, and interrupt the work under way."""
         self._state = RunnerState.STOPPING
         self.drain()
-        for orphan in self._attempts.orphans():
+        for orphan in self.attempts.orphans():
             orphan.stop(StopReason.SHUTDOWN)
 
     async def finish_leftovers(self) -> None:
         """Wait for the orphans, and then for the outbox. After `stop`, the outbox gets only a short while."""
-        while orphans := self._attempts.orphans():
+        while orphans := self.attempts.orphans():
             await wait_for_orphans(orphans)
-        while self._outbox.is_busy and self._state is not RunnerState.STOPPING:
-            await self._outbox.drain()
-        await self._outbox.drain()
+        while self.outbox.is_busy and self._state is not RunnerState.STOPPING:
+            await self.outbox.drain()
+        await self.outbox.drain()
 
 
 async def _wait_as_caller(orphans: list[OrphanedAttempt]) -> None:

@@ -1,19 +1,19 @@
-"""What the runners of one runtime share. They get this in place of the runtime itself, which imports them."""
+"""What a runner uses of its `Runtime`. A protocol, because the runtime imports the runner and not the reverse."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from typing import Protocol
 
+from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.log.store import Status, Store
 from enactor.engine.runtime.attempts import AttemptTable
 from enactor.engine.runtime.committer import Committer
 from enactor.engine.runtime.heartbeat import LeaseHeartbeat
 from enactor.engine.runtime.outbox import Outbox
 from enactor.engine.runtime.role_limits import RoleLimiter
-from enactor.engine.runtime.subscriptions import Subscription
+from enactor.engine.runtime.subscriptions import Publisher, Subscription
 
 
-@dataclass(frozen=True)
-class RunnerServices:
+class RunnerServices(Protocol):
     store: Store
     clock: Callable[[], int]
     owner: str
@@ -28,5 +28,9 @@ class RunnerServices:
     heartbeat: LeaseHeartbeat
     limiter: RoleLimiter
     outbox: Outbox
-    run_child: Callable[..., Awaitable[Status]]
-    drain_child: Callable[[str], None]
+
+    async def run(
+        self, enactment: str, program: Program, start: Start | None, *, subscriptions: Publisher, revive: bool
+    ) -> Status: ...
+
+    def drain_one(self, enactment: str) -> None: ...

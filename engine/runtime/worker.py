@@ -95,8 +95,6 @@ class Worker:
         self._running: dict[str, asyncio.Task[None]] = {}
         self._suspect: str | None = None
         """A run that may have crashed an earlier worker (see `quarantine`). Nothing is claimed while there is one."""
-        self._draining_runs: set[str] = set()
-        """The runs that were told to finish their work under way and release their leases."""
         self._woken, self._over = asyncio.Event(), asyncio.Event()
         self._wakeup = _ThreadsafeWakeup(self.runtime.loop, self._woken)
         self._dead_owners: Collection[str] = ()
@@ -183,13 +181,13 @@ class Worker:
                 apply_final_mail(self._store, enactment)
 
     def _claim_query(self) -> ClaimQuery:
-        services, registry = self.runtime.services, self._registry
+        runtime, registry = self.runtime, self._registry
         return ClaimQuery(
-            owner=services.owner,
-            lease_seconds=services.lease_seconds,
+            owner=runtime.owner,
+            lease_seconds=runtime.lease_seconds,
             nets=list(registry.nets),
             programs=list(registry.programs),
-            ready_by_ms=services.clock(),
+            ready_by_ms=runtime.clock(),
             most=min(self._concurrency - len(self._running), CLAIMS_AT_ONCE),
             running=list(self._running),
             dead=list(self._dead_owners),
@@ -202,7 +200,7 @@ class Worker:
             if code is None:
                 await self._leave_to_others(lease, key)
             elif claim.crashes >= MAX_CRASHES:
-                await in_thread(partial(set_aside, self._store, lease, self.runtime.services.clock()))
+                await in_thread(partial(set_aside, self._store, lease, self.runtime.clock()))
                 logger.warning("Set aside %s: %d workers in a row died running it.", lease.enactment, claim.crashes)
             elif claim.crashes:
                 await self._try_alone(lease, code)
@@ -217,26 +215,22 @@ class Worker:
         """Run a suspect alone. The other runs first finish their work under way, and go back to the queue."""
         runtime, suspect, timers = self.runtime, lease.enactment, list[asyncio.TimerHandle]()
         logger.info("Running %s alone: a process died or stalled while running it.", suspect)
-        runtime.services.heartbeat.add(lease, lambda: None)
+        runtime.heartbeat.add(lease, lambda: None)
         try:
             while others := {each: task for each, task in self._running.items() if each != suspect}:
                 for each in others:  # Again each time, for those that had not begun.
-                    self._drain_run(each)
+                    runtime.drain_one(each)
                 await asyncio.wait(others.values(), timeout=LONGEST_SLEEP_SECONDS)
             if runtime.is_draining:  # Releasing it by a commit would reset its count of crashes, with no trial.
                 await in_thread(partial(self._store.release, lease))
                 return
             await self._run_claimed(
-                lease, code, lambda: timers.append(runtime.loop.call_later(TRIAL_SECONDS, self._drain_run, suspect))
+                lease, code, lambda: timers.append(runtime.loop.call_later(TRIAL_SECONDS, runtime.drain_one, suspect))
             )
         finally:
-            runtime.services.heartbeat.remove(suspect)
+            runtime.heartbeat.remove(suspect)
             for timer in timers:
                 timer.cancel()
-
-    def _drain_run(self, enactment: str) -> None:
-        self._draining_runs.add(enactment)
-        self.runtime.drain_one(enactment)
 
     async def _run_claimed(
         self, lease: Lease, code: RegisteredProgram, on_open: Callable[[], object] | None = None
@@ -244,7 +238,8 @@ class Worker:
         status = await self.runtime.run(
             lease.enactment, code.program, subscriptions=code.subscriptions, on_open=on_open, revive=False, lease=lease
         )
-        if status is Status.QUEUED and not (self.runtime.is_draining or lease.enactment in self._draining_runs):
+        was_drained = self.runtime.is_draining or self._suspect is not None
+        if status is Status.QUEUED and not was_drained:
             await self._defer(lease, "It has work under way that no driver here takes up.")
         else:
             level = logging.WARNING if status in (Status.FAILED, Status.PAUSED) else logging.INFO
@@ -264,7 +259,6 @@ class Worker:
 
     def _forget(self, enactment: str, _: asyncio.Task[None]) -> None:
         del self._running[enactment]
-        self._draining_runs.discard(enactment)
         if enactment == self._suspect:
             self._suspect = None
         self._woken.set()

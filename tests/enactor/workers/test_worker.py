@@ -425,7 +425,7 @@ def test_a_busy_worker_finishes_its_work_under_way_before_it_runs_a_suspect(db):
     with Worker(net) as worker:
         until(lambda: hold.begun)
         store_of(db).renew([lease], -1)
-        until(lambda: busy.id in engine_worker_of(worker)._draining_runs)
+        until(lambda: engine_worker_of(worker).runtime._runners[busy.id]._is_draining)
         hold.go.set()
         reach("finished", busy, suspect)
     assert done == [1, 9, 2]

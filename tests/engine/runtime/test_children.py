@@ -80,12 +80,12 @@ def test_a_child_that_halts_halts_its_parent_and_resuming_the_parent_resumes_it(
     def worker(workitem):
         if workitem.attempt == 1:
             raise error
-        return "mended"
+        return "fixed"
 
     run = over(db, jobs(db, worker, idempotent=True)).run()
     assert (run.status, child_of(db, run).status) == (status, status)
     assert "No way." in run.reason
-    assert (done(run.wait()), len(db.runs())) == (["mended"], 2)
+    assert (done(run.wait()), len(db.runs())) == (["fixed"], 2)
 
 
 def test_a_result_function_that_raises_loses_nothing(db):

@@ -19,9 +19,9 @@ async def echo(job):
 @pytest.fixture
 def statements(db):
     """All that SQLite is asked to do."""
-    heard = []
-    store_of(db).database._raw.set_trace_callback(heard.append)
-    return heard
+    received = []
+    store_of(db).database._raw.set_trace_callback(received.append)
+    return received
 
 
 async def test_concurrent_enactments_share_their_transactions(db, monkeypatch):

@@ -44,7 +44,7 @@ def run(folder, program):
 @pytest.mark.parametrize(
     "ending", ["net.run()", "net.run(); sys.exit(3)", "net.run(); net.db.close()", "asyncio.run(net.run_async())"]
 )
-def test_a_slow_hook_hears_of_every_event(tmp_path, hook, ending):
+def test_a_slow_hook_is_called_for_every_event(tmp_path, hook, ending):
     assert run(tmp_path, f"net.on()({hook})\n{ending}") == (ALL, "")
 
 
@@ -67,8 +67,8 @@ loop = asyncio.new_event_loop()
 loop.run_until_complete(net.run_async(id="job"))
 loop.run_until_complete(began.wait())
 """
-    heard, said = run(tmp_path, program)
-    assert heard == ALL[1:]
+    received, said = run(tmp_path, program)
+    assert received == ALL[1:]
     assert "on event 1 of 'job'" in said
 
 
@@ -83,9 +83,9 @@ def jammed(event):
 
 net.run(id="job")
 """
-    heard, said = run(tmp_path, program)
+    received, said = run(tmp_path, program)
     (warning,) = said.splitlines()
-    assert heard == ALL
+    assert received == ALL
     assert "the hook jammed. It misses events 4 to" in warning and "to 12 of 'job'" in warning
 
 
@@ -98,14 +98,14 @@ net.start(left(-1))
     assert run(tmp_path, program)[0] == ["1"]
 
 
-def test_a_slow_subscriber_of_a_board_hears_of_every_change(tmp_path):
+def test_a_slow_subscriber_of_a_board_is_called_for_every_change(tmp_path):
     program = """
 board = enactor.Board("team", db="store.db")
-board.subscribe(lambda change: time.sleep(0.1) or print("heard"))
+board.subscribe(lambda change: time.sleep(0.1) or print("received"))
 for id in "abc":
     board.append(id, "Do it.")
 """
-    assert run(tmp_path, program) == (["heard"] * 3, "")
+    assert run(tmp_path, program) == (["received"] * 3, "")
 
 
 def test_what_a_slow_hook_prints_stays_out_of_a_commands_json(tmp_path):

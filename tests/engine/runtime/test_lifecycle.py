@@ -151,16 +151,16 @@ def test_a_near_timer_is_sat_out_and_a_distant_one_is_left_to_the_next_resume(db
 
 def test_a_fast_branch_goes_on_while_a_slow_one_is_still_at_work(db, latch):
     net = jobs(db, lambda job, workitem: latch(workitem) if job == "slow" else job, todo=["slow", "fast"])
-    heard = []
+    received = []
 
     @net.transition(role="successor")
     def follow(result: str = take(net.places["done"])):
         pass
 
-    run = net.start(drivers={"successor": lambda result: heard.append(result)})
-    assert until(lambda: heard) == ["fast"]
+    run = net.start(drivers={"successor": lambda result: received.append(result)})
+    assert until(lambda: received) == ["fast"]
     latch.open()
-    assert (run.wait().status, heard) == ("finished", ["fast", "late"])
+    assert (run.wait().status, received) == ("finished", ["fast", "late"])
 
 
 def test_no_more_run_at_once_than_the_limit_and_the_oldest_go_first(db, latch):
@@ -196,7 +196,7 @@ def test_a_result_that_does_not_fit_fails_safe_work_and_puts_unsafe_work_in_doub
     assert (safe.status, safe.marking["todo"], unsafe.marking["todo"]) == ("failed", ("a",), ("a",))
     assert complaint in safe.reason
     assert complaint in offer(unsafe, "in_doubt").reason
-    assert done(jobs(db, lambda: "mended", read_only=True).resume(safe.id)) == ["mended"]
+    assert done(jobs(db, lambda: "fixed", read_only=True).resume(safe.id)) == ["fixed"]
 
 
 def test_an_enactment_ends_when_nothing_is_live(db):
@@ -235,7 +235,7 @@ def test_runaway_firing_pauses_at_the_limit_and_names_the_transition(db, after):
 
 
 @pytest.mark.parametrize("part", ["guard", "body", "ending"])
-def test_code_that_raises_leaves_the_marking_and_the_run_resumes_once_it_is_mended(db, part):
+def test_code_that_raises_leaves_the_marking_and_the_run_resumes_once_it_is_fixed(db, part):
     def build(broken):
         net = Net("halve", db=db)
         given, out = net.place("given", int, initial=[8]), net.place("done", int)

@@ -236,7 +236,7 @@ def test_a_decision_that_is_held_by_a_failure_still_closes_its_rivals(db):
     run = net.run(drivers={"cleaner": lambda: 1 / 0})
     approval, rival = offer(run, "manager"), offer(run, "clerk")
     approval.approve()
-    asyncio.run(handle_of(run).run(None, stay=False, revive=False))  # An owner that leaves the failure as it is.
+    asyncio.run(handle_of(run).run(None, stay=False, revive=False))  # A runner that leaves the failure as it is.
     assert (run.status, len(entries(run, "held"))) == ("failed", 1)
     with pytest.raises(Stale, match="withdrawn"):
         rival.complete({"how": "settled"})

@@ -44,7 +44,7 @@ def net(request, db, latch):
     return as_child(db, net) if "child" in request.param else net
 
 
-def test_a_caller_hears_of_a_lost_lease_only_when_the_result_is_in_the_mail(
+def test_a_caller_is_told_of_a_lost_lease_only_when_the_result_is_in_the_mail(
     db, path, net, latch, no_grace, monkeypatch
 ):
     post = store_of(db).post
@@ -66,7 +66,7 @@ def test_a_worker_that_has_lost_a_lease_drains_the_work_all_the_same(db, path, n
     with Worker(net, grace_seconds=PATIENCE_SECONDS) as worker:
         latch.reached()
         usurp(path)
-        until(lambda: not engine_worker_of(worker).runtime.services.heartbeat._held)
+        until(lambda: not engine_worker_of(worker).runtime.heartbeat._held)
         shortly(latch.open)
     assert (mailed(db), latch.calls[0].cancelled.is_set()) == (["late"], False)
 
@@ -76,7 +76,7 @@ def test_such_work_is_interrupted_when_the_grace_is_over(db, path, net, latch, n
     with Worker(net, grace_seconds=0) as worker:
         latch.reached()
         usurp(path)
-        until(lambda: not engine_worker_of(worker).runtime.services.heartbeat._held)
+        until(lambda: not engine_worker_of(worker).runtime.heartbeat._held)
     assert (mailed(db), latch.calls[0].cancelled.is_set()) == ([], True)
 
 
@@ -204,7 +204,7 @@ def test_a_worker_that_takes_back_a_parent_goes_on_with_its_child_while_it_has_i
         until(lambda: runtime._runners[child]._callers.joining)
         if loses_it_again:
             usurp(path, "one")
-            until(lambda: len(runtime._attempts.orphans()) == 2)
+            until(lambda: len(runtime.attempts.orphans()) == 2)
         latch.open()
         until(lambda: not runtime.has_leftovers if loses_it_again else run.status == "finished")
     assert len(latch.calls) == (1 if loses_it_again else 2)

@@ -25,13 +25,13 @@ def fragile(db, *, broken):
 
 
 @pytest.mark.parametrize("read_only", [False, True])
-def test_results_survive_a_body_that_raises_and_are_used_once_it_is_mended(db, read_only):
-    calls, net, mended = [], fragile(db, broken=True), fragile(db, broken=False)
-    for each in (net, mended):
+def test_results_survive_a_body_that_raises_and_are_used_once_it_is_fixed(db, read_only):
+    calls, net, fixed = [], fragile(db, broken=True), fragile(db, broken=False)
+    for each in (net, fixed):
         each.driver("worker", read_only=read_only)(lambda job: calls.append(job) or job * 100)
     run = net.run()
     assert (run.status, run.wait().status, done(run)) == ("failed", "failed", [])
-    assert sorted(done(mended.resume(run.id))) == ["a" * 100, "b" * 100]
+    assert sorted(done(fixed.resume(run.id))) == ["a" * 100, "b" * 100]
     assert sorted(calls) == ["a", "b"]
 
 
@@ -163,7 +163,7 @@ def test_a_result_outlasts_a_full_disk(db, monkeypatch, read_only):
 
 
 def test_nobody_is_asked_about_work_whose_result_is_in_the_mail(db, latch, no_grace, caplog):
-    """The store fails, and the owner is stopped while its driver works on. The result comes as the next one starts."""
+    """The store fails, and the runner is stopped while its driver works on. The result comes as the next one starts."""
     net = jobs(db, lambda job, workitem: latch(workitem) if job == "slow" else job, todo=["slow", "fast"])
 
     def fail():

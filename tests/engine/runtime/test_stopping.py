@@ -25,7 +25,7 @@ def hanging(began):
     return worker
 
 
-def mended(db, id):
+def fixed(db, id):
     return jobs(db, lambda: "resumed").resume(id)
 
 
@@ -35,7 +35,7 @@ def test_stop_leaves_safe_work_to_run_again_and_starts_nothing_more(db):
     until(began.is_set)
     run.stop()
     assert (run.status, kinds(run)) == ("queued", ["created", "started", "released"])
-    assert done(mended(db, run.id)) == ["resumed"] * 2
+    assert done(fixed(db, run.id)) == ["resumed"] * 2
 
 
 def test_stop_leaves_unsafe_work_in_doubt(db):
@@ -120,7 +120,7 @@ def test_a_closing_loop_leaves_a_stuck_unsafe_thread_in_doubt(db, no_grace, latc
 
     asyncio.run(main())
     assert (kinds(db.get("one")), len(latch.calls)) == (["created", "started", "doubted"], 1)
-    assert offer(mended(db, "one"), "in_doubt")
+    assert offer(fixed(db, "one"), "in_doubt")
 
 
 def _be_interrupted(path, blocking):
@@ -146,7 +146,7 @@ def _be_interrupted(path, blocking):
 def test_ctrl_c_stops_cleanly(db, path, processes, blocking):
     assert processes.finish(processes.start(_be_interrupted, path, blocking)) == [0]
     assert kinds(db.get("one")) == ["created", "started", "released"]
-    assert done(mended(db, "one")) == ["resumed"]
+    assert done(fixed(db, "one")) == ["resumed"]
 
 
 async def test_closing_the_store_ends_a_wait_with_an_error_and_not_a_hang(db):

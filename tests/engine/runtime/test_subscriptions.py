@@ -1,4 +1,4 @@
-"""Subscribers hear of everything, in order, once it is committed, and can harm nothing."""
+"""Hooks are called for everything, in order, once it is committed, and can harm nothing."""
 
 import asyncio
 import threading
@@ -14,47 +14,47 @@ from tests.support.samples.jobs import done, jobs, kinds, offer, request
 from tests.support.staging import before_commit, has, until
 
 
-def listening(net, *wanted):
-    heard = []
-    net.on(*wanted)(heard.append)
-    return heard
+def recording(net, *wanted):
+    received = []
+    net.on(*wanted)(received.append)
+    return received
 
 
-def test_a_hook_hears_the_whole_history_in_order(db):
+def test_a_hook_gets_the_whole_history_in_order(db):
     net = jobs(db, lambda job: job, todo=list("abcdef"))
-    heard, run = listening(net), net.run()
-    until(lambda: heard and heard[-1].kind == "ended")
-    assert heard == list(run.history())
+    received, run = recording(net), net.run()
+    until(lambda: received and received[-1].kind == "ended")
+    assert received == list(run.history())
 
 
-def test_a_hook_hears_only_its_kinds(db):
+def test_a_hook_gets_only_its_kinds(db):
     net = jobs(db, lambda: 1 / 0)
-    heard = listening(net, "created", "failed")
+    received = recording(net, "created", "failed")
     net.run()
-    until(lambda: len(heard) == 2)
-    assert [entry.kind for entry in heard] == ["created", "failed"]
+    until(lambda: len(received) == 2)
+    assert [entry.kind for entry in received] == ["created", "failed"]
 
 
 def test_an_unknown_kind_is_refused(db):
     with pytest.raises(BadInput, match="no event kind 'fried'"):
-        listening(jobs(db), "fried")
+        recording(jobs(db), "fried")
 
 
-def test_nobody_hears_of_a_step_that_was_never_committed(db):
+def test_no_hook_is_called_for_a_step_that_was_never_committed(db):
     run, net = request(db).run(), request(db)
-    heard, seen = listening(net), len(kinds(run))
+    received, seen = recording(net), len(kinds(run))
     before_commit(db, has("started"), offer(run, "manager").approve)
     net.resume(run.id, drivers={"clerk": lambda: "settled"})
-    until(lambda: heard and heard[-1].kind == "ended")
-    assert heard == list(run.history(seen))
-    assert "started" not in [entry.kind for entry in heard]
+    until(lambda: received and received[-1].kind == "ended")
+    assert received == list(run.history(seen))
+    assert "started" not in [entry.kind for entry in received]
 
 
 def test_a_stuck_hook_delays_neither_the_run_nor_other_hooks_and_misses_nothing(db, latch, monkeypatch):
     monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
     net = jobs(db, lambda job: job, todo=list("abc"))
     net.on()(latch)
-    other, run = listening(net, "ended"), net.run()
+    other, run = recording(net, "ended"), net.run()
     until(lambda: other and latch.calls)
     assert (run.status, len(latch.calls)) == ("finished", 1)
     latch.open()
@@ -63,7 +63,7 @@ def test_a_stuck_hook_delays_neither_the_run_nor_other_hooks_and_misses_nothing(
 
 @pytest.mark.parametrize("error", [ValueError, SystemExit])
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_hook_that_raises_is_logged_and_goes_on_hearing(db, caplog, error, is_async):
+def test_a_hook_that_raises_is_logged_and_is_still_called(db, caplog, error, is_async):
     def hook(entry):
         raise error(entry.kind)
 
@@ -90,10 +90,10 @@ async def test_an_async_hook_runs_on_the_runs_loop_one_notice_at_a_time(db):
 
 
 def test_a_hook_whose_task_is_cancelled_before_it_begins_is_still_called():
-    heard = []
+    received = []
 
     async def hook(preview):
-        heard.append(preview.text)
+        received.append(preview.text)
 
     async def main():
         Subscription(hook, ["preview"]).show(Preview("run", "work", "text", "Hello"), asyncio.get_running_loop())
@@ -103,17 +103,17 @@ def test_a_hook_whose_task_is_cancelled_before_it_begins_is_still_called():
             task.cancel()
 
     asyncio.run(main())
-    assert until(lambda: heard) == ["Hello"]
+    assert until(lambda: received) == ["Hello"]
 
 
-def test_a_stuck_async_hook_is_cancelled_when_its_loop_closes_and_hears_the_rest(db, monkeypatch):
+def test_a_stuck_async_hook_is_cancelled_when_its_loop_closes_and_gets_the_rest(db, monkeypatch):
     monkeypatch.setattr(hook_threads, "STUCK_SECONDS", 0.1)
     monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
-    net, heard, began = jobs(db, lambda job: job), [], threading.Event()
+    net, received, began = jobs(db, lambda job: job), [], threading.Event()
 
     @net.on()
     async def hook(entry):
-        heard.append(entry.kind)
+        received.append(entry.kind)
         if entry.kind == "created":
             began.set()
             await asyncio.Event().wait()
@@ -124,7 +124,7 @@ def test_a_stuck_async_hook_is_cancelled_when_its_loop_closes_and_hears_the_rest
         return run
 
     run = asyncio.run(main())
-    until(lambda: heard == kinds(run))
+    until(lambda: received == kinds(run))
 
 
 def test_previews_come_in_order_among_the_events_and_are_not_stored(db):
@@ -134,31 +134,31 @@ def test_previews_come_in_order_among_the_events_and_are_not_stored(db):
         return "x"
 
     net = jobs(db, worker)
-    heard, run = listening(net, "started", "preview", "fired"), net.run()
-    until(lambda: len(heard) == 4)
-    assert [getattr(notice, "text", notice.kind) for notice in heard] == ["started", "he", "llo", "fired"]
+    received, run = recording(net, "started", "preview", "fired"), net.run()
+    until(lambda: len(received) == 4)
+    assert [getattr(notice, "text", notice.kind) for notice in received] == ["started", "he", "llo", "fired"]
     assert "llo" not in repr(list(run.history()))
 
 
-def test_a_handle_that_joins_a_live_run_hears_of_it_and_no_hook_hears_twice(db):
+def test_a_handle_that_joins_a_live_run_gets_its_events_and_no_hook_gets_one_twice(db):
     net = jobs(db)
-    hooked, joined = listening(net, "fired", "ended"), []
+    hooked, joined = recording(net, "fired", "ended"), []
     handle = net.get(net.start(stay=True).id)
     handle.subscribe(joined.append, "fired", "ended")
     handle.wait().waiting[0].complete({"result": "x"})
-    until(lambda: all(heard and heard[-1].kind == "ended" for heard in (hooked, joined)))
+    until(lambda: all(received and received[-1].kind == "ended" for received in (hooked, joined)))
     assert [entry.kind for entry in hooked] == [entry.kind for entry in joined] == ["fired", "ended"]
 
 
-def test_a_parents_hooks_hear_of_its_children(db):
+def test_a_parents_hooks_are_called_for_its_children(db):
     net = jobs(db, lambda: jobs(db, lambda: "x").child(result=lambda marking: "y"), read_only=True)
-    heard = listening(net, "ended")
+    received = recording(net, "ended")
     net.run(id="top")
-    until(lambda: len(heard) == 2)
-    assert [entry.enactment.count("/") for entry in heard] == [1, 0]
+    until(lambda: len(received) == 2)
+    assert [entry.enactment.count("/") for entry in received] == [1, 0]
 
 
-def test_a_closed_subscription_hears_no_more(db):
+def test_a_closed_subscription_is_called_no_more(db):
     run, closed, still_open = jobs(db).run(), [], []
     run.subscribe(closed.append).close()
     run.subscribe(still_open.append, "ended")
@@ -168,7 +168,7 @@ def test_a_closed_subscription_hears_no_more(db):
     assert closed == []
 
 
-def test_a_slow_hook_hears_all_of_a_run_that_is_deleted_meanwhile(db, latch, monkeypatch):
+def test_a_slow_hook_gets_all_of_a_run_that_is_deleted_meanwhile(db, latch, monkeypatch):
     monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
     net = jobs(db, lambda job: job, todo=list("abc"), concurrency=1)
     net.on()(latch)
@@ -180,12 +180,12 @@ def test_a_slow_hook_hears_all_of_a_run_that_is_deleted_meanwhile(db, latch, mon
 
 def test_a_worker_that_drains_waits_for_a_slow_hook(db, monkeypatch):
     monkeypatch.setattr(enactor.session.handle, "DRAIN_SECONDS", 0)
-    net, heard = jobs(db, lambda job: job, todo=list("abc")), []
-    net.on()(lambda entry: time.sleep(0.05) or heard.append(entry))
+    net, received = jobs(db, lambda job: job, todo=list("abc")), []
+    net.on()(lambda entry: time.sleep(0.05) or received.append(entry))
     run = net.enqueue()
     with Worker(net):
         until(lambda: run.status == "finished")
-    assert heard == list(run.history(1))
+    assert received == list(run.history(1))
 
 
 def test_a_hook_can_stop_the_worker_that_called_it(db, monkeypatch):
