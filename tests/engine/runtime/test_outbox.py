@@ -12,8 +12,8 @@ EXITS_WITH_A_LATE_RESULT = """
 import sys, threading, time
 
 from enactor import Net, connect, free, take
-from enactor.engine.runtime import outbox
-from enactor.engine.runtime import attempts
+from enactor.engine.runtime import attempts, outbox
+from tests.support.internals import store_of
 
 path, seconds_to_post, outbox.DRAIN_SECONDS = sys.argv[1], *map(float, sys.argv[2:])
 attempts.GRACE_SECONDS = 0
