@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from enactor import BadInput, connect
-from enactor.engine.control.cancellation import tidy
+from enactor.engine.control.cancellation import apply_final_mail
 from enactor.engine.history import selection
 from enactor.engine.log.owners import new_owner
 from tests.support.histories import names
@@ -44,7 +44,7 @@ def test_following_waits_for_a_cancel_that_its_runner_has_yet_to_apply(waiting):
 
     def apply_it(_):
         store.release(lease)
-        tidy(store, "job")
+        apply_final_mail(store, "job")
 
     assert (waiting.status, waiting.summary.seq) == ("cancelled", before)
     assert list(selection.follow(store, "job", before, sleep=apply_it))[-1].kind == "ended"
