@@ -19,6 +19,7 @@ At = Annotated[
     str | None, typer.Option("--at", metavar="SEQ|NAME", help="After this event, or at this snapshot. By default now.")
 ]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who does this, for the log. By default your login name.")]
+Output = Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default stdout.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label. May be repeated.")]
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}

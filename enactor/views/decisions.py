@@ -23,10 +23,10 @@ def decide(database: Database, target: Run | Waiting, verb: str, fields: Mapping
     arguments, decision = dict(fields), verb
     if arguments.pop("follow_up", False):
         verb, decision = "send", "follow_up"
+    elif "result" in fields or fields.get("recorded"):
+        decision = "result"
     elif verb == "resolve":
-        decision = (
-            "result" if "result" in fields or fields.get("recorded") else "retry" if fields.get("retry") else "fail"
-        )
+        decision = "retry" if fields.get("retry") else "fail"
     getattr(target, verb)(**arguments)
     enactment, workitem = (target.enactment, target.workitem) if isinstance(target, Waiting) else (target.id, None)
     return decided(database, enactment, workitem, decision, fields.get("by"))

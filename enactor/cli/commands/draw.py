@@ -9,7 +9,7 @@ import typer
 
 from enactor.cli.commands.check import load_target, names_code
 from enactor.cli.context import Cli
-from enactor.cli.parsing import STREAM
+from enactor.cli.parsing import STREAM, Output
 from enactor.engine.errors import BadInput
 from enactor.engine.paths import user_path
 
@@ -25,7 +25,7 @@ def draw(
     target: Annotated[
         str, typer.Argument(metavar="TARGET", help="A .pnml file, a built-in net, module:attribute, or a run's id.")
     ],
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default stdout.")] = STREAM,
+    output: Output = STREAM,
     format: Annotated[
         str | None, typer.Option(metavar="svg|dot|mermaid", help="By default from the file's suffix, or else svg.")
     ] = None,

@@ -16,7 +16,7 @@ from enactor.engine.errors import BadInput
 def export(
     cli: Cli,
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="The runs' ids.")] = None,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default stdout.")] = STREAM,
+    output: parsing.Output = STREAM,
     format: Annotated[
         str | None, typer.Option(metavar="jsonl|xes|csv", help="By default from the file's suffix, or else jsonl.")
     ] = None,
