@@ -1,6 +1,6 @@
 """The view models: what `--json` prints, what the API responds with, and what `enactor show` draws.
 
-Their names, fields and docstrings are the API's published schema. `views/runs.py` builds them from a run.
+Their names, fields and descriptions are the API's published schema. `views/runs.py` builds them from a run.
 """
 
 from datetime import datetime
@@ -19,7 +19,8 @@ Time = Annotated[datetime, PlainSerializer(iso), WithJsonSchema({"type": "string
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, extra="allow", defer_build=True)
+    # Not use_attribute_docstrings: it parses this file again for each class, which slows every command's start.
+    model_config = ConfigDict(extra="allow", defer_build=True)
 
     @classmethod
     def of(cls, source: object, **fields: Any) -> Self:
@@ -38,38 +39,35 @@ class Call(Model):
 
 class FreeVariable(Model):
     colour: str
-    schema_: dict[str, Any] = Field(alias="schema")
-    """The JSON Schema of its value."""
+    schema_: dict[str, Any] = Field(alias="schema", description="The JSON Schema of its value.")
     required: bool
 
 
 class Work(Model):
     workitem: str
     enactment: str
-    kind: str
-    """`approval`, `plan`, `in_doubt`, or the role that it waits for."""
-    call: Call | None
-    """The tool call that this is about, in an agent."""
+    kind: str = Field(description="`approval`, `plan`, `in_doubt`, or the role that it waits for.")
+    call: Call | None = Field(description="The tool call that this is about, in an agent.")
     transitions: list[str]
 
 
 class Waiting(Work):
-    calls: list[Call]
-    """All its calls. Only a plan can hold more than one."""
-    variables: dict[str, Any]
-    """Its inputs: the bound tokens. Of a sequence, such as a dialog, only what was appended last."""
-    reason: str | None
-    """Why it is in doubt, or is offered again."""
-    recorded: dict[str, Any] | None
-    """For a fork's work in doubt: the binding that the same work gave in the original."""
+    calls: list[Call] = Field(description="All its calls. Only a plan can hold more than one.")
+    variables: dict[str, Any] = Field(
+        description="Its inputs: the bound tokens. Of a sequence, such as a dialog, only what was appended last."
+    )
+    reason: str | None = Field(description="Why it is in doubt, or is offered again.")
+    recorded: dict[str, Any] | None = Field(
+        description="For a fork's work in doubt: the binding that the same work gave in the original."
+    )
     since: Time
-    deadline: Time | None
-    """When a timer takes it away."""
+    deadline: Time | None = Field(description="When a timer takes it away.")
 
 
 class Workitem(Waiting):
-    free: dict[str, dict[str, FreeVariable]]
-    """For each transition, the variables that a binding supplies."""
+    free: dict[str, dict[str, FreeVariable]] = Field(
+        description="For each transition, the variables that a binding supplies."
+    )
 
 
 class UnderWay(Work):
@@ -81,15 +79,12 @@ class Decision(Model):
     enactment: str
     decision: str
     by: str
-    status: Status
-    """The enactment's, just afterwards."""
+    status: Status = Field(description="The enactment's, just afterwards.")
 
 
 class Started(Decision):
-    ticket: str
-    """A secret, given only once, with which to complete or fail the work."""
-    key: str
-    """An idempotency key: the same for every attempt at this work, and for nothing else."""
+    ticket: str = Field(description="A secret, given only once, with which to complete or fail the work.")
+    key: str = Field(description="An idempotency key: the same for every attempt at this work, and for nothing else.")
     deadline: Time
 
 
@@ -106,21 +101,18 @@ class Mailed(Model):
 class Heading(Model):
     id: str
     status: Status
-    fork_of: str | None
-    """What it is a fork of."""
+    fork_of: str | None = Field(description="What it is a fork of.")
     fork_seq: int | None
 
 
 class Summary(Heading):
     net: str
-    seq: int
-    """The number of its last event."""
+    seq: int = Field(description="The number of its last event.")
     created: Time
     updated: Time
     due: Time | None
     labels: dict[str, str]
-    reason: str | None
-    """In a list of enactments, why workers leave one that is queued."""
+    reason: str | None = Field(description="In a list of enactments, why workers leave one that is queued.")
 
 
 class Branch(Summary):
@@ -133,26 +125,24 @@ class Fork(Heading):
 
 class Enactment(Heading):
     net: str
-    agent: str | None
-    """Its agent's name, if that has one."""
+    agent: str | None = Field(description="Its agent's name, if that has one.")
     seq: int
     snapshots: dict[str, int]
     labels: dict[str, str]
-    reason: str | None
-    """Why it failed, paused or was cancelled, or why an agent's last turn ended with no answer."""
+    reason: str | None = Field(
+        description="Why it failed, paused or was cancelled, or why an agent's last turn ended with no answer."
+    )
     answer: Any
     marking: dict[str, list[Any]]
     dialog: list[dict[str, Any]]
-    usage: dict[str, dict[str, int]]
-    """The tokens that each model has used."""
+    usage: dict[str, dict[str, int]] = Field(description="The tokens that each model has used.")
     todos: list[dict[str, Any]]
-    queued: list[dict[str, str]]
-    """Steering and follow-ups that the model has not been given yet."""
-    waiting: list[Annotated[Waiting | Work, Field(union_mode="left_to_right")]]
-    """At an earlier point, these have only the fields of `Work`."""
+    queued: list[dict[str, str]] = Field(description="Steering and follow-ups that the model has not been given yet.")
+    waiting: list[Annotated[Waiting | Work, Field(union_mode="left_to_right")]] = Field(
+        description="At an earlier point, these have only the fields of `Work`."
+    )
     under_way: list[UnderWay]
-    mail: list[Mailed]
-    """Decisions that are final, but that no owner has applied yet."""
+    mail: list[Mailed] = Field(description="Decisions that are final, but that no owner has applied yet.")
     open_rows: list[InstanceOf[inbox.Waiting]] = Field(default=[], exclude=True)
     """The inbox rows behind `waiting`, which can be decided. They are not in the JSON, and the past has none."""
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import Field
 from starlette.exceptions import HTTPException
 
 from enactor.engine.errors import BadInput, EnactorError, Refused, StoreError, UnknownId
@@ -21,8 +22,7 @@ _STATUSES = ((UnknownId, 404), (BadInput, 422), (Refused, 409), (StoreError, 503
 
 class Problem(Model):
     error: str
-    field: str | None
-    """The field, parameter or header at fault, if one is."""
+    field: str | None = Field(description="The field, parameter or header at fault, if one is.")
 
 
 class BadField(BadInput):

@@ -5,6 +5,7 @@ from typing import Annotated, Generic, Self, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Security
 from fastapi.security import HTTPBearer
+from pydantic import Field
 from pydantic_core import to_json
 
 from enactor.database import Database, find_run
@@ -65,8 +66,7 @@ Limit = Annotated[int, Query(ge=1, le=1000, description="The most items to give.
 
 class Page(Model, Generic[Item, Cursor]):
     items: list[Item]
-    next: Cursor | None
-    """Pass it as `after` for the page that follows. It is null on the last."""
+    next: Cursor | None = Field(description="Pass it as `after` for the page that follows. It is null on the last.")
 
     @classmethod
     def filled(cls, found: Iterable[Item], limit: int, cursor: str) -> Self:
