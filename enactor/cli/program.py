@@ -30,21 +30,39 @@ from enactor.cli.diagnostics import logging_to
 from enactor.engine.errors import BadInput, EnactorError, locate
 from enactor.engine.runtime.hook_threads import hold_exit
 
-GROUPS = (
-    runs,
-    worker,
-    decisions,
-    queries,
-    comparisons,
-    forks,
-    migration,
-    exports,
-    audit,
-    check,
-    draw,
-    server,
-    demo,
-)
+COMMANDS: dict[str, Callable[..., int | None]] = {
+    "run": runs.run,
+    "chat": runs.chat,
+    "resume": runs.resume,
+    "worker": worker.worker,
+    "approve": decisions.approve,
+    "deny": decisions.deny,
+    "override": decisions.override,
+    "resolve": decisions.resolve,
+    "complete": decisions.complete,
+    "steer": decisions.steer,
+    "cancel": decisions.cancel,
+    "inbox": queries.inbox,
+    "list": queries.list_runs,
+    "show": queries.show,
+    "history": queries.history,
+    "diff": comparisons.diff,
+    "lineage": comparisons.lineage,
+    "replay": comparisons.replay,
+    "snapshot": forks.snapshot,
+    "fork": forks.fork,
+    "tree": forks.tree,
+    "migrate": migration.migrate,
+    "export": exports.export,
+    "import": exports.import_,
+    "audit": audit.audit,
+    "erase": audit.erase,
+    "delete": audit.delete,
+    "check": check.check,
+    "draw": draw.draw,
+    "serve": server.serve,
+    "demo": demo.demo,
+}
 
 DbOption = Annotated[
     str | None,
@@ -113,9 +131,8 @@ def _program(cli: Cli, first_word: str | None = None) -> typer.Typer:
         """
         cli.db = db
 
-    commands = {name: command for group in GROUPS for name, command in group.COMMANDS.items()}
-    for name in [first_word] if first_word in commands else commands:
-        program.command(name)(_with_shared_options(commands[name], cli))
+    for name in [first_word] if first_word in COMMANDS else COMMANDS:
+        program.command(name)(_with_shared_options(COMMANDS[name], cli))
     return program
 
 

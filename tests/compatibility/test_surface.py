@@ -11,7 +11,7 @@ import pytest
 
 import enactor
 from enactor import Board, Run, Worker, connect
-from enactor.cli.commands import decisions
+from enactor.cli.program import COMMANDS
 from enactor.web import asgi_app
 from tests.compatibility import apps, kept, of_commands, of_python, of_routes, record, reference
 from tests.compatibility.reference import ROOT, bare
@@ -121,7 +121,7 @@ def test_a_changed_argument_is_a_break_and_a_new_optional_one_is_not(monkeypatch
 
 
 def test_a_dropped_flag_is_a_break(monkeypatch):
-    monkeypatch.setitem(decisions.COMMANDS, "deny", decisions.COMMANDS["override"])
+    monkeypatch.setitem(COMMANDS, "deny", COMMANDS["override"])
     assert "command deny has lost --note VALUE = None" in record.breaks(RECORDED["flags"], of_commands.flags())
 
 

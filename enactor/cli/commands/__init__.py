@@ -5,6 +5,6 @@ for it. It returns its exit code, or None for success, and raises an EnactorErro
 through `cli.out` and `cli.err`, and under `cli.json` calls `cli.emit` once, as the last thing that can fail.
 `cli.respond` makes that choice for a result that has a `json()`.
 
-A module names its commands in `COMMANDS`, and is itself named in `program.GROUPS`. It imports the engine
-inside its functions, so that `enactor --help` stays quick.
+Each command is named in `program.COMMANDS`. It imports the engine inside its function, so that `enactor --help`
+stays quick.
 """

@@ -80,6 +80,3 @@ def _secret() -> str:
     except (EOFError, UnicodeDecodeError):
         raise BadInput("The text to erase could not be read from stdin.") from None
     return typed.removeprefix("\ufeff").rstrip("\r\n")
-
-
-COMMANDS = {"audit": audit, "erase": erase, "delete": delete}

@@ -100,6 +100,3 @@ def _draw(out: Screen, report: "Report", invariants: bool) -> None:
             out.line(f"      {line}")
     for each in report.invariants if invariants else ():
         out.line(f"  invariant: {one_line(str(each))}")
-
-
-COMMANDS = {"check": check}

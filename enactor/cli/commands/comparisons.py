@@ -86,6 +86,3 @@ def _run_and_point(database: "Database", text: str, default: "Run | None" = None
     prefix, has_point, point = text.partition("@")
     run = default if default and has_point and not prefix else run_by_prefix(database, prefix)
     return run, point if has_point else None
-
-
-COMMANDS = {"diff": diff, "lineage": lineage, "replay": replay}

@@ -127,6 +127,3 @@ def _decide(cli: Cli, target: "Run | Waiting", verb: str, **fields: Any) -> None
     cli.out.line(confirmation.format(subject=one_line(subject), run=made.enactment))
     if made.status in advice.RESUMABLE:
         advice.show_resume(cli, cli.out, cli.database().get(made.enactment))
-
-
-COMMANDS = {each.__name__: each for each in (approve, deny, override, resolve, complete, steer, cancel)}

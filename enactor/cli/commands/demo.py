@@ -11,6 +11,3 @@ def demo(cli: Cli) -> Exit:
     from enactor.cli.demo.story import run_demo
 
     return Exit.DONE if run_demo(cli) else Exit.FAILED
-
-
-COMMANDS = {"demo": demo}

@@ -68,6 +68,3 @@ def import_(
             cli.out.line(f"{outcome}: {id}")
     if not any(outcomes.values()):
         cli.err.line("The export holds no runs.")
-
-
-COMMANDS = {"export": export, "import": import_}

@@ -64,6 +64,3 @@ def tree(cli: Cli, id: parsing.RunId) -> None:
         cli.emit_each(branch.json() for branch in view_tree(run))
     else:
         draw_tree(cli.out, run)
-
-
-COMMANDS = {"snapshot": snapshot, "fork": fork, "tree": tree}

@@ -61,6 +61,3 @@ def migrate(
     elif not rows:
         cli.out.line("No unended run has the name of that net or agent.")
     return Exit.DONE if all(row["ok"] for row in rows) else Exit.FAILED
-
-
-COMMANDS = {"migrate": migrate}

@@ -140,6 +140,3 @@ def history(
 def _is_unused(cli: Cli) -> bool:
     """No store at the default path means that nothing has run here. At a named path it is more likely a typo."""
     return cli.named_db is None and not cli.has_store
-
-
-COMMANDS = {"inbox": inbox, "list": list_runs, "show": show, "history": history}

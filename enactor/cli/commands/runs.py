@@ -132,6 +132,3 @@ def resume(cli: Cli, id: parsing.RunId, app: AppSpec = None, **settings: Unpack[
     if code.is_conversation and cli.is_interactive:
         return conversation.chat(cli, code, existing)
     return Foreground(cli, code, existing).main(code.resuming(existing.id))
-
-
-COMMANDS = {"run": run, "chat": chat, "resume": resume}

@@ -73,6 +73,3 @@ def _announce(cli: Cli, listener: socket.socket, token: str | None) -> None:
         cli.emit({"url": url, "host": host, "port": port, "token": token})
     else:
         cli.out.line(url)
-
-
-COMMANDS = {"serve": serve}

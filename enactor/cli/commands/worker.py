@@ -72,6 +72,3 @@ def _limits(pairs: Sequence[str]) -> dict[str, int]:
             raise BadInput(f"--role-limit takes ROLE=N, such as model=8, not {pair!r}.")
         limits[role] = int(number)
     return limits
-
-
-COMMANDS = {"worker": worker}
