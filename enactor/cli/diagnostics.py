@@ -13,8 +13,8 @@ logger = logging.getLogger("enactor")
 
 
 class _Handler(logging.Handler):
-    def __init__(self, screen: Screen) -> None:
-        super().__init__(logging.WARNING)
+    def __init__(self, screen: Screen, level: int) -> None:
+        super().__init__(level)
         self._screen = screen
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -28,32 +28,24 @@ class _Handler(logging.Handler):
 @contextmanager
 def logging_to(screen: Screen) -> Iterator[None]:
     """Other libraries' records come here too, unless the user's code sets up logging of its own."""
-    handler = _Handler(screen)
+    handler, level = _Handler(screen, logging.INFO), logger.level
     before = logging.lastResort, logger.propagate, warnings.showwarning, threading.excepthook
-    logging.lastResort, logger.propagate = handler, False
+    logging.lastResort, logger.propagate = _Handler(screen, logging.WARNING), False
     warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
     threading.excepthook = _log_thread_error
     logger.addHandler(handler)
+    logger.setLevel(logging.WARNING)
     try:
         yield
     finally:
+        logger.setLevel(level)
         logger.removeHandler(handler)
         logging.lastResort, logger.propagate, warnings.showwarning, threading.excepthook = before
 
 
-@contextmanager
-def info_to(screen: Screen) -> Iterator[None]:
-    """Show Enactor's INFO records too. `logging_to` already shows warnings and errors."""
-    handler, before = _Handler(screen), logger.level
-    handler.setLevel(logging.INFO)
-    handler.addFilter(lambda record: record.levelno < logging.WARNING)
-    logger.addHandler(handler)
+def show_info() -> None:
+    """Show Enactor's INFO records too, until the block of `logging_to` ends."""
     logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.setLevel(before)
-        logger.removeHandler(handler)
 
 
 def _log_thread_error(hook: threading.ExceptHookArgs) -> None:

@@ -11,7 +11,7 @@ import typer
 
 from enactor.cli.commands.worker import make_worker
 from enactor.cli.context import Cli
-from enactor.cli.diagnostics import info_to
+from enactor.cli.diagnostics import show_info
 from enactor.session.signals import on_stop
 
 DEFAULT_PORT = 8642
@@ -53,7 +53,7 @@ def serve(
         # Closing the store frees any request that is still waiting for a lock, and would keep the process alive.
         with closing(database), ExitStack() as stack:
             if own_worker:  # It has an event loop of its own, so a driver that blocks does not hold up a request.
-                stack.enter_context(info_to(cli.err))
+                show_info()
                 stack.enter_context(working(own_worker, server.stop))
             stack.enter_context(on_stop(server.stop))
             _announce(cli, listener, new_token)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from enactor.cli.context import Cli
-from enactor.cli.diagnostics import info_to
+from enactor.cli.diagnostics import show_info
 from enactor.engine.errors import BadInput
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def worker(
     given = {"concurrency": concurrency, "grace_seconds": grace_seconds}
     options = {name: value for name, value in given.items() if value is not None}
     made = make_worker(cli, apps or (), lease_seconds, role_limits=_limits(role_limits or ()), **options)
-    with info_to(cli.err):
-        made.run()
+    show_info()
+    made.run()
     if cli.json:
         cli.emit({"stopped": True})
 
