@@ -1,13 +1,10 @@
 """A new fork, and the tree of forks, as text."""
 
-from collections.abc import Iterator
-
 from enactor.builtin.options import WORKSPACE
 from enactor.cli.context import Cli
 from enactor.cli.text import advice
 from enactor.cli.text.spans import status_span
 from enactor.drivers.human.screen import Screen
-from enactor.engine.history.fork_tree import Branch
 from enactor.run import Run
 from enactor.views.wording import local_time
 
@@ -29,22 +26,16 @@ def draw_tree(screen: Screen, run: Run) -> None:
     """The run itself is starred."""
     rows = [
         (
-            (f"{lead}{branch.id}{' *' * (branch.id == run.id)}", "bold" if branch.id == run.id else ""),
+            (f"{_lead(depth)}{branch.id}{' *' * (branch.id == run.id)}", "bold" if branch.id == run.id else ""),
             status_span(branch.summary.status),
             str(branch.summary.fork_seq or ""),
             str(branch.summary.seq),
             local_time(branch.summary.updated),
         )
-        for lead, branch in _outline(run.tree())
+        for depth, branch in run.tree().walk()
     ]
     screen.table(("ID", "STATUS", "FORKED AT", "EVENTS", "UPDATED"), rows)
 
 
-def _outline(root: Branch) -> Iterator[tuple[str, Branch]]:
-    """Each branch with the lines that lead to it."""
-    stack = [("", "", root)]
-    while stack:
-        lead, below, branch = stack.pop()
-        yield lead, branch
-        for index, fork in enumerate(reversed(branch.forks)):
-            stack.append((f"{below}|- ", f"{below}|  ", fork) if index else (f"{below}`- ", f"{below}   ", fork))
+def _lead(depth: int) -> str:
+    return f"{'   ' * (depth - 1)}`- " if depth else ""
