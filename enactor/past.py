@@ -4,16 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from enactor.engine.errors import BadInput
 from enactor.engine.history.diff import Diff
 from enactor.engine.history.lineage import Lineage
 from enactor.engine.history.points import Point
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Status
-from enactor.engine.net.definition import Net
 from enactor.nets.agent.marking import AgentMarking
 from enactor.nets.agent.messages import Message, failure_in
-from enactor.nets.agent.shapes import net_for_setting
 from enactor.session.listing import Listing
 
 
@@ -50,13 +47,3 @@ class Past(Point):
     def lineage(self, token_or_place: str, /) -> Lineage:
         """The events that led to a token, or to a place's newest one."""
         return Lineage(self, token_or_place)
-
-
-def recorded_net(point: Point) -> Net:
-    """An agent's net is Enactor's own code, and its shape is in the log. Any other net has to be given."""
-    if (net := net_for_setting(point.settings.get("agent"))) is None:
-        raise BadInput(
-            f"Replaying {point.enactment!r} needs its net, which is not stored. "
-            f"Name it with --app, or call net.get({point.enactment!r}).replay()."
-        )
-    return net

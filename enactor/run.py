@@ -28,7 +28,7 @@ from enactor.nets.agent.messages import Message, Usage, failure_in
 from enactor.nets.agent.steering import SEND, STEER
 from enactor.nets.agent.todos import Todo
 from enactor.nets.agent.transcript import usage_in
-from enactor.past import Past, recorded_net
+from enactor.past import Past
 from enactor.session import plugins
 from enactor.session.fork_edits import Places, edit_for, net_on_record
 from enactor.session.handle import Handle
@@ -183,7 +183,11 @@ class Run:
         """Run today's net code over the recorded history, with no driver, to find the first difference."""
         from enactor.engine.history.replay.replayer import replay
 
-        net = self._handle.net or recorded_net(self.at(until))
+        if (net := self._handle.net or net_on_record(self.at(until))) is None:
+            raise BadInput(
+                f"Replaying {self.id!r} needs its net, which is not stored. "
+                f"Name it with --app, or call net.get({self.id!r}).replay()."
+            )
         return replay(self._handle.log, net, until, progress)
 
     def cancel(self, note: str | None = None, *, by: str | None = None) -> None:
