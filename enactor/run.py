@@ -33,7 +33,7 @@ from enactor.session import plugins
 from enactor.session.fork_edits import Places, edit_for, net_on_record
 from enactor.session.handle import Handle
 from enactor.session.listing import History, Listing
-from enactor.session.messages import Prompt, complete_standing_offer
+from enactor.session.messages import INTERRUPT, Prompt, complete_standing_offer
 from enactor.session.names import actor, checked_id, checked_labels
 
 if TYPE_CHECKING:
@@ -209,7 +209,7 @@ class Run:
 
     def interrupt(self, *, by: str | None = None) -> Self:
         """End a conversation's turn: stop its tools, drop its waiting calls, and keep the text written so far."""
-        if not complete_standing_offer(self._store, self.id, "interrupt", {}, by):
+        if not complete_standing_offer(self._store, self.id, INTERRUPT, {}, by):
             raise Refused(f"Enactment {self.id!r} is {self.status}, with no turn of a conversation to interrupt.")
         return self
 

@@ -15,13 +15,13 @@ from typing import Any
 from enactor.agent import Agent
 from enactor.database import find_run
 from enactor.engine.errors import EnactorError, Refused
+from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Status
 from enactor.nets.agent.messages import Message
 from enactor.nets.agent.steering import SEND
+from enactor.nets.agent.transcript import Interrupted, Prompted, Sent, Transcript, messages_added
 from enactor.run import Run, handle_of
-from enactor.session.messages import Prompt, user_message
-
-_INTERRUPT = "interrupt"
+from enactor.session.messages import INTERRUPT, Prompt, user_message
 
 _enclosing: ContextVar[tuple[Future[None], ...]] = ContextVar("enclosing", default=())
 """The turns whose tools this code was called from. Drivers and their threads inherit it."""
@@ -112,24 +112,29 @@ def _is_asking(run: Run, message: Message) -> bool:
         return False
     asked = _prompts(run, 0)[-1]
     for command in handle_of(run).mail:
-        if command.transition in (SEND, _INTERRUPT):
-            asked = _without_origin(command.binding["message"]) if command.transition == SEND else None
+        if command.transition == SEND:
+            asked = _without_origin(Message.model_validate(command.binding["message"]))
+        elif command.transition == INTERRUPT:
+            asked = None
     return asked == message
 
 
 def _prompts(run: Run, after: int) -> list[Message | None]:
     """The messages that began turns since an event, with None for each interruption."""
-    found: list[Any] = []
-    for entry in run.history(after):
-        if entry.kind == "created":
-            found += next(token["value"]["appended"] for token in entry.details["put"] if token["place"] == "dialog")
-        elif entry.kind == "fired" and entry.transition in (SEND, _INTERRUPT):
-            found.append(entry.details.get("free", {}).get("message"))
-    return [each and _without_origin(each) for each in found]
+    found: list[Message | None] = []
+    for entry in run.history(after, kind=(Kind.CREATED, Kind.FIRED)):
+        match Transcript().read(entry):
+            case Prompted(turn_after=0):
+                found += map(_without_origin, messages_added(entry))
+            case Sent("follow_up", message):
+                found.append(_without_origin(message))
+            case Interrupted():
+                found.append(None)
+    return found
 
 
-def _without_origin(stored: dict[str, Any]) -> Message:
-    return Message.model_validate({**stored, "origin": None})
+def _without_origin(message: Message) -> Message:
+    return message.model_copy(update={"origin": None})
 
 
 def _answer(run: Run, message: Message, after: int) -> Any:

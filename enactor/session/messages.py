@@ -12,6 +12,9 @@ from enactor.session.names import actor
 
 Prompt = str | Sequence[str | Text | Image]
 
+INTERRUPT = "interrupt"
+"""The transition that ends a conversation's turn."""
+
 
 def user_message(prompt: Prompt) -> Message:
     parts = [prompt] if isinstance(prompt, str | Text | Image) or not isinstance(prompt, Sequence) else list(prompt)

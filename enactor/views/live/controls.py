@@ -6,12 +6,13 @@ from enactor.engine.log.store import Offer
 from enactor.engine.net.structure import Json
 from enactor.inbox import rows_of
 from enactor.nets.agent.steering import SEND, STEER
+from enactor.session.messages import INTERRUPT
 from enactor.views.live.scene import Scene
 from enactor.views.runs import view_workitem
 
 MAX_WORKITEMS = 30
 
-_AGENT_VERBS = {STEER: "steer", SEND: "send", "interrupt": "interrupt"}
+_AGENT_VERBS = {STEER: "steer", SEND: "send", INTERRUPT: "interrupt"}
 
 
 def controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) -> Json:
