@@ -59,10 +59,11 @@ def gist_of(entry: Entry) -> str:
 
 def _value(data: Any) -> str:
     if call := call_in(data):
-        return call_line(call, GIST_CHARS)
+        return call_line(call.name, call.arguments, GIST_CHARS)
     with suppress(ValidationError):
         message = Message.model_validate(data)
-        return message.failure or ", ".join(call_line(call, GIST_CHARS) for call in message.calls) or message.text
+        calls = ", ".join(call_line(call.name, call.arguments, GIST_CHARS) for call in message.calls)
+        return message.failure or calls or message.text
     with suppress(ValidationError):
         output = Output.model_validate(data)
         text = text_of(output.content, " ")

@@ -3,18 +3,9 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any
 
 from enactor.drivers.human.screen import one_line
-
-
-class Call(Protocol):
-    """A tool call, from a dialog or from a view model."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def arguments(self) -> Mapping[str, Any]: ...
 
 
 def local_time(at: datetime) -> str:
@@ -30,10 +21,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def call_line(call: Call, width: int) -> str:
-    arguments = call.arguments
+def call_line(name: str, arguments: Mapping[str, Any], width: int) -> str:
     words = map(as_text, arguments.values()) if len(arguments) == 1 else map(_argument, arguments.items())
-    return one_line(f"{call.name}({', '.join(words)})", max(width, 20))
+    return one_line(f"{name}({', '.join(words)})", max(width, 20))
 
 
 def _argument(item: tuple[str, Any]) -> str:

@@ -148,7 +148,8 @@ class Narrator:
         return None if _lead(notice) else self._speech
 
     def _call_line(self, entry: Entry, mark: str, call: Call, style: str) -> None:
-        self._line(entry, (mark + call_line(call, self._screen.width - len(_lead(entry) + mark) - 1), style))
+        width = self._screen.width - len(_lead(entry) + mark) - 1
+        self._line(entry, (mark + call_line(call.name, call.arguments, width), style))
 
     def _line(self, entry: Entry, *spans: Span) -> None:
         self.note_other_output()

@@ -87,7 +87,8 @@ def _draw_pending(screen: Screen, view: Enactment, is_now: bool) -> None:
         if rows:
             _heading(screen, heading)
         for row in rows:
-            what = call_line(row.call, screen.width // 2) if row.call else " or ".join(row.transitions)
+            call = row.call
+            what = call_line(call.name, call.arguments, screen.width // 2) if call else " or ".join(row.transitions)
             screen.line(f"  {row.workitem}  {row.phase if isinstance(row, UnderWay) else row.kind}: {what}")
 
 

@@ -17,7 +17,7 @@ def draw_message(screen: Screen, message: Message, lead: Span = "  ") -> None:
     screen.line(lead, (one_line(message.model or message.role), "magenta"))
     lines: list[Span] = [*message.text.split("\n")] if message.text else []
     lines += [(f"[{part.media_type}]", "dim") for part in message.parts if isinstance(part, Image)]
-    lines += [(f"> {call_line(call, screen.width - 7)}", "cyan") for call in message.calls]
+    lines += [(f"> {call_line(call.name, call.arguments, screen.width - 7)}", "cyan") for call in message.calls]
     lines += [line for result in message.results for line in result_lines(result, screen.width - 5)]
     lines += [(f"[failed: {one_line(message.failure)}]", "red")] if message.failure else []
     screen.quote([*lines, ("[cut short]", "yellow")] if message.partial else lines)
