@@ -1,6 +1,7 @@
 """The demo's chapters. A new one is one more entry in `CHAPTERS`."""
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -14,19 +15,58 @@ from tempfile import TemporaryDirectory
 from enactor.agent import models_of
 from enactor.cli.context import Cli
 from enactor.cli.demo import shop
-from enactor.cli.demo.state import ClaimFailed, Demo
+from enactor.cli.interactive.narration import Narrator
 from enactor.cli.text.forks import draw_tree
 from enactor.cli.text.questions import present
-from enactor.database import connect, session_of
+from enactor.database import Database, connect, session_of
+from enactor.drivers.human.screen import Screen
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import IN_DOUBT, Status
 from enactor.nets.agent.gate import APPROVAL
+from enactor.run import Run
 from enactor.storage.locations import reveal
 from enactor.views.events import without_standing_offers
 
 DECIDER = "demo"
 TIMEOUT_SECONDS = 40
+
+
+class ClaimFailed(Exception):
+    """A claim was false, so the story cannot go on."""
+
+
+class Demo:
+    """What the chapters share: the folder, the run, the screen, and the claims made so far."""
+
+    def __init__(self, screen: Screen, folder: Path, database: Database) -> None:
+        self.screen, self.folder, self.database = screen, folder, database
+        self.id = f"demo-{secrets.token_hex(3)}"
+        self.fork_id = f"{self.id}-denied"
+        self.agent = shop.make_agent(folder, database)
+        self.claims: dict[str, bool] = {}
+        self._narrator, self._shown_seq = Narrator(screen, database), 0
+
+    @property
+    def run(self) -> Run:
+        return self.database.get(self.id)
+
+    def catch_up(self) -> None:
+        """Show the new events, whichever process wrote it."""
+        self._shown_seq = self.show(self.run, self._shown_seq)
+
+    def show(self, run: Run, after: int) -> int:
+        """Show a run's events after this one, and return the number of the last."""
+        for entry in run.history(after):
+            self._narrator.show(entry)
+            after = entry.seq
+        return after
+
+    def claim(self, text: str, holds: bool) -> None:
+        self.claims[text] = holds
+        self.screen.line(("ok  ", "bold green") if holds else ("NOT SO  ", "bold red"), text)
+        if not holds:
+            raise ClaimFailed(text)
 
 
 def stop_at_the_gate(demo: Demo) -> None:

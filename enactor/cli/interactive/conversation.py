@@ -7,13 +7,15 @@ from enactor.cli import signals
 from enactor.cli.apps import App
 from enactor.cli.context import Cli, Exit
 from enactor.cli.interactive.foreground import Foreground
-from enactor.cli.interactive.turn_points import first_messages, fork_before
 from enactor.cli.text import advice
 from enactor.cli.text.forks import NO_REWIND
 from enactor.cli.text.outcome import give_answer, report
 from enactor.drivers.human.screen import one_line
 from enactor.engine.errors import BadInput, Refused
+from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Status, Summary
+from enactor.nets.agent.marking import between_turns
+from enactor.nets.agent.transcript import DialogReplaced, Prompted, Transcript
 from enactor.run import Run, handle_of
 
 CARRY_ON = "Carry on."
@@ -74,7 +76,7 @@ class _Chat(Foreground):
 
     def _fork(self, number: str) -> None:
         screen = self.terminal.screen
-        choices = {str(key): each for key, each in enumerate(first_messages(self.run), 1)}
+        choices = {str(key): each for key, each in enumerate(_first_messages(self.run), 1)}
         if not choices:
             raise BadInput("Nothing has been said in this branch yet.")
         if not number:
@@ -82,7 +84,7 @@ class _Chat(Foreground):
             screen.table(("N", "MESSAGE"), rows)
             screen.line(("/fork N goes back to just before that message, in a new branch.", "dim"))
         elif chosen := choices.get(number):
-            self._branch(lambda run: fork_before(run, chosen))
+            self._branch(lambda run: _fork_before(run, chosen))
             screen.line("What you say next takes the place of:")
             screen.quote(chosen.text.split("\n"))
         else:
@@ -186,3 +188,20 @@ class _Chat(Foreground):
         if self.terminal.is_interactive and self.run.status is Status.IDLE and not interrupted:
             cli.err.line("Carry on with: ", (advice.how_to_resume(cli, self.run), "cyan"))
         return code
+
+
+def _first_messages(run: Run) -> list[Prompted]:
+    """The message that began each turn, oldest first. Steering that came in the middle of a turn began none."""
+    found: list[Prompted] = []
+    for item in map(Transcript().read, run.history(kind=(Kind.CREATED, Kind.FIRED, Kind.EDITED))):
+        if isinstance(item, DialogReplaced):
+            found.clear()  # The messages so far are no longer this dialog's past.
+        elif isinstance(item, Prompted) and item.turn_after is not None:
+            found.append(item)
+    return found
+
+
+def _fork_before(run: Run, message: Prompted) -> Run:
+    """A fork that is between turns, and has not been given this message."""
+    slots = run.settings["agent"]["steering_slots"]
+    return run.fork(message.turn_after or 1, marking=between_turns(slots, is_first=not message.turn_after))
