@@ -18,6 +18,7 @@ WholeRunId = Annotated[str, typer.Argument(metavar="ID", help="A run's whole id.
 At = Annotated[
     str | None, typer.Option("--at", metavar="SEQ|NAME", help="After this event, or at this snapshot. By default now.")
 ]
+RunsCode = Annotated[str | None, typer.Option(metavar="MODULE:ATTRIBUTE", help="Your Net. An agent's run needs none.")]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who does this, for the log. By default your login name.")]
 Output = Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default stdout.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label. May be repeated.")]

@@ -12,14 +12,12 @@ from enactor.cli.context import Cli, Exit
 from enactor.cli.progress import progress_on
 from enactor.engine.errors import BadInput
 
-App = Annotated[str | None, typer.Option(metavar="MODULE:ATTRIBUTE", help="The run's Net. An agent's is at hand.")]
-
 
 def audit(
     cli: Cli,
     id: parsing.RunId,
     head: Annotated[str | None, typer.Option(metavar="HASH", help="A head that an earlier audit gave.")] = None,
-    app: App = None,
+    app: parsing.RunsCode = None,
     witness: Annotated[bool, typer.Option(help="Fire the history again in SNAKES, if the net is at hand.")] = True,
 ) -> int:
     """Check a run's record, and show who did what and who approved each risky call."""
@@ -41,7 +39,7 @@ def erase(
     ] = None,
     ref: Annotated[str | None, typer.Option(metavar="SEQ.INDEX", help="The text of this value instead.")] = None,
     by: parsing.By = None,
-    app: App = None,
+    app: parsing.RunsCode = None,
 ) -> None:
     """Take a leaked text out of a run, its children and its forks, on the record."""
     from enactor.cli.loader import stored_run

@@ -56,10 +56,7 @@ def lineage(
 def replay(
     cli: Cli,
     id: parsing.RunId,
-    app: Annotated[
-        str | None,
-        typer.Option("--app", metavar="MODULE:ATTRIBUTE", help="Your Net or Agent. An agent's run needs none."),
-    ] = None,
+    app: parsing.RunsCode = None,
     until: Annotated[str | None, typer.Option(metavar="SEQ|NAME", help="Stop after this event.")] = None,
 ) -> Exit:
     """Run today's net code over a recorded run, and report the first firing that comes out differently.
