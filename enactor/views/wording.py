@@ -7,6 +7,14 @@ from typing import Any
 
 from enactor.drivers.human.screen import one_line
 
+COLOURS: Mapping[str, str] = {
+    **dict.fromkeys(("finished", "done", "fired", "proved", "holds within bounds", "passed"), "green"),
+    **dict.fromkeys(("running", "in_progress", "forked"), "cyan"),
+    **dict.fromkeys(("waiting", "paused", "offered", "doubted", "unknown", "waived", "possibly violated"), "yellow"),
+    **dict.fromkeys(("failed", "violated"), "red"),
+}
+"""The colour of a status, a kind of event or a verdict, in a terminal and in a notebook."""
+
 
 def local_time(at: datetime) -> str:
     return f"{at.astimezone():%Y-%m-%d %H:%M:%S}"

@@ -11,13 +11,12 @@ from enactor.cli.context import Cli, Exit
 from enactor.cli.progress import progress_on
 from enactor.drivers.human.screen import Screen, one_line
 from enactor.engine.errors import BadInput
+from enactor.views.wording import COLOURS
 
 if TYPE_CHECKING:
     from enactor.agent import Agent
     from enactor.engine.analysis.report import Report
     from enactor.net import Net
-
-_STYLES = {"proved": "green", "holds within bounds": "green", "violated": "bold red", "possibly violated": "red"}
 
 
 def check(
@@ -93,7 +92,7 @@ def _names_file(target: str) -> bool:
 def _draw(out: Screen, report: "Report", invariants: bool) -> None:
     out.line((one_line(report.heading), "bold"))
     for finding in report.findings:
-        out.line((f"  {finding.verdict}", _STYLES.get(finding.verdict, "yellow")), f": {one_line(finding.claim)}")
+        out.line((f"  {finding.verdict}", COLOURS.get(finding.verdict, "yellow")), f": {one_line(finding.claim)}")
         for note in filter(None, (finding.detail, finding.assumption)):
             out.line((f"      {one_line(note)}", "dim"))
         for line in str(finding.trace or "").splitlines():

@@ -3,18 +3,9 @@
 from collections.abc import Iterable
 
 from enactor.drivers.human.screen import Screen, Span, one_line
-from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry
 from enactor.views.events import GIST_CHARS, gist_of, subject_of
-from enactor.views.wording import local_time
-
-_KIND_STYLES: dict[str, str] = {
-    Kind.FIRED: "green",
-    Kind.OFFERED: "yellow",
-    Kind.DOUBTED: "yellow",
-    Kind.PAUSED: "yellow",
-    Kind.FAILED: "red",
-}
+from enactor.views.wording import COLOURS, local_time
 
 
 def draw_events(screen: Screen, entries: Iterable[Entry]) -> int:
@@ -31,7 +22,7 @@ def _event_line(entry: Entry, width: int | None) -> list[Span]:
     subject, gist = subject_of(entry), gist_of(entry)
     head = [
         (f"{entry.seq:>4}  {local_time(entry.at)}  ", "dim"),
-        (f"{entry.kind:<11}", _KIND_STYLES.get(entry.kind, "")),
+        (f"{entry.kind:<11}", COLOURS.get(entry.kind, "")),
         (f"{subject:<16} ", ""),
         (f"{one_line(entry.actor):<16} " if gist else one_line(entry.actor), "magenta"),
     ]

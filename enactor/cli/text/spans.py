@@ -3,21 +3,13 @@
 from enactor.drivers.human.screen import Span, one_line
 from enactor.engine.log.store import Status
 from enactor.nets.agent.messages import Image, Result
-from enactor.views.wording import counted
+from enactor.views.wording import COLOURS, counted
 
 RESULT_LINES = 4
 
-_STATUS_STYLES = {
-    Status.FINISHED: "green",
-    Status.RUNNING: "cyan",
-    Status.WAITING: "yellow",
-    Status.PAUSED: "yellow",
-    Status.FAILED: "red",
-}
-
 
 def status_span(status: Status) -> Span:
-    return status.value, _STATUS_STYLES.get(status, "")
+    return status.value, COLOURS.get(status, "")
 
 
 def result_lines(result: Result, width: int) -> list[Span]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from markupsafe import Markup
 
 from enactor.drivers.human.screen import one_line, printable
-from enactor.views.wording import counted
+from enactor.views.wording import COLOURS, counted
 
 T = TypeVar("T")
 
@@ -23,12 +23,7 @@ TEXT_LINES = 30
 
 GREY, GREEN, BLUE, AMBER, RED = "128,128,128", "46,160,67", "56,139,253", "219,154,4", "248,81,73"
 
-_TONES = {
-    **dict.fromkeys(("finished", "done", "fired", "proved", "holds within bounds", "passed"), GREEN),
-    **dict.fromkeys(("running", "in_progress", "forked"), BLUE),
-    **dict.fromkeys(("waiting", "paused", "offered", "doubted", "unknown", "waived", "possibly violated"), AMBER),
-    **dict.fromkeys(("failed", "violated"), RED),
-}
+_TONES = {"green": GREEN, "cyan": BLUE, "yellow": AMBER, "red": RED}
 _RULE = f"1px solid rgba({GREY},0.3)"
 _MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:12px"
 _CELL = "text-align:left;vertical-align:baseline;padding:4px 14px 4px 0;border:0"
@@ -69,7 +64,8 @@ def section(title: str, *content: Piece) -> Markup | None:
 
 
 def badge(word: str, tone: str | None = None) -> Markup:
-    tint = f"background-color:rgba({tone or _TONES.get(word, GREY)},0.22)"
+    tone = tone or (_TONES[COLOURS[word]] if word in COLOURS else GREY)
+    tint = f"background-color:rgba({tone},0.22)"
     style = f"{tint};border-radius:10px;padding:1px 8px;margin-right:4px;font-size:12px;white-space:nowrap"
     return element("span", style, word.replace("_", " "))
 
