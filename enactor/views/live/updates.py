@@ -13,18 +13,23 @@ from enactor.engine.history.points import state_of, token_at
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Offer, Store, Summary
 from enactor.engine.net.structure import Json
+from enactor.inbox import rows_of
+from enactor.nets.agent.steering import SEND, STEER
 from enactor.run import Run, handle_of
+from enactor.session.messages import INTERRUPT
 from enactor.views import models
 from enactor.views.live import diagram, paging
 from enactor.views.live.clipping import clipped
-from enactor.views.live.controls import controls
 from enactor.views.live.previews import Drafts
 from enactor.views.live.scene import Scene
-from enactor.views.runs import view_tree
+from enactor.views.runs import view_tree, view_workitem
 
 MAX_TOKENS = 50
+MAX_WORKITEMS = 30
 MAX_RELATIVES = 500
 MAX_EVENTS_SEARCHED = 2000
+
+_AGENT_VERBS = {STEER: "steer", SEND: "send", INTERRUPT: "interrupt"}
 
 
 class Cursor(BaseModel):
@@ -153,7 +158,7 @@ class View:
         """The parts that are small enough to send whole."""
         if not scene.is_past:
             standing = self._store.offers(summary.id, standing=True)
-            kinds, live = [each.kind for each in awaited], controls(scene, awaited, standing)
+            kinds, live = [each.kind for each in awaited], _controls(scene, awaited, standing)
         else:
             kinds, live = [each.kind for each in scene.point.workitems if each.is_waited_for], None
         return {
@@ -183,6 +188,23 @@ _QUESTIONS: dict[str, Callable[..., Json]] = {
     each.__name__: validate_call(each)
     for each in (View.update, View.dialog, View.firings, View.event, View.tokens, View.family)
 }
+
+
+def _controls(scene: Scene, awaited: Sequence[Offer], standing: Sequence[Offer]) -> Json:
+    """The workitems to decide, and the verbs that apply to the enactment itself.
+
+    A control exists only while its workitem is open.
+    """
+    own = [each for each in standing if each.enactment == scene.point.enactment]
+    offered = {name for each in own for name in each.options}
+    verbs = [verb for name, verb in _AGENT_VERBS.items() if name in offered] if scene.is_agent else []
+    offers = [*awaited, *([] if scene.is_agent else own)]
+    rows, optional = rows_of(scene.log.store, offers[:MAX_WORKITEMS]), {each.id for each in own}
+    return {
+        "workitems": [view_workitem(row, standing=row.workitem in optional).json() for row in rows],
+        "more": max(0, len(offers) - MAX_WORKITEMS),
+        "verbs": verbs if scene.status.ended else [*verbs, "cancel"],
+    }
 
 
 def _may_be_erased(store: Store, seen: Sequence[int], heads: Mapping[str, int]) -> bool:
