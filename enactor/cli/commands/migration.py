@@ -28,7 +28,7 @@ def migrate(
 ) -> Exit:
     """Move waiting runs to a changed net. Each is moved whole, or left as it is."""
     from enactor.cli.loader import load_app, load_mapping
-    from enactor.cli.text.advice import RESUMABLE
+    from enactor.cli.text import advice
     from enactor.runnable import config_of
 
     code, routes = load_app(cli, app), {}
@@ -48,11 +48,9 @@ def migrate(
         cli.out.line(f"{fit.id}: ", (verdict, "green") if fit.ok else ("does not fit", "red"))
         if fit.can_finish:
             cli.out.line(f"  {fit.can_finish.claim}: {fit.can_finish.verdict}")
-        if migrated and database.get(fit.id).status in RESUMABLE:
+        if migrated and database.get(fit.id).status in advice.RESUMABLE:
             is_child = "/" in fit.id  # It is resumed with its parent's code.
-            line = cli.command_line(
-                "resume", fit.id.partition("/")[0], "--app", "MODULE:ATTRIBUTE" if is_child else app
-            )
+            line = advice.resume_line(cli, fit.id, "--app", "MODULE:ATTRIBUTE" if is_child else app)
             cli.out.line("  Carry on with: ", (line, "cyan"))
         for problem in fit.problems:
             cli.out.line(f"  - {one_line(problem)}")
