@@ -21,9 +21,9 @@ _LOCK = (
 
 
 class StoreBase:
-    def __init__(self, database: Database, clock: Callable[[], int] | None = None) -> None:
+    def __init__(self, database: Database) -> None:
         self.database = database
-        self._read, self._write, self._clock = database.read, database.write, clock or database.now_ms
+        self._read, self._write, self.now_ms = database.read, database.write, database.now_ms
 
 
 def reading(method: Callable[Concatenate[S, Connection, P], T]) -> Callable[Concatenate[S, P], T]:

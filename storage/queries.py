@@ -35,7 +35,7 @@ class Queries(StoreBase):
     def summary(self, connection: Connection, enactment: str) -> Summary | None:
         rows = connection.execute(_LABELLED, {"id": searchable(enactment)}).all()
         named = {row.name: row.value for row in rows if row.name is not None}
-        return _summary(rows[0], named, self._clock()) if rows else None
+        return _summary(rows[0], named, self.now_ms()) if rows else None
 
     @reading
     def summaries(
@@ -50,7 +50,7 @@ class Queries(StoreBase):
         after: str | None = None,
         limit: int | None = None,
     ) -> list[Summary]:
-        now_ms, key = self._clock(), enactments.c.key
+        now_ms, key = self.now_ms(), enactments.c.key
         query = select(enactments).where(VISIBLE, *_filters(labels or {}, under, net, search)).order_by(key.desc())
         if after is not None:
             query = query.where(_last_seen(connection, enactments.c.id, after, key)[0] > key)
@@ -66,7 +66,7 @@ class Queries(StoreBase):
     def forks(self, connection: Connection, enactment: str) -> list[Summary]:
         query = select(enactments).where(enactments.c.fork_of == searchable(enactment), VISIBLE)
         rows = connection.execute(query.order_by(enactments.c.fork_seq, enactments.c.key)).all()
-        return _summarise(connection, rows, self._clock())
+        return _summarise(connection, rows, self.now_ms())
 
     @reading
     def find_enactment(self, connection: Connection, id: str, /) -> str:

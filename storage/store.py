@@ -40,26 +40,22 @@ class SqlStore(LogReader, Queries, Leases):
         durability: Durability = "full",
         read_only: bool = False,
         lease_seconds: float = LEASE_SECONDS,
-        clock: Callable[[], int] | None = None,
     ) -> None:
-        """`lease_seconds` bounds how long a stalled process holds locks. `clock` replaces the database's."""
+        """`lease_seconds` bounds how long a stalled process holds locks."""
         self.location = locate(db)
         database = open_database(
             self.location, create=create, durability=durability, read_only=read_only, lease_seconds=lease_seconds
         )
-        super().__init__(database, clock)
+        super().__init__(database)
         finalize(self, database.close)
 
     def close(self) -> None:
         self.database.close()
 
-    def now_ms(self) -> int:
-        return self._clock()
-
     def commit(self, group: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
         def write(connection: Connection) -> list[Receipt]:
             lock_families(connection, map(batches.enactment_of, group))
-            return [batches.write(connection, each, self._clock()) for each in group]
+            return [batches.write(connection, each, self.now_ms()) for each in group]
 
         return self._write(write, wait=wait, notify=any(map(batches.leaves_work, group)))
 
@@ -75,7 +71,7 @@ class SqlStore(LogReader, Queries, Leases):
 
         def write(connection: Connection) -> tuple["Imported", set[str]]:
             export = open_export()
-            return exchange.receive(connection, export, self._clock()), export.erased
+            return exchange.receive(connection, export, self.now_ms()), export.erased
 
         imported, erased = self._write(write, notify=True)
         # Enactments that were already present count too: an earlier import may have died before it wiped the files.
@@ -88,7 +84,7 @@ class SqlStore(LogReader, Queries, Leases):
     def post(self, command: Command) -> None:
         def write(connection: Connection) -> None:
             lock_families(connection, [command.enactment])
-            mailbox.post(connection, command, self._clock())
+            mailbox.post(connection, command, self.now_ms())
 
         self._write(write, notify=True)
 

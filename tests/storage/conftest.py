@@ -29,7 +29,8 @@ def location(request, path):
 
 @pytest.fixture
 def store(location, clock):
-    store = SqlStore(location, clock=clock)
+    store = SqlStore(location)
+    store.now_ms = clock
     yield store
     store.close()
 
@@ -37,6 +38,7 @@ def store(location, clock):
 @pytest.fixture
 def other(store, location, clock):
     """The same store, as another process would have it. In memory there can be only the one."""
-    other = store if location == ":memory:" else SqlStore(location, clock=clock)
+    other = store if location == ":memory:" else SqlStore(location)
+    other.now_ms = clock
     yield other
     other.close()

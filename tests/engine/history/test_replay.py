@@ -122,7 +122,8 @@ def test_an_agent_and_its_forks_replay_from_the_store_alone_and_call_nothing(net
 
 
 def test_unchanged_code_never_differs_on_random_nets_with_timers_crashes_and_held_results():
-    store, firings = SqlStore(":memory:", clock=lambda: 0), 0
+    store, firings = SqlStore(":memory:"), 0
+    store.now_ms = lambda: 0
     for seed in range(20):
         name, net = walk(store, seed)
         with seeded(seed):

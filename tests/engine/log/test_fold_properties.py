@@ -16,7 +16,8 @@ from tests.support.sizes import thorough
 @pytest.fixture
 def store(monkeypatch):
     monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 8)
-    store = SqlStore(":memory:", clock=lambda: 0)
+    store = SqlStore(":memory:")
+    store.now_ms = lambda: 0
     yield store
     store.close()
 

@@ -46,7 +46,7 @@ def test_a_tool_that_outlasts_the_lease_runs_once(db, path, tally, processes, bl
     first_expiry_ms = lease_until_ms(path)
     until(lambda: lease_until_ms(path) > first_expiry_ms + 200)
     # The rival's clock stands just past the first expiry, so that a slow machine cannot miss a renewal.
-    store_of(db)._clock = lambda: first_expiry_ms + 1
+    store_of(db).now_ms = lambda: first_expiry_ms + 1
     with pytest.raises(Owned, match=f"process {holder.pid} "):
         held(db, tally, read_only=True).resume("one")
     tally.add("go")
@@ -103,7 +103,7 @@ def stale(db, path, tally, processes):
         with pytest.raises(Owned):
             jobs(db).resume("one")
         expiry_ms = lease_until_ms(path)
-        store_of(db)._clock = lambda: expiry_ms
+        store_of(db).now_ms = lambda: expiry_ms
 
         def thaw():
             tally.add("go")
@@ -139,8 +139,8 @@ async def test_an_idle_owner_finds_out_that_it_has_been_fenced(db):
     waiting = asyncio.create_task(net.run_async(id="one", stay=True))
     await asyncio.sleep(0)
     await net.run_async(id="one")
-    clock = store_of(db)._clock
-    store_of(db)._clock = lambda: clock() + 3_600_000
+    clock = store_of(db).now_ms
+    store_of(db).now_ms = lambda: clock() + 3_600_000
     store_of(db).claim("one", "1 usurper elsewhere", 10)
     with pytest.raises(LeaseLost):
         await waiting
