@@ -1,4 +1,4 @@
-"""The mailbox. All that writes to it runs inside a transaction."""
+"""Writing to the mailbox, inside a transaction."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,8 +18,7 @@ from enactor.engine.log.commands import (
     StartWork,
     Verb,
 )
-from enactor.engine.log.store import Mail, Status
-from enactor.storage import rows
+from enactor.engine.log.store import Status
 from enactor.storage.rows import CLAIMED, OPEN, ancestors, below, command_row, enactment_row, offer_of
 from enactor.storage.schema import commands, enactments, offers
 
@@ -28,11 +27,6 @@ ENDED = (Status.FINISHED.value, Status.CANCELLED.value)
 _STATUS_WITH_MAIL = case(
     (enactments.c.status.in_((Status.WAITING.value, Status.IDLE.value)), Status.QUEUED.value),
     else_=enactments.c.status,
-)
-_MAIL = (
-    rows.BY_ID.add_columns(commands.c.command)
-    .outerjoin(commands, commands.c.enactment == enactments.c.key)
-    .order_by(commands.c.number)
 )
 # Work that a crash left in doubt did not run when its enactment was cleared, and may be what caused the crash.
 _SUSPECT_AGAIN = (
@@ -43,13 +37,6 @@ _SUSPECT_AGAIN = (
 _KEEP = insert(commands)
 _OFFER = select(offers).where(offers.c.id == bindparam("id"))
 _OFFERS = select(offers).where(offers.c.enactment == bindparam("key"), offers.c.state == bindparam("state"))
-
-
-def collect(enactment: str, connection: Connection) -> Mail:
-    """One query, so that the count is of just these commands."""
-    found = connection.execute(_MAIL, {"id": enactment}).all()
-    count = rows.existing(found[0] if found else None, enactment).mail_count
-    return Mail([rows.command_of(row.command) for row in found if row.command is not None], count)
 
 
 def post(connection: Connection, command: Command, now_ms: int) -> None:

@@ -6,7 +6,6 @@ It inherits its reads of the log, its searches and its leases. The writes to the
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 from weakref import finalize
 
@@ -15,19 +14,24 @@ from sqlalchemy import Connection, bindparam, select
 from enactor.engine.errors import StoreError
 from enactor.engine.log.commands import Command
 from enactor.engine.log.store import LEASE_SECONDS, Batch, Mail, Receipt
-from enactor.storage import batches, mailbox
+from enactor.storage import batches, mailbox, rows
 from enactor.storage.base import lock_families, reading, searchable
 from enactor.storage.database import Durability
 from enactor.storage.leases import Leases
 from enactor.storage.locations import Url, locate, open_database
 from enactor.storage.log import LogReader
 from enactor.storage.queries import Queries
-from enactor.storage.schema import enactments
+from enactor.storage.schema import commands, enactments
 
 if TYPE_CHECKING:
     from enactor.engine.history.export.reader import Export, Imported
     from enactor.engine.history.export.records import Head
 
+_MAIL = (
+    rows.BY_ID.add_columns(commands.c.command)
+    .outerjoin(commands, commands.c.enactment == enactments.c.key)
+    .order_by(commands.c.number)
+)
 _MAIL_COUNTS = select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
 
 
@@ -88,12 +92,16 @@ class SqlStore(LogReader, Queries, Leases):
 
         self._write(write, notify=True)
 
-    def mail(self, enactment: str) -> Mail:
-        return self._read(partial(mailbox.collect, searchable(enactment)))
+    @reading
+    def mail(self, connection: Connection, enactment: str) -> Mail:
+        """One query, so that the count is of just these commands."""
+        found = connection.execute(_MAIL, {"id": searchable(enactment)}).all()
+        count = rows.existing(found[0] if found else None, enactment).mail_count
+        return Mail([rows.command_of(row.command) for row in found if row.command is not None], count)
 
-    def mail_counts(self, owner: str) -> Mapping[str, int]:
-        found = self._read(lambda connection: connection.execute(_MAIL_COUNTS, {"owner": owner}).all())
-        return {row.id: row.mail_count for row in found}
+    @reading
+    def mail_counts(self, connection: Connection, owner: str) -> Mapping[str, int]:
+        return {row.id: row.mail_count for row in connection.execute(_MAIL_COUNTS, {"owner": owner})}
 
     def watch(self, wakeup: threading.Event) -> float:
         self.database.watch(wakeup)
