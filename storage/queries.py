@@ -26,6 +26,7 @@ _LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expandin
 _INBOX_ORDER = (offers.c.since_ms, offers.c.enactment, offers.c.position, offers.c.id)
 _ACTIVE = (Status.RUNNING.value, Status.QUEUED.value)
 """Whichever of these a row says, the enactment is running just if a live process holds its lease."""
+_SUMMARY_COLUMNS = ("id", "net", "fingerprint", "seq", "created_ms", "updated_ms", "due_ms", "fork_of", "fork_seq")
 _CANDIDATES_SHOWN = 5
 _LABELS_AT_ONCE = 500
 
@@ -173,16 +174,5 @@ def _summarise(connection: Connection, rows: Sequence[Row[Any]], now_ms: int) ->
 
 
 def _summary(row: Row[Any], named: Mapping[str, str], now_ms: int) -> Summary:
-    return Summary(
-        row.id,
-        row.net,
-        row.fingerprint,
-        _status(row, now_ms),
-        row.seq,
-        row.created_ms,
-        row.updated_ms,
-        row.due_ms,
-        named,
-        row.fork_of,
-        row.fork_seq,
-    )
+    columns = {name: getattr(row, name) for name in _SUMMARY_COLUMNS}
+    return Summary(status=_status(row, now_ms), labels=named, **columns)
