@@ -6,7 +6,7 @@ takes the oldest call first: that is what keeps the calls of one reply in order.
 `todos` holds every version of every item, so that a change stores only itself.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -20,7 +20,7 @@ from enactor.nets.agent.loop import Loop
 from enactor.nets.agent.messages import Call, Output
 from enactor.nets.agent.todos import AppendTodo, Arguments, ListTodos, Todo, TodoError, UpdateTodo, listing, revise
 
-A = TypeVar("A", bound=Arguments)
+M = TypeVar("M")
 
 SYSTEM = """\
 You carry out tasks with tools, and have a scratchpad and a to-do list that last for the whole of your work.
@@ -46,16 +46,11 @@ class WriteScratchpad(Arguments):
     content: str = Field(description="The whole of the new text, with any earlier notes that are still needed.")
 
 
-_SCRATCHPAD_TOOLS: dict[str, type[ReadScratchpad | WriteScratchpad]] = {
-    "read_scratchpad": ReadScratchpad,
-    "write_scratchpad": WriteScratchpad,
-}
-_TODO_TOOLS: dict[str, type[AppendTodo | UpdateTodo | ListTodos]] = {
-    "todo_append": AppendTodo,
-    "todo_update": UpdateTodo,
-    "todo_list": ListTodos,
-}
-TOOLS: dict[str, type[Arguments]] = {**_SCRATCHPAD_TOOLS, **_TODO_TOOLS}
+Tools = dict[str, type[Arguments]]
+
+_SCRATCHPAD_TOOLS: Tools = {"read_scratchpad": ReadScratchpad, "write_scratchpad": WriteScratchpad}
+_TODO_TOOLS: Tools = {"todo_append": AppendTodo, "todo_update": UpdateTodo, "todo_list": ListTodos}
+TOOLS = _SCRATCHPAD_TOOLS | _TODO_TOOLS
 
 
 def planning(net: Fragment, loop: Loop) -> None:
@@ -67,11 +62,7 @@ def planning(net: Fragment, loop: Loop) -> None:
         pending: Tagged = take(loop.pending_call, where=lambda pending: pending.call.name in _SCRATCHPAD_TOOLS),
         notes: str = take(scratchpad),
     ) -> Tokens:
-        result: str | Output
-        try:
-            notes, result = _consult_notes(_parse(pending.call, _SCRATCHPAD_TOOLS), notes)
-        except TodoError as error:
-            result = Output.error(str(error))
+        notes, result = _answer(pending.call, _consult_notes, notes)
         return scratchpad(notes) + loop.tool_result(settle(pending, result))
 
     @net.transition(puts=[todos, loop.tool_result])
@@ -79,11 +70,7 @@ def planning(net: Fragment, loop: Loop) -> None:
         pending: Tagged = take(loop.pending_call, where=lambda pending: pending.call.name in _TODO_TOOLS),
         versions: Seq[Todo] = take(todos),
     ) -> Tokens:
-        result: str | Output
-        try:
-            versions, result = _consult_todos(_parse(pending.call, _TODO_TOOLS), versions)
-        except TodoError as error:
-            result = Output.error(str(error))
+        versions, result = _answer(pending.call, _consult_todos, versions)
         return todos(versions) + loop.tool_result(settle(pending, result))
 
 
@@ -97,10 +84,14 @@ def todos_of(marking: Mapping[str, Sequence[Any]]) -> list[Todo]:
     return list(_latest(versions).values())
 
 
-def _parse(call: Call, tools: Mapping[str, type[A]]) -> A:
+def _answer(call: Call, consult: Callable[[Any, M], tuple[M, str]], memory: M) -> tuple[M, str | Output]:
+    """The memory after a call, and the call's result. One that breaks the rules changes nothing."""
     if call.problem:
-        raise TodoError(f"This call did not run: {call.problem}")
-    return tools[call.name].parse(call.arguments)
+        return memory, Output.error(f"This call did not run: {call.problem}")
+    try:
+        return consult(TOOLS[call.name].parse(call.arguments), memory)
+    except TodoError as error:
+        return memory, Output.error(str(error))
 
 
 def _consult_notes(request: ReadScratchpad | WriteScratchpad, notes: str) -> tuple[str, str]:
