@@ -14,7 +14,7 @@ from enactor.engine.log.commands import Command
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.nets.agent.calls import Ready
-from enactor.nets.agent.memory import todos_of
+from enactor.nets.agent.memory import latest
 from enactor.nets.agent.messages import Message, failure_in
 from enactor.nets.agent.steering import QUEUES, QueueKind
 from enactor.nets.agent.todos import Todo
@@ -55,7 +55,9 @@ class AgentMarking:
 
     @property
     def todos(self) -> list[Todo]:
-        return todos_of({"todos": [self.newest("todos") or ()]})
+        """In the order that they were added. Empty if the agent does not plan."""
+        versions = map(Todo.model_validate, self.newest("todos") or ())
+        return list(latest(versions).values())
 
     @property
     def ready(self) -> Ready:

@@ -6,7 +6,7 @@ takes the oldest call first: that is what keeps the calls of one reply in order.
 `todos` holds every version of every item, so that a change stores only itself.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -78,10 +78,9 @@ def recite(notes: str) -> str:
     return notes if notes.strip() else "The scratchpad is empty."
 
 
-def todos_of(marking: Mapping[str, Sequence[Any]]) -> list[Todo]:
-    """An agent's items, in the order they were added, from its marking as JSON data. Empty if it does not plan."""
-    versions = (Todo.model_validate(each) for token in marking.get("todos", ()) for each in token)
-    return list(_latest(versions).values())
+def latest(versions: Iterable[Todo]) -> dict[str, Todo]:
+    """The newest version of each item, by id, in the order that the items were added."""
+    return {todo.id: todo for todo in versions}
 
 
 def _answer(call: Call, consult: Callable[[Any, M], tuple[M, str]], memory: M) -> tuple[M, str | Output]:
@@ -99,12 +98,8 @@ def _consult_notes(request: ReadScratchpad | WriteScratchpad, notes: str) -> tup
 
 
 def _consult_todos(request: AppendTodo | UpdateTodo | ListTodos, versions: Seq[Todo]) -> tuple[Seq[Todo], str]:
-    items = _latest(versions)
+    items = latest(versions)
     if isinstance(request, ListTodos):
         return versions, listing(items.values(), include_completed=request.include_completed)
     todo, report = revise(found := items.get(request.id), request)
     return versions if todo == found else versions.append(todo), report
-
-
-def _latest(versions: Iterable[Todo]) -> dict[str, Todo]:
-    return {todo.id: todo for todo in versions}

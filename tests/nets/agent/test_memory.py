@@ -4,7 +4,8 @@ from contextlib import closing
 import pytest
 
 from enactor import Agent, Scripted, call
-from enactor.nets.agent.memory import SYSTEM, TOOLS, todos_of
+from enactor.nets.agent.marking import AgentMarking
+from enactor.nets.agent.memory import SYSTEM, TOOLS
 from enactor.nets.agent.messages import Call
 from enactor.run import handle_of
 from tests.support.agents import Shop, results
@@ -16,7 +17,7 @@ def planned(*replies, **options):
 
 def todos(run, at=None):
     log = handle_of(run).log
-    return [(todo.id, todo.status) for todo in todos_of(log.marking(log.state(at)))]
+    return [(todo.id, todo.status) for todo in AgentMarking(log, log.state(at)).todos]
 
 
 @pytest.mark.parametrize("net", ["react", "gate"])
