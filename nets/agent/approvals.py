@@ -6,11 +6,10 @@ a call that an edit or a migration has made or changed has no approval.
 This reads the audit's raw steps, and not a `Transcript`, since it must not trust the net to have moved tokens rightly.
 """
 
-import json
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import Refused
@@ -22,6 +21,7 @@ from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import Placed, taken_by
 from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
+from enactor.nets.agent.calls import same_json
 from enactor.nets.agent.gate import APPROVAL
 from enactor.nets.agent.plan import PLAN
 from enactor.nets.agent.transcript import DECISIONS
@@ -153,8 +153,8 @@ class Approvals:
         for number, (place, ref) in enumerate(step.body["put"]):
             for index, name, arguments in self._risky_in(place, ref):
                 call = taken.get(index)
-                is_edit = ground and _same(arguments, edit)
-                if call and call.name == name and (is_edit or _same(arguments, call.arguments)):
+                is_edit = ground and same_json(arguments, edit)
+                if call and call.name == name and (is_edit or same_json(arguments, call.arguments)):
                     del taken[index]
                     call.arguments, is_known = arguments, True
                 else:
@@ -220,8 +220,3 @@ def _is_last_gate(place: str, structure: Json) -> bool:
 
 def _unprefixed(name: str) -> str:
     return name.rpartition(".")[2]
-
-
-def _same(one: Any, other: Any) -> bool:
-    """As JSON, where 1 is not true."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)

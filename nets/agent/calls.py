@@ -108,10 +108,14 @@ def call_in(token: object) -> Call | None:
     return Call.model_validate(call) if isinstance(call, dict) and call.get("type") == "call" else None
 
 
+def same_json(one: object, other: object) -> bool:
+    """Unlike `==`, this tells 1 from true."""
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
 def revised(call: Call, edit: Mapping[str, JsonValue] | None) -> Call | None:
     """The call with these arguments, unless they are what it has already."""
-    # Compared as JSON, where 1 is not true.
-    if edit is None or json.dumps(edit, sort_keys=True) == json.dumps(call.arguments, sort_keys=True):
+    if edit is None or same_json(edit, call.arguments):
         return None
     return Call(id=call.id, name=call.name, arguments=dict(edit))
 
