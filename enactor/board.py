@@ -34,7 +34,7 @@ from enactor.nets.agent.todos import (
     listing,
     shown,
 )
-from enactor.nets.board import Action, Appending, Receipt, Request, Slot, Updating, Writing, sharing, slot_for
+from enactor.nets.board import ACTIONS, Receipt, Request, Slot, Writing, sharing, slot_for
 from enactor.run import Run, handle_of
 from enactor.session.follower import Follower
 from enactor.session.listing import Listing
@@ -83,7 +83,7 @@ class Board:
         self, id: str, content: str, status: TodoStatus = "pending", *, key: str | None = None, by: str | None = None
     ) -> Todo:
         arguments = AppendTodo.parse({"id": id, "content": content, "status": status})
-        return _todo_in(self._submit(Appending(arguments=arguments), key, by))
+        return _todo_in(self._submit(arguments, key, by))
 
     def update(
         self,
@@ -95,7 +95,7 @@ class Board:
         by: str | None = None,
     ) -> Todo:
         arguments = UpdateTodo.parse({"id": id, "content": content, "status": status})
-        return _todo_in(self._submit(Updating(arguments=arguments), key, by))
+        return _todo_in(self._submit(arguments, key, by))
 
     def list(self, *, include_completed: bool = False) -> builtins.list[Todo]:
         """In the order they were added."""
@@ -105,15 +105,12 @@ class Board:
         return self._state.scratchpad()
 
     def write_scratchpad(self, content: str, *, key: str | None = None, by: str | None = None) -> None:
-        self._submit(Writing(arguments=WriteScratchpad.parse({"content": content})), key, by)
+        self._submit(WriteScratchpad.parse({"content": content}), key, by)
 
     @property
     def tools(self) -> builtins.list[Tool]:
         """The five tools of planning memory, on this board. All are safe to retry."""
-        tools: builtins.list[Tool] = [_BoardTool(name, self._answer) for name in TOOLS]
-        for each in tools:
-            each.queue = f"board {self.id}"
-        return tools
+        return [_BoardTool(name, self.id, self._answer) for name in TOOLS]
 
     def subscribe(self, callback: Callable[[Change], object], *, after: int | None = None) -> Follower:
         """Call `callback` for every change in order, whichever process makes it: from now on, or after this `seq`."""
@@ -128,27 +125,19 @@ class Board:
         return f"<Board {self.id!r}>"
 
     def _answer(self, arguments: Arguments, context: ToolContext) -> str:
-        action: Action
-        match arguments:
-            case ListTodos():
-                return listing(self._state.todos(), include_completed=arguments.include_completed)
-            case ReadScratchpad():
-                return recite(self.read_scratchpad())
-            case AppendTodo():
-                action = Appending(arguments=arguments)
-            case UpdateTodo():
-                action = Updating(arguments=arguments)
-            case WriteScratchpad():
-                action = Writing(arguments=arguments)
-        return self._submit(action, context.key, context.enactment[:MAX_NAME_CHARS], context.cancelled).report
+        if isinstance(arguments, ListTodos):
+            return listing(self._state.todos(), include_completed=arguments.include_completed)
+        if isinstance(arguments, ReadScratchpad):
+            return recite(self.read_scratchpad())
+        return self._submit(arguments, context.key, context.enactment[:MAX_NAME_CHARS], context.cancelled).report
 
     def _submit(
-        self, action: Action, key: str | None, by: str | None, cancelled: threading.Event | None = None
+        self, arguments: Arguments, key: str | None, by: str | None, cancelled: threading.Event | None = None
     ) -> Receipt:
         key = secrets.token_hex(12) if key is None else key
         if not (isinstance(key, str) and key and key.isprintable()):
             raise BadInput(f"A request's key is printable text, not {key!r:.80}.")
-        request = Request(key=key, by=actor(by), action=action)
+        request = Request(key=key, by=actor(by), action=ACTIONS[type(arguments)](arguments=arguments))
         if len(request.model_dump_json()) > MAX_REQUEST_CHARS:
             raise TodoError(f"That is too long for a board: the limit is {MAX_REQUEST_CHARS:,} characters.")
         tried = None
@@ -158,7 +147,7 @@ class Board:
             if found != tried:
                 self._post(request, slot_token=(tried := found))
             self._advance()
-        if found.request.action != action:
+        if found.request.action != request.action:
             raise BadInput(f"The key {key!r} was used for another request on board {self.id!r}. Give each its own.")
         if found.outcome == "refused":
             raise TodoError(found.report)
@@ -233,9 +222,10 @@ class _BoardState:
 
 
 class _BoardTool(Tool):
-    def __init__(self, name: str, answer: Callable[[Arguments, ToolContext], str]) -> None:
+    def __init__(self, name: str, board: str, answer: Callable[[Arguments, ToolContext], str]) -> None:
         self._arguments, self._answer = TOOLS[name], answer
         super().__init__(name, read_only=self._arguments in (ListTodos, ReadScratchpad), idempotent=True)
+        self.queue = f"board {board}"
 
     @property
     def spec(self) -> ToolSpec:

@@ -11,6 +11,7 @@ applied. The marking holds one token for each item, however long the board lives
 These classes are part of the stored format. A new field needs a default, and none may be renamed.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 from zlib import crc32
 
@@ -43,6 +44,7 @@ class Writing(Frozen):
 
 
 Action = Appending | Updating | Writing
+ACTIONS: dict[type, Callable[..., Action]] = {AppendTodo: Appending, UpdateTodo: Updating, WriteScratchpad: Writing}
 
 
 class Request(Frozen):
