@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from enactor.engine.net.arcs import Input
@@ -11,8 +11,12 @@ from enactor.engine.net.places import Place
 from enactor.nets.patterns.steps import Flow, is_flow
 
 
-@dataclass
-class Contents:
+@dataclass(eq=False)
+class Lane(Fragment):
+    """The fragments that are made from a lane share its `stop` and its records."""
+
+    outer: Fragment
+    """Where it builds. That may itself be a lane."""
     stop: Place[None]
     cleared: list[Flow[Any]] = field(default_factory=list)
     """The places that are emptied when the lane is stopped."""
@@ -20,33 +24,29 @@ class Contents:
     """The places of unstoppable parts, which the lane waits to see empty."""
     worked_on: set[Place[Any]] = field(default_factory=set)
     """The places from which a driver or a person takes tokens."""
+    is_unstoppable: bool = False
 
-
-class Lane(Fragment):
-    """Builds in the `outer` fragment, which may itself be a lane."""
-
-    def __init__(self, outer: Fragment, contents: Contents, *, is_unstoppable: bool = False) -> None:
-        super().__init__(outer)
-        self.outer, self.contents, self.is_unstoppable = outer, contents, is_unstoppable
+    def __post_init__(self) -> None:
+        super().__init__(self.outer)
 
     def fragment(self, name: str) -> "Lane":
-        return Lane(self.outer.fragment(name), self.contents, is_unstoppable=self.is_unstoppable)
+        return replace(self, outer=self.outer.fragment(name))
 
     def place(self, name: str, colour: Any = None, *, initial: Iterable[Any] = ()) -> Place[Any]:
         place: Place[Any] = self.outer.place(name, colour, initial=initial)
         if is_flow(place):
-            (self.contents.awaited if self.is_unstoppable else self.contents.cleared).append(place)
+            (self.awaited if self.is_unstoppable else self.cleared).append(place)
         return place
 
     def transition(self, **options: Any) -> Callable[[B], B]:
         if self.is_unstoppable or not options.get("role"):
             return self.outer.transition(**options)
-        options["stop_when"] = options.get("stop_when") or self.contents.stop
+        options["stop_when"] = options.get("stop_when") or self.stop
         add = self.outer.transition(**options)
 
         def define(body: B) -> B:
             arcs = (each.default for each in inspect.signature(body).parameters.values())
-            self.contents.worked_on |= {arc.place for arc in arcs if isinstance(arc, Input) and arc.consumes}
+            self.worked_on |= {arc.place for arc in arcs if isinstance(arc, Input) and arc.consumes}
             return add(body)
 
         return define
@@ -58,9 +58,9 @@ class Lane(Fragment):
 
 def unstoppable(net: Fragment) -> Fragment:
     """The same fragment, for a part that an enclosing region must wait for rather than stop."""
-    return Lane(net.outer, net.contents, is_unstoppable=True) if isinstance(net, Lane) else net
+    return replace(net, is_unstoppable=True) if isinstance(net, Lane) else net
 
 
-def enclosing(net: Fragment) -> Contents | None:
+def enclosing(net: Fragment) -> Lane | None:
     """The lane that could stop what is built in this fragment."""
-    return net.contents if isinstance(net, Lane) and not net.is_unstoppable else None
+    return net if isinstance(net, Lane) and not net.is_unstoppable else None

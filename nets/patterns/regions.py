@@ -22,7 +22,7 @@ from enactor.engine.net.definition import Fragment, failure_path
 from enactor.engine.net.places import Place, Tokens
 from enactor.nets.patterns.choices import moving
 from enactor.nets.patterns.failures import TOP_PRIORITY, catch_if_nested, exempt, failure_path_last, notes_of, reraise
-from enactor.nets.patterns.lanes import Contents, Lane, enclosing, unstoppable
+from enactor.nets.patterns.lanes import Lane, enclosing, unstoppable
 from enactor.nets.patterns.steps import A, B, Case, Flow, Step, colour_in, flow
 from enactor.nets.patterns.wiring import require_count, require_delay, require_role, together, with_arcs
 
@@ -98,31 +98,31 @@ class _Region:
                 return self.called_off(case)
 
     def _build(self, net: Fragment, body: Step[Any, Any]) -> tuple[Lane, Flow[Any], Flow[Any], Flow[None] | None]:
-        lane = Lane(net, Contents(net.place("stop")))
+        lane = Lane(net, net.place("stop"))
         entry = flow(lane, "entry", self._given)
         return lane, entry, *catch_if_nested(body, lane.fragment("body"), entry)
 
     def _wire(self, lane: Lane, entry: Flow[Any], results: Flow[Any], failures: Flow[None] | None) -> None:
-        net, contents, notes = lane.outer, lane.contents, notes_of(lane)
+        net, notes = lane.outer, notes_of(lane)
         vacant = net.place("vacant", initial=[None])
         occupant, aside = flow(net, "occupant", self._given), flow(net, "aside", Left)
-        unfinished = [aside, *contents.awaited, *(each for each in contents.cleared if each is not results)]
-        cleared = {f"cleared_{number}": place for number, place in enumerate(failure_path_last(net, contents.cleared))}
+        unfinished = [aside, *lane.awaited, *(each for each in lane.cleared if each is not results)]
+        cleared = {f"cleared_{number}": place for number, place in enumerate(failure_path_last(net, lane.cleared))}
         locks = {name: notes.locks[place] for name, place in cleared.items() if place in notes.locks}
         notes.locks[occupant] = vacant
-        notes.awaited.add(contents.stop)
+        notes.awaited.add(lane.stop)
 
         @net.transition(puts=[entry, occupant])
         def enter(case: Case[Any] = take(self._queued), room: None = take(vacant)) -> Tokens:
             return entry(case) + occupant(case)
 
-        @net.transition(puts=[contents.stop], priority=1)
+        @net.transition(puts=[lane.stop], priority=1)
         def halt(
             case: Case[Any] = take(self.called_off, key="id"), here: Case[Any] = read(occupant, key="id")
         ) -> Tokens:
-            return contents.stop(None)
+            return lane.stop(None)
 
-        for place in (each for each in contents.cleared if each in contents.worked_on):
+        for place in (each for each in lane.cleared if each in lane.worked_on):
             _set_aside(lane, place, aside)
 
         @net.transition(puts=[self.finished, vacant])
@@ -132,16 +132,16 @@ class _Region:
             result: Case[Any] = take(results),
             armed: object = take_all(self.armed, key="id"),
             called_off: object = take_all(self.called_off, key="id"),
-            stop: object = take_all(contents.stop),
+            stop: object = take_all(lane.stop),
             **empty: None,
         ) -> Tokens:
             return self.finished(result) + vacant(None)
 
         @net.transition(puts=[self.stopped, vacant, *map(many, dict.fromkeys(locks.values()))], priority=-1)
-        @with_arcs({name: take_all(place) for name, place in cleared.items()} | _empty(net, contents.awaited))
+        @with_arcs({name: take_all(place) for name, place in cleared.items()} | _empty(net, lane.awaited))
         def abandon(
             case: Case[Any] = take(occupant),
-            stop: None = take(contents.stop),
+            stop: None = take(lane.stop),
             unstarted: tuple[Case[Left], ...] = take_all(aside),
             **found: Any,
         ) -> Tokens:
@@ -161,7 +161,7 @@ class _Region:
                     here: object = take(occupant, key="id"),
                     armed: object = take_all(self.armed, key="id"),
                     called_off: object = take_all(self.called_off, key="id"),
-                    stop: object = take_all(contents.stop),
+                    stop: object = take_all(lane.stop),
                     unstarted: object = take_all(aside),
                 ) -> Tokens:
                     return failed(case) + vacant(None)
@@ -169,7 +169,7 @@ class _Region:
 
 def _set_aside(lane: Lane, place: Flow[Any], aside: Flow[Left]) -> None:
     @lane.outer.transition(puts=[aside], name=f"set_aside.{lane.relative(place)}")
-    def set_aside(case: Case[Any] = take(place), stop: None = read(lane.contents.stop)) -> Tokens:
+    def set_aside(case: Case[Any] = take(place), stop: None = read(lane.stop)) -> Tokens:
         return aside(case.holding(_left(lane, place, case)))
 
 
