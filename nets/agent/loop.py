@@ -7,8 +7,6 @@ come between a call and its result.
 All the transitions that the model can fire at its turn take the same tokens, so they are one workitem.
 """
 
-from dataclasses import dataclass
-
 from enactor.engine.net.arcs import free, many, read, take
 from enactor.engine.net.definition import Fragment
 from enactor.engine.net.places import Place, Tokens
@@ -21,32 +19,19 @@ MODEL, TOOLS, USER = "model", "tools", "user"
 Dialog = Seq[Message]
 
 
-@dataclass(frozen=True)
 class Loop:
-    """The places that an agent's fragments share."""
+    """Adds the places that an agent's fragments share."""
 
-    ready: Place[Ready]
-    dialog: Place[Dialog]
-    window: Place[Window]
-    round: Place[Round]
-    pending_call: Place[Safe | Risky]
-    tool_result: Place[Settled]
-    answer: Place[Message]
-    interrupted: Place[None] | None
-    """In a conversation: marked from an interruption until the turn has stopped."""
-
-    @classmethod
-    def within(cls, net: Fragment, *, interruptible: bool = False) -> "Loop":
-        return cls(
-            ready=net.place("ready", Ready, initial=[Ready()]),
-            dialog=net.place("dialog", Dialog, initial=[Seq()]),
-            window=net.place("window", Window, initial=[Window()]),
-            round=net.place("round", Round),
-            pending_call=net.place("pending_call", Pending),
-            tool_result=net.place("tool_result", Settled),
-            answer=net.place("answer", Message),
-            interrupted=net.place("interrupted") if interruptible else None,
-        )
+    def __init__(self, net: Fragment, *, interruptible: bool = False) -> None:
+        self.ready = net.place("ready", Ready, initial=[Ready()])
+        self.dialog = net.place("dialog", Dialog, initial=[Seq()])
+        self.window = net.place("window", Window, initial=[Window()])
+        self.round = net.place("round", Round)
+        self.pending_call: Place[Safe | Risky] = net.place("pending_call", Pending)
+        self.tool_result = net.place("tool_result", Settled)
+        self.answer = net.place("answer", Message)
+        self.interrupted = net.place("interrupted") if interruptible else None
+        """In a conversation: marked from an interruption until the turn has stopped."""
 
 
 def calling(net: Fragment, loop: Loop) -> None:

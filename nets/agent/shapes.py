@@ -47,7 +47,7 @@ class Shape:
 @cache
 def agent_net(shape: Shape) -> Net:
     with Net(shape.net) as net:
-        loop = fragments.Loop.within(net, interruptible=shape.conversation)
+        loop = fragments.Loop(net, interruptible=shape.conversation)
         (reviewing if shape.reviewed else fragments.calling)(net, loop)
         fragments.answering(net, loop)
         if shape.gated:

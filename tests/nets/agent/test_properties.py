@@ -52,7 +52,7 @@ def test_a_waived_gate_is_reported_as_such():
 
 def broken(damage):
     net = Net("broken")
-    loop = fragments.Loop.within(net)
+    loop = fragments.Loop(net)
     for fragment in (fragments.calling, fragments.answering, gate, fragments.merging):
         fragment(net, loop)
     queues = steering(net, loop)
