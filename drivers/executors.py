@@ -7,7 +7,6 @@ no outcome comes back, the work is in doubt. A process that cannot see the file 
 """
 
 import asyncio
-import concurrent.futures
 import inspect
 import os
 import secrets
@@ -15,8 +14,8 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, Executor
-from dataclasses import dataclass
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +39,9 @@ class ExecutorCaller:
             raise BadInput(
                 f"An executor is a concurrent.futures.Executor, or a function that makes one: {given!r:.80}."
             )
-        self._given: Callable[[], Executor] = given
-        self._current: Executor | None = given if is_executor else None
-        self._can_replace, self._lock = not is_executor, threading.Lock()
+        self._make: Callable[[], Executor] = (lambda: given) if is_executor else given
+        self._current: Executor | None = None
+        self._lock = threading.Lock()
 
     async def call(
         self, function: Callable[..., Any], arguments: Mapping[str, Any], cancelled: threading.Event, *, once: bool
@@ -52,103 +51,88 @@ class ExecutorCaller:
         Raises what the function did, DriverError if it never ran, and InDoubt if that cannot be told.
         """
         _make_findable(function)
-        return await in_thread(lambda: self._call(_RemoteCall(function, arguments, _Ticket(once)), cancelled))
+        return await in_thread(lambda: self._call(_RemoteCall(function, arguments, once), cancelled))
 
     def _call(self, call: "_RemoteCall", cancelled: threading.Event) -> Any:
         try:
-            outcome = _outcome_of(self._submit(call), call.ticket, cancelled)
+            outcome = _outcome_of(self._submit(call), call, cancelled)
         except BaseException as error:  # Even a KeyboardInterrupt is another process's: this is no main thread.
-            if call.ticket.claim():
+            if call.claim():
                 raise DriverError(f"It did not run on its executor. {describe(error)}", retryable=True) from error
             raise InDoubt(f"Its executor gave no result, and it may have had its effect. {describe(error)}") from error
-        return outcome.unwrap()
+        if isinstance(outcome, _Raised):
+            raise outcome.error()
+        return outcome
 
-    def _submit(self, call: "_RemoteCall") -> "concurrent.futures.Future[_Outcome]":
+    def _submit(self, call: "_RemoteCall") -> Future[Any]:
         with self._lock:
-            self._current = executor = self._current or self._given()
-        try:
-            return executor.submit(_execute, call)
-        except BrokenExecutor:
-            if not self._can_replace:
-                raise
+            self._current = executor = self._current or self._make()
+        with suppress(BrokenExecutor):
+            return executor.submit(call.execute)
         with self._lock:
             if self._current is executor:
-                self._current = self._given()
-            return self._current.submit(_execute, call)
+                self._current = self._make()
+            return self._current.submit(call.execute)
 
 
-class _Ticket:
-    """Its name is new each time, with or without a file, so no executor can take two calls for the same."""
+class _RemoteCall:
+    """Its ticket's name is new each time, with or without a file, so no executor can take two calls for the same."""
 
-    def __init__(self, is_needed: bool) -> None:
-        self.path = Path(os.environ.get(TICKET_FOLDER) or tempfile.gettempdir()) / f"enactor-{secrets.token_hex(16)}"
-        self.is_needed = is_needed
-        if is_needed:
-            self.path = self.path.absolute()
-            self.path.touch(exist_ok=False)
+    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any], once: bool) -> None:
+        self._function, self._arguments, self.once = function, arguments, once
+        folder = Path(os.environ.get(TICKET_FOLDER) or tempfile.gettempdir())
+        self._ticket = folder.absolute() / f"enactor-{secrets.token_hex(16)}"
+        if once:
+            self._ticket.touch(exist_ok=False)
 
     def claim(self) -> bool:
-        """True for one caller at most, in any process."""
+        """Delete the ticket. True for one caller at most, in any process."""
         try:
-            self.path.unlink()
+            self._ticket.unlink()
         except OSError:
             return False
         return True
 
-
-@dataclass
-class _RemoteCall:
-    function: Callable[..., Any]
-    arguments: Mapping[str, Any]
-    ticket: _Ticket
-
-
-@dataclass
-class _Outcome:
-    """What the function itself did, so that anything else that a future raises is known to be the executor's."""
-
-    returned: Any = None
-    raised: tuple[type[EnactorError], tuple[Any, ...], dict[str, Any]] | None = None
-    """In pieces, because an exception with arguments of its own does not survive pickling."""
-
-    def unwrap(self) -> Any:
-        if self.raised is None:
-            return self.returned
-        kind, args, attributes = self.raised
-        error = kind.__new__(kind, *args)
-        vars(error).update(attributes)
-        raise error
+    def execute(self) -> Any:
+        """This is what runs on the executor."""
+        if self.once and not self.claim():
+            raise DriverError(
+                f"The executor was refused, as its ticket is not in {self._ticket.parent}: "
+                "either it has begun this call once already, or it cannot write to that folder. "
+                f"{TICKET_FOLDER} names one that all machines share."
+            )
+        try:
+            returned = self._function(**self._arguments)
+            return asyncio.run(returned) if inspect.iscoroutine(returned) else returned
+        except EnactorError as error:
+            return _Raised(error)
+        except (Exception, SystemExit) as error:
+            if self.once and outcome_is_unknown(error):
+                return _Raised(InDoubt(f"It raised {locate(error)}"))
+            return _Raised(DriverError(locate(error), retryable=True))
 
 
-def _execute(call: _RemoteCall) -> _Outcome:
-    """This is what runs on the executor."""
-    if call.ticket.is_needed and not call.ticket.claim():
-        raise DriverError(
-            f"The executor was refused, as its ticket is not in {call.ticket.path.parent}: either it has begun this "
-            f"call once already, or it cannot write to that folder. {TICKET_FOLDER} names one that all machines share."
-        )
-    try:
-        returned = call.function(**call.arguments)
-        return _Outcome(asyncio.run(returned) if inspect.iscoroutine(returned) else returned)
-    except (Exception, SystemExit) as raised:
-        if isinstance(raised, EnactorError):
-            error = raised
-        elif call.ticket.is_needed and outcome_is_unknown(raised):
-            error = InDoubt(f"It raised {locate(raised)}")
-        else:
-            error = DriverError(locate(raised), retryable=True)
-        return _Outcome(raised=(type(error), error.args, vars(error)))
+class _Raised:
+    """The function's own error. It is returned, so that whatever a future raises is known to be the executor's."""
+
+    def __init__(self, error: EnactorError) -> None:
+        # In pieces, because an exception with arguments of its own does not survive pickling.
+        self._kind, self._args, self._attributes = type(error), error.args, vars(error)
+
+    def error(self) -> EnactorError:
+        error = self._kind.__new__(self._kind, *self._args)
+        vars(error).update(self._attributes)
+        return error
 
 
-def _outcome_of(future: "concurrent.futures.Future[_Outcome]", ticket: _Ticket, cancelled: threading.Event) -> _Outcome:
+def _outcome_of(future: Future[Any], call: _RemoteCall, cancelled: threading.Event) -> Any:
     done = threading.Event()
     future.add_done_callback(lambda _: done.set())
     while not done.wait(WATCH_SECONDS):
         # That a future says it was cancelled proves nothing: Dask's say so while the task runs on.
-        if cancelled.is_set() and (ticket.claim() if ticket.is_needed else future.cancel()):
+        if cancelled.is_set() and (call.claim() if call.once else future.cancel()):
             future.cancel()
-            stopped = DriverError("It had not begun.")
-            return _Outcome(raised=(DriverError, stopped.args, vars(stopped)))
+            return _Raised(DriverError("It had not begun."))
     return future.result()
 
 
