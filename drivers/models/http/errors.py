@@ -84,14 +84,6 @@ class NotFound(Rejected):
     """The server has no such model, or no such path."""
 
 
-class Overflow(ModelError):
-    """The dialog does not fit. Some servers state the size of their window."""
-
-    def __init__(self, message: str, context_tokens: int | None = None) -> None:
-        self.context_tokens = context_tokens
-        super().__init__("overflow", message)
-
-
 class SignatureRefused(Rejected):
     """The server does not accept the opaque data in the dialog, perhaps because another account made it."""
 
@@ -147,6 +139,12 @@ def stream_error(chunk: Json) -> ModelError:
     return _classify(status, report, f"the server reported an error: {_message_in(report) or report}")
 
 
+def stated_window(error: ModelError) -> int | None:
+    """Some servers state the size of their window when a dialog does not fit."""
+    found = error.fault == "overflow" and _WINDOW.search(str(error))
+    return int(found[1]) if found else None
+
+
 def _error_object(body: object) -> Json:
     match body:
         case [only]:
@@ -163,8 +161,7 @@ def _message_in(report: Json) -> str:
 def _classify(status: int, report: Json, message: str) -> ModelError:
     evidence = f"{report.get('code')} {report.get('type')} {report.get('details')} {message}"
     if _OVERFLOW.search(evidence):
-        window = _WINDOW.search(message)
-        return Overflow(message, context_tokens=int(window[1]) if window else None)
+        return ModelError("overflow", message)
     if status == 400 and _SIGNATURE.search(evidence):
         return SignatureRefused(message)
     if status in (400, 422) and _OUTPUT_SCHEMA.search(evidence):

@@ -9,9 +9,7 @@ from typing import Any
 from enactor.drivers.http.credentials import basic_token, without_secrets
 from enactor.drivers.http.syntax import is_header_value
 from enactor.drivers.models.http.addresses import configured_url, first_set
-from enactor.drivers.models.http.capacity import Capacity, Probe
-from enactor.drivers.models.http.errors import NotFound, Overflow, SchemaRefused, SignatureRefused
-from enactor.drivers.models.http.fields import Json
+from enactor.drivers.models.http.errors import NotFound, SchemaRefused, SignatureRefused, stated_window
 from enactor.drivers.models.http.history import without_opaque_data
 from enactor.drivers.models.http.replies import fix_surrogates
 from enactor.drivers.models.http.settings import Settings
@@ -34,20 +32,23 @@ class Provider:
     """The first that is set replaces `default_url`."""
     key_variables: tuple[str, ...] = ()
     """The first that is set holds the key."""
-    probe: Probe | None = None
+    model_class: "type[RemoteModel] | None" = None
+    """For a server that needs more than `RemoteModel` does."""
     if_unreachable: str = "Check the network and the base URL, and start the server if it is yours."
     if_not_found: str = "Check that the server has a model named {name}, and that the base URL is right."
     if_overflow: str = "Shorten the dialog, or use a model with a larger context window."
 
 
 class RemoteModel:
+    truncates = False
+
     def __init__(self, provider: Provider, settings: Settings, *, follows_environment: bool = False) -> None:
         """`follows_environment` says that the caller gave neither an address nor a key."""
         self._provider, self._settings, self._wire = provider, settings, provider.wire(settings)
         self._follows_environment = follows_environment
-        self._capacity = Capacity(settings, provider.probe, self._fetch)
+        self._reported_window: int | None = None
         self._refused_schema: Mapping[str, Any] | None = None
-        self.name, self.truncates = settings.spec, self._capacity.truncates
+        self.name = settings.spec
 
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self._settings.public_url}>"
@@ -57,22 +58,17 @@ class RemoteModel:
 
     async def context_tokens(self) -> int | None:
         """The size of the context window, if it is known yet. Quick, and never raises."""
-        return await self._capacity.tokens()
+        return self._settings.context_tokens or self._reported_window
 
     async def reply(self, request: Request, preview: Preview) -> Message:
         if self._follows_environment:
             self._check_address()
         key = self._key()
         try:
-            await self._capacity.check(request)
-            reply = await self._negotiate(request, key, preview)
+            return await self._negotiate(request, key, preview)
         except ModelError as error:
-            if isinstance(error, Overflow):
-                self._capacity.learn(error.context_tokens)
+            self._reported_window = stated_window(error) or self._reported_window
             failure = self._explain(error, key)
-        else:
-            self._capacity.note_reply()
-            return reply
         raise failure  # Raised outside `except`, or its __context__ would still hold the secrets.
 
     def _check_address(self) -> None:
@@ -106,11 +102,6 @@ class RemoteModel:
                     raise
                 self._refused_schema, request = request.output_schema, replace(request, output_schema=None)
 
-    async def _fetch(self, address: str, post: Json | None) -> str:
-        from enactor.drivers.models.http.transport import fetch
-
-        return await fetch(address, self._wire, self._key(), post)
-
     def _key(self) -> str | None:
         """Looked up for each request, so that a model can be named and inspected without its key."""
         settings, variable = self._settings, first_set(self._provider.key_variables)
@@ -128,15 +119,10 @@ class RemoteModel:
         cause = " ".join(self._settings.scrub(str(error), key).split())
         cause = "".join(filter(str.isprintable, fix_surrogates(cause[: MAX_QUOTE_CHARACTERS + 1])))
         ending = "..." if len(cause) > MAX_QUOTE_CHARACTERS else "" if cause.endswith(".") else "."
-        return ModelError(
-            error.fault,
-            f"{self.name} at {self._settings.public_url}: {cause}{ending} {self._advice(error)}".rstrip(),
-            retryable=error.retryable,
-            retry_after_seconds=error.retry_after_seconds,
-            is_outage=error.is_outage,
-            blames=error.blames,
-            reply=error.reply,
-        )
+        message = f"{self.name} at {self._settings.public_url}: {cause}{ending} {self._advice(error)}"
+        explained = ModelError(error.fault, message.rstrip())
+        vars(explained).update(vars(error))
+        return explained
 
     def _advice(self, error: ModelError) -> str:
         if isinstance(error, NotFound):

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from enactor.drivers.models.http.errors import Overflow
 from enactor.drivers.models.http.fields import Json, as_count, as_object, as_objects, as_text, pack, unpack
 from enactor.drivers.models.http.history import portable, prompted
 from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Draft, Reader, TextDraft
@@ -81,7 +80,7 @@ class MessagesReader(Reader):
             case "refusal":
                 raise ModelError("refused", f"the model refused: {self._explanation or 'it gave no reason'}")
             case "model_context_window_exceeded":
-                raise Overflow("the reply ran into the end of the context window")
+                raise ModelError("overflow", "the reply ran into the end of the context window")
             case "schema_enforcement_failed":
                 raise ModelError("broken", "the server could not hold the reply to its schema", retryable=True)
         return self.stop_reason in ("max_tokens", "pause_turn")

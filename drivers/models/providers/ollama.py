@@ -1,30 +1,76 @@
-"""Asking Ollama for the size of its context window. It speaks chat completions otherwise."""
+"""Ollama speaks chat completions, but silently drops what does not fit. So it is asked for the size of its window."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from enactor.drivers.models.http.capacity import Fetch
+from enactor.drivers.models import sizes
 from enactor.drivers.models.http.errors import NotFound
-from enactor.drivers.models.http.fields import as_count, as_objects, as_text, unpack
-from enactor.drivers.models.http.settings import Settings
+from enactor.drivers.models.http.fields import Json, as_count, as_objects, as_text, unpack
+from enactor.drivers.models.http.remote import RemoteModel
+from enactor.drivers.models.model import ModelError, Preview, Request
+from enactor.nets.agent.messages import Message
+
+SMALLEST_WINDOW = 256
+"""A request of no more tokens is sent without probing."""
+ASSUMED_WINDOW = 4096
+"""Ollama's default, for a server that does not report its window."""
 
 
-async def ollama_window(settings: Settings, fetch: Fetch, load: bool) -> int | None:
-    """Ollama sizes the window when it loads a model. A request with no prompt does only that."""
-    base = urlsplit(settings.base_url)
-    root = base.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
-    if load:
-        with suppress(NotFound):
-            await fetch(base._replace(path=f"{root}/api/generate").geturl(), {"model": settings.name})
-    listing = unpack(await fetch(base._replace(path=f"{root}/api/ps").geturl(), None))
-    if "models" not in listing:
-        raise NotFound("the server does not list its loaded models")
-    for loaded in as_objects(listing["models"]):
-        if _untagged(as_text(loaded.get("name"))) == _untagged(settings.name):
-            if tokens := as_count(loaded.get("context_length")):
-                return tokens
-            raise NotFound("this Ollama is too old to report a window")
-    return None
+class OllamaModel(RemoteModel):
+    truncates = True
+    _reports_window = True
+    _may_probe = True
+    """After a failed probe, `context_tokens` does not probe again until the server has replied to a request."""
+
+    async def context_tokens(self) -> int | None:
+        if self._reports_window and self._may_probe and not await super().context_tokens():
+            try:
+                await self._probe()
+            except NotFound:
+                self._reports_window = False
+            except ModelError:
+                self._may_probe = False
+        return await super().context_tokens()
+
+    async def _negotiate(self, request: Request, key: str | None, preview: Preview) -> Message:
+        if (size := sizes.of_request(request, sizes.cautious)) > SMALLEST_WINDOW:
+            await self._check_fit(size)
+        reply = await super()._negotiate(request, key, preview)
+        self._may_probe = True
+        return reply
+
+    async def _check_fit(self, size: float) -> None:
+        """Raise an overflow if the server would truncate. Its window can change, so it is probed each time."""
+        if self._reports_window:
+            try:
+                with suppress(NotFound):  # The window is sized as the model loads. With no prompt, this does only that.
+                    await self._fetch("generate", {"model": self._settings.name})
+                await self._probe()
+            except ModelError as error:
+                if error.retryable and size > (await super().context_tokens() or ASSUMED_WINDOW):
+                    raise
+        known = min(filter(None, (self._settings.context_tokens, self._reported_window)), default=None)
+        if size > (window := known or ASSUMED_WINDOW):
+            holds = f"holds {window:,}" if known else f"is taken to hold {window:,} unless context_tokens is given"
+            raise ModelError("overflow", f"the request may be {size:,.0f} tokens, and the context window {holds}")
+
+    async def _probe(self) -> None:
+        """Note the window, if the model is loaded. Raises NotFound if the server will never report it."""
+        listing = unpack(await self._fetch("ps", None))
+        if "models" not in listing:
+            raise NotFound("the server does not list its loaded models")
+        for loaded in as_objects(listing["models"]):
+            if _untagged(as_text(loaded.get("name"))) == _untagged(self._settings.name):
+                if not (tokens := as_count(loaded.get("context_length"))):
+                    raise NotFound("this Ollama is too old to report a window")
+                self._reported_window = tokens
+
+    async def _fetch(self, route: str, post: Json | None) -> str:
+        from enactor.drivers.models.http.transport import fetch  # httpx is slow to import.
+
+        base = urlsplit(self._settings.base_url)
+        root = base.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
+        return await fetch(base._replace(path=f"{root}/api/{route}").geturl(), self._wire, self._key(), post)
 
 
 def _untagged(name: str) -> str:

@@ -15,7 +15,7 @@ from enactor.drivers.models.http.settings import STORED_OPTIONS, Settings
 from enactor.drivers.models.http.wire import WireFormat
 from enactor.drivers.models.providers.anthropic import Messages
 from enactor.drivers.models.providers.gemini import GenerateContent
-from enactor.drivers.models.providers.ollama import ollama_window
+from enactor.drivers.models.providers.ollama import OllamaModel
 from enactor.drivers.models.providers.openai_chat import ChatCompletions
 from enactor.drivers.models.providers.openai_common import is_reasoning_model
 from enactor.drivers.models.providers.openai_responses import Responses
@@ -43,7 +43,7 @@ PROVIDERS = {
         wire=ChatCompletions,
         default_url="http://localhost:11434/v1",
         url_variables=("OLLAMA_URL", "OLLAMA_HOST"),
-        probe=ollama_window,
+        model_class=OllamaModel,
         if_unreachable="Run `ollama serve`, or set OLLAMA_HOST or OLLAMA_URL to where Ollama is running.",
         if_not_found="Run `ollama pull {name}`, or choose a model from `ollama list`.",
         if_overflow="Shorten the dialog, or restart Ollama with a larger OLLAMA_CONTEXT_LENGTH.",
@@ -99,7 +99,7 @@ def model(
         api_key=api_key,
     )
     follows_environment = bool(provider.key_variables) and not base_url and api_key is None
-    return RemoteModel(provider, _with_vendor_flag(provider, settings), follows_environment=follows_environment)
+    return _model_of(provider, settings, follows_environment=follows_environment)
 
 
 def from_settings(settings: Mapping[str, Any], base_url: str | None = None) -> RemoteModel:
@@ -123,7 +123,7 @@ def from_settings(settings: Mapping[str, Any], base_url: str | None = None) -> R
     elif url in (None, then or provider.default_url, now):
         url = configured_url(provider.url_variables) or url or provider.default_url
     restored = Settings(provider=provider_name, name=name, base_url=url, environment_url=now or then, **options)
-    return RemoteModel(provider, _with_vendor_flag(provider, restored))
+    return _model_of(provider, restored, follows_environment=False)
 
 
 def _default_spec() -> str:
@@ -142,10 +142,11 @@ def _split(spec: str) -> tuple[str, str]:
     return provider, name
 
 
-def _with_vendor_flag(provider: Provider, settings: Settings) -> Settings:
-    """Set `at_vendor`. A provider that takes no key runs on the user's own machine, and has no vendor."""
+def _model_of(provider: Provider, settings: Settings, *, follows_environment: bool) -> RemoteModel:
+    """This sets `at_vendor`. A provider that takes no key runs on the user's own machine, and has no vendor."""
     is_default = urlsplit(settings.public_url).netloc.lower() == urlsplit(provider.default_url).netloc
-    return replace(settings, at_vendor=bool(provider.key_variables) and is_default)
+    settings = replace(settings, at_vendor=bool(provider.key_variables) and is_default)
+    return (provider.model_class or RemoteModel)(provider, settings, follows_environment=follows_environment)
 
 
 def _environment_url(provider: Provider) -> str | None:
