@@ -13,7 +13,7 @@ from enactor.drivers.models.http.fields import Json, as_object
 from enactor.drivers.models.http.replies import checked_call, checked_reply, fix_surrogates
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.sse import Event
-from enactor.drivers.models.model import Delta, ModelError
+from enactor.drivers.models.model import Delta, ModelError, Preview
 from enactor.nets.agent.messages import Call, Message, Reasoning, Text, Usage
 
 BYTES_PER_TOKEN = 4
@@ -28,12 +28,6 @@ class TextDraft:
     kind: Literal["text", "reasoning"]
     pieces: list[str] = field(default_factory=list)
     opaque: str | None = None
-
-    def add(self, piece: str) -> list[Delta]:
-        if not piece:
-            return []
-        self.pieces.append(piece)
-        return [Delta(self.kind, fix_surrogates(piece))]
 
     def part(self) -> Text | Reasoning:
         kind = Text if self.kind == "text" else Reasoning
@@ -66,14 +60,15 @@ class Reader(ABC):
     """Of the request."""
     position: int
     """The index that the reply will have in the dialog."""
+    preview: Preview
     drafts: list[Draft] = field(default_factory=list)
     """The parts of the reply, in order."""
     usage: Usage | None = None
     stop_reason: str = ""
     ended: bool = False
     """The server has said that no event follows."""
-    unshown_bytes: int = 0
-    """What the current event adds to the reply but not to the preview, such as a call's arguments."""
+    event_bytes: int = 0
+    """What the current event adds to the reply. A subclass adds what it does not preview, such as arguments."""
     tokens: float = 0
     """An estimate of what has been written. Any event counts as at least one."""
 
@@ -82,26 +77,31 @@ class Reader(ABC):
         """The model has said why it stopped. Only usage can follow, so a broken connection no longer matters."""
         return bool(self.stop_reason)
 
-    def read(self, event: Event) -> list[Delta]:
-        """Consume an event and return what it adds to the preview. Raises ModelError if it reports one."""
-        self.unshown_bytes = 0
-        deltas = self._read(event)
-        self.tokens += max(1, (self.unshown_bytes + sum(len(each.text.encode()) for each in deltas)) / BYTES_PER_TOKEN)
-        return deltas
-
-    def _read(self, event: Event) -> list[Delta]:
+    def read(self, event: Event) -> None:
+        """Consume an event. Raises ModelError if it reports one."""
+        self.event_bytes = 0
         self.ended |= event.data.strip() == "[DONE]"
-        if self.ended or self._ignores(event.name):
-            return []
+        if not (self.ended or self._ignores(event.name)) and (chunk := self._chunk_in(event)):
+            self._take(chunk)
+        self.tokens += max(1, self.event_bytes / BYTES_PER_TOKEN)
+
+    def _chunk_in(self, event: Event) -> Json:
         try:
             chunk = as_object(json.loads(event.data))
         except (ValueError, RecursionError):
             if self.complete:
-                return []
+                return {}
             raise ModelError("broken", f"the server sent unreadable JSON: {event.data}", retryable=True) from None
         if chunk.get("error") or "error" in (event.name, chunk.get("type"), chunk.get("object")):
             raise stream_error(chunk)
-        return self._take(chunk)
+        return chunk
+
+    def _write(self, draft: TextDraft, piece: str) -> None:
+        """Add a piece to a draft, and preview it."""
+        if piece:
+            draft.pieces.append(piece)
+            self.event_bytes += len((shown := fix_surrogates(piece)).encode())
+            self.preview(Delta(draft.kind, shown))
 
     def message(self) -> Message:
         """The reply, once the body is over. Raises ModelError if there is no usable one."""
@@ -127,8 +127,8 @@ class Reader(ABC):
         return event_name == "ping"
 
     @abstractmethod
-    def _take(self, chunk: Json) -> list[Delta]:
-        """Record the chunk's parts, usage and stop reason, and return the text to preview."""
+    def _take(self, chunk: Json) -> None:
+        """Record the chunk's parts, usage and stop reason. Text goes through `_write`."""
 
     @abstractmethod
     def _is_cut_off(self) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 
@@ -16,7 +16,7 @@ from enactor.drivers.models.http.errors import NotFound, Rejected, obey_retry_he
 from enactor.drivers.models.http.fields import Json
 from enactor.drivers.models.http.reader import Reader
 from enactor.drivers.models.http.settings import Settings
-from enactor.drivers.models.http.sse import Event, EventParser
+from enactor.drivers.models.http.sse import EventParser
 from enactor.drivers.models.http.wire import WireFormat
 from enactor.drivers.models.model import ModelError, Preview, Request
 from enactor.engine.errors import describe
@@ -39,13 +39,13 @@ async def exchange(wire: WireFormat, key: str | None, request: Request, preview:
     Keep-alive comments are not events. Errors may quote secrets: the caller hides them.
     """
     settings, body = wire.settings, wire.body(request)
-    reader = wire.reader(settings, body, position=len(request.dialog))
+    reader = wire.reader(settings, body, len(request.dialog), preview)
     try:
         async with _send(wire.url(), wire, key, body, settings.timeout_seconds) as (response, deadline):
             if not response.is_success:
                 refusal = response_error(response.status_code, await _short_body(response))
                 raise obey_retry_headers(refusal, response.headers, datetime.now(UTC))
-            await _read_events(response, reader, preview, request.report, deadline)
+            await _read_events(response, reader, request.report, deadline)
     except _NETWORK_ERRORS as error:
         if not reader.complete:
             raise _transport_error(error, settings) from None
@@ -93,17 +93,8 @@ async def _send(
 
 
 async def _read_events(
-    response: httpx.Response,
-    reader: Reader,
-    preview: Preview,
-    report: Callable[[float], None],
-    deadline: asyncio.Timeout,
+    response: httpx.Response, reader: Reader, report: Callable[[float], None], deadline: asyncio.Timeout
 ) -> None:
-    def deliver(events: Sequence[Event]) -> None:
-        for event in events:
-            for delta in reader.read(event):
-                preview(delta)
-
     parser, loop, size = EventParser(), asyncio.get_running_loop(), 0
     async for chunk in response.aiter_bytes():
         if (size := size + len(chunk)) > MAX_REPLY_BYTES or parser.held_bytes > MAX_EVENT_BYTES:
@@ -111,12 +102,14 @@ async def _read_events(
             raise ModelError("broken", f"the reply ran past {limits}. Set max_output_tokens", blames="length")
         if not reader.ended and (events := parser.feed(chunk)):
             before = reader.tokens
-            deliver(events)
+            for event in events:
+                reader.read(event)
             if not reader.ended:  # A complete reply has been paid for, so the budget must not cancel it.
                 report(reader.tokens - before)
             if not deadline.expired():
                 deadline.reschedule(loop.time() + (LINGER_SECONDS if reader.ended else reader.settings.timeout_seconds))
-    deliver(parser.close())
+    for event in parser.close():
+        reader.read(event)
 
 
 async def _short_body(response: httpx.Response) -> str:

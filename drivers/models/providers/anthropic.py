@@ -11,7 +11,7 @@ from enactor.drivers.models.http.history import portable, prompted
 from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Draft, Reader, TextDraft
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.wire import WireFormat, merge_body, versioned_url
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.output_schemas import Subset
 from enactor.drivers.models.providers.schemas import declaration
 from enactor.nets.agent.messages import Call, Image, Message, Part, Reasoning, Result, Text, Usage
@@ -54,15 +54,15 @@ class MessagesReader(Reader):
     def _prefix(self) -> str:
         return Prefix(self.body).fingerprint()
 
-    def _take(self, chunk: Json) -> list[Delta]:
+    def _take(self, chunk: Json) -> None:
         index = as_count(chunk.get("index"))
         match chunk.get("type"):
             case "message_start":
                 self._count(as_object(chunk.get("message")))
             case "content_block_start":
-                return self._open(index, as_object(chunk.get("content_block")))
+                self._open(index, as_object(chunk.get("content_block")))
             case "content_block_delta" if index in self._block_at:
-                return self._add(self._block_at[index], as_object(chunk.get("delta")))
+                self._add(self._block_at[index], as_object(chunk.get("delta")))
             case "message_delta":
                 self._count(chunk)
                 self._stop(as_object(chunk.get("delta")))
@@ -71,9 +71,8 @@ class MessagesReader(Reader):
             case "message":
                 self._count(chunk)
                 self._stop(chunk)
-                blocks = enumerate(as_objects(chunk.get("content")))
-                return [delta for index, block in blocks for delta in self._open(index, block)]
-        return []
+                for index, block in enumerate(as_objects(chunk.get("content"))):
+                    self._open(index, block)
 
     def _is_cut_off(self) -> bool:
         match self.stop_reason:
@@ -85,7 +84,7 @@ class MessagesReader(Reader):
                 raise ModelError("broken", "the server could not hold the reply to its schema", retryable=True)
         return self.stop_reason in ("max_tokens", "pause_turn")
 
-    def _open(self, index: int, block: Json) -> list[Delta]:
+    def _open(self, index: int, block: Json) -> None:
         draft: Draft
         match block.get("type"):
             case "text":
@@ -95,25 +94,25 @@ class MessagesReader(Reader):
             case "tool_use":
                 draft = CallDraft(as_text(block.get("id")), as_text(block.get("name")), block.get("input"))
             case _:
-                return []
+                return
         self.drafts.append(draft)
-        self.unshown_bytes += PART_BYTES + len(str(block.get("input") or ""))
+        self.event_bytes += PART_BYTES + len(str(block.get("input") or ""))
         self._block_at[index] = draft
-        return self._add(draft, block)
+        self._add(draft, block)
 
-    def _add(self, draft: Draft, piece: Json) -> list[Delta]:
+    def _add(self, draft: Draft, piece: Json) -> None:
         """A block and the deltas that extend it name their fields alike."""
         if isinstance(draft, CallDraft):
             draft.pieces.append(as_text(piece.get("partial_json")))
-            self.unshown_bytes += len(draft.pieces[-1])
-            return []
-        if draft.kind == "text":
-            return draft.add(as_text(piece.get("text")))
-        for name in ("signature", "data"):
-            if more := as_text(piece.get(name)):
-                self.unshown_bytes += len(draft.opaque or "")  # Counts only if a signature keeps growing.
-                draft.opaque = pack({name: unpack(draft.opaque).get(name, "") + more, "prefix": self._prefix})
-        return draft.add(as_text(piece.get("thinking")))
+            self.event_bytes += len(draft.pieces[-1])
+        elif draft.kind == "text":
+            self._write(draft, as_text(piece.get("text")))
+        else:
+            for name in ("signature", "data"):
+                if more := as_text(piece.get(name)):
+                    self.event_bytes += len(draft.opaque or "")  # Counts only if a signature keeps growing.
+                    draft.opaque = pack({name: unpack(draft.opaque).get(name, "") + more, "prefix": self._prefix})
+            self._write(draft, as_text(piece.get("thinking")))
 
     def _stop(self, fields: Json) -> None:
         self.stop_reason = as_text(fields.get("stop_reason")) or self.stop_reason
@@ -124,7 +123,7 @@ class MessagesReader(Reader):
         if not (usage := as_object(fields.get("usage"))):
             return
         details = as_object(usage.get("output_tokens_details"))
-        self.unshown_bytes += len(usage) + len(details)
+        self.event_bytes += len(usage) + len(details)
         self._counts |= {name: count for name, value in (usage | details).items() if (count := as_count(value))}
         fresh, read, written = (
             self._counts.get(f"{kind}input_tokens", 0) for kind in ("", "cache_read_", "cache_creation_")

@@ -9,7 +9,7 @@ from enactor.drivers.models.http.fields import Json, as_count, as_object, as_obj
 from enactor.drivers.models.http.history import images_apart, images_in, portable, prompt_in, prompted
 from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Reader, TextDraft
 from enactor.drivers.models.http.wire import WireFormat, merge_body, versioned_url
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.output_schemas import Subset
 from enactor.drivers.models.providers.schemas import declaration
 from enactor.nets.agent.messages import Call, Image, Message, Reasoning, Result, Text, Usage
@@ -29,15 +29,15 @@ _SCHEMAS = Subset(
 
 
 class GeminiReader(Reader):
-    def _take(self, chunk: Json) -> list[Delta]:
+    def _take(self, chunk: Json) -> None:
         if reason := as_object(chunk.get("promptFeedback")).get("blockReason"):
             raise ModelError("refused", f"the provider's content filter blocked the prompt: {reason}")
         if usage := as_object(chunk.get("usageMetadata")):
             self.usage = _usage(usage)
         candidate = next((each for each in as_objects(chunk.get("candidates")) if not each.get("index")), {})
         self.stop_reason = as_text(candidate.get("finishReason")) or self.stop_reason
-        parts = as_objects(as_object(candidate.get("content")).get("parts"))
-        return [delta for part in parts for delta in self._add(part)]
+        for part in as_objects(as_object(candidate.get("content")).get("parts")):
+            self._add(part)
 
     def _is_cut_off(self) -> bool:
         match self.stop_reason:
@@ -51,22 +51,22 @@ class GeminiReader(Reader):
                 raise ModelError("refused", f"the provider's content filter stopped the reply: {reason}")
         raise ModelError("broken", f"the model gave up the reply: {self.stop_reason}", retryable=True)
 
-    def _add(self, part: Json) -> list[Delta]:
+    def _add(self, part: Json) -> None:
         signed = {SIGNATURE: part.get(SIGNATURE)}
         if "functionCall" in part:
             call = as_object(part["functionCall"])
             id, name = as_text(call.get("id")), as_text(call.get("name"))
             self.drafts.append(CallDraft(id, name, call.get("args"), opaque=pack({**signed, "id": id})))
-            self.unshown_bytes += PART_BYTES + len(str(call))
-            return []
+            self.event_bytes += PART_BYTES + len(str(call))
+            return
         prose = TextDraft("reasoning" if part.get("thought") else "text", opaque=pack(signed))
         match self.drafts:  # A signature covers its own part, so only unsigned pieces are joined.
             case [*_, TextDraft(opaque=None) as last] if last.kind == prose.kind and not prose.opaque:
                 prose = last
             case _:
                 self.drafts.append(prose)
-                self.unshown_bytes += PART_BYTES
-        return prose.add(as_text(part.get("text")))
+                self.event_bytes += PART_BYTES
+        self._write(prose, as_text(part.get("text")))
 
 
 class GenerateContent(WireFormat):

@@ -8,7 +8,7 @@ from enactor.drivers.models.http.history import images_apart, portable, prompt_i
 from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Reader, TextDraft
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.wire import WireFormat, merge_body
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.openai_common import (
     answer_format,
     check_refusal,
@@ -42,13 +42,13 @@ class ChatReader(Reader):
     def _ignores(self, event_name: str) -> bool:
         return event_name not in ("message", "error", "unframed")
 
-    def _take(self, chunk: Json) -> list[Delta]:
+    def _take(self, chunk: Json) -> None:
         if usage := as_object(chunk.get("usage")):
             self.usage = usage_from(usage, "prompt_tokens", "completion_tokens")
         choice = next((choice for choice in as_objects(chunk.get("choices")) if not choice.get("index")), {})
         self.stop_reason = as_text(choice.get("finish_reason")) or self.stop_reason
         streamed = "delta" in choice
-        return self._add(as_object(choice.get("delta" if streamed else "message")), streamed)
+        self._add(as_object(choice.get("delta" if streamed else "message")), streamed)
 
     def _is_cut_off(self) -> bool:
         if self.stop_reason in _ABANDONED:
@@ -56,19 +56,19 @@ class ChatReader(Reader):
         check_refusal("".join(self._refusal), self.stop_reason)
         return self.stop_reason in ("length", "model_length")
 
-    def _add(self, delta: Json, streamed: bool) -> list[Delta]:
+    def _add(self, delta: Json, streamed: bool) -> None:
         if echoed := as_text(delta.get(ECHOED_REASONING)):
             self._reasoning.opaque = ECHOED_REASONING
         if refusal := as_text(delta.get("refusal")):
             self._refusal.append(refusal)
-            self.unshown_bytes += len(refusal)
+            self.event_bytes += len(refusal)
         fragments = as_objects(delta.get("tool_calls"))
         if not fragments and (legacy := as_object(delta.get("function_call"))):
             fragments = [{"function": legacy}]
         for place, fragment in enumerate(fragments):
             self._add_fragment(fragment, as_count(fragment.get("index")) if streamed else place)
-        reasoning = echoed or as_text(delta.get("reasoning"))
-        return self._reasoning.add(reasoning) + self._text.add(text_of(delta.get("content")))
+        self._write(self._reasoning, echoed or as_text(delta.get("reasoning")))
+        self._write(self._text, text_of(delta.get("content")))
 
     def _add_fragment(self, fragment: Json, index: int) -> None:
         function = as_object(fragment.get("function"))
@@ -77,8 +77,8 @@ class ChatReader(Reader):
         if draft is None or _starts_another_call(draft, id, name, arguments):
             draft = self._call_at[index] = CallDraft()
             self.drafts.append(draft)
-            self.unshown_bytes += PART_BYTES + len(name)
-        self.unshown_bytes += len(str(arguments or "")) or 1
+            self.event_bytes += PART_BYTES + len(name)
+        self.event_bytes += len(str(arguments or "")) or 1
         draft.id, draft.name = draft.id or id, draft.name or name
         if isinstance(arguments, str):
             draft.pieces.append(arguments)

@@ -12,7 +12,7 @@ from enactor.drivers.models.http.fields import Json, as_object, as_objects, as_t
 from enactor.drivers.models.http.history import images_in, portable, prompt_in
 from enactor.drivers.models.http.reader import BYTES_PER_TOKEN, PART_BYTES, CallDraft, Draft, Reader, TextDraft
 from enactor.drivers.models.http.wire import WireFormat, merge_body
-from enactor.drivers.models.model import Delta, ModelError, Request
+from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.openai_common import (
     answer_format,
     check_refusal,
@@ -40,29 +40,29 @@ class ResponsesReader(Reader):
     _items: list[Json] = field(default_factory=list)
     _tokens_before_item: float = 0
 
-    def _take(self, chunk: Json) -> list[Delta]:
+    def _take(self, chunk: Json) -> None:
         match chunk.get("type"):
             case "response.output_text.delta":
-                return TextDraft("text").add(as_text(chunk.get("delta")))
+                self._write(TextDraft("text"), as_text(chunk.get("delta")))
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                return TextDraft("reasoning").add(as_text(chunk.get("delta")))
+                self._write(TextDraft("reasoning"), as_text(chunk.get("delta")))
             case "response.reasoning_summary_part.added" if chunk.get("summary_index"):
-                return [Delta("reasoning", "\n\n")]
+                self._write(TextDraft("reasoning"), "\n\n")
             case "response.output_item.done":
                 self._items.append(item := as_object(chunk.get("item")))
                 size = len(str(item)) - len(as_text(item.get("encrypted_content"))) - _ITEM_FRAME_BYTES
                 streamed = round((self.tokens - self._tokens_before_item) * BYTES_PER_TOKEN)
-                self.unshown_bytes += PART_BYTES + max(size - streamed, 0)
-                self._tokens_before_item = self.tokens + self.unshown_bytes / BYTES_PER_TOKEN
+                self.event_bytes += PART_BYTES + max(size - streamed, 0)
+                self._tokens_before_item = self.tokens + self.event_bytes / BYTES_PER_TOKEN
             case "response.function_call_arguments.delta" | "response.refusal.delta":
-                self.unshown_bytes += len(as_text(chunk.get("delta")))
+                self.event_bytes += len(as_text(chunk.get("delta")))
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self._finish({"status": kind.removeprefix("response.")} | as_object(chunk.get("response")))
             case None if "output" in chunk:
                 self._finish(chunk)
-                parts = [(draft.kind, draft.part().text) for draft in self.drafts if isinstance(draft, TextDraft)]
-                return [Delta(kind, text) for kind, text in parts if text]
-        return []
+                for draft in self.drafts:
+                    if isinstance(draft, TextDraft):
+                        self._write(TextDraft(draft.kind), draft.part().text)
 
     def _finish(self, response: Json) -> None:
         if response.get("error"):
