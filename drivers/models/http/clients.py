@@ -9,10 +9,9 @@ generators while it can still await. So a generator, suspended at its `yield`, c
 
 import asyncio
 import ipaddress
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import NamedTuple
 
 import httpx
 
@@ -24,19 +23,20 @@ CONNECT_SECONDS = 10
 MAX_IDLE_CLIENTS = 32
 
 
-class _Route(NamedTuple):
-    loop: asyncio.AbstractEventLoop
-    scheme: str
-    netloc: bytes
+_Route = tuple[asyncio.AbstractEventLoop, str, bytes]
+"""The loop, and the server's scheme and host."""
 
-
-_idle: dict[_Route, tuple[list[httpx.AsyncClient], AsyncGenerator[None, None]]] = {}
+_pools: dict[_Route, AsyncIterator[list[httpx.AsyncClient]]] = {}
 
 
 @asynccontextmanager
 async def borrow_client(url: httpx.URL) -> AsyncIterator[httpx.AsyncClient]:
     """A client for this server. If the block fails or is cancelled, its connection is closed."""
-    idle = await _idle_clients(_Route(asyncio.get_running_loop(), url.scheme, url.netloc))
+    route = asyncio.get_running_loop(), url.scheme, url.netloc
+    if route not in _pools:
+        _forget_closed_loops()
+        _pools[route] = _pool(route)
+    idle = await anext(_pools[route])
     client = idle.pop() if idle else _new_client(url)
     reusable = False
     try:
@@ -58,30 +58,23 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-async def _idle_clients(route: _Route) -> list[httpx.AsyncClient]:
-    if route not in _idle:
-        _forget_closed_loops()
-        clients: list[httpx.AsyncClient] = []
-        closer = _close_with_loop(route, clients)
-        _idle[route] = clients, closer
-        await anext(closer)
-    return _idle[route][0]
-
-
-async def _close_with_loop(route: _Route, clients: list[httpx.AsyncClient]) -> AsyncGenerator[None, None]:
+async def _pool(route: _Route) -> AsyncIterator[list[httpx.AsyncClient]]:
+    """Yields the route's idle clients whenever it is asked, and closes them when it is closed."""
+    clients: list[httpx.AsyncClient] = []
     try:
-        yield
+        while True:
+            yield clients
     finally:
-        _idle.pop(route, None)
+        _pools.pop(route, None)
         while clients:
             await clients.pop().aclose()
 
 
 def _forget_closed_loops() -> None:
     """A loop that was closed by hand may have skipped its generators."""
-    for route in _idle.copy():
-        if route.loop.is_closed():
-            _idle.pop(route, None)
+    for loop, scheme, host in _pools.copy():
+        if loop.is_closed():
+            _pools.pop((loop, scheme, host), None)
 
 
 def _new_client(url: httpx.URL) -> httpx.AsyncClient:
