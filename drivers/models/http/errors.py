@@ -92,16 +92,6 @@ class SchemaRefused(Rejected):
     """The server has no structured output, or none for this schema."""
 
 
-def from_status(status: int, message: str, fault: Fault | None = None) -> ModelError:
-    """The error for a status. A caller that can tell more from the body names the `fault` itself."""
-    if status == 404 and fault is None:
-        return NotFound(message)
-    fault = fault or _FAULT_BY_STATUS.get(status, "server" if status >= 500 else "rejected")
-    if fault == "rejected" and status not in (400, 415, 422, 500):
-        return Rejected(message)
-    return ModelError(fault, message, retryable=fault in ("rate_limit", "server"))
-
-
 def obey_retry_headers(error: ModelError, headers: Mapping[str, str], now: datetime) -> ModelError:
     """Let the server say whether and when to try again. `headers` is looked up by lower-case names."""
     error.retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), error.retryable)
@@ -171,10 +161,14 @@ def _classify(status: int, report: Json, message: str) -> ModelError:
     fault = next((fault for fault, pattern in _FAULT_BY_TEXT.items() if re.search(pattern, evidence)), None)
     if status in (400, 422) and not fault and _SETTING.search(evidence):
         return Rejected(message)
-    error = from_status(status, message, fault)
-    if error.retryable:
-        error.retry_after_seconds = _retry_delay_seconds(report)
-    return error
+    if status == 404 and not fault:
+        return NotFound(message)
+    fault = fault or _FAULT_BY_STATUS.get(status, "server" if status >= 500 else "rejected")
+    if fault in ("rate_limit", "server"):
+        return ModelError(fault, message, retryable=True, retry_after_seconds=_retry_delay_seconds(report))
+    if fault == "rejected" and status not in (400, 415, 422, 500):
+        return Rejected(message)
+    return ModelError(fault, message)
 
 
 def _retry_delay_seconds(report: Json) -> float | None:

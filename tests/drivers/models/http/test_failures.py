@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from enactor.drivers.models.http.errors import from_status, obey_retry_headers
+from enactor.drivers.models.http.errors import obey_retry_headers, response_error
 from enactor.drivers.models.providers.registry import model
 from tests.support.dialogs import ask, error_from
 from tests.support.servers.openai_server import Answer, Raw, event, failure, rate_limited
@@ -53,7 +53,7 @@ async def test_a_rate_limit_is_one_attempt_that_reports_the_wait(serve):
     ],
 )
 def test_every_form_of_retry_after_is_read(headers, seconds):
-    error = obey_retry_headers(from_status(429, "Wait"), headers, now=datetime(2026, 1, 1, tzinfo=UTC))
+    error = obey_retry_headers(response_error(429, "Wait"), headers, now=datetime(2026, 1, 1, tzinfo=UTC))
     assert error.retry_after_seconds == seconds
 
 
