@@ -47,8 +47,8 @@ class Account:
 
     def remaining(self, budget: Budget) -> Remaining:
         """What a sub-agent of this run may still spend. Raises Pause if the budget is spent."""
-        total, seconds = self.total, (now_ms() - (self.own.prompted_ms or now_ms())) / 1000
+        seconds = (now_ms() - (self.own.prompted_ms or now_ms())) / 1000
         try:
-            return budget.remaining(Ready(steps=total.steps, tokens=total.tokens), seconds)
+            return budget.remaining(self.total, seconds)
         except Pause as pause:
             raise Pause(pause.limit, f"A sub-agent counts against its parent's budget. {pause}") from None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enactor.drivers.models.model import ModelError
 from enactor.engine.errors import BadInput, Pause
 from enactor.nets.agent.calls import Ready
+from enactor.nets.agent.messages import Spent
 
 MAX_STEPS = 40
 MAX_REPLY_TOKENS = 250_000
@@ -25,11 +26,6 @@ class Remaining:
     tokens: float | None
     seconds: float | None
 
-    @classmethod
-    def least(cls, several: Sequence["Remaining"]) -> "Remaining":
-        tokens, seconds = [each.tokens for each in several], [each.seconds for each in several]
-        return cls(min(filter(None, tokens), default=None), min(filter(None, seconds), default=None))
-
 
 @dataclass(frozen=True)
 class Budget:
@@ -42,26 +38,26 @@ class Budget:
             if not ((limit is None and name != "max_steps") or (isinstance(limit, int | float) and limit > 0)):
                 raise BadInput(f"{name} must be a positive number, not {limit!r}.")
 
-    def remaining(self, ready: Ready, seconds: float) -> Remaining:
+    def remaining(self, used: Ready | Spent, seconds: float) -> Remaining:
         """Raises Pause, named for the limit, if one is spent."""
         for name, spent, unit in (
-            ("max_steps", ready.steps, "steps"),
-            ("max_tokens", ready.tokens, "tokens"),
+            ("max_steps", used.steps, "steps"),
+            ("max_tokens", used.tokens, "tokens"),
             ("max_seconds", seconds, "seconds"),
         ):
             if (limit := getattr(self, name)) is not None and spent >= limit:
                 raise Pause(name, f"This prompt has taken {spent:,.0f} {unit}. Resume with a higher {name}.")
         return Remaining(
-            self.max_tokens and self.max_tokens - ready.tokens, self.max_seconds and self.max_seconds - seconds
+            self.max_tokens and self.max_tokens - used.tokens, self.max_seconds and self.max_seconds - seconds
         )
 
 
 class Meter:
-    """Cancels a model's step once it has written, or taken, more than is left."""
+    """Cancels a model's step once it has written, or taken, more than is left of any budget."""
 
-    def __init__(self, remaining: Remaining) -> None:
-        self._remaining = remaining
-        self._max_tokens = min((remaining.tokens or MAX_REPLY_TOKENS) + MARGIN_TOKENS, MAX_REPLY_TOKENS)
+    def __init__(self, budgets: Sequence[Remaining]) -> None:
+        self._seconds = min((each.seconds for each in budgets if each.seconds), default=None)
+        self._max_tokens = min([MAX_REPLY_TOKENS, *(each.tokens + MARGIN_TOKENS for each in budgets if each.tokens)])
         self._tokens = 0.0
         self._deadline: asyncio.Timeout | None = None
         self.has_stopped = False
@@ -79,7 +75,7 @@ class Meter:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Raises Pause at the end of a budget, and ModelError at the limits of any reply."""
-        self._deadline = deadline = asyncio.timeout(self._remaining.seconds or MAX_REPLY_SECONDS)
+        self._deadline = deadline = asyncio.timeout(self._seconds or MAX_REPLY_SECONDS)
         try:
             async with deadline:
                 yield
@@ -94,7 +90,7 @@ class Meter:
     def _cause(self) -> Pause | ModelError:
         if self.tokens > MAX_REPLY_TOKENS and self._max_tokens == MAX_REPLY_TOKENS:
             problem = f"{MAX_REPLY_TOKENS:,} tokens, the most for any reply. Set max_output_tokens to end it sooner"
-        elif self.tokens <= self._max_tokens and not self._remaining.seconds:
+        elif self.tokens <= self._max_tokens and not self._seconds:
             problem = f"{MAX_REPLY_SECONDS:,} seconds. Set max_seconds to allow more"
         else:
             name = "max_tokens" if self.tokens > self._max_tokens else "max_seconds"

@@ -64,7 +64,7 @@ class ModelStep:
     async def _within_budget(self, inherited: Sequence[Remaining]) -> Completion:
         """Raises Pause if a budget is spent, before the reply or during it."""
         own = self._model.budget.remaining(self._ready, (now_ms() - self._prompted_ms) / 1000)
-        self._meter = meter = Meter(Remaining.least([own, *inherited]))
+        self._meter = meter = Meter([own, *inherited])
         try:
             async with meter.running():
                 return await self._omitting_refused()
