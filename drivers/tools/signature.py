@@ -17,13 +17,13 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_mod
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from enactor.drivers.tools import partials
 from enactor.engine.errors import BadInput
 
 if typing.TYPE_CHECKING:
     from docstring_parser import Docstring
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
 class Signature:
@@ -174,9 +174,31 @@ class Untitled(GenerateJsonSchema):
 
 def _parameters(tool: str, function: Callable[..., Any]) -> tuple[list[inspect.Parameter], dict[str, Any]]:
     try:
-        return partials.split(function)
+        return _split(function)
     except (TypeError, ValueError) as error:
         raise BadInput(f"Tool {tool!r} needs a Python function in place of {function!r}.") from error
+
+
+def _split(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], dict[str, Any]]:
+    """The parameters that are still open, and the values of those that are bound.
+
+    `inspect.signature` alone would not do: it shows a bound keyword as a default, which a caller may override.
+    """
+    inner = inspect.unwrap(function, stop=lambda each: isinstance(each, functools.partial) or inspect.ismethod(each))
+    parameters = list(inspect.signature(function).parameters.values())
+    if not isinstance(inner, functools.partial):
+        return parameters, {}
+    if inner is not function:  # A decorator may have changed the signature.
+        bound = _split(inner)[1]
+    else:
+        parameters, bound = _split(inner.func)
+        names = [each.name for each in parameters if each.kind in _POSITIONAL]
+        bound = bound | dict(zip(names, inner.args, strict=False)) | inner.keywords
+    return [each for each in parameters if each.name not in bound], bound
+
+
+def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
+    return underlying(function.func) if isinstance(function, functools.partial) else function
 
 
 def _source(function: Callable[..., Any]) -> Any:

@@ -19,9 +19,8 @@ from pydantic import ValidationError
 
 from enactor.drivers.executors import ExecutorCaller, Executors
 from enactor.drivers.models.model import ToolSpec
-from enactor.drivers.tools.partials import underlying
 from enactor.drivers.tools.results import MAX_CHARACTERS, clip, storable, well_formed
-from enactor.drivers.tools.signature import Signature
+from enactor.drivers.tools.signature import Signature, underlying
 from enactor.engine.errors import BadInput, DriverError, EnactorError, InDoubt, Pause, describe
 from enactor.engine.kernel.doubt import outcome_is_unknown
 from enactor.engine.kernel.driver import Child

@@ -10,10 +10,10 @@ import contextlib
 import socket
 import zlib
 from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING
 
 from enactor.drivers.http import tls
-from enactor.drivers.tools.builtin.addresses import is_public
 from enactor.drivers.tools.builtin.pages import readable
 from enactor.drivers.tools.tool import Tool, ToolError, tool
 from enactor.engine.errors import InDoubt, describe
@@ -28,6 +28,13 @@ CONNECT_SECONDS = 6.0
 """For one address, so that a dead one leaves time for the next."""
 
 MAX_BODY_BYTES = 2 * 2**20
+
+_NAT64 = ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_INTERNAL = (
+    ip_network("192.0.0.0/24"),  # Protocol assignments: older Pythons call most of them global.
+    ip_network("168.63.129.16/32"),  # Azure's host agent, which has a public-looking address.
+)
 
 
 def web_tool(*, allow_private_hosts: bool) -> Tool:
@@ -105,6 +112,17 @@ async def _addresses(url: "httpx.URL", allow_private_hosts: bool) -> list[str]:
         if not (allow_private_hosts or is_public(address)):
             raise ToolError(f"Refused {url}: it leads to {address}, which is not a public address.")
     return addresses
+
+
+def is_public(address: str) -> bool:
+    """Not this machine, its network or its cloud. An IPv6 address that carries an IPv4 address is judged by that."""
+    ip = ip_address(address)
+    if isinstance(ip, IPv6Address):
+        carried = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
+        if carried is None:
+            return ip.is_global and ip in _GLOBAL_UNICAST
+        ip = carried
+    return ip.is_global and not ip.is_multicast and not any(ip in network for network in _INTERNAL)
 
 
 async def _get(url: "httpx.URL", addresses: list[str], progress: _Progress) -> _Reply:

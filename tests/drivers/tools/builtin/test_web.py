@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from enactor.drivers.tools.builtin import web
-from enactor.drivers.tools.builtin.addresses import is_public
+from enactor.drivers.tools.builtin.web import is_public
 from enactor.drivers.tools.results import CUT_MARK
 from enactor.engine.errors import InDoubt
 
