@@ -1,16 +1,21 @@
 """The base class that assembles a reply from a stream of JSON events. Each wire format has a subclass.
 
 A plain JSON answer reads as a stream of one event.
+
+Python's JSON reader accepts more than the store can keep: NaN, half a surrogate pair, any depth.
+In prose the damage is replaced. In arguments it is not, since the call would then do something that the
+model did not ask for: the call gets a `problem` instead, and the model can try again.
 """
 
 import json
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
+from enactor.drivers.models.http.call_ids import portable_id
 from enactor.drivers.models.http.errors import stream_error
 from enactor.drivers.models.http.fields import Json, as_object
-from enactor.drivers.models.http.replies import checked_call, checked_reply, fix_surrogates
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.sse import Event
 from enactor.drivers.models.model import Delta, ModelError, Preview
@@ -19,6 +24,9 @@ from enactor.nets.agent.messages import Call, Message, Reasoning, Text, Usage
 BYTES_PER_TOKEN = 4
 PART_BYTES = 40
 """What the start of a call or a block counts as, so that an endless stream of empty ones hits the limit too."""
+MAX_ARGUMENT_DEPTH = 32
+
+_CUT_OFF = "The reply reached its output limit before this call was complete. Make a shorter call."
 
 
 @dataclass
@@ -45,7 +53,19 @@ class CallDraft:
     opaque: str | None = None
 
     def part(self) -> Call:
-        return checked_call(self.id, self.name, "".join(self.pieces) or self.value, self.opaque)
+        """If the name or the arguments are unusable, the call says why."""
+        name = fix_surrogates(self.name) or "unnamed"
+        call = Call(id=fix_surrogates(self.id), name=name, arguments={}, opaque=self.opaque)
+        if not self.name:
+            return _with_problem(call, "The call does not name a tool.")
+        try:
+            return call.model_copy(update={"arguments": _parse_arguments("".join(self.pieces) or self.value)})
+        except RecursionError:
+            return _with_problem(call, "The arguments are nested too deeply.")
+        except UnicodeError:
+            return _with_problem(call, "The arguments hold text that is not valid Unicode.")
+        except ValueError as error:
+            return _with_problem(call, f"The arguments are not a valid JSON object: {error}.")
 
 
 Draft = TextDraft | CallDraft
@@ -111,12 +131,28 @@ class Reader(ABC):
         parts = [part for part in written if isinstance(part, Call) or part.text or part.opaque]
         reply = Message(role="assistant", parts=tuple(parts), model=self.settings.spec, usage=self.usage, partial=True)
         try:
-            return checked_reply(
-                reply, cut_off=self._is_cut_off() or self._limit_cut_a_call(reply), position=self.position
-            )
+            return self._checked(reply)
         except ModelError as error:
             error.reply = reply
             raise
+
+    def _checked(self, reply: Message) -> Message:
+        """The reply as it is stored, with a distinct id on each call. Raises ModelError if it has no text or call.
+
+        In a reply that the output limit cut off, the last call never runs: some servers close its brackets for it.
+        """
+        cut_off = self._is_cut_off() or self._limit_cut_a_call(reply)
+        kept = list(reply.parts)
+        calls = [(index, part) for index, part in enumerate(kept) if isinstance(part, Call)]
+        if not (calls or reply.text.strip()):
+            raise _empty(cut_off)
+        ids: set[str] = set()
+        for index, call in calls:
+            if not call.id or call.id in ids:
+                call = call.model_copy(update={"id": portable_id(self.position, index)})
+            ids.add(call.id)
+            kept[index] = _with_problem(call, _CUT_OFF) if cut_off and index == calls[-1][0] else call
+        return reply.model_copy(update={"parts": tuple(kept), "partial": cut_off})
 
     def _limit_cut_a_call(self, reply: Message) -> bool:
         """Some servers report an ordinary stop for a call that the limit cut, so the token count is checked too."""
@@ -133,3 +169,50 @@ class Reader(ABC):
     @abstractmethod
     def _is_cut_off(self) -> bool:
         """Whether `stop_reason` means that the output limit was hit. Raises ModelError if the reply is unusable."""
+
+
+def fix_surrogates(text: str) -> str:
+    """Join surrogate pairs that arrived in halves, and replace the halves that have no partner."""
+    return _as_utf16(text).decode("utf-16-le", "replace")
+
+
+def _empty(cut_off: bool) -> ModelError:
+    if not cut_off:
+        return ModelError("empty", "the reply held no text and no call", retryable=True)
+    return ModelError(
+        "empty",
+        "the reply reached its output limit before any text or whole call. "
+        "Raise max_output_tokens, or the server's context window",
+        blames="length",
+    )
+
+
+def _with_problem(call: Call, problem: str) -> Call:
+    return call.model_copy(update={"arguments": {}, "problem": problem})
+
+
+def _parse_arguments(arguments: object) -> Json:
+    if isinstance(arguments, str):
+        arguments = json.loads(_as_utf16(arguments).decode("utf-16-le")) if arguments.strip() else None
+    if arguments is None:
+        return {}
+    if not isinstance(arguments, dict):
+        raise ValueError("expected names and values in braces")
+    _check_storable(arguments, MAX_ARGUMENT_DEPTH)
+    return arguments
+
+
+def _check_storable(value: object, levels_left: int) -> None:
+    if isinstance(value, str):
+        value.encode()
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("numbers must be finite")
+    elif isinstance(value, dict | list):
+        if not levels_left:
+            raise RecursionError
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_storable(item, levels_left - 1)
+
+
+def _as_utf16(text: str) -> bytes:
+    return text.encode("utf-16-le", "surrogatepass")

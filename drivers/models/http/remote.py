@@ -11,7 +11,7 @@ from enactor.drivers.http.syntax import is_header_value
 from enactor.drivers.models.http.addresses import configured_url, first_set
 from enactor.drivers.models.http.errors import NotFound, SchemaRefused, SignatureRefused, stated_window
 from enactor.drivers.models.http.history import without_opaque_data
-from enactor.drivers.models.http.replies import fix_surrogates
+from enactor.drivers.models.http.reader import fix_surrogates
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.wire import WireFormat
 from enactor.drivers.models.model import ModelError, Preview, Request
