@@ -33,12 +33,7 @@ class Session:
         if loop not in self._runtimes:
             with _lock:
                 alive = {each: runtime for each, runtime in self._runtimes.items() if not each.is_closed()}
-                runtime = Runtime(
-                    self.store,
-                    lease_seconds=self.lease_seconds,
-                    clock=self.store.database.now_ms,
-                    subscriptions=self.observers,
-                )
+                runtime = Runtime(self.store, lease_seconds=self.lease_seconds, subscriptions=self.observers)
                 self._runtimes = {**alive, loop: runtime}
         return self._runtimes[loop]
 

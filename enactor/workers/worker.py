@@ -81,7 +81,6 @@ class Worker:
             concurrency=concurrency,
             role_limits=role_limits,
             lease_seconds=lease_seconds or session.lease_seconds,
-            clock=session.store.now_ms,
             subscriptions=session.observers,
         )
         self._grace_seconds = grace_seconds

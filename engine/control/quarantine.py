@@ -22,13 +22,12 @@ TRIAL_SECONDS = 5
 CAUSE = "crashes"
 
 
-def set_aside(store: Store, lease: Lease, now_ms: int) -> None:
+def set_aside(store: Store, lease: Lease) -> None:
     """Record a pause, and release the lease. This runs none of its code, and leaves its mail as it is."""
 
     def pause(draft: Draft) -> None:
         journal = draft.journal
         if not (journal.state.stop or any(isinstance(command, CancelEnactment) for command in draft.mail)):
-            journal.now_ms = now_ms
             journal.append(Kind.PAUSED, {"cause": CAUSE}, reason=_reason(journal))
             draft.status, draft.due_ms, draft.release = Status.PAUSED, None, True
 

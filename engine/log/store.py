@@ -187,7 +187,7 @@ class ClaimQuery(NamedTuple):
     programs: Sequence[str]
     """The keys of its code. An enactment that is known to need any other is left alone."""
     ready_by_ms: int
-    """The time by the worker's own clock, which is the one that its timers will be judged by."""
+    """An enactment whose timer runs out later than this is left alone."""
     most: int
     running: Sequence[str] = ()
     """What it is at work on, and must not be given again even if the lease has run out."""

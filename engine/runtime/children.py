@@ -130,7 +130,7 @@ class Children:
         try:
             return await self._run(child)
         except (Owned, LeaseLost):
-            child.park(self._services.clock() + OWNED_RETRY_MS)
+            child.park(self._services.store.now_ms() + OWNED_RETRY_MS)
             return None
         except EnactorError as error:
             return Halted(attempt, f"Child {child_id}: {describe(error)}", None)
@@ -146,7 +146,7 @@ class Children:
             child.may_have_mail = True
             return None
         # Mail for one child wakes them all. A sibling's summary shows that it has none, without loading it.
-        if not (child.is_parked and summary and _has_nothing_to_run(summary, services.clock())):
+        if not (child.is_parked and summary and _has_nothing_to_run(summary, services.store.now_ms())):
             program, labels = suspended.child.program, suspended.attempt.workitem.labels
             child.is_parked = False
             start = None if summary else replace(suspended.child.start, labels=labels, strict=False)
@@ -160,7 +160,7 @@ class Children:
                     raise
                 logger.warning("Cannot run %s, and will try again in %g s. %s", child_id, DEFER_SECONDS, error)
                 await start_thread(partial(defer_child, services.store, child_id, describe(error)))
-                child.park(services.clock() + round(DEFER_SECONDS * 1000))
+                child.park(services.store.now_ms() + round(DEFER_SECONDS * 1000))
                 return None
             if report := await self._report(suspended, status):
                 return report

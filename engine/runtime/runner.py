@@ -144,7 +144,7 @@ class Runner:
     async def _create(self, start: Start) -> bool:
         """False if the enactment exists already."""
         services, program, self._labels = self._services, self._program, start.labels
-        machine = Machine(Execution.create(self._enactment, program, start, services.clock()), program.drivers)
+        machine = Machine(Execution.create(self._enactment, program, start, self._store.now_ms()), program.drivers)
         new = NewEnactment(self._enactment, services.owner, services.lease_seconds, program.net.name, start.labels)
         if not await self._advance(machine, new):
             return False
@@ -178,7 +178,7 @@ class Runner:
             for caller in self._callers.admitted:
                 caller.revives = False
             self._callers.notify_open()
-            self._due_ms = self._services.clock() + round(OTHER_OWNER_POLL_SECONDS * 1000)
+            self._due_ms = self._store.now_ms() + round(OTHER_OWNER_POLL_SECONDS * 1000)
             await self._sleep()
             if await self._read_status() is not Status.RUNNING:
                 return
@@ -221,7 +221,7 @@ class Runner:
     async def _sleep(self) -> None:
         seconds, is_stopping = None, self._state is RunnerState.STOPPING
         if self._due_ms is not None:
-            seconds = min(max(self._due_ms - self._services.clock(), 1) / 1000, LONGEST_SLEEP_SECONDS)
+            seconds = min(max(self._due_ms - self._store.now_ms(), 1) / 1000, LONGEST_SLEEP_SECONDS)
         if is_stopping or not self.task.cancelling():
             with contextlib.suppress(asyncio.CancelledError):
                 await sleep_until_set(self._woken, seconds)
@@ -260,7 +260,7 @@ class Runner:
                     self._machine, self._must_resume = None, True
 
     def _load(self, started: list[Attempt]) -> Machine:
-        execution = Execution.load(Log(self._store, self._enactment), self._program, self._services.clock())
+        execution = Execution.load(Log(self._store, self._enactment), self._program, self._store.now_ms())
         if summary := self._store.summary(self._enactment):
             self._labels = summary.labels
             if summary.fork_of:
@@ -269,7 +269,7 @@ class Runner:
 
     async def _advance(self, machine: Machine, lease: Lease | NewEnactment, *, always_commit: bool = False) -> bool:
         """Step, commit and act. False if the store rejected the step, and so nothing was done."""
-        now_ms, reports, limiter = self._services.clock(), list(self._reports), self._services.limiter
+        now_ms, reports, limiter = self._store.now_ms(), list(self._reports), self._services.limiter
         resume = [Resume(self._callers.any_revives)] if self._must_resume else []
         inputs: list[Input] = [*self._mail.commands, *reports, *resume]
         room = limiter.room(self._woken.set)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping
 
-from enactor.engine.clock import now_ms
 from enactor.engine.errors import describe
 from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.log.owners import new_owner
@@ -29,12 +28,11 @@ class Runtime:
         store: Store,
         *,
         lease_seconds: float = LEASE_SECONDS,
-        clock: Callable[[], int] = now_ms,
         subscriptions: Iterable[Subscription] = (),
         role_limits: Mapping[str, int] | None = None,
         is_worker: bool = False,
     ) -> None:
-        self.store, self.clock, self.subscriptions, self.is_worker = store, clock, subscriptions, is_worker
+        self.store, self.subscriptions, self.is_worker = store, subscriptions, is_worker
         self.loop = asyncio.get_running_loop()
         self.owner, self.lease_seconds = new_owner(is_worker=is_worker), lease_seconds
         self._runners: dict[str, Runner] = {}

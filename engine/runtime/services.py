@@ -1,6 +1,6 @@
 """What a runner uses of its `Runtime`. A protocol, because the runtime imports the runner and not the reverse."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Protocol
 
 from enactor.engine.kernel.driver import Program, Start
@@ -15,7 +15,6 @@ from enactor.engine.runtime.subscriptions import Publisher, Subscription
 
 class RunnerServices(Protocol):
     store: Store
-    clock: Callable[[], int]
     owner: str
     """The name under which this runtime holds its leases."""
     lease_seconds: float

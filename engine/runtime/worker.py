@@ -13,7 +13,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from enactor.engine.clock import now_ms
 from enactor.engine.control.cancellation import apply_final_mail
 from enactor.engine.control.quarantine import MAX_CRASHES, TRIAL_SECONDS, set_aside
 from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, describe
@@ -80,13 +79,11 @@ class Worker:
         concurrency: int = CONCURRENCY,
         role_limits: Mapping[str, int] | None = None,
         lease_seconds: float = LEASE_SECONDS,
-        clock: Callable[[], int] = now_ms,
         subscriptions: Iterable[Subscription] = (),
     ) -> None:
         self.runtime = Runtime(
             store,
             lease_seconds=lease_seconds,
-            clock=clock,
             subscriptions=subscriptions,
             role_limits=role_limits,
             is_worker=True,
@@ -187,7 +184,7 @@ class Worker:
             lease_seconds=runtime.lease_seconds,
             nets=list(registry.nets),
             programs=list(registry.programs),
-            ready_by_ms=runtime.clock(),
+            ready_by_ms=self._store.now_ms(),
             most=min(self._concurrency - len(self._running), CLAIMS_AT_ONCE),
             running=list(self._running),
             dead=list(self._dead_owners),
@@ -200,7 +197,7 @@ class Worker:
             if code is None:
                 await self._leave_to_others(lease, key)
             elif claim.crashes >= MAX_CRASHES:
-                await in_thread(partial(set_aside, self._store, lease, self.runtime.clock()))
+                await in_thread(partial(set_aside, self._store, lease))
                 logger.warning("Set aside %s: %d workers in a row died running it.", lease.enactment, claim.crashes)
             elif claim.crashes:
                 await self._try_alone(lease, code)
