@@ -17,6 +17,7 @@ from enactor.database import Database, Db, connect, session_of
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.log.store import LEASE_SECONDS
 from enactor.engine.runtime import hook_threads, worker
+from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import start_thread
 from enactor.engine.runtime.worker import CONCURRENCY, GRACE_SECONDS, LETTING_GO_SECONDS
@@ -74,15 +75,16 @@ class Worker:
             _store_of(apps) if apps and db is None else db, lease_seconds=lease_seconds or LEASE_SECONDS
         )
         session = session_of(self._database)
-        self._make = partial(
-            worker.Worker,
+        registry = known or BuiltIn(self._database.path)
+        new_runtime = partial(
+            Runtime,
             session.store,
-            known or BuiltIn(self._database.path),
-            concurrency=concurrency,
-            role_limits=role_limits,
             lease_seconds=lease_seconds or session.lease_seconds,
             subscriptions=session.observers,
+            role_limits=role_limits,
+            is_worker=True,
         )
+        self._make = lambda: worker.Worker(new_runtime(), registry, concurrency)
         self._grace_seconds = grace_seconds
         self._hooks = [config_of(app).hooks for app in apps]
         self._task: _WorkerTask | None = None

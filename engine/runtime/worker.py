@@ -9,7 +9,7 @@ import contextlib
 import logging
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -19,17 +19,7 @@ from enactor.engine.errors import DamagedLog, LeaseLost, StoreError, UnknownId, 
 from enactor.engine.kernel.driver import Program
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED
-from enactor.engine.log.store import (
-    DEFER_SECONDS,
-    LEASE_SECONDS,
-    Claim,
-    ClaimQuery,
-    Lease,
-    SkipReason,
-    Status,
-    Store,
-    StoreClosed,
-)
+from enactor.engine.log.store import DEFER_SECONDS, Claim, ClaimQuery, Lease, SkipReason, Status, StoreClosed
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import call_on, in_thread, sleep_until_set, start_thread
@@ -69,26 +59,11 @@ class ProgramRegistry(Protocol):
 
 
 class Worker:
-    """Made and used on one running event loop."""
+    """Made and used on the event loop of its runtime, which must have `is_worker` set."""
 
-    def __init__(
-        self,
-        store: Store,
-        registry: ProgramRegistry,
-        *,
-        concurrency: int = CONCURRENCY,
-        role_limits: Mapping[str, int] | None = None,
-        lease_seconds: float = LEASE_SECONDS,
-        subscriptions: Iterable[Subscription] = (),
-    ) -> None:
-        self.runtime = Runtime(
-            store,
-            lease_seconds=lease_seconds,
-            subscriptions=subscriptions,
-            role_limits=role_limits,
-            is_worker=True,
-        )
-        self._store, self._registry, self._concurrency = store, registry, concurrency
+    def __init__(self, runtime: Runtime, registry: ProgramRegistry, concurrency: int) -> None:
+        self.runtime, self._store = runtime, runtime.store
+        self._registry, self._concurrency = registry, concurrency
         self._running: dict[str, asyncio.Task[None]] = {}
         self._suspect: str | None = None
         """A run that may have crashed an earlier worker (see `quarantine`). Nothing is claimed while there is one."""
