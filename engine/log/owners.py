@@ -23,21 +23,10 @@ def is_dead(owner: str) -> bool:
     pid, _, host = owner.split(" ", 2)
     if host != _host() or int(pid) == os.getpid():
         return False
-    try:
-        if os.name == "posix":  # The usual answer, sooner than psutil is imported.
-            os.kill(int(pid), 0)
-    except ProcessLookupError:
-        return True
-    except PermissionError:  # It is another user's.
-        pass
-    return _has_exited(int(pid))
-
-
-def _has_exited(pid: int) -> bool:
-    import psutil
+    import psutil  # Slow to load, and needed only when another process holds a lease.
 
     try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
     except psutil.Error:
