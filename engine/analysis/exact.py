@@ -192,7 +192,7 @@ class Exact(System):
                 if bound not in self.bounds:
                     self.bounds.append(bound)
         for chosen in product(*orders):
-            yield Binding.of(binding.transition, dict(zip(binding.tokens, chosen, strict=True)), self._constants)
+            yield Binding(binding.transition, dict(zip(binding.tokens, chosen, strict=True)), self._constants)
 
     def _number(self, produced: Produced) -> Numbers:
         numbers = []

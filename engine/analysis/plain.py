@@ -104,7 +104,7 @@ def _only_counts(transition: Transition) -> bool:
         for name, arc in arcs.items()
     }
     try:
-        fire(Binding.of(transition, tokens, {}), {})
+        fire(Binding(transition, tokens, {}), {})
     except FiringError:
         return False
     return True

@@ -71,7 +71,7 @@ class Trace:
         for name, values in (step.bound or {}).items():
             left = list(tokens[name])
             tokens[name] = tuple(left.pop([*map(self._identity, left)].index(value.identity)) for value in values)
-        return Binding.of(step.transition, tokens, agenda.constants)
+        return Binding(step.transition, tokens, agenda.constants)
 
     def _identity(self, token: Token) -> str:
         return self.reduced(token.place, token.value).identity

@@ -21,7 +21,7 @@ from enactor.engine.errors import FiringError, locate
 from enactor.engine.kernel.limits import Backlog
 from enactor.engine.net.arcs import ArcKind, Input, Inscription
 from enactor.engine.net.colours import Value
-from enactor.engine.net.marking import Binding, Token, Variables
+from enactor.engine.net.marking import Binding, Bound, Token, Variables
 from enactor.engine.net.transitions import Transition
 from enactor.engine.net.value_scan import brief
 
@@ -34,7 +34,6 @@ WHOLE: Hashable = object()
 REFUSED: Hashable = object()
 
 Age = tuple[int, int]
-Bound = dict[str, tuple[Token, ...]]
 
 
 class Index:
@@ -172,7 +171,7 @@ class Matcher:
             bound[index.name] = tokens = tuple(pool)
             if not tokens or (index.contested and tokens[0].id in self._reserved):
                 return ()
-        return [Binding.of(self.transition, bound, self._constants)] if self._passes(bound) else ()
+        return [Binding(self.transition, bound, self._constants)] if self._passes(bound) else ()
 
     def _branch(self, partition: Hashable, start: Bound) -> Iterator[Binding]:
         self._steps -= len(self.indexes) - len(start)
@@ -183,7 +182,7 @@ class Matcher:
             elif len(bound) < len(self.indexes):
                 stack.append(self._extend(partition, bound))
             elif self._passes(bound):
-                yield Binding.of(self.transition, bound, self._constants)
+                yield Binding(self.transition, bound, self._constants)
 
     def _passes(self, bound: Bound) -> object:
         return self.transition.guard is None or self._ask("its guard", self.transition.guard, bound)

@@ -103,7 +103,7 @@ class Execution:
                 bound[variable] = (tokens[ids],) if isinstance(ids, str) else tuple([tokens[each] for each in ids])
         except KeyError:
             return None
-        return Binding.of(self.net.transitions[transition], bound, self.agenda.constants)
+        return Binding(self.net.transitions[transition], bound, self.agenda.constants)
 
     def occur(self, binding: Binding, key: str | None = None, result: Result | None = None) -> None:
         """Fire an enabled binding. If this raises FiringError, nothing has changed."""

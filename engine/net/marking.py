@@ -1,7 +1,6 @@
 """Tokens, markings and bindings: the values that the kernel works on."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from enactor.engine.errors import BadInput
@@ -23,6 +22,10 @@ class Token:
     def __init__(self, seq: int, index: int, place: str, value: Value, at_ms: int) -> None:
         self.id, self.age = f"{seq}.{index}", (seq, index)
         self.place, self.value, self.at_ms = place, value, at_ms
+
+
+Bound = dict[str, tuple[Token, ...]]
+"""The tokens on a transition's input arcs, by variable."""
 
 
 class Marking(Mapping[str, tuple[Any, ...]]):
@@ -91,27 +94,19 @@ class Variables(Mapping[str, Any]):
         return len(self._tokens) + len(self._transition.constants)
 
 
-@dataclass(slots=True, eq=False)
 class Binding:
     """A transition, and the tokens on each of its input arcs."""
 
-    transition: Transition
-    tokens: dict[str, tuple[Token, ...]]
-    constants: Mapping[str, Value]
-    taken: list[Token]
-    read: list[Token]
+    __slots__ = ("constants", "read", "taken", "tokens", "transition")
 
-    @classmethod
-    def of(
-        cls, transition: Transition, tokens: dict[str, tuple[Token, ...]], constants: Mapping[str, Value]
-    ) -> "Binding":
-        taken: list[Token] = []
-        read: list[Token] = []
+    def __init__(self, transition: Transition, tokens: Bound, constants: Mapping[str, Value]) -> None:
+        self.transition, self.tokens, self.constants = transition, tokens, constants
+        self.taken: list[Token] = []
+        self.read: list[Token] = []
         for name in transition.consuming:
-            taken += tokens[name]
+            self.taken += tokens[name]
         for name in transition.reading:
-            read += tokens[name]
-        return cls(transition, tokens, constants, taken, read)
+            self.read += tokens[name]
 
     @property
     def variables(self) -> Variables:

@@ -162,7 +162,7 @@ def brute_force(game):
                     for bound in partial
                     for drawn in draws(arc, pool, bound, Variables(transition, bound, constants))
                 ]
-            bindings = (Binding.of(transition, bound, constants) for bound in partial)
+            bindings = (Binding(transition, bound, constants) for bound in partial)
             found += [each for each in bindings if transition.guard is None or transition.guard(each.variables)]
     return found
 
