@@ -13,6 +13,7 @@ from enactor.engine.errors import BadInput, locate
 from enactor.engine.net.arcs import Inscription
 from enactor.engine.net.colours import Value
 from enactor.engine.net.definition import Net
+from enactor.engine.net.marking import Binding
 from enactor.engine.net.transitions import Transition
 
 Samples = Mapping[str, Iterable[Any] | Callable[..., Iterable[Any]]]
@@ -51,15 +52,16 @@ class Domains:
         if unused:
             raise BadInput(f"There are samples for {min(unused)!r}, which is no free variable of net {net.name!r}.")
 
-    def bindings(self, transition: Transition, variables: Mapping[str, Any]) -> Iterator[dict[str, Value]]:
-        domains = [self._values(transition, name, variables) for name in transition.free]
-        return (dict(zip(transition.free, values, strict=True)) for values in product(*domains))
+    def bindings(self, binding: Binding) -> Iterator[dict[str, Value]]:
+        domains = [self._values(binding, name) for name in binding.transition.free]
+        return (dict(zip(binding.transition.free, values, strict=True)) for values in product(*domains))
 
-    def _values(self, transition: Transition, name: str, variables: Mapping[str, Any]) -> list[Value]:
+    def _values(self, binding: Binding, name: str) -> list[Value]:
+        transition = binding.transition
         if not isinstance(domain := self._domains[transition, name], Inscription):
             return domain
         try:
-            values = list(domain(variables))
+            values = list(domain(binding.variables))
         except Exception as error:
             raise BadInput(f"The samples of {transition.name}.{name} raised {locate(error)}") from error
         return _checked(transition, name, values)

@@ -170,7 +170,7 @@ class Exact(System):
         moves: dict[object, Move] = {}
         for ordered in self._orders(binding):
             bound = {name: tuple(token.value for token in tokens) for name, tokens in ordered.tokens.items()}
-            for free in self._domains.bindings(transition, ordered.variables):
+            for free in self._domains.bindings(ordered):
                 try:
                     move = Move(Step(transition, "fire", bound, free), taken, self._number(fire(ordered, free)))
                 except FiringError as error:

@@ -16,7 +16,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Store
 from enactor.engine.log.work import Options, Safety, idempotency_key, workitem_id
 from enactor.engine.net.definition import Net
-from enactor.engine.net.marking import Binding, Marking
+from enactor.engine.net.marking import Binding, Marking, values_of
 from enactor.engine.net.places import Tokens
 
 MAX_BACKOFF_SECONDS = 120
@@ -101,7 +101,7 @@ class Workitem:
     def __getitem__(self, name: str) -> Any:
         if (binding := self._binding_of(name)) is None:
             raise KeyError(name)
-        return binding.variables[name]
+        return values_of([name], binding.transition, binding.tokens, binding.constants)[name]
 
     def _binding_of(self, name: str) -> Binding | None:
         for binding in self.choice.values():

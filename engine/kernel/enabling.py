@@ -21,7 +21,7 @@ from enactor.engine.errors import FiringError, locate
 from enactor.engine.kernel.limits import Backlog
 from enactor.engine.net.arcs import ArcKind, Input, Inscription
 from enactor.engine.net.colours import Value
-from enactor.engine.net.marking import Binding, Bound, Token, Variables
+from enactor.engine.net.marking import Binding, Bound, Token, values_of
 from enactor.engine.net.transitions import Transition
 from enactor.engine.net.value_scan import brief
 
@@ -217,7 +217,7 @@ class Matcher:
 
     def _ask(self, what: str, inscription: Inscription, bound: Bound) -> object:
         try:
-            return inscription(Variables(self.transition, bound, self._constants))
+            return inscription(values_of(inscription.parameters, self.transition, bound, self._constants))
         except (Exception, SystemExit) as error:
             raise self._raised(what, error) from error
 

@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from enactor.engine.errors import BadInput, ColourMismatch, FiringError, locate
-from enactor.engine.net.arcs import ArcKind
 from enactor.engine.net.colours import Colour, Known, Value
 from enactor.engine.net.definition import Net
-from enactor.engine.net.marking import Binding
+from enactor.engine.net.marking import Binding, values_of
 from enactor.engine.net.places import Place, Tokens
 from enactor.engine.net.transitions import Transition
 from enactor.engine.net.value_scan import brief
@@ -62,7 +61,6 @@ def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
 def _arguments(binding: Binding, free: Mapping[str, Value]) -> tuple[dict[str, Any], Known]:
     """What the body is called with, and the value that each of those objects came from."""
     transition = binding.transition
-    arguments: dict[str, Any] = {}
     known: dict[int, Value] = {}
 
     def lend(value: Value) -> Any:
@@ -70,15 +68,8 @@ def _arguments(binding: Binding, free: Mapping[str, Value]) -> tuple[dict[str, A
         known[id(python)] = value
         return python
 
-    for name, arc in transition.inputs.items():
-        if arc.single:
-            arguments[name] = lend(binding.tokens[name][0].value)
-        elif arc.kind is ArcKind.INHIBIT:
-            arguments[name] = None
-        else:
-            arguments[name] = tuple([lend(token.value) for token in binding.tokens[name]])
-    for name, constant in transition.constants.items():
-        arguments[name] = binding.constants[constant.name].get()
+    names = (*transition.inputs, *transition.constants)
+    arguments = values_of(names, transition, binding.tokens, binding.constants, lend)
     for name, value in free.items():
         arguments[name] = lend(value)
     return arguments, known

@@ -32,11 +32,11 @@ class Inscription:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._parameters = dict(inspect.signature(function).parameters) if callable(function) else {}
-        self.needs = tuple(name for name, each in self._parameters.items() if each.default is each.empty)
+        self.parameters = dict(inspect.signature(function).parameters) if callable(function) else {}
+        self.needs = tuple(name for name, each in self.parameters.items() if each.default is each.empty)
 
     def __call__(self, variables: Mapping[str, Any]) -> Any:
-        return self.function(**{name: variables[name] for name in self._parameters if name in variables})
+        return self.function(**{name: variables[name] for name in self.parameters if name in variables})
 
 
 class ArcKind(StrEnum):

@@ -1,6 +1,6 @@
 """Tokens, markings and bindings: the values that the kernel works on."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from enactor.engine.errors import BadInput
@@ -65,33 +65,27 @@ class Marking(Mapping[str, tuple[Any, ...]]):
         return f"Marking({ {name: list(values) for name, values in self.items() if values} })"
 
 
-class Variables(Mapping[str, Any]):
-    """The Python values of a transition's bound variables. A mutable one is copied on each access."""
-
-    __slots__ = ("_constants", "_tokens", "_transition")
-
-    def __init__(
-        self, transition: Transition, tokens: Mapping[str, tuple[Token, ...]], constants: Mapping[str, Value]
-    ) -> None:
-        self._transition, self._tokens, self._constants = transition, tokens, constants
-
-    def __getitem__(self, name: str) -> Any:
-        arc = self._transition.inputs.get(name)
-        if arc is None:
-            return self._constants[self._transition.constants[name].name].get()
-        if arc.single:
-            return self._tokens[name][0].value.get()
-        return None if arc.kind is ArcKind.INHIBIT else tuple(token.value.get() for token in self._tokens[name])
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._tokens or name in self._transition.constants
-
-    def __iter__(self) -> Iterator[str]:
-        yield from self._tokens
-        yield from self._transition.constants
-
-    def __len__(self) -> int:
-        return len(self._tokens) + len(self._transition.constants)
+def values_of(
+    names: Iterable[str],
+    transition: Transition,
+    tokens: Bound,
+    constants: Mapping[str, Value],
+    get: Callable[[Value], Any] = Value.get,
+) -> dict[str, Any]:
+    """The Python values of those of these variables that are bound. `get` gives a token's, copying a mutable one."""
+    values = {}
+    for name in names:
+        if name in tokens:
+            arc = transition.inputs[name]
+            if arc.single:
+                values[name] = get(tokens[name][0].value)
+            elif arc.kind is ArcKind.INHIBIT:
+                values[name] = None
+            else:
+                values[name] = tuple([get(token.value) for token in tokens[name]])
+        elif name in transition.constants:
+            values[name] = constants[transition.constants[name].name].get()
+    return values
 
 
 class Binding:
@@ -109,8 +103,8 @@ class Binding:
             self.read += tokens[name]
 
     @property
-    def variables(self) -> Variables:
-        return Variables(self.transition, self.tokens, self.constants)
+    def variables(self) -> dict[str, Any]:
+        return values_of((*self.tokens, *self.transition.constants), self.transition, self.tokens, self.constants)
 
     @property
     def rank(self) -> Rank:

@@ -9,7 +9,7 @@ from enactor.engine.interchange.to_snakes import to_snakes
 from enactor.engine.kernel.agenda import Agenda
 from enactor.engine.kernel.enabling import AutomaticMatcher, Matcher
 from enactor.engine.net.arcs import ArcKind, Inscription
-from enactor.engine.net.marking import Binding, Variables
+from enactor.engine.net.marking import Binding, values_of
 from tests.support.kernel import Game
 from tests.support.modes import binding_of
 from tests.support.samples.random_nets import random_net, seeded
@@ -160,7 +160,9 @@ def brute_force(game):
                 partial = [
                     {**bound, name: drawn}
                     for bound in partial
-                    for drawn in draws(arc, pool, bound, Variables(transition, bound, constants))
+                    for drawn in draws(
+                        arc, pool, bound, values_of([*bound, *transition.constants], transition, bound, constants)
+                    )
                 ]
             bindings = (Binding(transition, bound, constants) for bound in partial)
             found += [each for each in bindings if transition.guard is None or transition.guard(each.variables)]
