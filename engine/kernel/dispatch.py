@@ -32,22 +32,13 @@ class Dispatcher:
         self._queues: defaultdict[str, OrderedDict[str, Attempt]] = defaultdict(OrderedDict)
         self._room: dict[str, int] = {}
         self._offers = Offers(self._agenda.marking)
-        self._backoff_ms: dict[str, int] = {}
+        self.backoff_ms: dict[str, int] = {}
+        """For work that waits between attempts, when that wait is over."""
         self._review = dict.fromkeys([*self.running, *execution.state.work])
 
     @property
     def has_queued(self) -> bool:
         return any(self._queues.values())
-
-    @property
-    def roles_without_room(self) -> list[str]:
-        """The roles whose queued work lacks only room."""
-        return [head.workitem.role for head in self._heads()]
-
-    @property
-    def retry_ms(self) -> int | None:
-        """When the next wait between attempts is over."""
-        return min(self._backoff_ms.values()) if self._backoff_ms else None
 
     def review(self, key: str) -> None:
         """Have the next dispatch look at this work again."""
@@ -114,7 +105,7 @@ class Dispatcher:
 
     def dispatch(self, now_ms: int, *, starting: bool) -> None:
         """Start what can be started. That reserves tokens, so only then is it known what to offer."""
-        for key, due_ms in self._backoff_ms.items():
+        for key, due_ms in self.backoff_ms.items():
             if due_ms <= now_ms:
                 self._review[key] = None
         for_people: dict[str, Choice] = {}
@@ -142,7 +133,7 @@ class Dispatcher:
         work = self._journal.work(key)
         for_people.pop(key, None)
         self._offers.discard(key)
-        self._backoff_ms.pop(key, None)
+        self.backoff_ms.pop(key, None)
         if work.phase is not Phase.SUSPENDED:
             self.left.pop(key, None)
         for queue in self._queues.values():
@@ -155,7 +146,7 @@ class Dispatcher:
             if work.phase is Phase.OFFERED:
                 self._execution.move(Kind.WITHDRAWN, key, {})
         elif work.not_before_ms > now_ms:
-            self._backoff_ms[key] = work.not_before_ms
+            self.backoff_ms[key] = work.not_before_ms
         elif key not in self.running:
             if (attempt := self.plan(key, choice)) is None:
                 for_people[key] = choice
@@ -164,7 +155,7 @@ class Dispatcher:
                 return attempt
         return None
 
-    def _heads(self) -> list[Attempt]:
+    def heads(self) -> list[Attempt]:
         """The first in each role's queue, if its policy lets one more run."""
         return [
             head
@@ -173,7 +164,7 @@ class Dispatcher:
         ]
 
     def _startable(self) -> list[Attempt]:
-        return [head for head in self._heads() if self._room.get(head.workitem.role, 1) > 0] if self.has_queued else []
+        return [head for head in self.heads() if self._room.get(head.workitem.role, 1) > 0] if self.has_queued else []
 
     def _start_queued(self) -> None:
         while heads := self._startable():

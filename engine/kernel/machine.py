@@ -46,12 +46,14 @@ class Machine:
 
     @property
     def retry_ms(self) -> int | None:
-        return None if self.state.stop else self._dispatcher.retry_ms
+        """When the next wait between attempts is over."""
+        waits = self._dispatcher.backoff_ms
+        return min(waits.values()) if waits and not self.state.stop else None
 
     @property
     def roles_without_room(self) -> list[str]:
         """The roles that the last step had no room for."""
-        return [] if self.state.stop else self._dispatcher.roles_without_room
+        return [] if self.state.stop else [head.workitem.role for head in self._dispatcher.heads()]
 
     @property
     def unable(self) -> str | None:
