@@ -217,7 +217,7 @@ class Matcher:
 
     def _ask(self, what: str, inscription: Inscription, bound: Bound) -> object:
         try:
-            return inscription(values_of(inscription.parameters, self.transition, bound, self._constants))
+            return inscription.function(**values_of(inscription.parameters, self.transition, bound, self._constants))
         except (Exception, SystemExit) as error:
             raise self._raised(what, error) from error
 
