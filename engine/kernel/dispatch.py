@@ -30,7 +30,8 @@ class Dispatcher:
         """The work that only another process can do, and why."""
         self._busy = Counter(attempt.workitem.role for attempt in self.running.values())
         self._queues: defaultdict[str, OrderedDict[str, Attempt]] = defaultdict(OrderedDict)
-        self._room: dict[str, int] = {}
+        self.room: dict[str, int] = {}
+        """How many more attempts each role may start. One that is not named has no limit."""
         self._offers = Offers(self._agenda.marking)
         self.backoff_ms: dict[str, int] = {}
         """For work that waits between attempts, when that wait is over."""
@@ -96,26 +97,21 @@ class Dispatcher:
         self.running[attempt.workitem.work_key] = attempt
         self._busy[attempt.workitem.role] += 1
         self.to_start.append(attempt)
-        if attempt.workitem.role in self._room:
-            self._room[attempt.workitem.role] -= 1
+        if attempt.workitem.role in self.room:
+            self.room[attempt.workitem.role] -= 1
 
-    def make_room(self, room: Mapping[str, int]) -> None:
-        """Limit how many more attempts these roles may start."""
-        self._room = dict(room)
-
-    def dispatch(self, now_ms: int, *, starting: bool) -> None:
+    def dispatch(self, now_ms: int) -> None:
         """Start what can be started. That reserves tokens, so only then is it known what to offer."""
         for key, due_ms in self.backoff_ms.items():
             if due_ms <= now_ms:
                 self._review[key] = None
         for_people: dict[str, Choice] = {}
-        while (keys := self._review | self._agenda.changed_choices()) or (starting and self._startable()):
+        while (keys := self._review | self._agenda.changed_choices()) or self._startable():
             self._review = {}
             planned = [each for key in keys if (each := self._consider(key, now_ms, for_people))]
             for attempt in sorted(planned, key=_rank) if len(planned) > 1 else planned:
                 self._queues[attempt.workitem.role][attempt.workitem.work_key] = attempt
-            if starting:
-                self._start_queued()
+            self._start_queued()
         self._limit_offers(for_people)
         for key, choice in for_people.items():
             self._offer(key, choice)
@@ -164,7 +160,7 @@ class Dispatcher:
         ]
 
     def _startable(self) -> list[Attempt]:
-        return [head for head in self.heads() if self._room.get(head.workitem.role, 1) > 0] if self.has_queued else []
+        return [head for head in self.heads() if self.room.get(head.workitem.role, 1) > 0] if self.has_queued else []
 
     def _start_queued(self) -> None:
         while heads := self._startable():

@@ -36,7 +36,7 @@ Input = Command | Report | Resume
 class Machine:
     def __init__(self, execution: Execution, drivers: Mapping[str, Driver], running: Iterable[Attempt] = ()) -> None:
         self.journal, self.state = execution.journal, execution.state
-        self._execution, self._agenda = execution, execution.agenda
+        self._execution, self._agenda, self._drivers = execution, execution.agenda, drivers
         self._dispatcher = Dispatcher(execution, drivers, running)
         self._outcomes = Outcomes(execution, self._dispatcher)
         self._firings_left = 0
@@ -85,7 +85,7 @@ class Machine:
         None starts unless `starting`. A role that is in `room` starts no more than the number given there.
         """
         self.journal.now_ms, dispatcher = now_ms, self._dispatcher
-        dispatcher.make_room(room or {})
+        dispatcher.room = dict(room or {}) if starting else dict.fromkeys(self._drivers, 0)
         self._reset_firing_limit()
         resumed = False
         for each in sorted(inputs, key=_precedence):
@@ -94,7 +94,7 @@ class Machine:
         if resumed:
             for key in [key for key in self.state.work if key not in dispatcher.running]:
                 self._guarded(self._outcomes.recover, key)
-        self._guarded(self._run_timers_and_dispatch, starting)
+        self._guarded(self._run_timers_and_dispatch, now_ms)
         if self.state.stop:
             self._after_stop()
         to_start, to_cancel = dispatcher.to_start, dispatcher.to_cancel
@@ -131,8 +131,7 @@ class Machine:
             self._outcomes.report(given)
         self._settle()
 
-    def _run_timers_and_dispatch(self, starting: bool) -> None:
-        now_ms = self.journal.now_ms
+    def _run_timers_and_dispatch(self, now_ms: int) -> None:
         limit_ms = None if self.state.stop else self._outcomes.expire(now_ms)
         self._settle()
         while not self.state.stop:
@@ -143,7 +142,7 @@ class Machine:
                 return
             if any(map(self._agenda.marking.count, self._stop_places)):
                 self._outcomes.stop_marked()
-            self._dispatcher.dispatch(now_ms, starting=starting)
+            self._dispatcher.dispatch(now_ms)
             self.timer_ms = self._agenda.due_ms()
             # Reserving a token uncovers its equals, which can be due already.
             if self.timer_ms is None or self.timer_ms > now_ms:
