@@ -12,7 +12,7 @@ from pydantic_core import ValidationError, from_json, to_json
 from enactor.engine.errors import BadInput
 from enactor.engine.net.colours import colour_of
 from enactor.engine.net.structure import Json
-from enactor.engine.net.value_scan import MAX_TOKEN_BYTES, InvalidValue, ValueScan, unstorable
+from enactor.engine.net.value_scan import MAX_TOKEN_BYTES, InvalidValue, ValueScan, bad_number, unserialisable
 
 _ERRORS_PER_KEYWORD = 5
 _FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
@@ -73,7 +73,7 @@ def as_json(python: Any) -> Any:
     """Raises BadInput, naming the field, if it cannot be stored."""
     try:
         ValueScan(python)
-        if flaw := unstorable(python):
+        if flaw := bad_number(python) or unserialisable(python):
             raise flaw
         if len(text := to_json(python)) > MAX_TOKEN_BYTES:
             raise InvalidValue("it is over the limit of 16 MB")

@@ -117,11 +117,6 @@ def canonical(value: Any) -> str:
     return f"{type(value).__name__}({', '.join(f'{name!r}: {canonical(child)}' for name, child in children)})"
 
 
-def unstorable(value: Any) -> InvalidValue | None:
-    """The first leaf that JSON has no form for."""
-    return bad_number(value) or unserialisable(value)
-
-
 def unserialisable(value: Any) -> InvalidValue | None:
     """The first leaf that pydantic refuses to serialise."""
     return _first(value, _refused)
