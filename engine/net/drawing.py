@@ -48,10 +48,10 @@ def _labels(structure: Json) -> tuple[dict[str, str], dict[str, str]]:
         f"p{number}": name if place["colour"] == "None" else f"{name}\n{place['colour']}"
         for number, (name, place) in enumerate(structure["places"].items())
     }
-    transitions = {}
-    for number, (name, transition) in enumerate(structure["transitions"].items()):
-        notes = [transition["role"], transition["delayed"] and "delayed", transition["guarded"] and "guarded"]
-        transitions[f"t{number}"] = f"{name}\n{', '.join(filter(None, notes))}".strip()
+    transitions = {
+        f"t{number}": f"{name}\n{traits_label(transition)}".strip()
+        for number, (name, transition) in enumerate(structure["transitions"].items())
+    }
     return places, transitions
 
 
@@ -59,11 +59,22 @@ def _edges(structure: Json) -> Iterator[_Edge]:
     node = {name: f"p{number}" for number, name in enumerate(structure["places"])}
     for number, transition in enumerate(structure["transitions"].values()):
         for arc in transition["inputs"].values():
-            count = "all" if arc["kind"] == "take_all" else arc.get("count", "")
-            notes = ["n" if count == "computed" else str(count), arc.get("variant"), arc.get("equals")]
-            yield _Edge(node[arc["place"]], f"t{number}", arc["kind"], " ".join(filter(None, notes)))
+            yield _Edge(node[arc["place"]], f"t{number}", arc["kind"], input_label(arc))
         for output in transition["outputs"]:
-            least, most = output["least"], output["most"]
-            count = f"{least}..{'n' if most is None else most}" if least != most else str(least)
-            label = "one of" if len(output["places"]) > 1 else "" if count == "1" else count
-            yield from (_Edge(f"t{number}", node[place], "put", label) for place in output["places"])
+            yield from (_Edge(f"t{number}", node[place], "put", output_label(output)) for place in output["places"])
+
+
+def traits_label(transition: Json) -> str:
+    traits = [transition["role"], transition["delayed"] and "delayed", transition["guarded"] and "guarded"]
+    return ", ".join(filter(None, traits))
+
+
+def input_label(arc: Json) -> str:
+    count = "all" if arc["kind"] == "take_all" else arc.get("count", "")
+    return " ".join(filter(None, ["n" if count == "computed" else str(count), arc.get("variant"), arc.get("equals")]))
+
+
+def output_label(output: Json) -> str:
+    least, most = output["least"], output["most"]
+    count = f"{least}..{'n' if most is None else most}" if least != most else str(least)
+    return "one of" if len(output["places"]) > 1 else "" if count == "1" else count

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from enactor.engine.net.drawing import input_label, output_label, traits_label
 from enactor.engine.net.structure import Json
 
 NAME_PX, NOTE_PX, LINE_PX = 14, 11, 14
@@ -88,27 +89,16 @@ def _ems(character: str) -> float:
 
 
 def _notes(transition: Json) -> list[str]:
-    traits = [transition["role"], transition["delayed"] and "delayed", transition["guarded"] and "guarded"]
-    return [", ".join(filter(None, traits))] if any(traits) else []
+    traits = traits_label(transition)
+    return [traits] if traits else []
 
 
 def _arcs(name: str, transition: Json) -> Iterator[Arc]:
-    puts = [Arc(place, name, "put", _put_label(each)) for each in transition["outputs"] for place in each["places"]]
+    puts = [Arc(place, name, "put", output_label(each)) for each in transition["outputs"] for place in each["places"]]
     for each in transition["inputs"].values():
-        arc, back = Arc(each["place"], name, each["kind"], _take_label(each)), Arc(each["place"], name, "put", "")
+        arc, back = Arc(each["place"], name, each["kind"], input_label(each)), Arc(each["place"], name, "put", "")
         if arc.kind == "take" and not arc.label and back in puts:
             puts.remove(back)
             arc = replace(arc, kind="both")
         yield arc
     yield from puts
-
-
-def _take_label(arc: Json) -> str:
-    count = "all" if arc["kind"] == "take_all" else arc.get("count", "")
-    return " ".join(filter(None, ["n" if count == "computed" else str(count), arc.get("variant"), arc.get("equals")]))
-
-
-def _put_label(output: Json) -> str:
-    least, most = output["least"], output["most"]
-    count = f"{least}..{'n' if most is None else most}" if least != most else str(least)
-    return "one of" if len(output["places"]) > 1 else "" if count == "1" else count
