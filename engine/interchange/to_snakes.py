@@ -24,7 +24,7 @@ from itertools import combinations_with_replacement, product
 from typing import Any
 
 from enactor.engine.errors import BadInput
-from enactor.engine.kernel.firing import bind_constants, bind_free, initial_marking
+from enactor.engine.kernel.firing import Produced, bind_constants, bind_free, initial_marking
 from enactor.engine.net.arcs import ANY, ArcKind, Input, Inscription
 from enactor.engine.net.colours import Value
 from enactor.engine.net.definition import Net, seal
@@ -92,8 +92,8 @@ class Referee:
         self._rules = {name: _Rule(each, constants) for name, each in seal(net).transitions.items()}
         self._petri = _build(net, marking, dict.fromkeys(self._rules.values(), ()))
 
-    def outcome(self, transition: str, bound: Bound, free: Mapping[str, Datum]) -> dict[str, list[Datum]] | None:
-        """The new tokens that this firing would put in each place, or None if SNAKES does not allow it."""
+    def outcome(self, transition: str, bound: Bound, free: Mapping[str, Datum]) -> Produced | None:
+        """The new tokens that this firing would put, or None if SNAKES does not allow it."""
         rule, mode = self._rules[transition], self._mode(transition, bound, free)
         drawn = {name: mode[name] for name in rule.variables}
         if not self._petri.transition(transition).enabled(mode) or rule.bound(drawn) != bound:
@@ -228,9 +228,9 @@ class _Rule:
         outcome, place = self._outcome(*drawn), self.targets[target]
         return [*outcome.made[place], *outcome.restored[place]] if outcome else []
 
-    def made(self, *drawn: Any) -> dict[str, list[Datum]] | None:
+    def made(self, *drawn: Any) -> Produced | None:
         outcome = self._outcome(*drawn)
-        return {place.name: data for place, data in outcome.made.items() if data} if outcome else None
+        return [(place.name, each.value) for place, data in outcome.made.items() for each in data] if outcome else None
 
     def bound(self, drawn: Mapping[str, Any]) -> Bound:
         """The tokens on each arc. An arc that is shown its whole place has those that match."""

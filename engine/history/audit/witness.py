@@ -4,18 +4,18 @@ SNAKES is given each firing's tokens, in their recorded order, and its free bind
 and put what was recorded. It starts afresh from the recorded marking wherever no transition made that.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from enactor.engine.errors import ColourMismatch, locate
 from enactor.engine.history.audit.examination import Step
+from enactor.engine.history.replay.comparison import Comparison
 from enactor.engine.interchange.to_snakes import Bound, Datum, Referee
 from enactor.engine.log.events import Kind
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.state import State
-from enactor.engine.net import seq
 from enactor.engine.net.arcs import Input
-from enactor.engine.net.colours import Colour, SeqColour, Value
+from enactor.engine.net.colours import Colour, Value
 from enactor.engine.net.definition import Net
 from enactor.engine.net.structure import differences, structure_of
 from enactor.engine.net.transitions import Transition
@@ -105,25 +105,20 @@ class _SnakesNet:
     def _fire(self, step: Step, transition: Transition) -> str | None:
         body = step.body
         tokens = {**step.took, **{each: step.state.tokens[each] for each in body.get("read", ())}}
-        inputs = {token.ref: self._tokens[each].value for each, token in tokens.items()}
+        comparison = Comparison(self._values, {token.ref: self._tokens[each].value for each, token in tokens.items()})
         free = {name: Datum.of(self._read(each.colour, body["free"][name])) for name, each in transition.free.items()}
-        recorded: dict[str, dict[str, str]] = {}
-        for index, (place, ref) in enumerate(body["put"]):
-            recorded.setdefault(place, {})[f"{step.event.seq}.{index}"] = ref
         objection = "that is not enabled, or its body raises"
         for bound in self._bindings(step, transition):
-            if (made := self._referee.outcome(transition.name, bound, free)) is None:
+            if (produced := self._referee.outcome(transition.name, bound, free)) is None:
                 continue
-            places = sorted(made.keys() | recorded.keys())
-            pairs = ((each, made.get(each, []), recorded.get(each, {}).values()) for each in places)
-            if other := [place for place, data, refs in pairs if not self._agree(data, refs, inputs)]:
-                objection = f"that puts something else in {other[0]!r}"
+            made, differing = comparison.pair(body["put"], produced)
+            if differing:
+                objection = f"that puts something else in {min(differing)!r}"
                 continue
             self._referee.fire(transition.name, bound, free)
             for token_id in step.took:
                 del self._tokens[token_id]
-            for place, data in made.items():
-                self._tokens.update(zip(recorded[place], data, strict=True))
+            self._tokens |= {f"{step.event.seq}.{index}": Datum.of(value) for index, value in enumerate(made)}
             return None
         return objection
 
@@ -139,22 +134,6 @@ class _SnakesNet:
 
     def _read(self, colour: Colour, ref: str) -> Value:
         return colour.read(self._values.get(ref), f"value {ref}")
-
-    def _agree(self, made: Sequence[Datum], refs: Collection[str], inputs: Mapping[str, Value]) -> bool:
-        return len(made) == len(refs) and all(
-            self._is_recorded(datum.value, ref, inputs) for datum, ref in zip(made, refs, strict=True)
-        )
-
-    def _is_recorded(self, made: Value, ref: str, inputs: Mapping[str, Value]) -> bool:
-        """Of a sequence that extends an input only the new items are read, or a dialog would take quadratic time."""
-        if ref in inputs and inputs[ref].identity == made.identity:
-            return True
-        base = inputs.get(self._values.extends(ref) or "") if isinstance(made.colour, SeqColour) else None
-        if base and base.colour is made.colour and seq.grew_from(made.python, base.python):
-            added = made.colour.read(self._values.brief(ref)["appended"], f"value {ref}")
-            return bool(made.python[len(base.python) :] == added.python[:])
-        # Not by their JSON: a colour may have gained a field with a default since.
-        return bool(made.python == self._read(made.colour, ref).python)
 
 
 def _shares(arcs: Sequence[Input], places: Sequence[str], start: int) -> Iterator[tuple[slice, ...]]:

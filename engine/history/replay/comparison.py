@@ -1,5 +1,6 @@
 """Whether the tokens that a body produces today are those that a firing recorded."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,16 +21,19 @@ class Comparison:
     def __init__(self, values: Unpacker, inputs: Mapping[str, Value]) -> None:
         self._values, self._inputs = values, inputs
 
-    def pair(self, recorded: Sequence[tuple[str, str]], produced: Produced) -> list[Value | None]:
-        """For each recorded token, today's, or None if that differs. Order counts only within a place."""
-        waiting: dict[str, list[Value]] = {}
-        for place, value in reversed(produced):
-            waiting.setdefault(place, []).append(value)
-        candidates = [waiting[place].pop() if waiting.get(place) else None for place, _ in recorded]
-        return [
-            value if value and self._is(value, ref) else None
-            for value, (_, ref) in zip(candidates, recorded, strict=True)
-        ]
+    def pair(self, recorded: Sequence[tuple[str, str]], produced: Produced) -> tuple[list[Value], list[str]]:
+        """Today's values in the recorded order, and the places whose tokens differ. Order counts only in a place."""
+        waiting = defaultdict[str, deque[Value]](deque)
+        for place, value in produced:
+            waiting[place].append(value)
+        paired, differing = [], []
+        for place, ref in recorded:
+            if waiting[place] and self._is(value := waiting[place].popleft(), ref):
+                paired.append(value)
+            else:
+                differing.append(place)
+        surplus = [place for place, values in waiting.items() if values]
+        return paired, list(dict.fromkeys([*differing, *surplus]))
 
     def shown(self, value: Value) -> Any:
         """As JSON data. Like the log, this gives a sequence by what was appended to it."""

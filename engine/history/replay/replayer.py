@@ -8,7 +8,7 @@ Only what the net decides is held against it. When a driver answered, and which 
 are facts of the recording.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -98,7 +98,7 @@ class _Replayer:
         self._event, body = event, from_json(event.body)
         if event.seq != self.state.seq + 1 or not self.state.tokens.keys() >= set(_inputs(body)):
             self.state.replay(event)  # This raises: the log is at fault, not the net.
-        made: list[Value | None] = [None] * len(body.get("put", ()))
+        made: Sequence[Value | None] = [None] * len(body.get("put", ()))
         with self._excusing_erasures(body):
             if event.kind == Kind.FIRED:
                 made = self._refire(body)
@@ -137,21 +137,17 @@ class _Replayer:
         }
         return Divergence(entry.seq, differs.cause, entry.transition, differs.explanation, recorded, differs.replayed)
 
-    def _refire(self, body: Body) -> list[Value | None]:
+    def _refire(self, body: Body) -> list[Value]:
         binding = self._binding(body)
         free = self._free(binding, body)
         produced = fire(binding, free)
         inputs = {ref: free[name] for name, ref in body.get("free", {}).items()}
         inputs |= {self.state.tokens[each].ref: self._replayed.tokens[each].value for each in _inputs(body)}
         comparison = Comparison(self._log.values, inputs)
-        made = comparison.pair(body["put"], produced)
-        if not all(made) or len(made) != len(produced):
-            agreed = {id(value) for value in made}
-            places = [place for (place, _), value in zip(body["put"], made, strict=True) if not value]
-            places += [place for place, value in produced if id(value) not in agreed]
-            where = ", ".join(map(repr, dict.fromkeys(places or [place for place, _ in produced])))
+        made, differing = comparison.pair(body["put"], produced)
+        if differing:
             put = [{"place": place, "value": comparison.shown(value)} for place, value in produced]
-            explanation = f"Transition {body['transition']!r} puts other tokens in {where}."
+            explanation = f"Transition {body['transition']!r} puts other tokens in {', '.join(map(repr, differing))}."
             raise _Differs(Cause.OTHER_TOKENS, explanation, {"put": put}, _inputs(body))
         self.report.firings += 1
         return made
