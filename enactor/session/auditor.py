@@ -80,7 +80,7 @@ class Auditor:
         log = Log(self.store, enactment)
         found = Examination(log, self.admin)
         approvals = Approvals(log.values, found.tainted)
-        witness = Witness(log.values, partial(self._nets, log), found.erased)
+        witness = Witness(log.values, partial(self._nets, log), found.tainted)
         found.run([approvals, witness] if self.witness else [approvals], _hash(head), self.progress)
         faults, children = list(found.faults), []
         for child in stored:

@@ -12,21 +12,21 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from enactor.engine.control.validation import checked_actor
-from enactor.engine.errors import BadInput, DamagedLog, StoreError
+from enactor.engine.errors import BadInput, DamagedLog
 from enactor.engine.history.audit.admin import LogHead, Redaction, StoreAdmin
+from enactor.engine.history.tombstones import ErasureRecords, tombstone_digest
 from enactor.engine.log.commands import Command, CompleteWork, DeliverResult, NameSnapshot, StartWork
 from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.packing import Unpacker
 from enactor.engine.log.reading import Log
-from enactor.engine.log.state import MALFORMED, State
-from enactor.engine.log.store import Lease, LogStore, Store
+from enactor.engine.log.state import State
+from enactor.engine.log.store import Lease, Store
 from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
 
@@ -127,61 +127,6 @@ def text_at(log: Log, ref: str) -> str:
     raise BadInput(f"Value {ref} is not text, and a run could not go on without its shape. {advice}")
 
 
-class ErasureRecords:
-    """What `erased` events vouch for. They come after their tombstones, maybe past the point of a fork."""
-
-    def __init__(self, store: LogStore) -> None:
-        self._store = store
-        self._vouched: dict[tuple[str, str, str], int] = {}
-        self._read_to: dict[str, int] = {}
-
-    def cover(self, holder: str, ref: str, stored: str) -> int | None:
-        """The event of the holder's that vouches for a tombstone, if one does."""
-        claim = holder, ref, _digest(stored)
-        if claim not in self._vouched:  # It may have been erased a moment ago.
-            self._read_on(holder, position(ref)[0])
-        return self._vouched.get(claim)
-
-    def _read_on(self, holder: str, start: int) -> None:
-        previous = None
-        try:
-            for event in self._store.events(holder, self._read_to.get(holder, start) - 1):
-                if event.kind == Kind.ERASED and previous and event.hash == event.expected_hash(previous):
-                    digests = from_json(event.body)["values"]
-                    self._vouched |= {(holder, ref, digest): event.seq for ref, digest in digests.items()}
-                previous, self._read_to[holder] = event.hash, event.seq
-        except (*MALFORMED, StoreError):
-            return  # What cannot be read vouches for nothing.
-
-
-class UnsealedTombstones:
-    """The tombstones in a log so far whose `erased` event is not: it comes later, or past the point of a fork.
-
-    A tombstone keeps its event's hash whatever it says, so the chain's hash does not vouch for these.
-    """
-
-    def __init__(self) -> None:
-        self._tombstones: dict[str, tuple[str, str, int]] = {}
-        self._sum = sha256()
-
-    def add(self, ref: str, stored: str, holder: str, erased_at: int) -> None:
-        self._tombstones[ref] = (digest := _digest(stored)), holder, erased_at
-        self._sum.update(f"{ref}={digest};".encode())
-
-    def seal(self, digests: Mapping[str, str]) -> None:
-        """An `erased` event has joined the chain."""
-        self._tombstones = {ref: each for ref, each in self._tombstones.items() if digests.get(ref) != each[0]}
-        self._sum = sha256("".join(f"{ref}={each[0]};" for ref, each in self._tombstones.items()).encode())
-
-    def erasures(self) -> list[tuple[str, int]]:
-        """The holder and number of each event that made them."""
-        return sorted({(holder, seq) for _, holder, seq in self._tombstones.values()})
-
-    def head(self, chain: bytes) -> bytes:
-        """A hash that vouches for the chain and for these too."""
-        return sha256(chain + self._sum.digest()).digest() if self._tombstones else chain
-
-
 class _Plan:
     def __init__(self, store: Store, secret: Secret, relatives: Sequence[LogHead]) -> None:
         self._store, self._secret, self._relatives = store, secret, relatives
@@ -224,7 +169,7 @@ class _Plan:
         mail = [_without(secret, command) for command in head.mail]
         journal = Journal.open(log, head.seq)
         state = journal.state
-        body: Body = {"values": {ref: _digest(text) for ref, text in tombstones.items()}}
+        body: Body = {"values": {ref: tombstone_digest(text) for ref, text in tombstones.items()}}
         if changed := _changed(head.mail, mail):
             body["mail"] = changed
         if tombstones or changed:
@@ -271,7 +216,3 @@ def _changed(before: Sequence[Command], after: Sequence[Command]) -> int:
 
 def _any_of(forms: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
-
-
-def _digest(stored: str) -> str:
-    return sha256(stored.encode()).hexdigest()

@@ -18,9 +18,9 @@ from pydantic_core import from_json
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import DamagedLog, Refused, StoreError
 from enactor.engine.history.audit.admin import StoreAdmin
-from enactor.engine.history.audit.erasure import ErasureRecords, UnsealedTombstones
 from enactor.engine.history.audit.legality import firing_faults
 from enactor.engine.history.audit.projections import projection_faults
+from enactor.engine.history.tombstones import ErasureRecords, UnsealedTombstones
 from enactor.engine.log.events import Body, Event, Kind, is_tombstone, legible, position
 from enactor.engine.log.packing import references
 from enactor.engine.log.reading import Log
@@ -83,8 +83,8 @@ class Examination:
         self.events, self.head = 0, State().hash
         """How many events were sound, and the hash that vouches for them."""
         self.actors: dict[str, Actor] = {}
-        self.erased: set[str] = set()
-        """The references of the values that are tombstones."""
+        self.erased: dict[str, tuple[str, int]] = {}
+        """By the reference of each value that is a tombstone, the holder and number of the event that erased it."""
         self.tainted: set[str] = set()
         """Those, and the values that are made of them."""
         self.children: set[str] = set()
@@ -128,9 +128,12 @@ class Examination:
         else:
             self._conclude(head if not met_head else None)
 
+    def _unsealed_erasures(self) -> list[tuple[str, int]]:
+        return sorted({self.erased[ref] for ref in self._unsealed.digests})
+
     def _fault_erasures_since(self, head_seq: int) -> None:
         """Anyone who can write to the store can append an erasure, and with it make an earlier value say anything."""
-        for holder, seq in self._unsealed.erasures():
+        for holder, seq in self._unsealed_erasures():
             problem = (
                 f"erases from values that the head (event {head_seq}) vouched for, so they may now say anything. "
                 "If that erasure is honest, audit without a head and keep the new one"
@@ -143,7 +146,7 @@ class Examination:
     def _conclude(self, unmet_head: bytes | None) -> None:
         if unmet_head is not None:
             causes = "the log was cut or rewritten, or is another"
-            if erasures := ", ".join(f"event {seq} of {holder!r}" for holder, seq in self._unsealed.erasures()):
+            if erasures := ", ".join(f"event {seq} of {holder!r}" for holder, seq in self._unsealed_erasures()):
                 causes += f"; or it was erased from since ({erasures}), after which a new head must be kept"
             self._fault(None, f"no event has the hash {unmet_head.hex()}: {causes}")
         if (held := self._projection.held) and held[0] != self._facts["first"]:
@@ -213,8 +216,7 @@ class Examination:
             if is_tombstone(text):
                 if not (erased_at := self._records.cover(self._holder, ref, text)):
                     raise BadEvent(event.seq, f"has had value {ref} replaced, and no erasure on record did that")
-                self.erased.add(ref)
-                self._unsealed.add(ref, text, self._holder, erased_at)
+                self.erased[ref] = self._holder, erased_at
             data = from_json(legible(text))
             parts = list(references(data)) if '"@"' in text else []
             self._require_stored(event, parts)
@@ -222,8 +224,7 @@ class Examination:
                 self.tainted.add(ref)
             counts[event.seq] += 1  # Only now, so that a value can refer to none but those before it.
         self._require_stored(event, _references_in(body))
-        if event.kind == Kind.ERASED:
-            self._unsealed.seal(body["values"])
+        self._unsealed.note(event)
 
     def _require_stored(self, event: Event, refs: Iterable[str]) -> None:
         for ref in refs:

@@ -33,10 +33,10 @@ class Witnessed:
 class Witness:
     """An audit's watcher, which reports the first firing that SNAKES does not reproduce."""
 
-    def __init__(self, values: Unpacker, nets: Callable[[State], Iterable[Net]], erased: Set[str]) -> None:
-        """`nets` gives the code that may be that of a state. `erased` may grow as the log is read."""
+    def __init__(self, values: Unpacker, nets: Callable[[State], Iterable[Net]], tainted: Set[str]) -> None:
+        """`nets` gives the code that may be that of a state. `tainted` is the examination's, and grows with it."""
         self.stretches: list[Witnessed] = []
-        self._values, self._nets, self._erased = values, nets, erased
+        self._values, self._nets, self._tainted = values, nets, tainted
         self._snakes: _SnakesNet | None = None
         self._has_objected = False
 
@@ -72,12 +72,10 @@ class Witness:
         self.stretches.append(Witnessed(step.event.seq + after, step.event.seq))
 
     def _touches_erased(self, step: Step) -> bool:
-        body, state, pieces = step.body, step.state, dict[str, str]()
+        body, state = step.body, step.state
         tokens = [*step.took.values(), *(state.tokens[each] for each in body.get("read", ()))]
         refs = [*(token.ref for token in tokens), *body.get("free", {}).values(), *state.constants.values()]
-        for ref in (*refs, *(ref for _, ref in body["put"])):
-            self._values.get(ref, pieces)
-        return not self._erased.isdisjoint(pieces.values())
+        return not self._tainted.isdisjoint([*refs, *(ref for _, ref in body["put"])])
 
 
 class _SnakesNet:

@@ -16,7 +16,8 @@ from typing import IO, NamedTuple
 from enactor.engine.history.export.lines import BadExport, Lines
 from enactor.engine.history.export.projections import Rebuild, Settled
 from enactor.engine.history.export.records import EventRecord, Head, NetRecord, Trailer
-from enactor.engine.history.export.writer import UnvouchedTombstones, net_of
+from enactor.engine.history.export.writer import net_of
+from enactor.engine.history.tombstones import UnsealedTombstones
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.state import MALFORMED, BadEvent, State
 from enactor.engine.log.store import Offer
@@ -118,7 +119,7 @@ class Export:
         return rebuild
 
     def _steps(self, head: Head, rebuild: Rebuild, first: Event) -> Iterator[Step]:
-        points, tombstones = self._fork_points[head.id], UnvouchedTombstones()
+        points, tombstones = self._fork_points[head.id], UnsealedTombstones()
         for seq in range(first.seq, head.seq + 1):
             event = first if seq == first.seq else self._event(head, seq)
             with self._replaying(head):
@@ -133,8 +134,8 @@ class Export:
             self._done += 1
             self._progress(self._done, self._total)
             yield Step(event, closed)
-        if tombstones.unvouched:
-            raise self._damage(f"value {min(tombstones.unvouched)} of {head.id!r} was replaced, and not by an erasure")
+        if tombstones.digests:
+            raise self._damage(f"value {min(tombstones.digests)} of {head.id!r} was replaced, and not by an erasure")
 
     def _event(self, head: Head, seq: int) -> Event:
         if net := self._lines.take(NetRecord):

@@ -7,12 +7,12 @@ the events up to those heads, which no later commit moves. So a live run gives w
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from hashlib import sha256
 from typing import Protocol
 
 from enactor.engine.errors import DamagedLog, Refused, no_enactment
 from enactor.engine.history.export.records import EventRecord, Head, Header, NetRecord, Record, Trailer
-from enactor.engine.log.events import GENESIS, Event, Kind, is_tombstone
+from enactor.engine.history.tombstones import UnsealedTombstones
+from enactor.engine.log.events import GENESIS, Event, Kind
 from enactor.engine.log.state import BadEvent, State
 from enactor.engine.log.store import Catalog, LogStore
 from enactor.engine.progress import Progress
@@ -21,21 +21,6 @@ from enactor.engine.progress import Progress
 class ExportSource(LogStore, Catalog, Protocol):
     def heads(self, enactment: str) -> list[Head]:
         """Where an enactment and its descendants stand, with their mail, all at one instant."""
-
-
-class UnvouchedTombstones:
-    """Those among an enactment's own events that no `erased` event has yet vouched for. The chain cannot."""
-
-    def __init__(self) -> None:
-        self.unvouched: dict[str, str] = {}
-        """The digest of each, by its reference."""
-
-    def note(self, event: Event) -> None:
-        for index, text in enumerate(event.values):
-            if is_tombstone(text):
-                self.unvouched[f"{event.seq}.{index}"] = sha256(text.encode()).hexdigest()
-        if event.kind == Kind.ERASED:
-            self.unvouched = dict(self.unvouched.items() - json.loads(event.body)["values"].items())
 
 
 def gather(store: ExportSource, ids: Iterable[str], *, ancestors: bool) -> list[Head]:
@@ -69,7 +54,7 @@ def records(store: ExportSource, ids: Iterable[str], progress: Progress) -> Iter
     yield Header()
     yield from (head.sealed() for head in heads)
     for head in heads:
-        tombstones = UnvouchedTombstones()
+        tombstones = UnsealedTombstones()
         for event in checked_events(store, head, head.inherited):
             tombstones.note(event)
             if (net := net_of(event)) and net not in nets:
@@ -77,9 +62,9 @@ def records(store: ExportSource, ids: Iterable[str], progress: Progress) -> Iter
                 yield NetRecord(fingerprint=net, structure=json.dumps(store.structure(net), separators=(",", ":")))
             yield EventRecord.of(head.id, event)
             progress(done := done + 1, total)
-        if tombstones.unvouched:
+        if tombstones.digests:
             raise Refused(
-                f"Value {min(tombstones.unvouched)} of {head.id!r} was erased during the export, or changed off the "
+                f"Value {min(tombstones.digests)} of {head.id!r} was erased during the export, or changed off the "
                 "record. Export it again, and if this recurs, audit it."
             )
     yield Trailer(enactments=len(heads), events=total)
