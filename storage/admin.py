@@ -12,7 +12,8 @@ from typing import Any
 from sqlalchemy import Column, Connection, Row, Table, delete, func, insert, select, update
 
 from enactor.engine.errors import Refused, StoreError
-from enactor.engine.history.audit.admin import Deletion, LogHead, Projection, Redaction
+from enactor.engine.history.audit.admin import Deletion, Projection, Redaction
+from enactor.engine.history.export.records import Head
 from enactor.engine.log.events import Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
@@ -21,6 +22,7 @@ from enactor.engine.log.store import Lease, Status
 from enactor.storage import batches, mailbox, rows
 from enactor.storage.base import lock_families
 from enactor.storage.database import T
+from enactor.storage.exchange import head_of
 from enactor.storage.leases import require_unowned
 from enactor.storage.schema import commands, enactments, events, labels, offers, snapshots
 from enactor.storage.store import SqlStore
@@ -61,7 +63,7 @@ class SqlAdmin:
 
         self._database.write(write)
 
-    def relatives(self, enactment: str) -> list[LogHead]:
+    def relatives(self, enactment: str) -> list[Head]:
         return self._database.read_at_one_moment(partial(_relatives, enactment))
 
     def redact(self, redactions: Sequence[Redaction]) -> bool:
@@ -167,7 +169,7 @@ def _mail(connection: Connection, row: Row[Any]) -> Sequence[Row[Any]]:
     return connection.execute(select(commands).where(commands.c.enactment == row.key).order_by(commands.c.number)).all()
 
 
-def _relatives(enactment: str, connection: Connection) -> list[LogHead]:
+def _relatives(enactment: str, connection: Connection) -> list[Head]:
     """The enactment, and all that are linked to it as descendants, forks or originals."""
     unexplored = [rows.enactment_row(connection, enactment)]
     found = {enactment: unexplored[0]}
@@ -177,31 +179,18 @@ def _relatives(enactment: str, connection: Connection) -> list[LogHead]:
         new = [each for each in connection.execute(select(enactments).where(linked)) if each.id not in found]
         found |= {each.id: each for each in new}
         unexplored += new
-    return [
-        LogHead(
-            id=row.id,
-            status=Status(row.status),
-            due_ms=row.due_ms,
-            seq=row.seq,
-            inherited=row.fork_seq or 0,
-            mail=[rows.command_of(each.command) for each in _mail(connection, row)],
-            mail_count=row.mail_count,
-        )
-        for row in found.values()
-    ]
+    return [head_of(row, _mail(connection, row)) for row in found.values()]
 
 
 def _redact(connection: Connection, redactions: Sequence[Redaction], at_ms: int) -> bool:
-    ids, locked = {each.head.id for each in redactions}, []
-    lock_families(connection, ids)
-    for head in (each.head for each in redactions):
-        if row := connection.execute(rows.BY_ID.with_for_update(), {"id": head.id}).first():
-            require_unowned(row, at_ms)  # An owner has the text in memory, and would write it again.
-        if not row or (row.seq, row.mail_count, row.status) != (head.seq, head.mail_count, head.status):
-            return False
-        locked.append(row)
-    if any(each.id not in ids for each in _relatives(redactions[0].head.id, connection)):  # A fork was made meanwhile.
-        return False
+    planned = [each.head for each in redactions]
+    lock_families(connection, [head.id for head in planned])
+    locked = [row for head in planned for row in connection.execute(rows.BY_ID.with_for_update(), {"id": head.id})]
+    for row in locked:
+        require_unowned(row, at_ms)  # An owner has the text in memory, and would write it again.
+    present = _relatives(planned[0].id, connection)
+    if {head.sealed().checksum for head in present} != {head.sealed().checksum for head in planned}:
+        return False  # One has moved on, or a fork was made meanwhile.
     for row, redaction in zip(locked, redactions, strict=True):
         # A new epoch fences off an owner that has only stalled.
         connection.execute(update(enactments).where(enactments.c.key == row.key), {"epoch": row.epoch + 1})

@@ -70,7 +70,8 @@ def heads(connection: Connection, enactment: str) -> list[Head]:
         .where((enactments.c.id == enactment) | (rows.below(enactment) & rows.VISIBLE))
         .order_by(enactments.c.id, commands.c.number)
     )
-    return [_head(list(group)) for _, group in groupby(connection.execute(query).all(), lambda row: row.id)]
+    groups = [list(group) for _, group in groupby(connection.execute(query).all(), lambda row: row.id)]
+    return [head_of(group[0], group) for group in groups]
 
 
 def receive(connection: Connection, export: Export, now_ms: int) -> Imported:
@@ -103,8 +104,7 @@ def _inheriting_forks(connection: Connection, holder: str, seq: int) -> Iterator
         yield from (row.id for row in new if row.deleted_ms is None)
 
 
-def _head(group: list[Row[Any]]) -> Head:
-    row, posted = group[0], [rows.command_of(each.command) for each in group if each.command]
+def head_of(row: Row[Any], mail: Iterable[Row[Any]]) -> Head:
     return Head(
         id=row.id,
         fork_of=row.fork_of,
@@ -112,7 +112,7 @@ def _head(group: list[Row[Any]]) -> Head:
         seq=row.seq,
         status=Status(row.status),
         due_ms=row.due_ms,
-        mail=posted,
+        mail=[rows.command_of(each.command) for each in mail if each.command],
         deleted_ms=row.deleted_ms,
     )
 

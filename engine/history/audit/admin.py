@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from enactor.engine.history.export.records import Head
 from enactor.engine.log.commands import Command
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Batch, Offer, Status
+from enactor.engine.log.store import Batch, Offer
 
 
 @dataclass(frozen=True)
@@ -26,24 +27,10 @@ class Projection:
 
 
 @dataclass(frozen=True)
-class LogHead:
-    """Where an enactment stands. Unlike a summary, a deleted one that is kept for its forks has this too."""
-
-    id: str
-    status: Status
-    due_ms: int | None
-    seq: int
-    inherited: int
-    """How many of its events are its ancestors'."""
-    mail: Sequence[Command]
-    mail_count: int
-
-
-@dataclass(frozen=True)
 class Redaction:
     """One enactment's share of an erasure."""
 
-    head: LogHead
+    head: Head
     """As it was read. If it has moved on since, nothing is written."""
     values: Mapping[int, Sequence[str]]
     """All the values of each event that changes."""
@@ -69,7 +56,7 @@ class StoreAdmin(Protocol):
 
     def replace_snapshots(self, enactment: str, state: State) -> None: ...
 
-    def relatives(self, enactment: str) -> list[LogHead]:
+    def relatives(self, enactment: str) -> list[Head]:
         """It, its children, and whatever is linked to those by forking, with their children. Raises UnknownId."""
 
     def redact(self, redactions: Sequence[Redaction]) -> bool:

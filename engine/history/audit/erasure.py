@@ -18,7 +18,8 @@ from pydantic_core import from_json, to_json
 
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, DamagedLog
-from enactor.engine.history.audit.admin import LogHead, Redaction, StoreAdmin
+from enactor.engine.history.audit.admin import Redaction, StoreAdmin
+from enactor.engine.history.export.records import Head
 from enactor.engine.history.tombstones import ErasureRecords, tombstone_digest
 from enactor.engine.log.commands import Command, CompleteWork, DeliverResult, NameSnapshot, StartWork
 from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
@@ -128,7 +129,7 @@ def text_at(log: Log, ref: str) -> str:
 
 
 class _Plan:
-    def __init__(self, store: Store, secret: Secret, relatives: Sequence[LogHead]) -> None:
+    def __init__(self, store: Store, secret: Secret, relatives: Sequence[Head]) -> None:
         self._store, self._secret, self._relatives = store, secret, relatives
         self._records = ErasureRecords(store)
         self.follows_another = False
@@ -140,7 +141,7 @@ class _Plan:
         found = [self._redaction(each, by, vetoes) for each in self._relatives]
         return found if any(each.batch.events for each in found) else []
 
-    def _redacted_rows(self, head: LogHead) -> Iterable[tuple[int, Sequence[str]]]:
+    def _redacted_rows(self, head: Head) -> Iterable[tuple[int, Sequence[str]]]:
         secret, tombstones = self._secret, self.tombstones[head.id]
         for event in self._store.events(head.id, head.inherited, head.seq):
             self.follows_another |= event.kind == Kind.ERASED
@@ -164,7 +165,7 @@ class _Plan:
                 "If it is part of a secret, give more of that."
             )
 
-    def _redaction(self, head: LogHead, by: str, vetoes: Sequence[Veto]) -> Redaction:
+    def _redaction(self, head: Head, by: str, vetoes: Sequence[Veto]) -> Redaction:
         secret, log, tombstones = self._secret, Log(self._store, head.id), self.tombstones[head.id]
         mail = [_without(secret, command) for command in head.mail]
         journal = Journal.open(log, head.seq)

@@ -13,7 +13,9 @@ from enactor.engine.net.colours import first_error
 
 R = TypeVar("R", bound=Record)
 
-_RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="record")])
+_RECORD: TypeAdapter[Record] = TypeAdapter(
+    Annotated[Record, Field(discriminator="record")], config={"defer_build": True}
+)
 
 _HEADER_CHARS = 65_536
 """No more is read until the header has passed: the wrong file may be one line of gigabytes."""
