@@ -259,10 +259,9 @@ class Run:
         `head` is a hash kept from earlier, which must still be in the log. With `witness`, SNAKES fires the history
         again wherever the net's code is known. Nothing is written, unless a damaged snapshot is rebuilt.
         """
-        from enactor.session.auditor import Auditor
-        from enactor.storage.admin import SqlAdmin
+        from enactor.session.auditor import audit
 
-        return Auditor(self._store, SqlAdmin(self._store), self._handle.net, witness, progress).audit(self.id, head)
+        return audit(self._store, self.id, head, self._handle.net, witness, progress)
 
     def erase(self, text: str | None = None, *, ref: str | None = None, by: str | None = None) -> "Erasure":
         """Take a text, or that of the value `ref`, out of the store: from this run, its children, forks and ancestors.

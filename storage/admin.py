@@ -1,4 +1,4 @@
-"""Auditing, erasing and deleting. `enactor.engine.history.audit.admin.StoreAdmin` says what each method promises.
+"""Auditing, erasing and deleting. `enactor.engine.history.audit.admin.StoreAdmin` says what its methods promise.
 
 A fork reads its ancestors' rows. So deleting an enactment that has forks only hides it, and truncates its log to
 the last event that they need. It is removed with its last fork.
@@ -45,6 +45,7 @@ class SqlAdmin:
         return self._database.read_at_one_moment(partial(_projection, enactment))
 
     def children(self, enactment: str) -> list[str]:
+        """Its own, and not theirs."""
         query = select(enactments.c.id).where(rows.below(enactment), rows.VISIBLE).order_by(enactments.c.key)
         below = self._database.read(lambda connection: connection.scalars(query).all())
         return [each for each in below if each.rpartition("/")[0] == enactment]
@@ -82,6 +83,7 @@ class SqlAdmin:
             raise StoreError(f"The text is erased from the log, but old copies are still in {left}, and erase again.")
 
     def delete(self, enactment: str) -> Deletion:
+        """With its children, atomically. Raises Refused if one of them is running, or its parent has not ended."""
         deleted = self._database.write(partial(self._delete, enactment))
         self._database.shrink()
         return deleted

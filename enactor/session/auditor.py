@@ -8,18 +8,18 @@ from functools import partial
 from typing import Any
 
 from enactor.engine.errors import BadInput, UnknownId
-from enactor.engine.history.audit.admin import StoreAdmin
 from enactor.engine.history.audit.erasure import Prospect
 from enactor.engine.history.audit.examination import Actor, Examination, Fault
 from enactor.engine.history.audit.witness import Witness, Witnessed
 from enactor.engine.log.events import position
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
-from enactor.engine.log.store import Store
 from enactor.engine.net.definition import Net
 from enactor.engine.progress import Progress
 from enactor.nets.agent.approvals import Approvals, RiskyCall
 from enactor.nets.agent.shapes import net_for_setting
+from enactor.storage.admin import SqlAdmin
+from enactor.storage.store import SqlStore
 
 
 @dataclass(frozen=True)
@@ -66,50 +66,43 @@ class Audit:
         }
 
 
-@dataclass(frozen=True)
-class Auditor:
-    store: Store
-    admin: StoreAdmin
-    net: Net | None
-    witness: bool
-    progress: Progress | None
+def audit(
+    store: SqlStore, enactment: str, head: str | None, net: Net | None, witness: bool, progress: Progress | None
+) -> Audit:
+    log, admin = Log(store, enactment), SqlAdmin(store)
+    # Listed first: a child is created after the event that names it, so the log that is read next names them all.
+    stored = admin.children(enactment)
+    found = Examination(log, admin)
+    approvals = Approvals(log.values, found.tainted)
+    snakes = Witness(log.values, partial(_nets, net, log), found.tainted)
+    found.run([approvals, snakes] if witness else [approvals], _hash(head), progress)
+    faults, children = list(found.faults), []
+    for child in stored:
+        if not found.faults and child not in found.children:
+            faults.append(Fault(child, None, f"it is stored as a child of {enactment!r}, whose log has no such child"))
+        with suppress(UnknownId):  # Deleted meanwhile.
+            children.append(audit(store, child, None, net, witness, progress))
+    return Audit(
+        id=enactment,
+        head=found.head.hex(),
+        events=found.events,
+        faults=[*faults, *(fault for child in children for fault in child.faults)],
+        actors=found.actors,
+        calls=approvals.calls,
+        witnessed=[stretch for stretch in snakes.stretches if stretch.first <= stretch.last],
+        erased=sorted(found.erased, key=position),
+        snapshot=found.snapshot,
+        children=children,
+        absent_children=sorted(found.children.difference(stored)),
+    )
 
-    def audit(self, enactment: str, head: str | None = None) -> Audit:
-        # Listed first: a child is created after the event that names it, so the log that is read next names them all.
-        stored = self.admin.children(enactment)
-        log = Log(self.store, enactment)
-        found = Examination(log, self.admin)
-        approvals = Approvals(log.values, found.tainted)
-        witness = Witness(log.values, partial(self._nets, log), found.tainted)
-        found.run([approvals, witness] if self.witness else [approvals], _hash(head), self.progress)
-        faults, children = list(found.faults), []
-        for child in stored:
-            if not found.faults and child not in found.children:
-                faults.append(
-                    Fault(child, None, f"it is stored as a child of {enactment!r}, whose log has no such child")
-                )
-            with suppress(UnknownId):  # Deleted meanwhile.
-                children.append(self.audit(child))
-        return Audit(
-            id=enactment,
-            head=found.head.hex(),
-            events=found.events,
-            faults=[*faults, *(fault for child in children for fault in child.faults)],
-            actors=found.actors,
-            calls=approvals.calls,
-            witnessed=[stretch for stretch in witness.stretches if stretch.first <= stretch.last],
-            erased=sorted(found.erased, key=position),
-            snapshot=found.snapshot,
-            children=children,
-            absent_children=sorted(found.children.difference(stored)),
-        )
 
-    def _nets(self, log: Log, state: State) -> Iterator[Net]:
-        """An agent's net is Enactor's own code, and its log says which, so it can always be rebuilt."""
-        if self.net is not None:
-            yield self.net
-        if "agent" in state.settings and (recorded := net_for_setting(log.values.get(state.settings["agent"]))):
-            yield recorded
+def _nets(net: Net | None, log: Log, state: State) -> Iterator[Net]:
+    """An agent's net is Enactor's own code, and its log says which, so it can always be rebuilt."""
+    if net is not None:
+        yield net
+    if "agent" in state.settings and (recorded := net_for_setting(log.values.get(state.settings["agent"]))):
+        yield recorded
 
 
 def keep_colours(net: Net, prospect: Prospect) -> None:

@@ -1,4 +1,4 @@
-"""What auditing, erasing and deleting ask of a store beyond `Store`: to read its rows raw, and to rewrite them."""
+"""What auditing and erasing ask of a store beyond `Store`: to read its rows raw, and to rewrite them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -49,9 +49,6 @@ class StoreAdmin(Protocol):
     def projection(self, enactment: str) -> Projection:
         """Raises UnknownId."""
 
-    def children(self, enactment: str) -> list[str]:
-        """Its own, and not theirs."""
-
     def structure_text(self, fingerprint: str) -> str | None: ...
 
     def replace_snapshots(self, enactment: str, state: State) -> None: ...
@@ -67,6 +64,3 @@ class StoreAdmin(Protocol):
 
     def purge(self) -> None:
         """Leave no copy in the store's files of what has been overwritten. Raises StoreError."""
-
-    def delete(self, enactment: str) -> Deletion:
-        """With its children, atomically. Raises Refused if one of them is running, or its parent has not ended."""
