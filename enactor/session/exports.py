@@ -1,6 +1,5 @@
 """Exports as files: choosing a format, writing safely, and reading in."""
 
-import io
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -28,14 +27,14 @@ _CHUNK = 1024 * 1024
 def export(
     store: writer.ExportSource, ids: Iterable[str], to: File, format: str | None, progress: Progress | None
 ) -> None:
-    format, progress = format_for(to, format), progress or _no_progress
+    format = format_for(to, format)
     if format == "jsonl":
         pieces: Iterator[str] = map(line_of, writer.records(store, ids, progress))
     else:
-        pieces = (tables.as_xes if format == "xes" else tables.as_csv)(tables.Cases(store, ids, progress))
+        pieces = (tables.as_xes if format == "xes" else tables.as_csv)(tables.cases_of(store, ids, progress))
     opened: Any = _replacing(_path(to)) if isinstance(to, str | os.PathLike) else nullcontext(to)
     with opened as file:
-        file.writelines(pieces if _takes_text(file) else map(str.encode, pieces))
+        file.writelines(pieces if hasattr(file, "encoding") else map(str.encode, pieces))  # Only text files have one.
         file.flush()
 
 
@@ -55,12 +54,11 @@ def checked(source: File, progress: Progress | None) -> Iterator[Callable[[], Ex
 
     It is copied first, so that no slow pipe or changing file can reach a store's transaction.
     """
-    progress = progress or _no_progress
     with tempfile.TemporaryFile() as copy:
         name = _copy(source, copy)
         with decoded(copy) as text:
-            Export(text, name, lambda done, total: progress(done, 2 * total)).check()
-            yield lambda: Export(text, name, lambda done, total: progress(total + done, 2 * total))
+            Export(text, name, progress).check()
+            yield lambda: Export(text, name, progress, is_second=True)
 
 
 def _copy(source: File, copy: IO[bytes]) -> str:
@@ -133,11 +131,3 @@ def _is_sqlite(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"
     return False
-
-
-def _takes_text(file: IO[Any]) -> bool:
-    return isinstance(file, io.TextIOBase) or hasattr(file, "encoding")
-
-
-def _no_progress(done: int, total: int) -> None:
-    """For a caller who wants no progress."""

@@ -34,9 +34,7 @@ _MISTAKEN = {
 
 
 class BadExport(BadInput):
-    def __init__(self, source: str, line: int, problem: str) -> None:
-        self.source, self.line, self.problem = source, line, problem
-        super().__init__(f"{source}, line {line}: {problem} Nothing was imported.")
+    """An export that cannot be imported. The message names the line."""
 
 
 def decoded(file: IO[bytes]) -> IO[str]:
@@ -71,7 +69,7 @@ class Lines:
 
     def fault(self, problem: str) -> BadExport:
         """About the line last looked at."""
-        return BadExport(self._source, max(self.number, 1), problem)
+        return BadExport(f"{self._source}, line {max(self.number, 1)}: {problem} Nothing was imported.")
 
     def _read(self, file: IO[str]) -> Iterator[str]:
         file.seek(0)

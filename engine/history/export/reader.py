@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 from enactor.engine.history.export.lines import BadExport, Lines
 from enactor.engine.history.export.projections import Rebuild, Settled
 from enactor.engine.history.export.records import EventRecord, Head, NetRecord, Trailer
-from enactor.engine.history.export.writer import net_of
+from enactor.engine.history.export.writer import net_of, ticker
 from enactor.engine.history.tombstones import UnsealedTombstones
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.state import MALFORMED, BadEvent, State
@@ -55,8 +55,9 @@ class Imported:
 class Export:
     """One pass over an export. Every method raises BadExport."""
 
-    def __init__(self, file: IO[str], source: str, progress: Progress) -> None:
-        self._lines, self._progress = Lines(file, source), progress
+    def __init__(self, file: IO[str], source: str, progress: Progress | None, *, is_second: bool = False) -> None:
+        """`progress` counts through both passes."""
+        self._lines = Lines(file, source)
         self.nets: dict[str, Structure] = {}
         """Those read so far."""
         self.erased: set[str] = set()
@@ -66,7 +67,8 @@ class Export:
         """For each enactment, the states that forks begin from. They are filled in as the events pass."""
         while head := self._lines.take(Head):
             self._list(head)
-        self._done, self._total = 0, sum(head.seq - head.inherited for head in self._heads.values())
+        self._total = sum(head.seq - head.inherited for head in self._heads.values())
+        self._tick = ticker(progress, 2 * self._total, self._total if is_second else 0)
 
     def logs(self) -> Iterator[ExportedLog]:
         """Ancestors first. Steps that the caller leaves unread are checked all the same."""
@@ -131,8 +133,7 @@ class Export:
                 self.erased.add(head.id)
             if seq in points:
                 points[seq] = deepcopy(rebuild.state)
-            self._done += 1
-            self._progress(self._done, self._total)
+            self._tick()
             yield Step(event, closed)
         if tombstones.digests:
             raise self._damage(f"value {min(tombstones.digests)} of {head.id!r} was replaced, and not by an erasure")

@@ -7,7 +7,7 @@ import csv
 import io
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from xml.sax.saxutils import quoteattr
 
@@ -15,7 +15,7 @@ from pydantic_core import from_json
 
 from enactor.engine.clock import iso, moment
 from enactor.engine.errors import no_enactment
-from enactor.engine.history.export.writer import ExportSource, checked_events, gather
+from enactor.engine.history.export.writer import ExportSource, checked_events, gather, ticker
 from enactor.engine.log.events import Event, Kind
 from enactor.engine.log.store import Summary
 from enactor.engine.log.work import workitem_id
@@ -50,33 +50,18 @@ class Activity:
     workitem: str
 
 
-class Cases:
-    """Some enactments and their children, each with its activities."""
+Cases = Sequence[tuple[Summary, Iterable[Activity]]]
 
-    def __init__(self, store: ExportSource, ids: Iterable[str], progress: Progress) -> None:
-        self._store, self._progress = store, progress
-        self._heads = gather(store, ids, ancestors=False)
-        self._summaries = [self._summary(head.id) for head in self._heads]
-        self._done, self._total = 0, sum(head.seq for head in self._heads)
 
-    @property
-    def label_names(self) -> list[str]:
-        return sorted({name for summary in self._summaries for name in summary.labels})
-
-    def __iter__(self) -> Iterator[tuple[Summary, Iterator[Activity]]]:
-        for head, summary in zip(self._heads, self._summaries, strict=True):
-            yield summary, activities(self._counted(checked_events(self._store, head)))
-
-    def _summary(self, enactment: str) -> Summary:
-        if (summary := self._store.summary(enactment)) is None:
-            raise no_enactment(enactment)
-        return summary
-
-    def _counted(self, events: Iterable[Event]) -> Iterator[Event]:
-        for event in events:
-            yield event
-            self._done += 1
-            self._progress(self._done, self._total)
+def cases_of(store: ExportSource, ids: Iterable[str], progress: Progress | None) -> Cases:
+    """Some enactments and their children. The activities of each are read when they are asked for."""
+    heads, cases = gather(store, ids, ancestors=False), []
+    tick = ticker(progress, sum(head.seq for head in heads))
+    for head in heads:
+        if (summary := store.summary(head.id)) is None:
+            raise no_enactment(head.id)
+        cases.append((summary, activities(checked_events(store, head, 0, tick))))
+    return cases
 
 
 def activities(events: Iterable[Event]) -> Iterator[Activity]:
@@ -120,7 +105,7 @@ def as_xes(cases: Cases) -> Iterator[str]:
 
 
 def as_csv(cases: Cases) -> Iterator[str]:
-    names = cases.label_names
+    names = sorted({name for case, _ in cases for name in case.labels})
     headings = ["case", "seq", "activity", "lifecycle", "time", "actor", "workitem", "net", "status", "fork_of"]
     yield _row([*headings, *(f"label:{name}" for name in names)])
     for case, case_activities in cases:

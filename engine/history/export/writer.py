@@ -5,8 +5,9 @@ the events up to those heads, which no later commit moves. So a live run gives w
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 from typing import Protocol
 
 from enactor.engine.errors import DamagedLog, Refused, no_enactment
@@ -46,22 +47,21 @@ def gather(store: ExportSource, ids: Iterable[str], *, ancestors: bool) -> list[
     return [found[each] for each in sorted(found)]
 
 
-def records(store: ExportSource, ids: Iterable[str], progress: Progress) -> Iterator[Record]:
+def records(store: ExportSource, ids: Iterable[str], progress: Progress | None) -> Iterator[Record]:
     """A whole export. It raises rather than finish one that could not be imported."""
     heads = _ancestors_first(gather(store, ids, ancestors=True))
-    done, total = 0, sum(head.seq - head.inherited for head in heads)
-    nets: set[str] = set()
+    total = sum(head.seq - head.inherited for head in heads)
+    tick, nets = ticker(progress, total), set[str]()
     yield Header()
     yield from (head.sealed() for head in heads)
     for head in heads:
         tombstones = UnsealedTombstones()
-        for event in checked_events(store, head, head.inherited):
+        for event in checked_events(store, head, head.inherited, tick):
             tombstones.note(event)
             if (net := net_of(event)) and net not in nets:
                 nets.add(net)
                 yield NetRecord(fingerprint=net, structure=json.dumps(store.structure(net), separators=(",", ":")))
             yield EventRecord.of(head.id, event)
-            progress(done := done + 1, total)
         if tombstones.digests:
             raise Refused(
                 f"Value {min(tombstones.digests)} of {head.id!r} was erased during the export, or changed off the "
@@ -70,7 +70,7 @@ def records(store: ExportSource, ids: Iterable[str], progress: Progress) -> Iter
     yield Trailer(enactments=len(heads), events=total)
 
 
-def checked_events(store: LogStore, head: Head, after: int = 0) -> Iterator[Event]:
+def checked_events(store: LogStore, head: Head, after: int, tick: Callable[[], object]) -> Iterator[Event]:
     """Up to the head. Raises DamagedLog where the chain is broken."""
     chain = State(after, next((event.hash for event in store.events(head.id, after - 1, after)), GENESIS))
     try:
@@ -78,10 +78,17 @@ def checked_events(store: LogStore, head: Head, after: int = 0) -> Iterator[Even
             chain.check_next(event)
             chain.seq, chain.hash = event.seq, event.hash
             yield event
+            tick()
         if chain.seq < head.seq:
             raise BadEvent(chain.seq + 1, "is missing")
     except DamagedLog as error:
         raise DamagedLog(f"Enactment {head.id!r} cannot be exported. {error}") from None
+
+
+def ticker(progress: Progress | None, total: int, done: int = 0) -> Callable[[], object]:
+    """A function to call for each event that is done."""
+    numbers = count(done + 1)
+    return lambda: progress and progress(next(numbers), total)
 
 
 def net_of(event: Event) -> str | None:
