@@ -14,7 +14,7 @@ from sqlalchemy import Column, Connection, Row, Table, delete, func, insert, sel
 from enactor.engine.errors import Refused, StoreError
 from enactor.engine.history.audit.admin import Deletion, Projection, Redaction
 from enactor.engine.history.export.records import Head
-from enactor.engine.log.events import Kind
+from enactor.engine.log.events import Kind, position
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
@@ -196,9 +196,11 @@ def _redact(connection: Connection, redactions: Sequence[Redaction], at_ms: int)
     for row, redaction in zip(locked, redactions, strict=True):
         # A new epoch fences off an owner that has only stalled.
         connection.execute(update(enactments).where(enactments.c.key == row.key), {"epoch": row.epoch + 1})
-        for seq, values in redaction.values.items():
-            event = update(events).where(events.c.enactment == row.key, events.c.seq == seq)
-            connection.execute(event, {"payload": rows.payload_of(values)})
+        for seq in {position(ref)[0] for ref in redaction.tombstones}:
+            event = events.c.enactment == row.key, events.c.seq == seq
+            before = rows.values_of(connection.scalar(select(events.c.payload).where(*event)))
+            after = [redaction.tombstones.get(f"{seq}.{index}", text) for index, text in enumerate(before)]
+            connection.execute(update(events).where(*event), {"payload": rows.payload_of(after)})
         for stored, command in zip(_mail(connection, row), redaction.mail, strict=True):
             kept = update(commands).where(commands.c.enactment == row.key, commands.c.number == stored.number)
             connection.execute(kept, {"command": rows.command_text(command)})

@@ -32,8 +32,8 @@ class Redaction:
 
     head: Head
     """As it was read. If it has moved on since, nothing is written."""
-    values: Mapping[int, Sequence[str]]
-    """All the values of each event that changes."""
+    tombstones: Mapping[str, str]
+    """What to store in place of each value that changes, by its reference."""
     mail: Sequence[Command]
     batch: Batch
 

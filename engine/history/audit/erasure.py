@@ -10,7 +10,7 @@ forking, in one transaction.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, DamagedLog
 from enactor.engine.history.audit.admin import Redaction, StoreAdmin
 from enactor.engine.history.export.records import Head
+from enactor.engine.history.export.writer import net_of
 from enactor.engine.history.tombstones import ErasureRecords, tombstone_digest
 from enactor.engine.log.commands import Command, CompleteWork, DeliverResult, NameSnapshot, StartWork
 from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
@@ -101,17 +102,20 @@ def erase(store: Store, admin: StoreAdmin, enactment: str, text: str, by: str, v
     """Raises BadInput, Owned if one of the enactments is running, or what a veto does, and then changes nothing."""
     secret, by = Secret(text), checked_actor(by)
     while True:
-        plan = _Plan(store, secret, admin.relatives(enactment))
-        redactions = plan.redactions(by, vetoes)
-        if not redactions or admin.redact(redactions):
+        heads = admin.relatives(enactment)
+        # One for each enactment, even if it does not change, so that all are locked.
+        redactions = [_redaction(store, secret, head, by, vetoes) for head in heads]
+        has_changes = any(each.batch.events for each in redactions)
+        if not has_changes or admin.redact(redactions):
             break
-    if redactions or plan.follows_another:  # The last one may have been cut short before this.
+    events = (event for head in heads for event in store.events(head.id, head.inherited, head.seq))
+    if has_changes or any(event.kind == Kind.ERASED for event in events):  # An earlier one may have been cut short.
         admin.purge()
     elsewhere = admin.holders(secret.may_be_in)
-    if not redactions:
+    if not has_changes:
         others = f" It is in {', '.join(elsewhere)}; ids, labels and names cannot be erased." if elsewhere else ""
         raise BadInput(f"No value of {enactment!r} holds that text, so nothing was erased.{others}")
-    values = {holder: list(tombstones) for holder, tombstones in plan.tombstones.items() if tombstones}
+    values = {each.head.id: list(each.tombstones) for each in redactions if each.tombstones}
     return Erasure(values, sum(_changed(each.head.mail, each.mail) for each in redactions), elsewhere)
 
 
@@ -128,60 +132,42 @@ def text_at(log: Log, ref: str) -> str:
     raise BadInput(f"Value {ref} is not text, and a run could not go on without its shape. {advice}")
 
 
-class _Plan:
-    def __init__(self, store: Store, secret: Secret, relatives: Sequence[Head]) -> None:
-        self._store, self._secret, self._relatives = store, secret, relatives
-        self._records = ErasureRecords(store)
-        self.follows_another = False
-        self.tombstones: dict[str, dict[str, str]] = {each.id: {} for each in relatives}
-        self._rows = {each.id: dict(self._redacted_rows(each)) for each in relatives}
+def _redaction(store: Store, secret: Secret, head: Head, by: str, vetoes: Sequence[Veto]) -> Redaction:
+    log, tombstones = Log(store, head.id), dict(_tombstones(store, secret, head))
+    mail = [_without(secret, command) for command in head.mail]
+    journal = Journal.open(log, head.seq)
+    state = journal.state
+    body: Body = {"values": {ref: tombstone_digest(text) for ref, text in tombstones.items()}}
+    if changed := _changed(head.mail, mail):
+        body["mail"] = changed
+    if tombstones or changed:
+        journal.append(Kind.ERASED, body, by)
+    if not head.status.ended:
+        altered, structure = _altered_tokens(log.values, state, secret), store.structure(state.fingerprint)
+        for veto in vetoes:
+            veto(Prospect(head.id, state, structure, altered, head.mail, secret))
+        _ask_again(journal, altered, head.mail, by)
+    batch = journal.flush(Lease(head.id, "", 0, 0), head.status, head.due_ms)
+    return Redaction(head, tombstones, mail, batch)
 
-    def redactions(self, by: str, vetoes: Sequence[Veto]) -> list[Redaction]:
-        """One for each enactment, so that all are locked; or none, if there is nothing to erase."""
-        found = [self._redaction(each, by, vetoes) for each in self._relatives]
-        return found if any(each.batch.events for each in found) else []
 
-    def _redacted_rows(self, head: Head) -> Iterable[tuple[int, Sequence[str]]]:
-        secret, tombstones = self._secret, self.tombstones[head.id]
-        for event in self._store.events(head.id, head.inherited, head.seq):
-            self.follows_another |= event.kind == Kind.ERASED
-            self._refuse_if_structural(from_json(event.body).get("net") if '"net"' in event.body else None)
-            values = list(event.values)
-            for index, text in enumerate(event.values):
-                if not secret.may_be_in(text):
-                    continue
-                ref, data = f"{event.seq}.{index}", from_json(legible(text))
-                if is_tombstone(text) and not self._records.cover(head.id, ref, text):
-                    raise DamagedLog(f"Value {ref} of {head.id!r} was changed off the record. Audit it.")
-                if (left := secret.taken_from(data, packed=True)) != data:
-                    values[index] = tombstones[ref] = tombstone(text, to_json(left).decode())
-            if values != list(event.values):
-                yield event.seq, values
-
-    def _refuse_if_structural(self, fingerprint: str | None) -> None:
-        if fingerprint and self._secret.is_in(self._store.structure(fingerprint)):
+def _tombstones(store: Store, secret: Secret, head: Head) -> Iterator[tuple[str, str]]:
+    """For each of the enactment's own values that holds the secret: its reference, and what to store instead."""
+    records = ErasureRecords(store)
+    for event in store.events(head.id, head.inherited, head.seq):
+        if (net := net_of(event)) and secret.is_in(store.structure(net)):
             raise BadInput(
                 "That text is part of the net's own definition, as a field's name is, so it cannot be erased. "
                 "If it is part of a secret, give more of that."
             )
-
-    def _redaction(self, head: Head, by: str, vetoes: Sequence[Veto]) -> Redaction:
-        secret, log, tombstones = self._secret, Log(self._store, head.id), self.tombstones[head.id]
-        mail = [_without(secret, command) for command in head.mail]
-        journal = Journal.open(log, head.seq)
-        state = journal.state
-        body: Body = {"values": {ref: tombstone_digest(text) for ref, text in tombstones.items()}}
-        if changed := _changed(head.mail, mail):
-            body["mail"] = changed
-        if tombstones or changed:
-            journal.append(Kind.ERASED, body, by)
-        if not head.status.ended:
-            altered, structure = _altered_tokens(log.values, state, secret), self._store.structure(state.fingerprint)
-            for veto in vetoes:
-                veto(Prospect(head.id, state, structure, altered, head.mail, secret))
-            _ask_again(journal, altered, head.mail, by)
-        batch = journal.flush(Lease(head.id, "", 0, 0), head.status, head.due_ms)
-        return Redaction(head, self._rows[head.id], mail, batch)
+        for index, text in enumerate(event.values):
+            if not secret.may_be_in(text):
+                continue
+            ref, data = f"{event.seq}.{index}", from_json(legible(text))
+            if is_tombstone(text) and not records.cover(head.id, ref, text):
+                raise DamagedLog(f"Value {ref} of {head.id!r} was changed off the record. Audit it.")
+            if (left := secret.taken_from(data, packed=True)) != data:
+                yield ref, tombstone(text, to_json(left).decode())
 
 
 def _altered_tokens(values: Unpacker, state: State, secret: Secret) -> dict[str, Any]:
