@@ -29,7 +29,6 @@ from enactor.storage.store import SqlStore
 
 CUT_SHORT = "It was deleted. Only what its forks need is kept."
 
-_SUMMARY = ("net", "fingerprint", "status", "seq", "created_ms", "updated_ms", "fork_of", "fork_seq")
 _TEXTS: dict[Table, Sequence[Column[Any]]] = {
     events: (events.c.payload, events.c.body, events.c.actor),
     commands: (commands.c.command,),
@@ -150,7 +149,7 @@ def _projection(enactment: str, connection: Connection) -> Projection:
     named = connection.execute(select(labels).where(labels.c.enactment == row.key))
     live = connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state != rows.CLOSED)).all()
     return Projection(
-        row={name: getattr(row, name) for name in _SUMMARY},
+        row=row._asdict(),
         labels={each.name: each.value for each in named},
         held=None if first is None else (first, last),
         snapshots={each.seq: (each.state, each.digest) for each in taken},

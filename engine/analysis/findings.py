@@ -66,13 +66,7 @@ class Finding:
 
     def json(self) -> dict[str, Any]:
         trace = self.trace and [str(step) for step in self.trace.steps]
-        return {
-            "claim": self.claim,
-            "verdict": self.verdict.value,
-            "detail": self.detail,
-            "trace": trace,
-            "assumes": list(self.assumes),
-        }
+        return {**vars(self), "verdict": self.verdict.value, "trace": trace, "assumes": list(self.assumes)}
 
 
 class Evidence:

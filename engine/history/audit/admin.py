@@ -15,7 +15,7 @@ class Projection:
     """All that is kept of an enactment beside its events, as it was at one moment. Any of it may be damaged."""
 
     row: Mapping[str, object]
-    """Its net, fingerprint, status, seq, created_ms, updated_ms, fork_of and fork_seq."""
+    """The columns of its summary, by name."""
     labels: Mapping[str, str]
     held: tuple[int, int] | None
     """The lowest and highest numbers of the events that it holds itself."""

@@ -72,14 +72,7 @@ class Fit:
         return not self.problems
 
     def json(self) -> Json:
-        return {
-            "id": self.id,
-            "ok": self.ok,
-            "problems": self.problems,
-            "changes": self.changes,
-            "moved": self.moved,
-            "can_finish": self.can_finish and self.can_finish.json(),
-        }
+        return {"id": self.id, "ok": self.ok, **vars(self), "can_finish": self.can_finish and self.can_finish.json()}
 
 
 class Misfit(Refused):
