@@ -3,12 +3,14 @@
 import inspect
 import re
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, get_args
+from dataclasses import Field, fields, is_dataclass
+from typing import Annotated, Any
 
 import typer
 
+from enactor.builtin.options import flag
 from enactor.cli import signals
 from enactor.cli.commands import (
     audit,
@@ -139,23 +141,27 @@ def _program(cli: Cli, first_word: str | None = None) -> typer.Typer:
 def _with_shared_options(command: Callable[..., int | None], cli: Cli) -> Callable[..., int | None]:
     """The command as Typer sees it: without its first parameter, and with --db and --json.
 
-    An option that was not given is not passed on.
+    Typer has no groups of options, so a parameter whose type is a dataclass becomes an option for each field.
     """
+    parameters = list(inspect.signature(command).parameters.values())[1:]
+    groups = [each for each in parameters if is_dataclass(each.annotation)]
 
     def call(*, context: typer.Context, db: DbOption = None, json: JsonOption = False, **own: Any) -> int | None:
         cli.db = cli.db if db is None else db
         cli.json = json or context.find_root().params["json"]
+        for group in groups:
+            own[group.name] = group.annotation(**{each.name: own.pop(each.name) for each in fields(group.annotation)})
         try:
             with cli.stdout_reserved(), cli.db_in_environment():
                 try:
-                    return command(cli, **{name: value for name, value in own.items() if value is not defaults[name]})
+                    return command(cli, **own)
                 finally:
                     hold_exit()  # Here, so that what a hook prints stays out of the JSON.
         except BrokenPipeError:
             return 128 + signal.SIGPIPE
 
-    own = [*_parameters(command)]
-    defaults = {parameter.name: parameter.default for parameter in own}
+    own = [each for each in parameters if each not in groups]
+    own += [_option(each) for group in groups for each in fields(group.annotation)]
     shared = list(inspect.signature(call).parameters.values())[:-1]
     call.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
@@ -163,15 +169,6 @@ def _with_shared_options(command: Callable[..., int | None], cli: Cli) -> Callab
     return call
 
 
-def _parameters(command: Callable[..., object]) -> Iterator[inspect.Parameter]:
-    """All but the first. Typer has no groups of options, so `**options: Unpack[Group]` becomes one for each key."""
-    for parameter in list(inspect.signature(command).parameters.values())[1:]:
-        if parameter.kind is not parameter.VAR_KEYWORD:
-            yield parameter
-            continue
-        (group,) = get_args(parameter.annotation)
-        for name, annotation in group.__annotations__.items():
-            is_flag = get_args(annotation)[0] is bool
-            yield inspect.Parameter(
-                name, parameter.KEYWORD_ONLY, default=False if is_flag else None, annotation=annotation
-            )
+def _option(field: Field[Any]) -> inspect.Parameter:
+    annotation = Annotated[field.type, typer.Option(flag(field.name), **field.metadata)]  # type: ignore[name-defined]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
+from enactor.builtin.options import flag
 from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
 from enactor.cli.progress import progress_on
@@ -34,7 +35,6 @@ def check(
 ) -> Exit:
     """Check a net for deadlocks, dead transitions, unbounded places, soundness and its own claims."""
     from enactor.agent import Agent
-    from enactor.builtin.options import flag
     from enactor.cli.apps import input_of
 
     code = load_target(target)
