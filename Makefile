@@ -6,7 +6,7 @@ READY := .venv/.ready
 # Tests and benchmarks start many processes. Without bytecode, each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-thorough test-notebooks test-cluster test-postgres test-browser test-live soak lint docs bench constraints clean
+.PHONY: demo test test-thorough test-notebooks test-cluster test-postgres test-browser test-lowest test-live soak lint docs bench constraints clean
 
 demo: $(READY)
 	$(BIN)/enactor demo
@@ -35,6 +35,10 @@ soak: $(READY)
 test-browser: $(READY)
 	$(BIN)/pytest -q -m browser tests/browser
 
+# The tests of `make test`, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: .lowest/.ready
+	.lowest/bin/pytest -q -n auto --ignore tests/browser --ignore tests/notebooks
+
 # Needs micromamba, and downloads a model and its servers into .live (about 3 GB).
 test-live: $(READY)
 	$(BIN)/python -m tests.live.servers
@@ -61,11 +65,18 @@ constraints: .docs/venv/.ready
 	{ $(BIN)/pip freeze --exclude-editable; .docs/venv/bin/pip freeze; } | LC_ALL=C sort -fsu -t= -k1,1 > constraints.txt
 
 clean:
-	rm -rf .venv .bench .docs .live dist site
+	rm -rf .venv .lowest .bench .docs .live dist site
 
 .docs/venv/.ready: constraints.txt
 	$(PYTHON) -m venv .docs/venv
 	.docs/venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt mkdocs mkdocs-material
+	touch $@
+
+.lowest/.ready: pyproject.toml constraints.txt .ci/lowest.py
+	$(PYTHON) -m venv --clear .lowest
+	.lowest/bin/python .ci/lowest.py > .lowest/constraints.txt
+	.lowest/bin/pip install --quiet --disable-pip-version-check --constraint .lowest/constraints.txt \
+		--editable '.[mcp,notebook,otel,postgres,web]' greenlet mypy opentelemetry-sdk pytest pytest-asyncio pytest-timeout pytest-xdist
 	touch $@
 
 .bench/venv/.ready: pyproject.toml constraints.txt benchmarks/peers/constraints.txt
