@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from enactor.agent import Agent, toolbox_of
-from enactor.builtin.agent import BuiltInAgent
-from enactor.builtin.options import WORKSPACE, Options
 from enactor.cli import parsing
 from enactor.cli.context import Cli
 from enactor.cli.loader import load_app
 from enactor.cli.text import advice
+from enactor.cli_agent.agent import BuiltInAgent
+from enactor.cli_agent.options import WORKSPACE, Options
 from enactor.database import find_run
 from enactor.drivers.tools.tool import ToolError
 from enactor.engine.errors import BadInput

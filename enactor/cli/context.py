@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from enactor.drivers.human.screen import Screen
+from enactor.drivers.terminal.screen import Screen
 
 if TYPE_CHECKING:
     from enactor.database import Database, Db

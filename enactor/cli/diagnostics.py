@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from enactor.drivers.human.screen import Screen
+from enactor.drivers.terminal.screen import Screen
 from enactor.engine.errors import locate
 
 logger = logging.getLogger("enactor")

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import typer
 
-from enactor.builtin.options import flag
 from enactor.cli import signals
 from enactor.cli.commands import (
     audit,
@@ -29,6 +28,7 @@ from enactor.cli.commands import (
 )
 from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
+from enactor.cli_agent.options import flag
 from enactor.engine.errors import BadInput, EnactorError, locate
 from enactor.engine.runtime.hook_threads import hold_exit
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from enactor.drivers.human.screen import Screen
+from enactor.drivers.terminal.screen import Screen
 from enactor.engine.progress import Progress
 
 QUIET_SECONDS = 0.5

@@ -1,6 +1,6 @@
 """One-sentence summaries: of what happened to a risky call, and of where two histories diverge."""
 
-from enactor.drivers.human.screen import one_line
+from enactor.drivers.terminal.screen import one_line
 from enactor.engine.history.diff import Diff
 from enactor.nets.agent.approvals import RiskyCall
 from enactor.views.wording import counted, local_time

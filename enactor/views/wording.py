@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from enactor.drivers.human.screen import one_line
+from enactor.drivers.terminal.screen import one_line
 
 COLOURS: Mapping[str, str] = {
     **dict.fromkeys(("finished", "done", "fired", "proved", "holds within bounds", "passed"), "green"),

@@ -13,8 +13,8 @@ from typing import Any, get_args
 from pydantic_core import to_jsonable_python
 
 from enactor.agent import Agent
-from enactor.builtin.agent import BuiltInAgent
-from enactor.builtin.options import WORKSPACE, Options
+from enactor.cli_agent.agent import BuiltInAgent
+from enactor.cli_agent.options import WORKSPACE, Options
 from enactor.drivers.agent.answers import ASKING
 from enactor.engine.errors import BadInput
 from enactor.engine.log.reading import Log

@@ -29,7 +29,7 @@ _IMPORTS = (
     "docstring_parser",
     "enactor.cli.interactive.conversation",
     "enactor.cli.program",
-    "enactor.drivers.human.editor",
+    "enactor.drivers.terminal.editor",
     "enactor.drivers.models.providers.registry",
     "enactor.drivers.models.http.transport",
     "enactor.web.app",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from enactor.drivers.http.syntax import is_http_url
+from enactor.drivers.http_common.syntax import is_http_url
 from enactor.engine.errors import BadInput
 
 _OLLAMA_PORT = 11434

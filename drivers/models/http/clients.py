@@ -15,7 +15,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
-from enactor.drivers.http import tls
+from enactor.drivers.http_common import tls
 from enactor.drivers.models.model import ModelError
 from enactor.engine.errors import describe
 

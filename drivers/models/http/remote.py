@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from enactor.drivers.http.credentials import basic_token, without_secrets
-from enactor.drivers.http.syntax import is_header_value
+from enactor.drivers.http_common.credentials import basic_token, without_secrets
+from enactor.drivers.http_common.syntax import is_header_value
 from enactor.drivers.models.http.addresses import configured_url, first_set
 from enactor.drivers.models.http.errors import NotFound, SchemaRefused, SignatureRefused, stated_window
 from enactor.drivers.models.http.history import without_opaque_data

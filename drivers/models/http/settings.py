@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from enactor.drivers.http import credentials
-from enactor.drivers.http.syntax import header_problem, is_http_url
+from enactor.drivers.http_common import credentials
+from enactor.drivers.http_common.syntax import header_problem, is_http_url
 from enactor.drivers.models.model import limit_problem
 from enactor.engine.errors import BadInput
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import httpx
 
-from enactor.drivers.http.credentials import basic_token
+from enactor.drivers.http_common.credentials import basic_token
 from enactor.drivers.models.http.clients import borrow_client, is_loopback
 from enactor.drivers.models.http.errors import NotFound, Rejected, obey_retry_headers, response_error
 from enactor.drivers.models.http.fields import Json

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from enactor.drivers.http.credentials import without_secrets
+from enactor.drivers.http_common.credentials import without_secrets
 from enactor.drivers.models.http.addresses import configured_url
 from enactor.drivers.models.http.remote import Provider, RemoteModel
 from enactor.drivers.models.http.settings import STORED_OPTIONS, Settings

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING
 
-from enactor.drivers.http import tls
+from enactor.drivers.http_common import tls
 from enactor.drivers.tools.builtin.pages import readable
 from enactor.drivers.tools.tool import Tool, ToolError, tool
 from enactor.engine.errors import InDoubt, describe

@@ -11,7 +11,7 @@ from typing import Any, cast
 import anyio
 from mcp import Client, MCPError, SessionNotFoundError, types
 
-from enactor.drivers.http.credentials import scrub
+from enactor.drivers.http_common.credentials import scrub
 from enactor.drivers.tools.mcp.endpoints import Declined, Endpoint
 from enactor.drivers.tools.tool import ToolError
 from enactor.engine.errors import EnactorError, InDoubt, Pause, describe

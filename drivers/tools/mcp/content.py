@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mcp import types
 
-from enactor.drivers.http.credentials import scrub
+from enactor.drivers.http_common.credentials import scrub
 from enactor.nets.agent.messages import Image, Output, Text
 
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})

@@ -16,8 +16,8 @@ import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from enactor.drivers.http.credentials import long_enough, secrets_in
-from enactor.drivers.http.syntax import header_problem, is_http_url
+from enactor.drivers.http_common.credentials import long_enough, secrets_in
+from enactor.drivers.http_common.syntax import header_problem, is_http_url
 from enactor.engine.errors import BadInput
 
 MAX_EVENT_BYTES = 16 * 1024 * 1024

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from enactor.builtin.options import flag
 from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
 from enactor.cli.progress import progress_on
-from enactor.drivers.human.screen import Screen, one_line
+from enactor.cli_agent.options import flag
+from enactor.drivers.terminal.screen import Screen, one_line
 from enactor.engine.errors import BadInput
 from enactor.views.wording import COLOURS
 

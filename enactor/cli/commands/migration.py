@@ -6,7 +6,7 @@ import typer
 
 from enactor.cli import parsing
 from enactor.cli.context import Cli, Exit
-from enactor.drivers.human.screen import one_line
+from enactor.drivers.terminal.screen import one_line
 from enactor.engine.errors import Refused
 
 

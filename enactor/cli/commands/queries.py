@@ -9,7 +9,7 @@ import typer
 from enactor.cli import parsing
 from enactor.cli.context import Cli
 from enactor.cli.progress import progress_on
-from enactor.drivers.human.screen import one_line
+from enactor.drivers.terminal.screen import one_line
 from enactor.engine.errors import BadInput
 
 _REPEATABLE = "Only events with this. May be repeated."

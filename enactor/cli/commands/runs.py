@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from enactor.builtin.options import Options, ResumeOptions
 from enactor.cli import parsing
 from enactor.cli.context import Cli
+from enactor.cli_agent.options import Options, ResumeOptions
 from enactor.engine.errors import BadInput
 
 NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the run. If it exists, carry on.")]

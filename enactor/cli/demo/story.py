@@ -19,7 +19,7 @@ from enactor.cli.interactive.narration import Narrator
 from enactor.cli.text.forks import draw_tree
 from enactor.cli.text.questions import present
 from enactor.database import Database, connect, session_of
-from enactor.drivers.human.screen import Screen
+from enactor.drivers.terminal.screen import Screen
 from enactor.engine.errors import BadInput
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import IN_DOUBT, Status

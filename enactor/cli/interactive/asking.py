@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from enactor.cli.text.questions import Previewer, is_approval, is_review, present, present_call, previewer_for
-from enactor.drivers.human.keyboard import Keyboard
-from enactor.drivers.human.screen import Screen, one_line
+from enactor.drivers.terminal.keyboard import Keyboard
+from enactor.drivers.terminal.screen import Screen, one_line
 from enactor.engine.errors import BadInput, Stale
 from enactor.engine.log.store import IN_DOUBT
 from enactor.inbox import Waiting

@@ -10,7 +10,7 @@ from enactor.cli.interactive.foreground import Foreground
 from enactor.cli.text import advice
 from enactor.cli.text.forks import NO_REWIND
 from enactor.cli.text.outcome import give_answer, report
-from enactor.drivers.human.screen import one_line
+from enactor.drivers.terminal.screen import one_line
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.log.events import Kind
 from enactor.engine.log.store import Status, Summary

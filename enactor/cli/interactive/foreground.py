@@ -13,7 +13,7 @@ from enactor.cli.text import advice
 from enactor.cli.text.forks import draw_tree
 from enactor.cli.text.outcome import report
 from enactor.cli.text.transcript import draw_recap, draw_todos
-from enactor.drivers.human.keyboard import TICK_SECONDS, Keyboard
+from enactor.drivers.terminal.keyboard import TICK_SECONDS, Keyboard
 from enactor.engine.errors import BadInput, Refused, StoreError
 from enactor.engine.log.store import Status
 from enactor.inbox import Waiting

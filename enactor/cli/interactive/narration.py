@@ -5,7 +5,7 @@ from datetime import datetime
 from enactor.cli.interactive.streamed_reply import StreamedReply
 from enactor.cli.text.spans import result_lines
 from enactor.database import Database, session_of
-from enactor.drivers.human.screen import Screen, Span, one_line
+from enactor.drivers.terminal.screen import Screen, Span, one_line
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Entry, Log
 from enactor.engine.runtime.subscriptions import Notice, Preview

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from enactor.drivers.human.screen import Screen
+from enactor.drivers.terminal.screen import Screen
 from enactor.engine.errors import BadInput
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)

@@ -1,6 +1,6 @@
 """A model's reply as it streams. What has been shown cannot be unprinted, so a discarded draft is marked as such."""
 
-from enactor.drivers.human.screen import Screen
+from enactor.drivers.terminal.screen import Screen
 from enactor.engine.runtime.subscriptions import Preview
 
 

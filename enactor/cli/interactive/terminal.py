@@ -13,8 +13,8 @@ from queue import Empty, SimpleQueue
 from enactor.cli.apps import App
 from enactor.cli.context import Cli
 from enactor.cli.interactive.narration import Narrator
-from enactor.drivers.human.keyboard import Keyboard
-from enactor.drivers.human.lines import LineReader
+from enactor.drivers.terminal.keyboard import Keyboard
+from enactor.drivers.terminal.lines import LineReader
 from enactor.engine.log.reading import Entry
 from enactor.engine.runtime.subscriptions import Notice
 from enactor.run import Run
@@ -52,7 +52,7 @@ class Terminal:
     def opened(self, *, reads_pipes: bool) -> Iterator[None]:
         with ExitStack() as stack:
             if self.is_interactive and self.screen.can_redraw:
-                from enactor.drivers.human.editor import Editor  # It is slow to load, and a script never needs it.
+                from enactor.drivers.terminal.editor import Editor  # It is slow to load, and a script never needs it.
 
                 said = [message.text for message in self.dialog if message.role == "user"]
                 self.keyboard = editor = Editor(sys.stdin, self.screen, said)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 
-from enactor.builtin.options import LIMITS, WORKSPACE, flag
 from enactor.cli.context import Cli
 from enactor.cli.text.questions import Previewer, has_lapsed, is_approval, is_review, no_preview, present
-from enactor.drivers.human.screen import Screen
+from enactor.cli_agent.options import LIMITS, WORKSPACE, flag
+from enactor.drivers.terminal.screen import Screen
 from enactor.engine.clock import now_ms
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.reading import Log

@@ -2,7 +2,7 @@
 
 import json
 
-from enactor.drivers.human.screen import Screen, one_line
+from enactor.drivers.terminal.screen import Screen, one_line
 from enactor.engine.clock import moment
 from enactor.session.auditor import Audit
 from enactor.views.sentences import risky_call_sentence

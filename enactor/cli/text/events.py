@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from enactor.drivers.human.screen import Screen, Span, one_line
+from enactor.drivers.terminal.screen import Screen, Span, one_line
 from enactor.engine.log.reading import Entry
 from enactor.views.events import GIST_CHARS, gist_of, subject_of
 from enactor.views.wording import COLOURS, local_time

@@ -8,7 +8,7 @@ from typing import Any
 from enactor.cli.text.events import draw_events
 from enactor.cli.text.spans import status_span
 from enactor.cli.text.transcript import draw_message
-from enactor.drivers.human.screen import Screen, one_line
+from enactor.drivers.terminal.screen import Screen, one_line
 from enactor.engine.history.diff import Diff, SequenceChange
 from enactor.engine.history.lineage import Lineage
 from enactor.engine.history.replay.findings import Cause, Divergence, Replay

@@ -1,10 +1,10 @@
 """A new fork, and the tree of forks, as text."""
 
-from enactor.builtin.options import WORKSPACE
 from enactor.cli.context import Cli
 from enactor.cli.text import advice
 from enactor.cli.text.spans import status_span
-from enactor.drivers.human.screen import Screen
+from enactor.cli_agent.options import WORKSPACE
+from enactor.drivers.terminal.screen import Screen
 from enactor.run import Run
 from enactor.views.wording import local_time
 

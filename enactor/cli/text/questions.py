@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from enactor.drivers.human.screen import Screen, Span, one_line
+from enactor.drivers.terminal.screen import Screen, Span, one_line
 from enactor.engine.log.store import IN_DOUBT
 from enactor.inbox import Waiting
 from enactor.nets.agent.gate import APPROVAL

@@ -4,7 +4,7 @@ from enactor.cli.context import Cli
 from enactor.cli.text import advice
 from enactor.cli.text.spans import status_span
 from enactor.cli.text.transcript import draw_message, draw_todos
-from enactor.drivers.human.screen import Screen, one_line
+from enactor.drivers.terminal.screen import Screen, one_line
 from enactor.nets.agent.marking import PLACES_READ, messages_in
 from enactor.nets.agent.messages import Usage
 from enactor.nets.agent.todos import Todo

@@ -1,6 +1,6 @@
 """A status and a result, in a terminal's colours."""
 
-from enactor.drivers.human.screen import Span, one_line
+from enactor.drivers.terminal.screen import Span, one_line
 from enactor.engine.log.store import Status
 from enactor.nets.agent.messages import Image, Result
 from enactor.views.wording import COLOURS, counted

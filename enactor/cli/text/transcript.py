@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from enactor.cli.text.spans import result_lines
-from enactor.drivers.human.screen import Screen, Span, one_line
+from enactor.drivers.terminal.screen import Screen, Span, one_line
 from enactor.nets.agent.messages import Image, Message
 from enactor.nets.agent.todos import Todo
 from enactor.views.wording import call_line, counted

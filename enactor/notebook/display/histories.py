@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from enactor.drivers.human.screen import one_line
+from enactor.drivers.terminal.screen import one_line
 from enactor.engine.history.diff import Diff
 from enactor.engine.history.fork_tree import Branch
 from enactor.engine.history.lineage import Lineage

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from enactor.drivers.human.screen import one_line, printable
+from enactor.drivers.terminal.screen import one_line, printable
 from enactor.views.wording import COLOURS, counted
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from enactor.drivers.human.screen import printable
+from enactor.drivers.terminal.screen import printable
 from tests.support.cli import Terminal, enactor, spawned
 from tests.support.servers.openai_server import Answer, failure, tool_call
 from tests.support.sizes import thorough

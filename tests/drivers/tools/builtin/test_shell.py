@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from enactor import Agent, BadInput, Scripted, ToolContext, call, workspace_tools
-from enactor.builtin.agent import BuiltInAgent
-from enactor.builtin.options import Options
+from enactor.cli_agent.agent import BuiltInAgent
+from enactor.cli_agent.options import Options
 from enactor.drivers.tools.builtin import watchdog
 from enactor.drivers.tools.results import MAX_CHARACTERS
 from tests.drivers.tools.conftest import Model

@@ -25,10 +25,10 @@ from prompt_toolkit.layout import HSplit
 from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from enactor.drivers.human.footer import SpelledOut, status_rows
-from enactor.drivers.human.keyboard import PROMPT, TICK_SECONDS
-from enactor.drivers.human.screen import Screen
-from enactor.drivers.human.spool import Spool
+from enactor.drivers.terminal.footer import SpelledOut, status_rows
+from enactor.drivers.terminal.keyboard import PROMPT, TICK_SECONDS
+from enactor.drivers.terminal.screen import Screen
+from enactor.drivers.terminal.spool import Spool
 
 
 class Editor:

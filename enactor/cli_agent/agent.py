@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from enactor.agent import Agent
-from enactor.builtin.options import LIMITS, PASS_ENV, WORKSPACE, Options
+from enactor.cli_agent.options import LIMITS, PASS_ENV, WORKSPACE, Options
 from enactor.drivers.agent.race import Race
 from enactor.drivers.models.model import Model
 from enactor.drivers.models.providers import registry

@@ -11,7 +11,7 @@ from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, Wi
 from prompt_toolkit.layout.processors import Processor, Transformation, TransformationInput
 from prompt_toolkit.layout.utils import explode_text_fragments
 
-from enactor.drivers.human.screen import printable
+from enactor.drivers.terminal.screen import printable
 
 
 def status_rows(tail: Callable[[], str], hint: Callable[[], str]) -> ConditionalContainer:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
-from enactor.drivers.human.keyboard import PROMPT, TICK_SECONDS
-from enactor.drivers.human.screen import Screen
+from enactor.drivers.terminal.keyboard import PROMPT, TICK_SECONDS
+from enactor.drivers.terminal.screen import Screen
 
 
 class LineReader:

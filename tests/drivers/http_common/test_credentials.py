@@ -1,6 +1,6 @@
 import pytest
 
-from enactor.drivers.http.credentials import scrub, secrets_in
+from enactor.drivers.http_common.credentials import scrub, secrets_in
 
 URL = "https://me:p%40ss@box.test/v1?key=query%2Bsecret&v=1"
 
