@@ -217,8 +217,8 @@ class Agent(Runnable):
         If a message is sent through the `Run` first, they are used only for what that sender sends through it.
         """
         handle = self._existing(id, self._program, None)
-        if handle.supply and deps is not None:
-            handle.supply.resume_with(deps, handle.store.now_ms())
+        if handle.deps_resolver and deps is not None:
+            handle.deps_resolver.resume_with(deps, handle.store.now_ms())
         return Run(handle)
 
     def resume(self, id: str, *, stay: bool = False, deps: Any = None) -> Run:
@@ -311,9 +311,9 @@ class Agent(Runnable):
 
     def _handle(self, database: Database, id: str, program: Program) -> Handle:
         """Each handle has a driver of its own, for the deps that are given through it."""
-        driver = replace(self._driver, supply=DepsResolver(self._driver.deps))
+        driver = replace(self._driver, deps_resolver=DepsResolver(self._driver.deps))
         handle = super()._handle(database, id, replace(program, drivers=dict.fromkeys((MODEL, TOOLS), driver)))
-        handle.read_answer, handle.supply = self._read_answer, driver.supply
+        handle.read_answer, handle.deps_resolver = self._read_answer, driver.deps_resolver
         return handle
 
     def _read_answer(self, token: Any) -> Any:

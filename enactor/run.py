@@ -271,14 +271,14 @@ class Run:
         """
         from enactor.engine.history.audit.erasure import erase, text_at
         from enactor.nets.agent.approvals import keep_approved_calls_exact
-        from enactor.session.auditor import keep_colours
+        from enactor.session.auditor import veto_colour_mismatch
         from enactor.storage.admin import SqlAdmin
 
         if (text is None) == (ref is None):
             raise BadInput("Give either the text to erase, or the reference of a value that is that text.")
         vetoes: list[Veto] = [keep_approved_calls_exact]
         if net := self._handle.net:
-            vetoes.append(partial(keep_colours, net))
+            vetoes.append(partial(veto_colour_mismatch, net))
         secret = text_at(self._handle.log, ref or "") if text is None else text
         return erase(self._store, SqlAdmin(self._store), self.id, secret, actor(by), vetoes)
 

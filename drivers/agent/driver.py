@@ -31,7 +31,7 @@ class AgentDriver:
     tools: Toolbox
     deps: Deps | None
     """The agent's own."""
-    supply: DepsResolver
+    deps_resolver: DepsResolver
     reviewed: bool
     """Whether a person approves each reply's calls."""
     account: Account | None = None
@@ -41,7 +41,7 @@ class AgentDriver:
 
     def policy(self, workitem: Workitem) -> Policy:
         policy = self.model.policy if workitem.role == MODEL else self.tools.policy(workitem)
-        if workitem.transitions == ("keep_partial",) or self.supply.deps_for(origin := _origin(workitem)):
+        if workitem.transitions == ("keep_partial",) or self.deps_resolver.deps_for(origin := _origin(workitem)):
             return policy
         return replace(policy, unable=why_unavailable(origin))
 
@@ -72,7 +72,7 @@ class AgentDriver:
         run = RunInfo(workitem.enactment, dict(workitem.labels), origin.sender if origin else None)
         if workitem.role == TOOLS and (self.reviewed or isinstance(workitem["pending"], Approved)):
             approver = await in_thread(lambda: _approver(workitem))
-        source = self.supply.deps_for(origin)
+        source = self.deps_resolver.deps_for(origin)
         assert source, "work whose deps are why_unavailable is never started"
         try:
             deps = await source.for_run(run)
@@ -121,7 +121,10 @@ class _Parent:
         drivers: dict[str, Driver]
         if isinstance(agent := program.drivers.get(MODEL), AgentDriver):
             agent = replace(
-                agent, supply=DepsResolver.for_all(agent.deps or self.deps), account=account, ancestors=self.ancestors
+                agent,
+                deps_resolver=DepsResolver.for_all(agent.deps or self.deps),
+                account=account,
+                ancestors=self.ancestors,
             )
             drivers = dict.fromkeys((MODEL, TOOLS), agent)
             origin = self.origin and self.origin.model_copy(update={"is_own": False, "is_first": False})

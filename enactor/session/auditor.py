@@ -105,7 +105,7 @@ def _nets(net: Net | None, log: Log, state: State) -> Iterator[Net]:
         yield recorded
 
 
-def keep_colours(net: Net, prospect: Prospect) -> None:
+def veto_colour_mismatch(net: Net, prospect: Prospect) -> None:
     """Veto an erasure that would leave a token that its colour refuses, and so a run that cannot be resumed."""
     for token_id, data in prospect.altered.items():
         name = prospect.state.tokens[token_id].place

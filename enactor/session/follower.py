@@ -51,14 +51,14 @@ class Follower(HookThread):
             self._closed = True
             self._changed.notify_all()
 
-    def _goal(self) -> Callable[[], bool]:
+    def _caught_up_test(self) -> Callable[[], bool]:
         """Its own thread finds where the log ends, so that a store out of reach cannot hold an exit for ever."""
         goal = self._passes + 2  # The pass under way may have read the log already.
         with self._changed:
             self._changed.notify_all()
         return lambda: self._closed or self._passes >= goal
 
-    def _missed(self) -> str:
+    def _describe_missed(self) -> str:
         return f"a subscriber of {self._run.id!r}. It misses the events after {self._seq}"
 
     def _follow(self) -> None:

@@ -63,7 +63,7 @@ class Handle:
         self.subscriptions = list(hooks)
         self.read_answer: Callable[[Any], Any] = answer_in
         """Turns a token of the place `answer` into what the user gets."""
-        self.supply: DepsResolver | None = None
+        self.deps_resolver: DepsResolver | None = None
         """The deps that were given through this handle, if it is an agent's."""
         self._background = _Background()
         self._tracker: AnswerTracker | None = None
@@ -100,7 +100,7 @@ class Handle:
     def sibling(self, id: str) -> "Handle":
         """A handle on another enactment, with this one's code, hooks and deps."""
         other = Handle(self.session, id, self.program, self.subscriptions)
-        other.read_answer, other.supply = self.read_answer, self.supply
+        other.read_answer, other.deps_resolver = self.read_answer, self.deps_resolver
         return other
 
     @property
@@ -117,10 +117,10 @@ class Handle:
 
     def origin(self, by: str | None, deps: Any, *, is_first: bool = False) -> Origin:
         """What a message records of its sender and of the deps that came with it."""
-        if self.supply is None and deps is not None:
+        if self.deps_resolver is None and deps is not None:
             raise BadInput(f"Giving deps needs the agent's code. Use get({self.id!r}) on its Agent.")
-        supply = self.supply or DepsResolver(None)
-        return supply.origin(checked_actor(actor(by)), deps, self.store.now_ms(), is_first=is_first)
+        deps_resolver = self.deps_resolver or DepsResolver(None)
+        return deps_resolver.origin(checked_actor(actor(by)), deps, self.store.now_ms(), is_first=is_first)
 
     def message(self, prompt: Prompt, by: str | None, deps: Any) -> Message:
         return user_message(prompt).model_copy(update={"origin": self.origin(by, deps)})
@@ -181,7 +181,7 @@ class Handle:
 
     def stop(self) -> None:
         if runtime := self.session.runtime_of(self.id):
-            background.submit(runtime.stopped(self.id), runtime.loop).result()
+            background.submit(runtime.stop_one(self.id), runtime.loop).result()
 
     def wait(self, start: Start | None, stay: bool, timeout_seconds: float | None = None) -> Self:
         future = self._submit(start, stay)
@@ -237,8 +237,8 @@ class Handle:
             tracker = self._tracker = None  # This wait is for whatever has come since.
         if stay or tracker is None:
             self._gives_own_answer = False
-        if self.supply and tracker is None:
-            self.supply.adopts_until_ms = self.store.now_ms()
+        if self.deps_resolver and tracker is None:
+            self.deps_resolver.adopts_until_ms = self.store.now_ms()
         seq, give_up_at = 0, 0.0
         while True:
             try:

@@ -26,7 +26,7 @@ class Dispatcher:
         self.to_start: list[Attempt] = []
         self.to_cancel: list[Attempt] = []
         """Work whose result is no longer wanted."""
-        self.left: dict[str, str] = {}
+        self.left_to_others: dict[str, str] = {}
         """The work that only another process can do, and why."""
         self._busy = Counter(attempt.workitem.role for attempt in self.running.values())
         self._queues: defaultdict[str, OrderedDict[str, Attempt]] = defaultdict(OrderedDict)
@@ -77,7 +77,7 @@ class Dispatcher:
     def is_able(self, attempt: Attempt) -> bool:
         """Whether this process can do the work. If not, it is noted as left."""
         if attempt.policy.unable:
-            self.left[attempt.workitem.work_key] = attempt.policy.unable
+            self.left_to_others[attempt.workitem.work_key] = attempt.policy.unable
         return not attempt.policy.unable
 
     def start(self, attempt: Attempt) -> None:
@@ -131,7 +131,7 @@ class Dispatcher:
         self._offers.discard(key)
         self.backoff_ms.pop(key, None)
         if work.phase is not Phase.SUSPENDED:
-            self.left.pop(key, None)
+            self.left_to_others.pop(key, None)
         for queue in self._queues.values():
             queue.pop(key, None)
         if not work.is_open:

@@ -58,7 +58,7 @@ class Machine:
     @property
     def unable(self) -> str | None:
         """Why some work has to be left for another process, if any has."""
-        return None if self.state.stop else next(iter(self._dispatcher.left.values()), None)
+        return None if self.state.stop else next(iter(self._dispatcher.left_to_others.values()), None)
 
     @property
     def wants_people(self) -> bool:
@@ -68,7 +68,7 @@ class Machine:
     def status(self) -> Status:
         if self.state.stop:
             return Status(self.state.stop.status)
-        if self._dispatcher.running or self._dispatcher.has_queued or self._dispatcher.left:
+        if self._dispatcher.running or self._dispatcher.has_queued or self._dispatcher.left_to_others:
             return Status.RUNNING
         live = [work for work in self.state.work.values() if work.listed or work.reserves]
         if any(work.is_running_here for work in live):

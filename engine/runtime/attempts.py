@@ -27,7 +27,7 @@ from enactor.engine.log.originals import Originals
 from enactor.engine.log.store import Status, Store, StoreClosed
 from enactor.engine.log.work import Safety
 from enactor.engine.net.value_scan import brief
-from enactor.engine.runtime.outbox import Outbox
+from enactor.engine.runtime.outbox import ResultOutbox
 from enactor.engine.runtime.threads import in_thread, start_thread
 
 GRACE_SECONDS = 1.0
@@ -65,7 +65,7 @@ class OrphanedAttempt:
 class AttemptTable:
     """The attempts that one runtime waits for. Running a child counts as its parent's attempt."""
 
-    def __init__(self, store: Store, outbox: Outbox) -> None:
+    def __init__(self, store: Store, outbox: ResultOutbox) -> None:
         self._store, self._outbox = store, outbox
         self._by_runner: dict[Receiver, dict[Attempt, Stop]] = {}
         self._orphans: dict[Attempt, OrphanedAttempt] = {}

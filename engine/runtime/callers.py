@@ -19,7 +19,7 @@ class CannotRunHere(Refused):
 
 
 @dataclass(eq=False)
-class Caller:
+class RunCaller:
     start: Start | None
     stays: bool
     """Whether it keeps waiting while the enactment waits for people and timers."""
@@ -44,12 +44,12 @@ class Caller:
             self.outcome.set_result(outcome)
 
 
-class Callers:
+class RunCallers:
     """A runner's callers. One that joins is admitted only by the next turn, which reads any mail that it has sent."""
 
-    def __init__(self, first: Caller) -> None:
+    def __init__(self, first: RunCaller) -> None:
         self.admitted = [first]
-        self.joining: list[Caller] = []
+        self.joining: list[RunCaller] = []
 
     def __bool__(self) -> bool:
         return bool(self.admitted or self.joining)
@@ -62,7 +62,7 @@ class Callers:
     def any_revives(self) -> bool:
         return any(caller.revives for caller in self.admitted)
 
-    def remove(self, caller: Caller) -> None:
+    def remove(self, caller: RunCaller) -> None:
         self.admitted = [each for each in self.admitted if each is not caller]
         self.joining = [each for each in self.joining if each is not caller]
 

@@ -24,7 +24,7 @@ from enactor.engine.log.state import State
 from enactor.engine.log.store import DEFER_SECONDS, Status, Store, Summary
 from enactor.engine.log.work import Phase, Safety
 from enactor.engine.runtime.attempts import Stop, StopReason
-from enactor.engine.runtime.callers import Callers
+from enactor.engine.runtime.callers import RunCallers
 from enactor.engine.runtime.services import RunnerServices
 from enactor.engine.runtime.subscriptions import Publisher
 from enactor.engine.runtime.threads import start_thread
@@ -59,7 +59,7 @@ class Children:
         self,
         services: RunnerServices,
         publisher: Publisher,
-        callers: Callers,
+        callers: RunCallers,
         attempts: dict[Attempt, Stop],
         on_report: Callable[[Attempt, Report | None], None],
     ) -> None:

@@ -41,11 +41,11 @@ class HookThread(ABC):
         return (since := self._busy_since) is not None and time.monotonic() - since >= STUCK_SECONDS
 
     @abstractmethod
-    def _goal(self) -> Callable[[], bool]:
+    def _caught_up_test(self) -> Callable[[], bool]:
         """Gives a test of whether it is closed, or has been called for all that was committed at this moment."""
 
     @abstractmethod
-    def _missed(self) -> str:
+    def _describe_missed(self) -> str:
         """Its name, and the events that it has yet to be called for."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ def is_in_hook() -> bool:
 
 def wait_for(hooks: Iterable[HookThread], is_hurried: Callable[[], bool] = lambda: False) -> list[HookThread]:
     """Wait until each has been called for all that is committed now, or is stuck. Gives those that are still behind."""
-    goals = {hook: hook._goal() for hook in hooks}
+    goals = {hook: hook._caught_up_test() for hook in hooks}
     with contextlib.suppress(KeyboardInterrupt):
         while not (is_hurried() or all(is_met() or hook._is_stuck for hook, is_met in goals.items())):
             time.sleep(CATCH_UP_POLL_SECONDS)
@@ -79,7 +79,7 @@ def hold_exit() -> None:
     for hook in (hooks := running()):
         hook._is_exiting = True
     for hook in wait_for(hooks):
-        logger.warning("Exiting without waiting any longer for %s.", hook._missed())
+        logger.warning("Exiting without waiting any longer for %s.", hook._describe_missed())
         hook.close()
 
 

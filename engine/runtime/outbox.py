@@ -30,7 +30,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_in_transit.clear)
 
 
-class Outbox:
+class ResultOutbox:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._underway: dict[asyncio.Future[None], str] = {}

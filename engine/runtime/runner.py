@@ -24,7 +24,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.store import Batch, CommitStatus, Lease, Mail, NewEnactment, Status
 from enactor.engine.runtime.attempts import AttemptTask, OrphanedAttempt, StopReason
-from enactor.engine.runtime.callers import Caller, Callers, CannotRunHere
+from enactor.engine.runtime.callers import CannotRunHere, RunCaller, RunCallers
 from enactor.engine.runtime.children import Children
 from enactor.engine.runtime.services import RunnerServices
 from enactor.engine.runtime.subscriptions import Publisher
@@ -54,11 +54,11 @@ class RunnerState(IntEnum):
 
 class Runner:
     def __init__(
-        self, services: RunnerServices, enactment: str, program: Program, first: Caller, lease: Lease | None
+        self, services: RunnerServices, enactment: str, program: Program, first: RunCaller, lease: Lease | None
     ) -> None:
         self._services, self._store, self._enactment, self._program = services, services.store, enactment, program
         self._state, self._woken = RunnerState.RUNNING, asyncio.Event()
-        self._callers, self._publisher = Callers(first), Publisher(self._store, enactment)
+        self._callers, self._publisher = RunCallers(first), Publisher(self._store, enactment)
         self._publisher.add(first.subscriptions)
         self._publisher.add(services.subscriptions)
         self._lease: Lease | None = None
@@ -86,11 +86,11 @@ class Runner:
         self.task = asyncio.create_task(self._serve(first.start, lease))
         self.task.add_done_callback(self._close)
 
-    def join(self, caller: Caller) -> None:
+    def join(self, caller: RunCaller) -> None:
         self._callers.joining.append(caller)
         self._woken.set()
 
-    async def leave(self, caller: Caller) -> None:
+    async def leave(self, caller: RunCaller) -> None:
         """The last caller to leave stops the enactment."""
         self._callers.remove(caller)
         self._woken.set()

@@ -9,10 +9,10 @@ from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.log.owners import new_owner
 from enactor.engine.log.store import LEASE_SECONDS, Lease, Status, Store, StoreClosed
 from enactor.engine.runtime.attempts import AttemptTable, OrphanedAttempt, StopReason, wait_for_orphans
-from enactor.engine.runtime.callers import Caller
+from enactor.engine.runtime.callers import RunCaller
 from enactor.engine.runtime.committer import Committer
 from enactor.engine.runtime.heartbeat import LeaseHeartbeat
-from enactor.engine.runtime.outbox import Outbox
+from enactor.engine.runtime.outbox import ResultOutbox
 from enactor.engine.runtime.role_limits import RoleLimiter
 from enactor.engine.runtime.runner import Runner, RunnerState
 from enactor.engine.runtime.subscriptions import Subscription
@@ -38,7 +38,7 @@ class Runtime:
         self._runners: dict[str, Runner] = {}
         self._state = RunnerState.RUNNING
         """Every runner is in this state or a later one, even a runner that is made afterwards."""
-        self.outbox = Outbox(store)
+        self.outbox = ResultOutbox(store)
         self.attempts = AttemptTable(store, self.outbox)
         self.committer = Committer(store, self._runners)
         self.heartbeat = LeaseHeartbeat(store, self.owner, lease_seconds)
@@ -59,7 +59,7 @@ class Runtime:
     ) -> Status:
         """Create or resume an enactment, and run it until it has nothing to run.
 
-        That is when it has ended, failed or paused, or waits for a person or a distant timer. `Caller` describes
+        That is when it has ended, failed or paused, or waits for a person or a distant timer. `RunCaller` describes
         the options; `lease` is one that this runtime has claimed already. Cancelling the last caller stops the
         enactment cleanly. If a worker is running it, that is waited for. Raises Owned if any other process is,
         unless `patient`. Except in a worker, an error is raised only when the attempts that it orphaned are over.
@@ -67,7 +67,7 @@ class Runtime:
         for orphan in self.attempts.orphans(enactment):
             orphan.is_superseded = True
         while True:
-            caller = Caller(start, stay, subscriptions, on_open, revive, patient)
+            caller = RunCaller(start, stay, subscriptions, on_open, revive, patient)
             if runner := self._runners.get(enactment):
                 runner.join(caller)
             else:
@@ -96,10 +96,10 @@ class Runtime:
         return bool(self.attempts.orphans()) or self.outbox.is_busy
 
     def owns(self, enactment: str) -> bool:
-        """Whether `stopped` has anything to stop. Safe from any thread."""
+        """Whether `stop_one` has anything to stop. Safe from any thread."""
         return enactment in self._runners or bool(self.attempts.orphans(enactment))
 
-    async def stopped(self, enactment: str) -> None:
+    async def stop_one(self, enactment: str) -> None:
         """Stop running an enactment, leaving it ready to resume, and wait until that is done."""
         if runner := self._runners.get(enactment):
             runner.move_to(RunnerState.STOPPING)

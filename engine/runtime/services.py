@@ -8,7 +8,7 @@ from enactor.engine.log.store import Status, Store
 from enactor.engine.runtime.attempts import AttemptTable
 from enactor.engine.runtime.committer import Committer
 from enactor.engine.runtime.heartbeat import LeaseHeartbeat
-from enactor.engine.runtime.outbox import Outbox
+from enactor.engine.runtime.outbox import ResultOutbox
 from enactor.engine.runtime.role_limits import RoleLimiter
 from enactor.engine.runtime.subscriptions import Publisher, Subscription
 
@@ -26,7 +26,7 @@ class RunnerServices(Protocol):
     committer: Committer
     heartbeat: LeaseHeartbeat
     limiter: RoleLimiter
-    outbox: Outbox
+    outbox: ResultOutbox
 
     async def run(
         self, enactment: str, program: Program, start: Start | None, *, subscriptions: Publisher, revive: bool

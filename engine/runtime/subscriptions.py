@@ -128,7 +128,7 @@ class Subscription(HookThread):
             while len(self._backlog) > 1:
                 self._backlog.pop()
 
-    def _goal(self) -> Callable[[], bool]:
+    def _caught_up_test(self) -> Callable[[], bool]:
         with self._changed:
             goal = self._sealed = self._added
 
@@ -138,7 +138,7 @@ class Subscription(HookThread):
 
         return is_met
 
-    def _missed(self) -> str:
+    def _describe_missed(self) -> str:
         return f"the hook {self._name}. It misses {', '.join(map(str, self._seal())) or 'only previews'}"
 
     def _seal(self) -> list[_EventRange]:
