@@ -25,7 +25,7 @@ class AnswerTracker:
         self.is_sent = offer is not None
         """It was sent through the mailbox, and is not the first prompt."""
         self.is_done = False
-        """A wait has ended with nothing more to do for it."""
+        """A wait has ended with nothing left to run for this message."""
 
     def answer_ref(self, log: Log) -> str | None:
         """Where the answer is stored, once there is one. No event is read twice."""

@@ -1,4 +1,4 @@
-"""An audit as users get it: of a run and its children, with their risky calls and SNAKES's second check."""
+"""An audit as users get it: of a run and its children, with their risky calls and SNAKES's check of the firings."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -98,7 +98,7 @@ def audit(
 
 
 def _nets(net: Net | None, log: Log, state: State) -> Iterator[Net]:
-    """An agent's net is Enactor's own code, and its log says which, so it can always be rebuilt."""
+    """The nets to check against: the one given, and an agent's, which can always be rebuilt from its log."""
     if net is not None:
         yield net
     if "agent" in state.settings and (recorded := net_for_setting(log.values.get(state.settings["agent"]))):

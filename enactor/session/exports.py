@@ -115,7 +115,10 @@ def _path(given: str | os.PathLike[str]) -> Path:
 
 
 def _refuse_open_store(path: Path, problem: str) -> None:
-    """Without opening it: closing the file again would drop SQLite's locks."""
+    """Raise BadInput if this process has the file open as a store.
+
+    The file is not opened to find out, because closing it again would drop SQLite's locks.
+    """
     for store in store_files():
         with suppress(OSError):
             if _store_of(path.resolve()).samefile(store):

@@ -1,4 +1,4 @@
-"""One caller's hold on one enactment: sending it messages, and running it blocking, awaited or in the background."""
+"""One caller's access to one enactment: sending it messages, and running it blocking, awaited or in the background."""
 
 import asyncio
 import concurrent.futures
@@ -50,7 +50,7 @@ class _Background:
 
     future: concurrent.futures.Future[None] | None = None
     is_unreported: bool = False
-    """The run was left going, and no wait has reported yet how that ended. The next one must not resume a failure."""
+    """The run was left running, and no wait has reported its outcome. The next must report a failure, not resume."""
 
 
 class Handle:
@@ -71,7 +71,7 @@ class Handle:
         self._gives_own_answer = False
         """Whether the answer is the one to that message, and not the latest."""
         self._is_for_one_message = False
-        """`send` made this handle, so it keeps to that message however often it is waited for."""
+        """`send` made this handle, so every wait on it is for that message's answer."""
 
     @property
     def summary(self) -> Summary:
@@ -126,11 +126,11 @@ class Handle:
         return user_message(prompt).model_copy(update={"origin": self.origin(by, deps)})
 
     def track(self, tracker: AnswerTracker, *, own_answer: bool = True) -> None:
-        """Have waits work for this message. With `own_answer`, the answer is the one to it and not the latest."""
+        """Make later waits follow this message. With `own_answer`, they give its answer and not the latest one."""
         self._tracker, self._gives_own_answer = tracker, own_answer
 
     def send(self, transition: str, prompt: Prompt, by: str | None, deps: Any) -> Self:
-        """Queue a message for an agent, and give a handle that keeps to that message. Raises Refused."""
+        """Queue a message for an agent, and give a handle for that message's answer. Raises Refused."""
         before, binding = self.summary.seq, {"message": self.message(prompt, by, deps)}
         if offer := complete_standing_offer(self.store, self.id, transition, binding, by):
             own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
@@ -231,7 +231,7 @@ class Handle:
         )
 
     async def _until_answered(self, run: Callable[..., Awaitable[Status]], stay: bool, *, is_reported: bool) -> Status:
-        """Run it, taking turns with the senders of other messages, who have other deps."""
+        """Run the enactment. While it needs deps that only another sender has, let that sender run it, and retry."""
         tracker = self._tracker
         if tracker and tracker.is_done and is_reported and not self._is_for_one_message:
             tracker = self._tracker = None  # This wait is for whatever has come since.

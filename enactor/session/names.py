@@ -26,7 +26,7 @@ def _with_checksum(text: str) -> str:
 
 
 def checked_id(id: str | None) -> str:
-    """The id given, or a new one. A slash is kept for children."""
+    """The id given, or a new one. A slash is reserved for children's ids."""
     id = new_id() if id is None else id
     if not is_name(id) or "/" in id or id != id.strip():
         raise BadInput(

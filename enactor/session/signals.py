@@ -21,7 +21,10 @@ _forking = threading.local()
 
 @contextmanager
 def on_stop(handler: Callable[[int], object]) -> Iterator[None]:
-    """Call `handler` with each such signal. Only the main thread can. One that is ignored, as by nohup, stays so."""
+    """Call `handler` with each such signal.
+
+    Outside the main thread this does nothing. A signal that is ignored, as under nohup, stays ignored.
+    """
     stops = _STOPS if threading.current_thread() is threading.main_thread() else ()
     handled = [each for each in stops if signal.getsignal(each) is not signal.SIG_IGN]
 

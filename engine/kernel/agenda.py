@@ -138,7 +138,7 @@ class Agenda:
         return self._timers[0][0] if self._timers else None
 
     def bindings(self, key: str) -> Sequence[Binding]:
-        """All that a choice stands for. Bindings of one transition differ only in what they read."""
+        """All the bindings of a choice. Bindings of one transition differ only in what they read."""
         self._list()
         return self._choices.get(key, ())
 
@@ -197,7 +197,7 @@ class Agenda:
                 self._changed |= dict.fromkeys(map(self._keys.__getitem__, self._needing.get(token, ())))
 
     def _schedule(self, binding: Binding, due_ms: int) -> None:
-        if len(self._timers) > 2 * len(self._due_ms) + 16:  # Mostly timers that lost their race.
+        if len(self._timers) > 2 * len(self._due_ms) + 16:  # Most of the heap is timers that are no longer enabled.
             self._timers = sorted(timer for timer in self._timers if timer[-1] in self._due_ms)
         self._due_ms[binding] = due_ms
         heapq.heappush(self._timers, (due_ms, binding.rank, next(self._tiebreaks), binding))

@@ -75,7 +75,7 @@ class Dispatcher:
         return Attempt(workitem, policy) if policy else None
 
     def is_able(self, attempt: Attempt) -> bool:
-        """Whether this process can do the work. If not, it is noted as left."""
+        """Whether this process can do the work. If not, it is added to `left_to_others`."""
         if attempt.policy.unable:
             self.left_to_others[attempt.workitem.work_key] = attempt.policy.unable
         return not attempt.policy.unable
@@ -117,7 +117,7 @@ class Dispatcher:
             self._offer(key, choice)
 
     def _why_in_doubt(self, attempt: Attempt) -> str | None:
-        """Set if starting this could repeat an effect."""
+        """The reason why starting this could repeat an effect, or None if it could not."""
         key, safety = attempt.workitem.work_key, attempt.policy.safety
         if safety is Safety.UNSAFE and self._journal.work(key).failed:
             return FAILED_BEFORE

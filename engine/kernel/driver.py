@@ -144,7 +144,7 @@ class Policy:
     safety: Safety = Safety.UNSAFE
     """Unsafe work that is cut off is in doubt. Any other is simply run again."""
     reserves: bool = True
-    """False lets rivals win while the driver works, which then is cancelled. Only for read-only work."""
+    """If False, a rival may take the tokens while the driver works, which cancels it. Only for read-only work."""
     timeout_seconds: float | None = None
     retries: int = 0
     """Further attempts after the driver raises. Unsafe work whose outcome is unknown gets none: it is in doubt."""
@@ -152,7 +152,7 @@ class Policy:
     """The first wait between attempts. It doubles each time."""
     max_backoff_seconds: float = MAX_BACKOFF_SECONDS
     max_outage_seconds: float = 0
-    """An outage is waited out for so long, however many attempts that takes."""
+    """How long to keep retrying during an outage, however many attempts that takes."""
     concurrency: int = 64
     """The most workitems of this role that run at once in one enactment."""
     on_failure: Callable[[Workitem, str], Completion] | None = None
@@ -216,4 +216,4 @@ class Child:
     program: Program
     start: Start
     finish: Callable[[Marking], Any]
-    """Makes, from the child's final marking, what would have been returned in its place."""
+    """Turns the child's final marking into the result that the driver would otherwise have returned."""

@@ -26,12 +26,13 @@ from enactor.engine.net.transitions import Transition
 from enactor.engine.net.value_scan import brief
 
 MAX_SEARCH_STEPS = 500_000
-"""Beyond one step for each arc of each partition, which any search must take."""
+"""The limit on one search. It does not count one step for each arc of each partition, which any search takes."""
 
 WHOLE: Hashable = object()
 """The partition of the tokens on an arc that is not partitioned."""
 
 REFUSED: Hashable = object()
+"""Given in place of a partition for a token that the arc does not admit."""
 
 Age = tuple[int, int]
 
@@ -229,7 +230,7 @@ class AutomaticMatcher(Matcher):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._heap: list[tuple[Age, int, Hashable]] = []
-        """Partitions, by the age that their first binding has at best. Only an entry in `_queued` counts."""
+        """Partitions, by the oldest age that their first binding could have. An entry not in `_queued` is stale."""
         self._queued: dict[Hashable, int] = {}
         self._tickets = count()
         self._parked: dict[Hashable, None] = {} if self._lead else {WHOLE: None}
@@ -243,7 +244,7 @@ class AutomaticMatcher(Matcher):
             self.disturb(index, partition)
 
     def first(self) -> Binding | None:
-        """The binding with the oldest token on the arc that leads."""
+        """The binding with the oldest token on the lead arc, which is the arc that defines the partitions."""
         if not all(self._required_pools):
             return None
         self._requeue()

@@ -186,7 +186,7 @@ class Execution:
         if changed := [name for name in settings if name not in stored or stored[name] != settings[name]]:
             body["settings"] = {name: packer.data(settings[name]) for name in changed}
         if unset := [name for name in stored if settings and name not in settings]:
-            body["unset"] = unset  # Or the record would go on naming code that the enactment has left behind.
+            body["unset"] = unset  # Otherwise the log would still name code that the enactment no longer uses.
         if change := pinned_change(self.state, stored, program):
             raise Refused(f"Enactment {log.enactment!r} {change}. Resume it as it was set up, or cancel it.")
         if structure.fingerprint != self.state.fingerprint:

@@ -37,7 +37,7 @@ def bind_free(
 
 
 def fire(binding: Binding, free: Mapping[str, Value]) -> Produced:
-    """Run the body, and hold what it returns to its colours and declared counts. Raises FiringError."""
+    """Run the body, and check what it returns against its colours and declared counts. Raises FiringError."""
     transition = binding.transition
     try:
         arguments, known = _arguments(binding, free)

@@ -15,7 +15,7 @@ MAX_BINDINGS = 500_000
 MAX_BOUND_TOKENS = 2_000_000
 MAX_OFFERS = 50_000
 MAX_REPEATED_CHARS = 128 * 2**20
-"""Of the JSON that offers show, beyond one copy of the marking. WaitingMatcher them makes a copy for each."""
+"""The most JSON that offers may show, beyond one copy of the marking. Listing them makes a copy for each."""
 
 _HOW_TO_REDUCE = "join its arcs by key, narrow it with a guard, or share the work among several runs"
 

@@ -102,12 +102,12 @@ class Machine:
         return [each for each in to_start if each not in to_cancel] if to_cancel else to_start, to_cancel
 
     def settle(self) -> None:
-        """Fire only the automatic transitions, as a resume does ahead of the mail."""
+        """Fire only the automatic transitions, as a resume does before the mail is applied."""
         self._reset_firing_limit()
         self._guarded(self._take, Resume(False))
 
     def _reset_firing_limit(self) -> None:
-        """A large marking may take many firings to drain. Only what goes far beyond that is a runaway."""
+        """The limit grows with the marking, so that consuming many tokens is not mistaken for an endless loop."""
         self._firings_left = self._execution.net.max_automatic_firings + 10 * len(self.state.tokens)
 
     def _guarded(self, action: Callable[[T], None], argument: T) -> None:
@@ -121,7 +121,9 @@ class Machine:
         if isinstance(given, Resume):
             if given.revives and self.state.stop and not self.state.ended:
                 self.journal.append(Kind.RESUMED, {})
-            if not self.state.stop and self._agenda.has_ended():  # A fork of a finished run: mail may yet carry it on.
+            if (
+                not self.state.stop and self._agenda.has_ended()
+            ):  # A fork of a finished run: mail may still continue it.
                 return
         elif isinstance(given, Command):
             self._outcomes.apply(given)
@@ -144,7 +146,7 @@ class Machine:
                 self._outcomes.stop_marked()
             self._dispatcher.dispatch(now_ms)
             self.timer_ms = self._agenda.due_ms()
-            # Reserving a token uncovers its equals, which can be due already.
+            # Once a token is reserved, another of equal value is bound instead, and its timer can be due already.
             if self.timer_ms is None or self.timer_ms > now_ms:
                 break
         if limit_ms is not None:

@@ -83,7 +83,7 @@ class Outcomes:
             self._dispatcher.cancel(key)
 
     def expire(self, now_ms: int) -> int | None:
-        """Cut off the work started from outside whose time is up, and say when the next is."""
+        """Cut off the work started from outside whose time is up, and give the earliest time limit that remains."""
         limits = {key: work.deadline_ms or 0 for key, work in self._state.work.items() if work.ticket_digest}
         for key in [key for key, limit_ms in limits.items() if limit_ms <= now_ms]:
             self.cut_off(key, "It was started from outside, and its time limit passed with no result.")
@@ -108,7 +108,7 @@ class Outcomes:
                 self._dispatcher.run(attempt)
         elif work.is_running_here and not (safety is Safety.IDEMPOTENT and self._state.stop):
             self.cut_off(key, "The process stopped while this was running.")
-            # At once, ahead of any timer: the effect may have been had, so no rival may have these tokens.
+            # Restart it before any timer fires: its effect may have happened, so no rival may take its tokens.
             attempt = self._dispatcher.plan(key, choice) if safety is Safety.IDEMPOTENT and choice else None
             if attempt and self._dispatcher.is_able(attempt):
                 self._dispatcher.start(attempt)
@@ -128,7 +128,7 @@ class Outcomes:
         self._dispatcher.review(key)
 
     def fire_held(self) -> bool:
-        """Fire one held result if any can, and say so. One that no longer can is withdrawn or put in doubt."""
+        """Fire one held result, and say whether one fired. One that no longer can is withdrawn or put in doubt."""
         for key, result in list(self._execution.held.items()):
             work = self._journal.work(key)
             binding = self._execution.bind_one(work.options, result.transition)
@@ -181,7 +181,7 @@ class Outcomes:
         try:
             if choice := self._execution.bind(self._journal.work(key).options):
                 attempt = self._dispatcher.plan(key, choice)
-        finally:  # A decision was promised, so it holds even if the driver's `policy` raises.
+        finally:  # An accepted decision is final, so it is applied even if the driver's `policy` raises.
             self._give_up(key, attempt, reason, actor)
 
     def _complete_attempt(self, attempt: Attempt, result: Result) -> None:
@@ -244,7 +244,7 @@ class Outcomes:
         self._journal.halt(Kind.FAILED, attempt.workitem.transitions[0] if attempt else None, reason)
 
     def _fire_failure(self, key: str, attempt: Attempt | None, reason: str, actor: str) -> bool:
-        """Complete the work with the net's failure transition, if one is enabled, and say so."""
+        """Complete the work with the net's failure transition, and say whether one was enabled."""
         work = self._journal.work(key)
         role, options = work.role, work.options
         if attempt and not work.reserves:
@@ -274,7 +274,7 @@ class Outcomes:
 
 
 def checked(attempt: Attempt, completion: Completion) -> Result:
-    """Hold a driver's completion to the choice that it was given. Raises BadInput, quoting what it gave."""
+    """Check a driver's completion against the choice that it was given. Raises BadInput, quoting what it gave."""
     if not isinstance(completion, Completion):
         raise BadInput(f"The driver gave {brief(completion, 2000)}, not workitem.complete(...).")
     choice, free, actor = attempt.workitem.choice, completion.free, completion.actor or attempt.actor

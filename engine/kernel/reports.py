@@ -13,7 +13,7 @@ class Attempt:
     workitem: Workitem
     policy: Policy
     may_repeat: bool = False
-    """It has an effect and nobody has said to run it again, so a fork must first look whether its original has."""
+    """It has an effect and nobody has said to run it again, so a fork first checks whether its original did it."""
 
     @property
     def actor(self) -> str:

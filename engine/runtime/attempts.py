@@ -6,8 +6,9 @@ for it any longer, but its result is still reported.
 
 The runtime's `AttemptTable` holds every attempt that is waited for. A report goes to the runner that started the
 attempt. If that runner has gone, because it lost its lease or its store failed, the attempt is an **orphan**, and
-its result is mailed. A process that exited would cut orphans off, so their callers wait for them, and so does a
-worker that drains. The enactment does not: it can have a new runner at once, even in this process.
+its result is posted to the enactment's mailbox. Exiting the process would interrupt orphans, so their callers wait
+for them, and so does a worker that drains. The enactment does not wait: it can have a new runner at once, even in
+this process.
 """
 
 import asyncio
@@ -49,7 +50,10 @@ Stop = Callable[[StopReason], None]
 """Stops one attempt."""
 
 Receiver = Callable[[Report | None], None]
-"""A runner's method for taking reports, and that runner's key in the table. None is from a child that has not ended."""
+"""A runner's method for taking reports, and that runner's key in the table.
+
+It is called with None when a child stops running without having ended.
+"""
 
 
 @dataclass
@@ -91,14 +95,14 @@ class AttemptTable:
         for attempt, stop in self._by_runner.pop(runner).items():
             if not attempt.policy.reserves:  # The next runner will simply do it again.
                 stop(StopReason.CANCEL)
-            if is_loop_closing:  # It would run no new task to its end.
+            if is_loop_closing:  # A closing loop would not finish the task that waits for an orphan.
                 stop(StopReason.SHUTDOWN)
             else:
                 orphans.append(self._orphan(attempt, stop))
         return orphans
 
     def orphans(self, enactment: str | None = None) -> list[OrphanedAttempt]:
-        """Those of an enactment and its descendants, or all of them. Safe from any thread."""
+        """The orphans of an enactment and its descendants, or all orphans. Safe from any thread."""
         return [
             orphan
             for attempt, orphan in self._orphans.copy().items()
@@ -167,7 +171,7 @@ class AttemptTask:
         self._stop_reason: StopReason | None = None
         self._has_begun = self._has_ended = self._is_overdue = False
         self._own_cancels = 0
-        """How often `stop` has cancelled the task: once at most, since waiting for a thread survives one cancel."""
+        """How many times `stop` has cancelled the task. At most once: a second would end its wait for a thread."""
         self._timers: list[asyncio.TimerHandle] = []
         self.task = self._loop.create_task(self._run(slot))
 

@@ -20,6 +20,8 @@ class CannotRunHere(Refused):
 
 @dataclass(eq=False)
 class RunCaller:
+    """One call of `Runtime.run`: its options, and the future that it awaits."""
+
     start: Start | None
     stays: bool
     """Whether it keeps waiting while the enactment waits for people and timers."""
@@ -27,7 +29,7 @@ class RunCaller:
     on_open: Callable[[], object] | None
     """Called once, when the enactment is known to exist and to have an owner."""
     revives: bool
-    """Whether a failure or pause that it finds is cleared."""
+    """Whether it resumes an enactment that it finds failed or paused."""
     is_patient: bool
     """Whether it waits for any other process that holds the lease, and not only for a worker."""
     outcome: asyncio.Future[Status | None] = field(default_factory=asyncio.Future)
@@ -45,7 +47,11 @@ class RunCaller:
 
 
 class RunCallers:
-    """A runner's callers. One that joins is admitted only by the next turn, which reads any mail that it has sent."""
+    """A runner's callers.
+
+    A new caller is `joining` until the runner's next turn, and only then `admitted`. That turn reads the mailbox, so
+    the caller is never answered before the commands that it has posted are applied.
+    """
 
     def __init__(self, first: RunCaller) -> None:
         self.admitted = [first]

@@ -3,7 +3,7 @@
 A child runs until it has nothing to run, like any enactment. If it has not ended by then it is **parked**: it
 holds no lease and no marking, and is checked again when its timer is due or its parent gets mail. The
 store counts mail for a child, and the child's end, as mail for its ancestors. A child that its parent no
-longer waits for is cancelled by the store, with the batch that says so.
+longer waits for is cancelled by the store, in the same commit that ends the parent's wait.
 """
 
 import asyncio
@@ -47,7 +47,7 @@ class _AwaitedChild:
         self.is_parked, self.due_ms = True, due_ms
 
     def stop(self, reason: StopReason) -> None:
-        """Only for a shutdown: a cancel reaches a child through the store."""
+        """Act only on a shutdown. A cancel reaches the child through the store instead."""
         if reason is StopReason.SHUTDOWN and self.task and not self.task.cancelling():
             self.task.cancel()
 
@@ -102,7 +102,7 @@ class Children:
                 self._attempts[child.suspended.attempt] = child.stop
 
     def drain(self) -> None:
-        """Have each finish the work that it has under way, and start no more."""
+        """Have each child finish the work that it has under way, and start no more."""
         self.may_start = False
         for child in self._children.values():
             if child.task:
@@ -145,7 +145,7 @@ class Children:
         if not self.may_start:
             child.may_have_mail = True
             return None
-        # Mail for one child wakes them all. A sibling's summary shows that it has none, without loading it.
+        # Mail for one child wakes them all. A child's summary shows if it has nothing to run, which saves loading it.
         if not (child.is_parked and summary and _has_nothing_to_run(summary, services.store.now_ms())):
             program, labels = suspended.child.program, suspended.attempt.workitem.labels
             child.is_parked = False
@@ -155,7 +155,7 @@ class Children:
                     child_id, program, start, subscriptions=self._publisher, revive=self._callers.any_revives
                 )
             except (ColourMismatch, Refused, StoreError) as error:
-                # A failure would stop every other worker too, and the next may have the code that this child needs.
+                # Failing the parent would keep it from every worker, and another may have the code for this child.
                 if not (services.is_worker and summary) or isinstance(error, Owned | LeaseLost):
                     raise
                 logger.warning("Cannot run %s, and will try again in %g s. %s", child_id, DEFER_SECONDS, error)
@@ -193,7 +193,7 @@ class Children:
 
 
 def _left_doubt(store: Store, child: str) -> bool:
-    """Whether it, or a descendant, ended with unsafe work whose result has not come since."""
+    """Whether the child, or a descendant, ended with unsafe work whose result has not come since."""
     for enactment in (child, *(each.id for each in store.summaries(under=child))):
         log = Log(store, enactment)
         state = log.state()

@@ -37,7 +37,8 @@ class Committer:
         try:
             receipts = self._store.commit(batches, wait=False)
         except Exception as error:
-            # A hop to a thread costs as much as the commit itself, so it is made only when there is trouble.
+            # Switching to a thread costs as much as the commit itself. So a thread is used only to wait for
+            # a busy store, or to find which batch of a group failed.
             if len(batches) == 1 and not isinstance(error, StoreBusy):
                 self._settle(group, [error])
             else:

@@ -26,7 +26,7 @@ _Call = Coroutine[Any, Any, object]
 
 _threads: WeakKeyDictionary[threading.Thread, "HookThread"] = WeakKeyDictionary()
 _tasks: set[asyncio.Task[None]] = set()
-"""A loop holds its tasks only weakly."""
+"""Keeps the tasks of async hooks from being garbage-collected: a loop holds its tasks only weakly."""
 
 
 class HookThread(ABC):
@@ -42,11 +42,11 @@ class HookThread(ABC):
 
     @abstractmethod
     def _caught_up_test(self) -> Callable[[], bool]:
-        """Gives a test of whether it is closed, or has been called for all that was committed at this moment."""
+        """Gives a function that is true once the hook is closed, or has had every event committed before this call."""
 
     @abstractmethod
     def _describe_missed(self) -> str:
-        """Its name, and the events that it has yet to be called for."""
+        """For a warning: the hook's name, and the events that it has yet to be called for."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -76,6 +76,7 @@ def wait_for(hooks: Iterable[HookThread], is_hurried: Callable[[], bool] = lambd
 
 
 def hold_exit() -> None:
+    """Delay the exit of the process until every hook has caught up or is stuck."""
     for hook in (hooks := running()):
         hook._is_exiting = True
     for hook in wait_for(hooks):
@@ -84,7 +85,11 @@ def hold_exit() -> None:
 
 
 class _LoopHoldingTask(asyncio.Task[None]):
-    """`asyncio.run` ends by cancelling each task, with the loop stopped, and waiting for it. This one carries on."""
+    """A task that keeps its loop open until the hook has caught up.
+
+    `asyncio.run` ends by cancelling each task while the loop is stopped, and then waiting for them all. This task
+    ignores that cancellation.
+    """
 
     is_holding_loop = False
 
@@ -147,5 +152,5 @@ class AsyncHookCaller:
 
 # Thread pools close before `atexit` runs, and an async hook needs one even to look up a host. This runs before they do.
 # The handler in `atexit` is for the events that other threads commit after the main one has ended.
-with contextlib.suppress(RuntimeError):  # It was imported after that.
+with contextlib.suppress(RuntimeError):  # This module was imported after the main thread had ended.
     threading._register_atexit(hold_exit)  # type: ignore[attr-defined]

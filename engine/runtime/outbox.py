@@ -1,4 +1,7 @@
-"""Mailing the results whose runner has gone: it had nothing to run, lost its lease, or could not write."""
+"""Posting a result to its enactment's mailbox when the runner that started the work has gone.
+
+A runner goes when it has nothing to run, loses its lease, or cannot write to the store.
+"""
 
 import asyncio
 import atexit
@@ -25,7 +28,10 @@ DRAIN_SECONDS = 10
 logger = logging.getLogger("enactor")
 
 _in_transit: dict[threading.Event, tuple[str, float]] = {}
-"""The results that this process is posting, by an event set when each is stored: its enactment, and a deadline."""
+"""The results that this process is posting.
+
+Each key is set when its posting is over. The value is the enactment, and the time until which an exit waits for it.
+"""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_in_transit.clear)
 

@@ -27,7 +27,10 @@ class RoleLimiter:
         return {role: self._free(role) - [*queue, wake].index(wake) for role, queue in self._queues.items()}
 
     def take(self, wake: Wake, attempts: Collection[Attempt] = (), waiting_for: Collection[str] = ()) -> None:
-        """Take slots for a runner's attempts, and queue it for roles that it still needs. Once served, it goes last."""
+        """Take slots for a runner's attempts, and queue it for the roles that it still needs.
+
+        A runner that takes a slot moves to the back of that role's queue.
+        """
         for role, queue in self._queues.items():
             taken = sum(attempt.workitem.role == role for attempt in attempts)
             self._taken[role] += taken
@@ -47,7 +50,10 @@ class RoleLimiter:
             task.add_done_callback(lambda _: self.give_back([attempt]))
 
     def slot(self, role: str) -> AbstractAsyncContextManager[None]:
-        """Held while a driver runs. Only idempotent work that was cut off waits here: it restarts whatever the room."""
+        """Held while a driver runs.
+
+        Only idempotent work that was cut off ever waits here, because it is restarted even when no slot is free.
+        """
         return self._semaphores.get(role) or nullcontext()
 
     def _free(self, role: str) -> int:

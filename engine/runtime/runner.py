@@ -37,7 +37,7 @@ OTHER_OWNER_POLL_SECONDS = 0.05
 """How often to check whether another process that holds the lease is done."""
 
 LONGEST_SLEEP_SECONDS = 30
-"""The loop's clock stands still while a laptop sleeps, and due times do not."""
+"""The loop's clock stops while a laptop sleeps, so a longer sleep could overrun a due time by a lot."""
 
 logger = logging.getLogger("enactor")
 
@@ -102,7 +102,7 @@ class Runner:
         if state is RunnerState.RUNNING:
             return
         self._state = max(self._state, state)
-        self._callers.admitted += self._callers.joining  # Or they would start it again at once.
+        self._callers.admitted += self._callers.joining  # Otherwise they would start a new runner at once.
         self._callers.joining = []
         self._children.may_start = False
         self._woken.set()
@@ -126,7 +126,8 @@ class Runner:
 
     async def _run(self, start: Start | None, claimed: Lease | None) -> None:
         try:
-            await self._services.outbox.drain(self._enactment)  # Or work whose result is on its way would look cut off.
+            # Wait for results that are still being posted. Otherwise their work would look cut off.
+            await self._services.outbox.drain(self._enactment)
             if claimed:
                 self._resume_with(claimed)
             elif not (start and await self._create(start)):
@@ -184,7 +185,10 @@ class Runner:
                 return
 
     async def _is_other_owner_idle(self) -> bool:
-        """Whether it has applied all its mail and has nothing to run. One that stays never releases the lease."""
+        """Whether the other owner has applied all its mail and has nothing to run, and no caller here stays.
+
+        Waiting for the lease would not do: an owner whose own caller stays never releases it.
+        """
         mail = await in_thread(partial(self._store.mail, self._enactment))
         is_idle = not mail.commands and await self._read_status() not in (Status.RUNNING, Status.QUEUED)
         return is_idle and not self._callers.any_stays
@@ -366,7 +370,7 @@ class Runner:
             stop(StopReason.SHUTDOWN)
 
     async def _log_outage(self, state: State) -> None:
-        """Log it once. A worker makes a new runner for each retry, so there only the first failure is logged."""
+        """Log an outage once. A worker makes a new runner for each retry, so it logs only the first failure."""
         failures = [work.failures for work in state.work.values() if work.outage_since_ms]
         if failures and (min(failures) == 1 or not self._services.is_worker):
             self._has_logged_outage = True

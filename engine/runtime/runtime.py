@@ -61,8 +61,9 @@ class Runtime:
 
         That is when it has ended, failed or paused, or waits for a person or a distant timer. `RunCaller` describes
         the options; `lease` is one that this runtime has claimed already. Cancelling the last caller stops the
-        enactment cleanly. If a worker is running it, that is waited for. Raises Owned if any other process is,
-        unless `patient`. Except in a worker, an error is raised only when the attempts that it orphaned are over.
+        enactment cleanly. If a worker is running it, this waits for the worker. If any other process is, this raises
+        Owned, or waits if `patient`. Outside a worker, an error is raised only after the attempts that it left
+        running have ended.
         """
         for orphan in self.attempts.orphans(enactment):
             orphan.is_superseded = True

@@ -95,9 +95,9 @@ class Subscription(HookThread):
         self._callback, self._kinds, self._enactment = callback, frozenset(kinds or Kind), enactment
         self._name = getattr(callback, "__qualname__", type(callback).__name__)
         self._backlog: deque[tuple[_EventRange | Preview, asyncio.AbstractEventLoop]] = deque()
-        """The first is being delivered."""
+        """The first item is the one that is being delivered."""
         self._added = self._sealed = 0
-        """How many items there have been, and how many of them may no longer grow."""
+        """How many items were ever added to the backlog, and how many of those may no longer absorb later events."""
         self._changed = threading.Condition()
         self._serving = self._closed = False
         self._async_caller: AsyncHookCaller | None = None
@@ -214,7 +214,7 @@ class Publisher:
         self._groups: list[Iterable[Subscription]] = []
 
     def add(self, subscriptions: Iterable[Subscription]) -> None:
-        """They are looked through for each notice, so one that is added to them later counts too."""
+        """The collection is kept and not copied, so a subscription that is added to it later is called too."""
         if all(group is not subscriptions for group in self._groups):
             self._groups.append(subscriptions)
 

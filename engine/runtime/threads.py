@@ -100,7 +100,7 @@ def _serve(jobs: queue.SimpleQueue[_Job]) -> None:
         try:
             announce = jobs.get(timeout=IDLE_SECONDS)()
         except queue.Empty:
-            with contextlib.suppress(ValueError):  # Taken at the last moment: a job is on its way.
+            with contextlib.suppress(ValueError):  # `_submit` has just taken this thread: a job is on its way.
                 _idle.remove(jobs)
                 return
         else:

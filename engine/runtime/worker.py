@@ -91,7 +91,7 @@ class Worker:
             logger.warning("The worker could not reach the store to let go. Its leases will run out by themselves.")
 
     def drain(self, grace_seconds: float = GRACE_SECONDS) -> None:
-        """Claim and start nothing more, and give the work under way so long to finish."""
+        """Claim and start nothing more, and give the work under way `grace_seconds` to finish."""
         is_busy = bool(self._running) or self.runtime.has_leftovers
         if is_busy and not self.runtime.is_draining:
             logger.info("The worker is stopping. Work under way has %g s to finish.", grace_seconds)
@@ -190,10 +190,10 @@ class Worker:
         runtime.heartbeat.add(lease, lambda: None)
         try:
             while others := {each: task for each, task in self._running.items() if each != suspect}:
-                for each in others:  # Again each time, for those that had not begun.
+                for each in others:  # On every pass, since a run that had no runner yet was not drained.
                     runtime.drain_one(each)
                 await asyncio.wait(others.values(), timeout=LONGEST_SLEEP_SECONDS)
-            if runtime.is_draining:  # Releasing it by a commit would reset its count of crashes, with no trial.
+            if runtime.is_draining:  # Releasing it by a commit would reset its crash count before it has run alone.
                 await in_thread(partial(self._store.release, lease))
                 return
             await self._run_claimed(
