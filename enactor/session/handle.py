@@ -143,7 +143,7 @@ class Handle:
             raise Refused(f"Enactment {self.id!r} is {summary.status}, so it takes no more messages.")
         if transition not in self.store.structure(summary.fingerprint)["transitions"]:
             raise Refused(f"Enactment {self.id!r} runs on a net that takes no messages.")
-        raise Refused(f"The message queue of {self.id!r} is full. A slot returns when the agent takes a message in.")
+        raise Refused(f"The message queue of {self.id!r} is full. Try again once the agent has read a message.")
 
     def enqueue(self, start: Start) -> Self:
         """Commit the enactment, and run nothing."""

@@ -88,7 +88,7 @@ class Worker:
         if working.done():
             working.result()
         else:
-            logger.warning("The worker could not reach the store to let go. Its leases will run out by themselves.")
+            logger.warning("The worker could not reach the store to release its leases. They will expire.")
 
     def drain(self, grace_seconds: float = GRACE_SECONDS) -> None:
         """Claim and start nothing more, and give the work under way `grace_seconds` to finish."""
@@ -222,7 +222,7 @@ class Worker:
         await in_thread(partial(self._store.hand_back, lease, SkipReason(program=key)))
         if key not in self._missing_programs:
             self._missing_programs.add(key)
-            logger.info("Leaving %s and its like to other workers: it needs %s.", lease.enactment, key)
+            logger.info("Leaving %s to other workers, with every run that needs %s.", lease.enactment, key)
 
     async def _defer(self, lease: Lease, reason: str) -> None:
         logger.warning("Cannot run %s, and will try again in %g s. %s", lease.enactment, DEFER_SECONDS, reason)
