@@ -111,8 +111,7 @@ class Handle:
     def answer_token(self) -> Any:
         if self._gives_own_answer and (tracker := self._tracker):
             ref = tracker.answer_ref(log := self.log)
-            if not tracker.is_lost:
-                return ref and log.values.get(ref)
+            return ref and log.values.get(ref)
         return self.agent_marking.answer_token
 
     def origin(self, by: str | None, deps: Any, *, is_first: bool = False) -> Origin:
@@ -134,7 +133,7 @@ class Handle:
         before, binding = self.summary.seq, {"message": self.message(prompt, by, deps)}
         if offer := complete_standing_offer(self.store, self.id, transition, binding, by):
             own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
-            own.track(tracker := AnswerTracker(offer, before))
+            own.track(tracker := AnswerTracker(offer, before, binding["message"]))
             own._is_for_one_message = True
             self.track(tracker)
             return own

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from enactor import Agent, InDoubt, Net, Owned, Refused, Scripted, Worker, call, connect, free, take
+from enactor import Agent, InDoubt, Net, Owned, Refused, Scripted, Worker, call, connect, free, take, tool
 from enactor.run import handle_of
 from tests.support.samples import fleet
 from tests.support.samples.fleet import effects
@@ -52,6 +52,26 @@ def test_messages_from_before_and_after_a_deploy_are_answered_by_a_worker_that_h
         until(lambda: run.status == "idle")
     assert [each.text for each in run.dialog[2:]] == ["One", "Re: One", "Two", "Re: Two"]
     assert (run.reason, is_sound(run)) == (None, True)
+
+
+@pytest.mark.parametrize("moved", [None, "steering_capacity", "follow_up_queue"])
+@pytest.mark.parametrize("is_queued", [False, True], ids=["in the mailbox", "in the queue"])
+def test_each_sender_gets_their_own_answer_across_a_migration(is_queued, moved):
+    def script(dialog):
+        return call("sign") if len(dialog) == 1 else f"Re: {dialog[-1].text}"
+
+    @tool(risky=True)
+    def sign() -> str:
+        """Sign."""
+        return "signed"
+
+    run = chat(script, tools=[sign]).run("Hello", id="chat")
+    sent = [run.send("One", by="ada"), run.send("Two", by="gus"), run.send("Three", by="ada")]
+    if is_queued:
+        run.wait()
+    run.waiting[0].approve()
+    chat(script, tools=[sign], planning=True).migrate("chat", mapping={moved: moved} if moved else {}).wait()
+    assert [each.answer for each in sent] == ["Re: One", "Re: Two", "Re: Three"]
 
 
 def test_a_message_to_a_conversation_that_had_failed_is_answered():
