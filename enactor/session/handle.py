@@ -26,9 +26,10 @@ from enactor.engine.runtime.subscriptions import Subscription
 from enactor.engine.runtime.threads import in_thread, start_thread
 from enactor.nets.agent.marking import AgentMarking, answer_in
 from enactor.nets.agent.messages import Message, Origin
+from enactor.nets.agent.steering import SEND, STEER
 from enactor.session import background
 from enactor.session.answers import AnswerTracker
-from enactor.session.messages import Prompt, complete_standing_offer, user_message
+from enactor.session.messages import INTERRUPT, Prompt, complete_standing_offer, user_message
 from enactor.session.names import actor
 from enactor.session.session import Session
 
@@ -130,6 +131,8 @@ class Handle:
 
     def send(self, transition: str, prompt: Prompt, by: str | None, deps: Any) -> Self:
         """Queue a message for an agent, and give a handle for that message's answer. Raises Refused."""
+        if transition == STEER and self._is_being_interrupted():
+            transition = SEND  # As steering it would join the turn that is ending, and get no answer.
         before, binding = self.summary.seq, {"message": self.message(prompt, by, deps)}
         if offer := complete_standing_offer(self.store, self.id, transition, binding, by):
             own = copy.copy(self)  # Another thread may send through this handle before the answer is read.
@@ -143,6 +146,10 @@ class Handle:
         if transition not in self.store.structure(summary.fingerprint)["transitions"]:
             raise Refused(f"Enactment {self.id!r} runs on a net that takes no messages.")
         raise Refused(f"The message queue of {self.id!r} is full. Try again once the agent has read a message.")
+
+    def _is_being_interrupted(self) -> bool:
+        in_mail = any(command.transition == INTERRUPT for command in self.mail)
+        return in_mail or bool(self.agent_marking.refs("interrupted"))
 
     def enqueue(self, start: Start) -> Self:
         """Commit the enactment, and run nothing."""

@@ -107,3 +107,17 @@ def test_messages_for_an_idle_conversation_all_arrive_in_order():
 def test_an_agent_without_slots_says_so():
     with pytest.raises(Refused, match="takes no messages"):
         Agent(Scripted([]), steering_slots=0).enqueue("Go").steer("Hello")
+
+
+@pytest.mark.parametrize("is_applied", [False, True], ids=["interrupt in the mailbox", "interrupt applied"])
+def test_steering_that_follows_an_interrupt_is_answered_in_the_next_turn(is_applied):
+    def wire() -> str:
+        raise TimeoutError
+
+    model = Scripted([call("wire"), "Nothing more is sent."])
+    run = Agent(model, tools=[wire], conversation=True).run("Pay").interrupt()
+    if is_applied:
+        run.wait()
+    steered = run.steer("Leave it")
+    run.waiting[0].resolve(fail=True)
+    assert steered.wait().answer == "Nothing more is sent."
