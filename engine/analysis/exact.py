@@ -6,7 +6,7 @@ transition can do depends on its input places alone, so it is worked out once fo
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import permutations, product
+from itertools import chain, permutations, product
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ Reductions = Mapping[str, Callable[[Any], Any]]
 """For some places, a function that gives the value by which a token is to be represented."""
 
 MAX_PERMUTED = 4
+_FEW_TOKENS = 32
 
 Numbers = tuple[int, ...]
 
@@ -127,9 +128,11 @@ class Exact(System):
 
     def _is_free(self, state: State, taken: Numbers, reservations: Iterable[tuple[str, Numbers]]) -> bool:
         wanted = [*taken, *(number for _, reserved in reservations for number in reserved)]
-        return all(wanted.count(number) <= state[self._tokens[number][0]].count(number) for number in taken)
+        return all(wanted.count(number) <= state[self._tokens[number][0]].count(number) for number in set(taken))
 
     def _after(self, state: State, taken: Numbers, put: Numbers) -> State:
+        if len(taken) + len(put) > _FEW_TOKENS:
+            return self._after_many(state, taken, put)
         places = list(state)
         for number in taken:
             held = places[place := self._tokens[number][0]]
@@ -138,6 +141,18 @@ class Exact(System):
         for number in put:
             held = places[place := self._tokens[number][0]]
             places[place] = tuple(sorted((*held, number))) if held else (number,)
+        return tuple(places)
+
+    def _after_many(self, state: State, taken: Numbers, put: Numbers) -> State:
+        """Rebuilds each place once, where `_after` does so for each token."""
+        places, changed = list(state), {self._tokens[number][0] for number in {*taken, *put}}
+        counts = Counter(chain(put, *(state[place] for place in changed)))
+        counts.subtract(taken)
+        held: dict[int, list[int]] = {place: [] for place in changed}
+        for number, count in sorted(counts.items()):
+            held[self._tokens[number][0]] += [number] * count
+        for place, numbers in held.items():
+            places[place] = tuple(numbers)
         return tuple(places)
 
     def _inputs_of(self, transition: Transition) -> Callable[[State], object]:

@@ -20,7 +20,7 @@ from enactor.engine.net.transitions import Transition, high_level_features
 
 _FIELD_BITS = 32
 _FIELD_MASK = 2**_FIELD_BITS - 1
-MAX_WEIGHT = 100_000
+MAX_WEIGHT = 1_000_000
 _FEW_TRANSITIONS = 40
 
 _Rule = tuple[int, int, int, Step]

@@ -12,6 +12,8 @@ from enactor.engine.progress import Progress
 MAX_BYTES = 1024**3
 MAX_TOKENS = 2**30
 _CHECK_EVERY = 2048
+_CHECK_LARGE_EVERY = 16
+_LARGE_STATE_TOKENS = 10_000
 _LONGEST_PATH_COMPARED = 512
 
 
@@ -68,7 +70,7 @@ class StateSpace:
 
     def _explore(self, max_states: int, progress: Progress | None) -> None:
         system, states, targets, steps = self.system, self.states, self.targets, self.steps
-        numbers, baseline, next_check = {system.initial: 0}, None, _CHECK_EVERY
+        numbers, baseline, checked = {system.initial: 0}, None, 0
         for number, state in enumerate(states):
             if endings_of(system.net) and (ended := self._has_ended(state)) is not False:
                 self.ended[number] = bool(ended)
@@ -79,8 +81,9 @@ class StateSpace:
                 targets.append(target)
                 steps.append(step)
             self.offsets.append(len(targets))
-            if number + len(states) >= next_check:  # Both, since one state can have thousands of successors.
-                baseline, next_check = baseline or _memory_used(), number + len(states) + _CHECK_EVERY
+            interval = _CHECK_EVERY if self.most_tokens < _LARGE_STATE_TOKENS else _CHECK_LARGE_EVERY
+            if number + len(states) >= checked + interval:  # Both, since one state can have thousands of successors.
+                baseline, checked = baseline or _memory_used(), number + len(states)
                 self._check_limits(number, baseline)
                 if progress:
                     progress(len(states), max_states)

@@ -381,5 +381,5 @@ def _draw(groups: Sequence[list[Token]], size: int) -> Iterator[list[Token]]:
         if not wanted:
             yield chosen
         elif left[position] >= wanted:
-            group = groups[position]
-            stack += [(position + 1, chosen + group[:taken]) for taken in range(min(wanted, len(group)) + 1)]
+            group, fewest = groups[position], max(0, wanted - left[position + 1])
+            stack += [(position + 1, chosen + group[:taken]) for taken in range(fewest, min(wanted, len(group)) + 1)]
