@@ -48,12 +48,9 @@ def start(store: Store, offer: Offer, by: str, safety: Safety, timeout_seconds: 
         raise Refused(f"Enactment {offer.enactment!r} is {state.stop.status}. No work starts until it is resumed.")
     deadline_ms = store.now_ms() + round(timeout_seconds * 1000)
     command = mailbox.command_on(offer, StartWork, by, binding={"safety": safety, "deadline_ms": deadline_ms})
-    if safety is not Safety.READ_ONLY and _may_repeat(log, state, offer):
+    if why := _why_in_doubt(log, state, offer, safety):
         store.post(command)
-        raise Refused(
-            f"Enactment {offer.enactment!r} is a fork, and this work may have had its effect in the original. "
-            "It is in doubt from now on, and can be started once someone resolves it with a retry."
-        )
+        raise Refused(f"{why} It is in doubt from now on, and can be started once someone resolves it with a retry.")
     ticket = secrets.token_hex(24)
     store.post(replace(command, ticket_digest=_digest(ticket)))
     return Grant(
@@ -100,7 +97,16 @@ def fail(store: Store, started: Offer, reason: str, by: str, *, retry: bool) -> 
     store.post(replace(command, ticket_digest=started.ticket_digest))
 
 
-def _may_repeat(log: Log, state: State, offer: Offer) -> bool:
+def _why_in_doubt(log: Log, state: State, offer: Offer, safety: Safety) -> str | None:
+    """Set if starting this could repeat an effect."""
+    if safety is Safety.UNSAFE and state.work.get(offer.work, Work()).failed:
+        return "This work failed before its run was resumed, and is not retry-safe."
+    if safety is not Safety.READ_ONLY and _may_repeat_original(log, state, offer):
+        return f"Enactment {offer.enactment!r} is a fork, and this work may have had its effect in the original."
+    return None
+
+
+def _may_repeat_original(log: Log, state: State, offer: Offer) -> bool:
     if state.inherits(offer.work, offer.took or offer.needs):
         return True
     work, originals = state.work.get(offer.work, Work()), Originals(log.store, log.enactment)

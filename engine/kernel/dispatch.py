@@ -10,11 +10,9 @@ from enactor.engine.kernel.execution import Execution
 from enactor.engine.kernel.limits import Offers
 from enactor.engine.kernel.reports import Attempt
 from enactor.engine.log.events import Body, Kind
-from enactor.engine.log.journal import INHERITED
+from enactor.engine.log.journal import FAILED_BEFORE, INHERITED
 from enactor.engine.log.work import Phase, Safety
 from enactor.engine.net.value_scan import brief
-
-FAILED_BEFORE = "This failed before the run was resumed. It is not retry-safe, so only a decision runs it again."
 
 
 class Dispatcher:

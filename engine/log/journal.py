@@ -17,6 +17,7 @@ ENGINE = "engine"
 SNAPSHOT_EVERY_EVENTS = 256
 ABANDONED = "Its parent went on without it."
 INHERITED = "This was about to run at the point of the fork, and may have had its effect in the original."
+FAILED_BEFORE = "This failed before the run was resumed. It is not retry-safe, so only a decision runs it again."
 
 _UNTOUCHED = Work()
 
@@ -131,7 +132,7 @@ class Journal:
         key, work = command.work, self.work(command.work)
         body = {"role": work.role, "options": work.options, "safety": command.binding["safety"]}
         if command.ticket_digest is None:
-            self.move(Kind.DOUBTED, key, body, reason=INHERITED)
+            self.move(Kind.DOUBTED, key, body, reason=FAILED_BEFORE if work.failed else INHERITED)
         else:
             terms = {"deadline_ms": command.binding["deadline_ms"], "ticket_digest": command.ticket_digest}
             self.move(Kind.STARTED, key, body | terms | {"decided_ms": command.at_ms}, command.by)

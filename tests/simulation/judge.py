@@ -140,8 +140,9 @@ def unsafe_work_is_repeated_only_by_decision(case):
 
 def an_unknown_outcome_is_never_passed_off_as_a_failure(case):
     """A model that is told of an error may well try once more."""
-    last_tries = {(note.driver, note.job): note for note in case.of("began")}
     for entry in case.entries("fired"):
+        # A stalled process can begin an earlier attempt after this event, which is not about that one.
+        last_tries = {(note.driver, note.job): note for note in case.of("began") if (note.head or 0) < entry.seq}
         is_error = isinstance(entry.details.get("free", {}).get("result"), dict)
         note = last_tries.get(case.work_of(entry)) if is_error and entry.actor not in case.sent else None
         if note and SAFETY[note.driver] == "unsafe" and not note.fails:

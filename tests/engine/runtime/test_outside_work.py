@@ -338,3 +338,17 @@ def test_a_password_in_the_reason_for_a_failure_is_not_stored(db):
     run.waiting[0].start().fail("cannot reach postgresql://ann:s3cret-pw@db/x")
     assert "s3cret-pw" not in str(handle_of(run).mail)
     assert run.wait().reason == "cannot reach postgresql://[hidden]@db/x"
+
+
+def test_unsafe_work_that_failed_its_run_is_started_again_only_after_a_decision(db):
+    run = jobs(db).run()
+    run.waiting[0].start().fail("Given up.")
+    assert (run.wait().status, run.wait().status) == ("failed", "waiting")
+
+    with pytest.raises(Refused, match="failed before its run was resumed"):
+        run.waiting[0].start()
+    (doubt,) = run.wait().waiting
+    assert (doubt.kind, "failed before" in doubt.reason) == ("in_doubt", True)
+    doubt.resolve(retry=True)
+    run.wait().waiting[0].start().complete({"result": "done"})
+    assert run.wait().marking["done"] == ("done",)
