@@ -1,7 +1,8 @@
 """Which deps a piece of an agent's work gets.
 
 Deps are never stored. A message records only a random id for those that came with it, and its work runs where
-deps of that id are, or where a function can build them for its sender. No other process starts that work.
+deps of that id are, or where a function can build them for its sender. If they were an agent's own, a worker or a
+resume may use its agent's instead. No other process starts that work.
 """
 
 import inspect
@@ -35,7 +36,7 @@ class Deps:
 
     @classmethod
     def of(cls, given: Any) -> "Deps":
-        """The same object has the same id, however many agent_deps it is given to."""
+        """The same object has the same id, however many agents it is given to."""
         return _by_identity.setdefault(id(given), cls(given, is_function=_takes_the_run(given)))
 
     async def for_run(self, run: RunInfo) -> Any:
@@ -63,7 +64,7 @@ class DepsResolver:
 
     @classmethod
     def for_all(cls, agent_deps: Deps | None) -> "DepsResolver":
-        """For a worker or a parent, which uses its agent's deps whenever a message was sent."""
+        """For a worker or a parent, whose agent's deps replace another agent's, however late the message came."""
         resolver = cls(agent_deps)
         resolver.adopts_until_ms = math.inf
         return resolver
@@ -116,7 +117,7 @@ def why_unavailable(origin: Origin | None) -> str:
 
 
 def _takes_the_run(given: Any) -> bool:
-    """A class, an object that can be called, or a function of other arguments is itself the deps."""
+    """Whether it is a function that can take one argument. A class or another callable object is a plain value."""
     if not (inspect.isfunction(given) or inspect.ismethod(given) or isinstance(given, partial)):
         return False
     try:

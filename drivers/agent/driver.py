@@ -73,7 +73,7 @@ class AgentDriver:
         if workitem.role == TOOLS and (self.reviewed or isinstance(workitem["pending"], Approved)):
             approver = await in_thread(lambda: _approver(workitem))
         source = self.deps_resolver.deps_for(origin)
-        assert source, "work whose deps are why_unavailable is never started"
+        assert source, "work whose deps are missing is never started"
         try:
             deps = await source.for_run(run)
         except Exception as error:  # Nothing has run, so an approval is not spent.

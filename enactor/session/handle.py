@@ -256,8 +256,10 @@ class Handle:
                 if tracker and answer and not stay:
                     tracker.is_done = self._gives_own_answer = True
                     return Status.QUEUED
-                if seq < (seq := await in_thread(lambda: self.summary.seq)):
-                    give_up_at = time.monotonic() + HANDOVER_SECONDS * bool(tracker or stay)
+                latest_seq = await in_thread(lambda: self.summary.seq)
+                if latest_seq > seq:  # The run has moved on, so the next sender gets the full time.
+                    seq = latest_seq
+                    give_up_at = time.monotonic() + (HANDOVER_SECONDS if tracker or stay else 0)
                 if time.monotonic() >= give_up_at:
                     raise
                 await asyncio.sleep(HANDOVER_SECONDS / 20)
