@@ -83,7 +83,7 @@ class SqlAdmin:
         return self._database.read(partial(stored_texts, [head.id for head in heads]))
 
     def redact(self, redactions: Sequence[Redaction]) -> bool:
-        return self._database.write(lambda connection: _redact(connection, redactions, self._database.now_ms()))
+        return self._database.write(lambda connection: _redact(connection, redactions, self._database.real_ms()))
 
     def holders(self, holds: Callable[[str], bool]) -> list[str]:
         every = select(enactments.c.key, enactments.c.id).order_by(enactments.c.id)
@@ -122,7 +122,7 @@ class SqlAdmin:
         self._database.read(partial(_require_no_unended_fork, enactment))
 
     def _delete(self, enactment: str, check: Callable[[], object], connection: Connection) -> Deletion:
-        now_ms = self._database.now_ms()
+        now_ms = self._database.real_ms()
         _lock(connection, enactment, check)
         rows.enactment_row(connection, enactment)
         for above in _ancestors(enactment):  # The rules of any ancestor may have yet to read this log.
@@ -168,7 +168,7 @@ class SqlAdmin:
         last = max(needed, (row.fork_seq or 0) + 1, erased or 0)
         if ended and row.seq <= last + 1:
             return
-        journal = Journal(row.id, state := Log(self._store, row.id).state(last), self._database.now_ms())
+        journal = Journal(row.id, state := Log(self._store, row.id).state(last), self._database.real_ms())
         connection.execute(delete(events).where(own, events.c.seq > last))
         if not state.ended:  # An export of a fork includes it. Resuming that copy would repeat the dropped work.
             journal.end("forced", reason=CUT_SHORT)

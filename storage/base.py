@@ -27,7 +27,7 @@ class StoreBase:
         self._read, self._write = database.read, database.write
 
     def now_ms(self) -> int:
-        return with_offset(self.database.now_ms())
+        return with_offset(self.database.real_ms())
 
     def real_ms(self) -> int:
         """What leases go by. It differs from `now_ms` only under a test's clock."""

@@ -148,7 +148,7 @@ class Database(ABC):
         with self._watchers_lock:
             self._watchers.add(wakeup)
 
-    def now_ms(self) -> int:
+    def real_ms(self) -> int:
         """The real time, by the clock that all users of this database share. It never waits."""
         return real_ms()
 
@@ -215,14 +215,14 @@ class Database(ABC):
         except IndexError:
             name, serials = secrets.token_hex(12), itertools.count()
         writer, serial = f"{name} {os.getpid()}", next(serials)  # A forked process inherits the names.
-        began_ms = self.now_ms()
+        began_ms = self.real_ms()
 
         def record(connection: Connection) -> bool:
             if not self._has_pruned_writers:
                 self._has_pruned_writers = True
-                connection.execute(delete(writers).where(writers.c.at_ms < self.now_ms() - WRITERS_KEPT_MS))
+                connection.execute(delete(writers).where(writers.c.at_ms < self.real_ms() - WRITERS_KEPT_MS))
             return bool(
-                connection.execute(_RECORD_SERIAL, {"id": writer, "serial": serial, "at_ms": self.now_ms()}).rowcount
+                connection.execute(_RECORD_SERIAL, {"id": writer, "serial": serial, "at_ms": self.real_ms()}).rowcount
             )
 
         try:

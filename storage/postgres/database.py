@@ -96,7 +96,7 @@ class Postgres(Database):
         if self._listening.acquire(blocking=False):
             threading.Thread(target=self._listen, name="enactor-listener", daemon=True).start()
 
-    def now_ms(self) -> int:
+    def real_ms(self) -> int:
         return self._clock.now_ms()
 
     def shrink(self) -> None:
@@ -165,7 +165,7 @@ class Postgres(Database):
     def _check_identity(self, ask: Callable[[bytes], psycopg.Cursor[Any]]) -> float:
         """Make sure that this is still the store that was opened, with all that we wrote. Returns the server's time."""
         last, identity = self._last_write, self._identity
-        is_kept = last and last.at_ms > self.now_ms() - WRITERS_KEPT_MS
+        is_kept = last and last.at_ms > self.real_ms() - WRITERS_KEPT_MS
         query = f"SELECT {_NOW_MS}, {_IDENTITY}, {_HAS_WRITE.format(last) if is_kept else 'true'}"
         ((now_ms, found, has_write),) = ask(query.encode()).fetchall()
         if identity and found != identity:

@@ -75,7 +75,7 @@ class Wire(Database):
         self._server, self._sqlite, self._world = server, server.sqlite, world
         self.may_lose_acknowledgements = server.is_remote
 
-    def now_ms(self):
+    def real_ms(self):
         return self._world.now_ms
 
     def write_transient(self, action):

@@ -250,7 +250,7 @@ def test_a_claim_costs_no_more_as_the_queue_grows(request, clock, database, size
         store = SqlStore(
             location if database == "sqlite" else f"{location}{'&' if '?' in location else '?'}schema=s{size}"
         )
-        store.database.now_ms = clock
+        store.database.real_ms = clock
         limit(store, "tenant", 2)
         limit(store, "user", 1)
         for first in range(0, size, 1000):
