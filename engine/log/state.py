@@ -230,7 +230,8 @@ class State:
         """This state as JSON, and a digest by which `restore` knows that it is whole."""
         self.prune()
         inherited = None if self.inherited is None else sorted(self.inherited)
-        text = to_json({**vars(self), "inherited": inherited}, bytes_mode="hex")
+        work, cut_off = ({key: each.changes() for key, each in known.items()} for known in (self.work, self.cut_off))
+        text = to_json({**vars(self), "work": work, "cut_off": cut_off, "inherited": inherited}, bytes_mode="hex")
         return text.decode(), sha256(text).digest()
 
     def agrees_with(self, text: object, digest: object) -> bool:

@@ -12,7 +12,7 @@ someone anew counts an attempt, so no id comes back, and a decision meant for on
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -132,6 +132,13 @@ class Work:
     def token_ids(self) -> set[str]:
         bound = [ids for variables in self.options.values() for ids in variables.values()]
         return {each for ids in bound for each in ([ids] if isinstance(ids, str) else ids)}
+
+    def changes(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        return {name: value for name, default in _DEFAULTS.items() if (value := getattr(self, name)) != default}
+
+
+_DEFAULTS = asdict(Work())
 
 
 def workitem_id(origin: bytes, key: str, attempt: int) -> str:

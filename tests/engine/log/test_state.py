@@ -48,6 +48,11 @@ def test_only_a_late_result_may_follow_the_end():
     assert fold(STARTED, ENDED, ("late", WORK)).seq == 4
 
 
+def test_a_snapshot_leaves_out_what_work_has_by_default():
+    (work,) = json.loads(fold(STARTED).snapshot()[0])["work"].values()
+    assert set(work) == {"phase", "role", "took", "options", "safety", "started_as"}
+
+
 def test_a_snapshot_brings_back_the_very_state():
     state = fold(STARTED, DOUBTED, ("failed", {"cause": "t", "reason": "4.0"}))
     restored = State.restore(*state.snapshot())
