@@ -66,7 +66,8 @@ class SqlStore(LogReader, Previews, Queries, Leases, Limits, MessageIds):
     def commit(self, group: Sequence[Batch], /, *, wait: bool = True) -> list[Receipt]:
         def write(connection: Connection) -> list[Receipt]:
             lock_families(connection, map(batches.enactment_of, group))
-            return [batches.write(connection, each, self.real_ms()) for each in group]
+            real_ms = self.real_ms()
+            return [batches.write(connection, each, real_ms) for each in group]
 
         return self._write(write, wait=wait, notify=any(map(batches.leaves_work, group)))
 

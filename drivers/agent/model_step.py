@@ -152,7 +152,7 @@ class ModelStep:
             return  # A script says what it blames.
         if not await self._can_take_another_turn():
             return
-        request = replace(self._request, dialog=[_HARMLESS], report=self._meter.report)
+        request = self._metered(self._request, [_HARMLESS])
         try:
             self._discard((await self._ask(request, lambda delta: None)).reply)
         except ModelError as error:
@@ -166,7 +166,7 @@ class ModelStep:
         window, dialog = self._window, omissions.without(self._dialog, omitted)
         limit = await self._model.window_tokens()
         shown = compaction.view(dialog, window, self._ready.bad_answers)
-        request = replace(self._request, dialog=shown, report=self._meter.report)
+        request = self._metered(self._request, shown)
         fresh = len(dialog) - window.made_at
         if limit and (size := sizes.of_request(request, self._count, fresh)) > compaction.COMPACT_AT * limit:
             as_estimated = limit * sizes.of_request(request, self._count) / size  # Smaller, if the server counts more.
@@ -210,8 +210,12 @@ class ModelStep:
 
         return await self._ask(request, preview, flaw)
 
+    def _metered(self, request: Request, dialog: Sequence[Message]) -> Request:
+        """The request with this dialog, subject to the budget and to each model's limit."""
+        system, tools, schema = request.system, request.tools, request.output_schema
+        return Request(dialog, system, tools, schema, report=self._meter.report, admit=self._admit)
+
     async def _ask(self, request: Request, preview: Preview, flaw: FlawCheck = flaw_in) -> Outcome:
-        request = replace(request, admit=self._admit)
         try:
             outcome = await self._model.race.run(request, preview, flaw, self._prices, self._discard)
         except ModelError as error:
@@ -268,7 +272,7 @@ class ModelStep:
         for tries_left in reversed(range(SUMMARY_TRIES)):
             try:
                 request = compaction.summary_request(dialog, window, start, window_tokens, count)
-                outcome = await self._ask(replace(request, report=self._meter.report), lambda delta: None)
+                outcome = await self._ask(self._metered(request, request.dialog), lambda delta: None)
                 break
             except ModelError as error:
                 if error.fault != "overflow" or not tries_left:

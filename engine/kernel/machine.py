@@ -40,6 +40,8 @@ class Machine:
         self._dispatcher = Dispatcher(execution, drivers, running)
         self._outcomes = Outcomes(execution, self._dispatcher)
         self._firings_left = 0
+        self._is_early = self.journal.now_ms < self.state.not_before_ms
+        """Whether it was queued for later, and that time has not come."""
         self._stop_places = {each.stop_when for each in execution.net.transitions.values() if each.stop_when}
         self.timer_ms: int | None = None
         """When the net's next delay runs out, or the time limit of work that was started from outside."""
@@ -84,6 +86,7 @@ class Machine:
         None starts unless `starting`. A role that is in `room` starts no more than the number given there.
         """
         self.journal.now_ms, dispatcher = now_ms, self._dispatcher
+        self._is_early = now_ms < self.state.not_before_ms
         dispatcher.room = dict(room or {}) if starting else dict.fromkeys(self._drivers, 0)
         self._reset_firing_limit()
         resumed = False
@@ -108,11 +111,6 @@ class Machine:
         """Fire only the automatic transitions, as a resume does before the mail is applied."""
         self._reset_firing_limit()
         self._guarded(self._take, Resume(False))
-
-    @property
-    def _is_early(self) -> bool:
-        """Whether it was queued for later, and that time has not come."""
-        return self.journal.now_ms < self.state.not_before_ms
 
     def _reset_firing_limit(self) -> None:
         """The limit grows with the marking, so that consuming many tokens is not mistaken for an endless loop."""

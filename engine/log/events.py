@@ -64,10 +64,7 @@ class Event:
     def expected_hash(self, previous: bytes) -> bytes:
         # The actor is prefixed by its length and JSON holds no raw newline, so no two events read alike.
         head = f"{self.seq} {self.kind} {self.at_ms} {len(self.actor)} {self.actor}\n{self.body}\n"
-        digest = sha256(previous + head.encode())
-        for value in self.values:
-            digest.update(_digest(value))
-        return digest.digest()
+        return sha256(b"".join([previous, head.encode(), *map(_digest, self.values)])).digest()
 
 
 Body = dict[str, Any]

@@ -14,10 +14,7 @@ A user's key that consists of "@" alone gets one more, so no data can pass for a
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from hashlib import sha256
-from json.encoder import encode_basestring
-from operator import add
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -37,6 +34,7 @@ _REFERENCE = re.compile(rf'\{{"@":"{_REF}"\}}')
 _LINK = re.compile(rf'\{{"@":(?:null|"{_REF}"),"\+":\[(.*)\]\}}')
 _LINK_TO_ITEMS = re.compile(rf'\{{"@":(?:null|"{_REF}"),"\+":\[(?:\{{"@":"{POSITION}"\}},?)*\]\}}')
 _STRAY = re.compile(r'[{,]"@":')
+_KEY_TO_ESCAPE = re.compile(r'([{,]")(@+":)')
 _ESCAPED_KEY = re.compile(r'([{,]")@(@+":)')
 
 _Position = tuple[int, int]
@@ -49,9 +47,6 @@ class SequencePieces(dict[Any, str]):
 
     def __setitem__(self, text: str, ref: str) -> None:
         super().__setitem__(_short(text), ref)
-
-    def ref_of(self, text: str) -> str | None:
-        return self.get(_short(text))
 
 
 def _short(text: str) -> str | bytes:
@@ -94,14 +89,11 @@ class Packer:
 
     def data(self, data: Any) -> str:
         """Store JSON data that belongs to no colour, such as a reason, and give its reference."""
-        return self._intern(self._text(data, {}), {})
+        return self._intern(self._split(to_json(data).decode(), {}), {})
 
     def _plain(self, value: Value) -> Packed:
-        text = value.text
         pieces: dict[str, str] = {}
-        if len(text) >= SHARED_FROM_CHARS or '"@' in text:
-            text = text if text[0] == '"' else self._text(from_json(text), pieces)
-        return Packed(value, self._intern(text, pieces), pieces)
+        return Packed(value, self._intern(self._split(value.text, pieces), pieces), pieces)
 
     def _sequence(self, value: Value) -> Packed:
         base, start, pieces = "null", 0, SequencePieces()
@@ -117,33 +109,36 @@ class Packer:
         seq.convert_cells(value.python, start, Value.without_text)
         return Packed(value, self._intern(f'{{"@":{base},"+":[{",".join(items)}]}}', {}), pieces)
 
-    def _text(self, data: Any, pieces: dict[str, str]) -> str:
-        """JSON, with a reference in place of each sizeable child."""
-        if type(data) is not dict and type(data) is not list:
-            return to_json(data).decode()
-        texts = []
-        for child in data.values() if type(data) is dict else data:
-            is_word = type(child) is str and len(child) < SHARED_FROM_CHARS  # Each encoder is the quicker at one size.
-            text = encode_basestring(child) if is_word else self._text(child, pieces)
-            texts.append(text if len(text) < SHARED_FROM_CHARS else f'{{"@":"{self._intern(text, pieces)}"}}')
-        if type(data) is list:
-            return f"[{','.join(texts)}]"
-        return f"{{{','.join(map(add, map(_key, data), texts))}}}"
+    def _split(self, text: str, pieces: dict[str, str]) -> str:
+        """The same JSON, with a reference in place of each sizeable part."""
+        if text[0] not in "[{":
+            return text
+        if '"@' in text:
+            text = _KEY_TO_ESCAPE.sub(r"\1@\2", text)
+        return text if len(text) < SHARED_FROM_CHARS else self._share_children(from_json(text), pieces)
+
+    def _share_children(self, data: Any, pieces: dict[str, str]) -> str:
+        """Replace the sizeable children of a list or dict with references, and give its JSON."""
+        for key, child in data.items() if type(data) is dict else enumerate(data):
+            if type(child) is str:
+                text = to_json(child).decode() if len(child) + len('""') >= SHARED_FROM_CHARS else ""
+            elif type(child) is dict or type(child) is list:
+                text = self._share_children(child, pieces)
+            else:
+                continue
+            if len(text) >= SHARED_FROM_CHARS:
+                data[key] = {"@": self._intern(text, pieces)}
+        return to_json(data).decode()
 
     def _intern(self, text: str, pieces: dict[str, str]) -> str:
         ref = self._refs.get(text)
         for _, known in self._sequences:
-            ref = ref or known.ref_of(text)
+            ref = ref or known.get(_short(text))
         if ref is None:
             ref = self._refs[text] = f"{self._seq}.{len(self.texts)}"
             self.texts.append(text)
         pieces[text] = ref
         return ref
-
-
-@lru_cache(maxsize=1024)
-def _key(name: str) -> str:
-    return encode_basestring(f"@{name}" if name and not name.strip("@") else name) + ":"
 
 
 class Unpacker:

@@ -78,9 +78,12 @@ class ValueScan:
                 if type(name) is not str and type(name) is not int:
                     self._check_zone(name)
                 kind = type(child)
-                size += (
-                    2 if kind in _SCALARS else 1 + (len(child) if kind is str else self._least_bytes(child, depth + 1))
-                )
+                if kind is str:
+                    size += 1 + len(child)
+                elif kind in _SCALARS or (kind is tuple and not child):
+                    size += 2
+                else:
+                    size += 1 + self._least_bytes(child, depth + 1)
             except InvalidValue as invalid:
                 raise invalid.within(name) from None
             if size > MAX_TOKEN_BYTES:

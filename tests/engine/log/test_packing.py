@@ -1,11 +1,14 @@
 """A value is stored once, and references to it cannot be made to mislead."""
 
+import copy
+import random
+
 import pytest
 from pydantic import BaseModel
 
 from enactor import Net, Seq, free, take
 from enactor.engine.errors import DamagedLog
-from enactor.engine.log.packing import Unpacker
+from enactor.engine.log.packing import Packer, Unpacker
 from enactor.storage.store import SqlStore
 
 TEXT = "a long result " * 20
@@ -56,6 +59,23 @@ def test_a_value_is_stored_once_however_it_is_wrapped(tmp_path, role):
 
     assert run.marking[place] == (TEXT,)
     assert stored(tmp_path / "store.db", run.id).count(TEXT) == 1
+
+
+def any_data(chance, depth=0):
+    texts = ["", "@", "@@", "+", "1.0", "a,", '{"@":"1.0"}', ',"@":', "\\", "é\n" * 25, TEXT]
+    kind = chance.randrange(4 if depth < 4 else 2)
+    if kind < 2:
+        return chance.choice([None, True, -0.5, 10**70] if kind else texts)
+    children = [any_data(chance, depth + 1) for _ in range(chance.randrange(4))]
+    return children if kind == 2 else {chance.choice(texts): child for child in children}
+
+
+def test_any_data_comes_back_whole_and_is_left_unchanged():
+    for seed in range(500):
+        data, packer = any_data(random.Random(seed)), Packer(1)
+        given = copy.deepcopy(data)
+        ref = packer.data(given)
+        assert Unpacker(lambda first, last, texts=packer.texts: {1: texts}).get(ref) == data == given, seed
 
 
 def test_a_sequence_is_stored_as_its_past_plus_what_is_new(tmp_path):
