@@ -221,7 +221,7 @@ def _projection(enactment: str, connection: Connection) -> Projection:
     named = connection.execute(select(labels).where(labels.c.enactment == row.key))
     live = connection.execute(select(offers).where(offers.c.enactment == row.key, offers.c.state != rows.CLOSED)).all()
     return Projection(
-        row=row._asdict(),
+        row=vars(row),
         labels={each.name: each.value for each in named},
         held=None if first is None else (first, last),
         snapshots={each.seq: (each.state, each.digest) for each in taken},

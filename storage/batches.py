@@ -2,47 +2,40 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select
 
 from enactor.engine.clock import with_offset
 from enactor.engine.log.commands import Verb
 from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Lease, NewEnactment, Receipt, Status
 from enactor.engine.net.structure import Structure
 from enactor.storage import leases, mailbox, notices
-from enactor.storage.prepared import Prepared
-from enactor.storage.rows import CLOSED, HELD, OPEN, VISIBLE, event_row, held, offer_detail
-from enactor.storage.schema import commands, enactments, events, labels, nets, offers, snapshots
+from enactor.storage.prepared import Prepared, insert_into
+from enactor.storage.rows import CLOSED, HELD, OPEN, event_row, find_row, held, offer_detail
+from enactor.storage.schema import commands, enactments, nets
 
-_APPEND = Prepared(insert(events))
-_CREATE = Prepared(insert(enactments).inline())
-_OFFER = Prepared(insert(offers))
-_LABEL = Prepared(insert(labels))
-_ONE_OFFER = update(offers).where(offers.c.id == bindparam("workitem"))
-_REVISE = Prepared(_ONE_OFFER)
-_CLOSE = Prepared(_ONE_OFFER.values(state=CLOSED, detail=case((offers.c.ticket_digest.is_not(None), offers.c.detail))))
-_KEY = Prepared(select(enactments.c.key).where(enactments.c.id == bindparam("id")))
-_STATUS = select(enactments.c.status).where(enactments.c.id == bindparam("id")).with_for_update()
-_HAS_NET = Prepared(select(nets.c.fingerprint).where(nets.c.fingerprint == bindparam("fingerprint")))
-_DROP_SNAPSHOT = Prepared(
-    delete(snapshots).where(snapshots.c.enactment == bindparam("key"), snapshots.c.seq >= bindparam("since"))
-)
-_SNAPSHOT = Prepared(insert(snapshots))
+_APPEND = insert_into("events")
+_CREATE = insert_into("enactments")
+_OFFER = insert_into("offers")
+_LABEL = insert_into("labels")
+_SNAPSHOT = insert_into("snapshots")
+_REVISE = Prepared("UPDATE offers SET {changes} WHERE id = :workitem")
+_CLOSE = Prepared(f"""
+    UPDATE offers
+    SET state = '{CLOSED}', closed_ms = :closed_ms, detail = CASE WHEN ticket_digest IS NOT NULL THEN detail END
+    WHERE id = :workitem
+""")
+_KEY = Prepared("SELECT key FROM enactments WHERE id = :id")
+_HAS_NET = Prepared("SELECT fingerprint FROM nets WHERE fingerprint = :fingerprint")
+_DROP_SNAPSHOT = Prepared("DELETE FROM snapshots WHERE enactment = :key AND seq >= :since")
 # The fence: one statement locks the row, and checks that the lease is still ours and that no command has arrived.
-_STILL_HELD = HELD.where(
-    enactments.c.mail_count == bindparam("seen"),
-    enactments.c.seq >= bindparam("follows"),  # A server that is restored or fails over may have lost commits.
-)
+# It checks `seq` too, because a server that is restored or fails over may have lost commits.
+_STILL_HELD = f"{HELD} AND mail_count = :seen AND seq >= :follows"
 _FENCE = Prepared(_STILL_HELD)
 # Most batches change only `seq` and the time. They set no other column, because SQLite would rewrite its indexes.
-_ADVANCE = Prepared(
-    _STILL_HELD.where(
-        enactments.c.status == Status.RUNNING.value,
-        enactments.c.due_ms.is_(None),
-        enactments.c.crashes == 0,
-        enactments.c.deferred_ms.is_(None),
-        enactments.c.program.is_(None),
-    )
-)
+_ADVANCE = Prepared(f"""
+    {_STILL_HELD} AND status = '{Status.RUNNING}'
+    AND due_ms IS NULL AND crashes = 0 AND deferred_ms IS NULL AND program IS NULL
+""")
 
 
 def write(connection: Connection, batch: Batch, real_ms: int) -> Receipt:
@@ -94,9 +87,10 @@ def _create(connection: Connection, batch: Batch, new: NewEnactment, real_ms: in
     if _KEY.run(connection, {"id": new.id}).fetchall():
         return Receipt(CommitStatus.EXISTS, new)
     # A cancel reaches only the children that exist, so one that is created after it would run for ever.
-    if (parent := new.id.rpartition("/")[0]) and connection.scalar(_STATUS, {"id": parent}) in mailbox.ENDED:
+    parent = new.id.rpartition("/")[0]
+    if parent and (above := find_row(connection, parent, lock=True)) and above.status in mailbox.ENDED:
         return Receipt(CommitStatus.FENCED, new)
-    if new.fork_of and not connection.execute(_STATUS.where(VISIBLE), {"id": new.fork_of}).first():
+    if new.fork_of and not ((original := find_row(connection, new.fork_of, lock=True)) and original.deleted_ms is None):
         return Receipt(CommitStatus.FENCED, new)
     row = {
         "fingerprint": new.fingerprint,

@@ -34,6 +34,7 @@ IDS_AT_ONCE = 500
 
 _row, _child = enactments.c, enactments.alias("child").c
 
+_CHANGE = Prepared(HELD)
 _IS_FREE = _row.owner.is_(None) | _row.owner.in_(bindparam("dead", expanding=True))
 _IS_TAKEABLE = _IS_FREE | ((_row.lease_until_ms <= bindparam("now_ms")) & bindparam("takes_over", type_=Boolean))
 _IS_WANTED = and_(
@@ -96,7 +97,7 @@ class Leases(StoreBase):
             if row.owner != owner:
                 require_unowned(row, self.real_ms())
             lanes.leave(connection, row)
-            connection.execute(HELD, self._takeover(row, owner, lease_seconds))
+            _CHANGE.run(connection, self._takeover(row, owner, lease_seconds))
             return Lease(enactment, owner, row.epoch + 1, row.key)
 
         return self._write(take_over)
@@ -104,12 +105,12 @@ class Leases(StoreBase):
     def renew(self, leases: Sequence[Lease], lease_seconds: float) -> None:
         def extend(connection: Connection) -> None:
             until = {"lease_until_ms": self.real_ms() + round(lease_seconds * 1000)}
-            connection.execute(HELD, [held(lease) | until for lease in sorted(leases)])  # Rows are locked by id.
+            _CHANGE.run_many(connection, [held(lease) | until for lease in sorted(leases)])  # Rows are locked by id.
 
         self._write(extend)
 
     def release(self, lease: Lease) -> None:
-        self._write(lambda connection: connection.execute(HELD, {**held(lease), "owner": None}), notify=True)
+        self._write(lambda connection: _CHANGE.run(connection, {**held(lease), "owner": None}), notify=True)
 
     def claim_ready(self, demand: ClaimQuery) -> list[Claim]:
         def claim(connection: Connection) -> list[Claim] | None:
@@ -121,8 +122,7 @@ class Leases(StoreBase):
                 | {"program": row.program if row.program in demand.programs else None}
                 for row in found
             ]
-            if changes:
-                connection.execute(HELD, changes)
+            _CHANGE.run_many(connection, changes)
             return [Claim(Lease(row.id, demand.owner, row.epoch + 1, row.key), max(row.crashes, 0)) for row in found]
 
         # Read first, so that a worker with nothing to do takes no lock.
@@ -138,7 +138,7 @@ class Leases(StoreBase):
             if skip_reason.cause is not None:
                 storable = skip_reason.cause.replace("\0", "")
                 changes = {"program": CAUSE + storable, "deferred_ms": self.now_ms() + round(DEFER_SECONDS * 1000)}
-            connection.execute(HELD, held(lease) | changes | {"owner": None})
+            _CHANGE.run(connection, held(lease) | changes | {"owner": None})
 
         self._write(write)
 

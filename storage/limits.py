@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Executable, bindparam, delete, func, insert, 
 from enactor.engine.log.limits import Label, Limit, LimitKind
 from enactor.storage import lanes
 from enactor.storage.base import StoreBase, reading
+from enactor.storage.prepared import Prepared
 from enactor.storage.schema import model_limits, model_requests, run_limits
 from enactor.storage.slots import Slots, limited_names, owned_under_limits, slot_of
 
@@ -20,7 +21,7 @@ TRUSTED_MS = 1000
 
 _request = model_requests.c
 _OF_MODEL = _request.model == bindparam("model")
-_MODEL_LIMITS = select(model_limits.c.model, model_limits.c.most).order_by(model_limits.c.model)
+_MODEL_LIMITS = Prepared("SELECT model, most FROM model_limits ORDER BY model")
 _MOST = select(model_limits.c.most).where(model_limits.c.model == bindparam("model"))
 _LAST = select(func.coalesce(func.max(_request.serial), 0)).where(_OF_MODEL)
 _SENT_AT = select(_request.at_ms).where(_OF_MODEL, _request.serial == bindparam("serial"))
@@ -115,7 +116,7 @@ class Limits(StoreBase):
 
 
 def _of_models(connection: Connection) -> list[Limit]:
-    return [Limit("requests", model, None, most) for model, most in connection.execute(_MODEL_LIMITS)]
+    return [Limit("requests", model, None, most) for model, most in _MODEL_LIMITS.run(connection, {}).fetchall()]
 
 
 def _wait_ms(connection: Connection, model: str, most: int, now_ms: int) -> int:

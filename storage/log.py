@@ -4,8 +4,9 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property, partial
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select, tuple_
+from sqlalchemy import Connection, bindparam, select, tuple_
 
 from enactor.engine.errors import DamagedLog
 from enactor.engine.log.events import Event
@@ -14,30 +15,34 @@ from enactor.engine.net.structure import Json
 from enactor.storage import rows
 from enactor.storage.base import StoreBase, reading, searchable
 from enactor.storage.prepared import Prepared
-from enactor.storage.schema import enactments, events, nets, snapshots
+from enactor.storage.schema import enactments, events
 
 PAGE_EVENTS = 512
 PAGE_CHARS = 8 * 1024 * 1024
 _MOST_BYTES_A_CHAR = 7
 """The size of an escaped character in PostgreSQL; see `postgres.sessions`."""
 
-_LINK = Prepared(
-    select(enactments.c.key, enactments.c.fork_of, enactments.c.fork_seq).where(enactments.c.id == bindparam("id"))
-)
-_RANGE = events.c.enactment == bindparam("key"), events.c.seq >= bindparam("first"), events.c.seq <= bindparam("last")
-_EVENTS = select(events).where(*_RANGE).order_by(events.c.seq).limit(PAGE_EVENTS)
+_LINK = Prepared("SELECT key, fork_of, fork_seq FROM enactments WHERE id = :id")
+_IN_RANGE = "FROM events WHERE enactment = :key AND seq BETWEEN :first AND :last"
+_EVENTS = f"SELECT enactment, seq, kind, at_ms, actor, body, hash, payload {_IN_RANGE}"
+_ONE_PAGE = f"ORDER BY seq LIMIT {PAGE_EVENTS}"
+_PAGE = Prepared(f"{_EVENTS} {_ONE_PAGE}")
 # PostgreSQL sends a whole result even if we stop reading, so there the query itself limits the size of the page.
-_BEFORE = func.sum(func.octet_length(events.c.payload)).over(order_by=events.c.seq, rows=(None, -1)).label("before")
-_SIZES = _EVENTS.with_only_columns(events.c.seq, _BEFORE).subquery()
-_LAST_TO_FIT = select(func.max(_SIZES.c.seq)).where(func.coalesce(_SIZES.c.before, 0) <= bindparam("chars"))
-_PAGE, _PAGE_THAT_FITS = Prepared(_EVENTS), Prepared(_EVENTS.where(events.c.seq <= _LAST_TO_FIT.scalar_subquery()))
-_BODIES = (
-    select(events.c.seq, events.c.kind, events.c.body)
-    .where(*_RANGE, events.c.kind.in_(bindparam("kinds", expanding=True)))
-    .order_by(events.c.seq)
-)
-_VALUES = Prepared(select(events.c.seq, events.c.payload).where(*_RANGE))
-_OWN_VALUES = Prepared(select(events.c.seq, events.c.payload).where(events.c.enactment == rows.KEY_OF_ID, *_RANGE[1:]))
+_PAGE_THAT_FITS = Prepared(f"""
+    {_EVENTS} AND seq <= (
+        SELECT max(seq) FROM (
+            SELECT seq, sum(octet_length(payload)) OVER (
+                ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+            ) AS earlier {_IN_RANGE} {_ONE_PAGE}
+        ) AS sizes WHERE coalesce(earlier, 0) <= :chars
+    ) {_ONE_PAGE}
+""")
+_BODIES = Prepared(f"SELECT seq, kind, body {_IN_RANGE} AND kind IN ({{values}}) ORDER BY seq")
+_VALUES = Prepared(f"SELECT seq, payload {_IN_RANGE}")
+_OWN_VALUES = Prepared("""
+    SELECT seq, payload FROM events
+    WHERE enactment = (SELECT key FROM enactments WHERE id = :id) AND seq BETWEEN :first AND :last
+""")
 _VALUES_AT = (
     select(enactments.c.id, events.c.seq, events.c.payload)
     .join(events, events.c.enactment == enactments.c.key)
@@ -49,11 +54,9 @@ _VALUES_AT = (
     )
 )
 _SNAPSHOT = Prepared(
-    select(snapshots.c.state, snapshots.c.digest)
-    .where(snapshots.c.enactment == bindparam("key"), snapshots.c.seq <= bindparam("last"))
-    .order_by(snapshots.c.seq.desc())
-    .limit(1)
+    "SELECT state, digest FROM snapshots WHERE enactment = :key AND seq <= :last ORDER BY seq DESC LIMIT 1"
 )
+_STRUCTURE = Prepared("SELECT structure FROM nets WHERE fingerprint = :fingerprint")
 
 
 class LogReader(StoreBase):
@@ -73,10 +76,8 @@ class LogReader(StoreBase):
     def bodies(
         self, connection: Connection, enactment: str, after: int, kinds: Sequence[str]
     ) -> Sequence[tuple[int, str, str]]:
-        ranges = [
-            {**each, "kinds": [*map(str, kinds)]} for each in _ranges(connection, enactment, after + 1, _last(None))
-        ]
-        return [(seq, kind, body) for each in ranges for seq, kind, body in connection.execute(_BODIES, each).all()]
+        ranges = _ranges(connection, enactment, after + 1, _last(None))
+        return [row for bounds in ranges for row in bodies_in(connection, bounds, kinds)]
 
     @reading
     def lineage(self, connection: Connection, enactment: str) -> list[Segment]:
@@ -117,8 +118,14 @@ class LogReader(StoreBase):
 
     @reading
     def structure_text(self, connection: Connection, fingerprint: str) -> str | None:
-        text = connection.scalar(select(nets.c.structure).where(nets.c.fingerprint == fingerprint))
+        (text,) = _STRUCTURE.first(connection, {"fingerprint": fingerprint}) or (None,)
         return text if isinstance(text, str) else None
+
+
+def bodies_in(connection: Connection, bounds: Mapping[str, int], kinds: Sequence[str]) -> Sequence[Any]:
+    """The seq, kind and body of the events of these kinds, from `first` to `last` of the enactment with `key`."""
+    wanted = {f"kind_{index}": str(kind) for index, kind in enumerate(kinds)}
+    return _BODIES.run(connection, {**bounds, **wanted}).fetchall()
 
 
 def _last(until: int | None) -> int:

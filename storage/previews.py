@@ -14,15 +14,13 @@ from enactor.storage.prepared import Prepared
 from enactor.storage.schema import enactments, previews
 
 # The fence keeps a stalled owner from writing text back after an erasure or a deletion.
-_ADD = Prepared(
-    text("""
-        INSERT INTO previews (enactment, epoch, number, workitem, piece)
-        SELECT key, epoch, :number, :workitem, :piece FROM enactments
-        WHERE key = :handle AND epoch = :epoch AND owner IS NOT NULL
-        ON CONFLICT DO NOTHING
-    """)
-)
-_REMOVE = Prepared(text("DELETE FROM previews WHERE enactment = :handle AND epoch = :epoch AND workitem = :workitem"))
+_ADD = Prepared("""
+    INSERT INTO previews (enactment, epoch, number, workitem, piece)
+    SELECT key, epoch, :number, :workitem, :piece FROM enactments
+    WHERE key = :handle AND epoch = :epoch AND owner IS NOT NULL
+    ON CONFLICT DO NOTHING
+""")
+_REMOVE = Prepared("DELETE FROM previews WHERE enactment = :handle AND epoch = :epoch AND workitem = :workitem")
 _SWEEP = text("""
     DELETE FROM previews WHERE NOT EXISTS (
         SELECT 1 FROM enactments WHERE key = previews.enactment AND epoch = previews.epoch AND owner IS NOT NULL
@@ -84,12 +82,10 @@ def _activity_query(dialect: str, *, has_previews: bool) -> Prepared:
     own = "FROM previews WHERE enactment = run.key AND epoch = run.epoch"
     oldest = f"(SELECT min(number) {own})"
     pieces = f"(SELECT {join}(piece, ',') {own} AND number > CAST(wanted.value AS BIGINT))"
-    return Prepared(
-        text(f"""
-            SELECT run.id, run.epoch, {f"{oldest}, {pieces}" if has_previews else "NULL, NULL"},
-                run.key, run.seq, run.status, run.due_ms, run.mail_count, run.owner IS NULL,
-                (SELECT sum(seq) FROM enactments WHERE id > run.id || '/' AND id < run.id || '0')
-            FROM {each} AS wanted CROSS JOIN enactments AS run
-            WHERE run.id = wanted.key AND run.deleted_ms IS NULL
-        """)
-    )
+    return Prepared(f"""
+        SELECT run.id, run.epoch, {f"{oldest}, {pieces}" if has_previews else "NULL, NULL"},
+            run.key, run.seq, run.status, run.due_ms, run.mail_count, run.owner IS NULL,
+            (SELECT sum(seq) FROM enactments WHERE id > run.id || '/' AND id < run.id || '0')
+        FROM {each} AS wanted CROSS JOIN enactments AS run
+        WHERE run.id = wanted.key AND run.deleted_ms IS NULL
+    """)

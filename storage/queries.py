@@ -13,7 +13,8 @@ from enactor.engine.log.store import RERUN_NET, SCHEDULE_NET, SCHEDULE_PREFIX, O
 from enactor.storage.base import StoreBase, reading, searchable
 from enactor.storage.leases import is_owned
 from enactor.storage.mailbox import require_open
-from enactor.storage.rows import BY_ID, NOTICE_FAILURE, OPEN, VISIBLE, below, existing, offer_of, starts_with
+from enactor.storage.prepared import Prepared
+from enactor.storage.rows import NOTICE_FAILURE, OPEN, VISIBLE, below, existing, find_row, offer_of, starts_with
 from enactor.storage.schema import enactments, labels, offers
 from enactor.storage.search import agent_name, mentions
 
@@ -21,11 +22,10 @@ _OFFERS = select(offers, enactments.c.id.label("enactment_id"), enactments.c.fin
     enactments, enactments.c.key == offers.c.enactment
 )
 _OFFERS_WITH_FAILURES = _OFFERS.add_columns(NOTICE_FAILURE)
-_LABELLED = (
-    BY_ID.add_columns(labels.c.name, labels.c.value)
-    .outerjoin(labels, labels.c.enactment == enactments.c.key)
-    .where(VISIBLE)
-)
+_LABELLED = Prepared("""
+    SELECT enactments.*, name, value FROM enactments LEFT JOIN labels ON enactment = key
+    WHERE id = :id AND deleted_ms IS NULL
+""")
 _LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expanding=True)))
 _INBOX_ORDER = (offers.c.since_ms, offers.c.enactment, offers.c.position, offers.c.id)
 _ACTIVE = (Status.RUNNING.value, Status.QUEUED.value)
@@ -54,7 +54,7 @@ class Queries(StoreBase):
 
     @reading
     def summary(self, connection: Connection, enactment: str) -> Summary | None:
-        rows = connection.execute(_LABELLED, {"id": searchable(enactment)}).all()
+        rows = _LABELLED.named_rows(connection, {"id": searchable(enactment)})
         named = {row.name: row.value for row in rows if row.name is not None}
         return _summary(rows[0], named, self.real_ms()) if rows else None
 
@@ -102,7 +102,7 @@ class Queries(StoreBase):
 
     @reading
     def find_enactment(self, connection: Connection, id: str, /) -> str:
-        if (row := connection.execute(BY_ID, {"id": searchable(id)}).first()) is None:
+        if (row := find_row(connection, searchable(id))) is None:
             raise UnknownId(f"There is no enactment {searchable(id)!r:.250}. `enactor list` shows what there is.")
         existing(row, id)
         return id

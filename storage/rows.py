@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, case, select, update
+from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, case, select
 
 from enactor.engine.errors import UnknownId, no_enactment
 from enactor.engine.log.commands import Command, command_from
 from enactor.engine.log.events import Event
 from enactor.engine.log.store import Lease, Offer
+from enactor.storage.prepared import Prepared
 from enactor.storage.schema import enactments, notices, offers
 
 OPEN, CLAIMED, CLOSED = "open", "claimed", "closed"
@@ -21,8 +22,9 @@ _DETAIL = ("work", "attempt", "took", "needs", "options", "reason", "started_as"
 
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
 BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
-_LOCKED_BY_ID = BY_ID.with_for_update()
-HELD = update(enactments).where(enactments.c.key == bindparam("handle"), enactments.c.epoch == bindparam("held_epoch"))
+_ROW = "SELECT * FROM enactments WHERE id = :id"
+_BY_ID, _LOCKED_BY_ID = Prepared(_ROW), Prepared(f"{_ROW} FOR UPDATE")
+HELD = "UPDATE enactments SET {changes} WHERE key = :handle AND epoch = :held_epoch"
 """Changes the row only while a lease, given by `held`, is still the newest."""
 VISIBLE = enactments.c.deleted_ms.is_(None)
 NOTICE_FAILURE = select(notices.c.failure).where(notices.c.workitem == offers.c.id).label("notice_failure")
@@ -96,11 +98,16 @@ def command_of(text: str) -> Command:
     return command_from(from_json(text))
 
 
-def enactment_row(connection: Connection, enactment: str, *, lock: bool = False) -> Row[Any]:
-    return existing(connection.execute(_LOCKED_BY_ID if lock else BY_ID, {"id": enactment}).first(), enactment)
+def find_row(connection: Connection, enactment: str, *, lock: bool = False) -> Any:
+    """Its row of `enactments`, even if it was deleted, or None."""
+    return next(iter((_LOCKED_BY_ID if lock else _BY_ID).named_rows(connection, {"id": enactment})), None)
 
 
-def existing(row: Row[Any] | None, enactment: str) -> Row[Any]:
+def enactment_row(connection: Connection, enactment: str, *, lock: bool = False) -> Any:
+    return existing(find_row(connection, enactment, lock=lock), enactment)
+
+
+def existing(row: Any, enactment: str) -> Any:
     if row is None:
         raise no_enactment(enactment)
     if row.deleted_ms is not None:

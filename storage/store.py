@@ -6,10 +6,10 @@ It inherits its reads of the log, its searches, leases and limits. The writes to
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import finalize
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from enactor.engine.errors import StoreError
 from enactor.engine.log.commands import Command
@@ -25,21 +25,16 @@ from enactor.storage.message_ids import MessageIds
 from enactor.storage.prepared import Prepared
 from enactor.storage.previews import Previews
 from enactor.storage.queries import Queries
-from enactor.storage.schema import commands, enactments
 
 if TYPE_CHECKING:
     from enactor.engine.history.export.reader import Export, Imported
     from enactor.engine.history.export.records import Head
 
-_MAIL = (
-    select(enactments.c.mail_count, enactments.c.deleted_ms, commands.c.command)
-    .outerjoin_from(enactments, commands, commands.c.enactment == enactments.c.key)
-    .where(enactments.c.id == bindparam("id"))
-    .order_by(commands.c.number)
-)
-_MAIL_COUNTS = Prepared(
-    select(enactments.c.id, enactments.c.mail_count).where(enactments.c.owner == bindparam("owner"))
-)
+_MAIL = Prepared("""
+    SELECT mail_count, deleted_ms, command FROM enactments LEFT JOIN commands ON enactment = key
+    WHERE id = :id ORDER BY number
+""")
+_MAIL_COUNTS = Prepared("SELECT id, mail_count FROM enactments WHERE owner = :owner")
 
 
 class SqlStore(LogReader, Previews, Queries, Leases, Limits, MessageIds):
@@ -103,7 +98,7 @@ class SqlStore(LogReader, Previews, Queries, Leases, Limits, MessageIds):
     @reading
     def mail(self, connection: Connection, enactment: str) -> Mail:
         """One query, so that the count is of just these commands."""
-        found: Sequence[Any] = connection.execute(_MAIL, {"id": searchable(enactment)}).all()
+        found = _MAIL.named_rows(connection, {"id": searchable(enactment)})
         count = rows.existing(found[0] if found else None, enactment).mail_count
         return Mail([rows.command_of(row.command) for row in found if row.command is not None], count)
 

@@ -287,7 +287,7 @@ def test_ctrl_c_in_the_middle_of_a_query_leaves_the_store_usable(store, monkeypa
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    for action in (store.summaries, lambda: store.claim("one", ANN, 10)):
+    for action in (store.summaries, lambda: store.set_limit("requests", "model", None, 10)):
         event.listen(store.database._engine, "do_execute", interrupt)
         with pytest.raises(KeyboardInterrupt):
             action()
