@@ -13,11 +13,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, Row, and_, bindparam, delete, func, insert, select, text, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, text, update
 
 from enactor.engine.log.state import MALFORMED
 from enactor.storage.prepared import Prepared
-from enactor.storage.schema import enactments, events, holds, lanes, locks, queued
+from enactor.storage.schema import IS_UNHELD, IS_UNHELD_BY_SHARE, enactments, events, holds, lanes, locks, queued
 from enactor.storage.slots import digest, labels_of, slots_needed
 
 TENANT = "tenant"
@@ -52,10 +52,12 @@ _FIRST_BODY = (
 _WITH_PRIORITIES = select(_row.key, _FIRST_BODY).where(_row.key.in_(bindparam("keys", expanding=True)))
 ANY_LANE = select(_lane.id).limit(1)
 _EXISTING = select(_lane.id).where(_lane.id.in_(bindparam("ids", expanding=True)))
-_PEERS = and_(_other.held_by == "", _other.needs == bindparam("its_needs"), _other.rank == bindparam("its_rank"))
+_PEERS = select(_other.turn).where(_other.needs == bindparam("its_needs"), _other.rank == bindparam("its_rank"))
+_OF_SHARE = _PEERS.where(IS_UNHELD_BY_SHARE, _other.share == bindparam("its_share"))
+# Not `max` and `min`, for which PostgreSQL reads all the rows if it expects few.
 NEXT_TURN = 1 + func.coalesce(
-    select(func.max(_other.turn)).where(_PEERS, _other.share == bindparam("its_share")).scalar_subquery(),
-    select(func.min(_other.turn)).where(_PEERS).scalar_subquery(),
+    _OF_SHARE.order_by(_other.turn.desc()).limit(1).scalar_subquery(),
+    _PEERS.where(IS_UNHELD).order_by(_other.turn).limit(1).scalar_subquery(),
     0,
 )
 """After the other lanes of its share, or else in the next round. So a share with many lanes gets no more turns."""

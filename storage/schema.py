@@ -12,6 +12,7 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
+    TextClause,
     UnicodeText,
     event,
     text,
@@ -34,13 +35,21 @@ READY_MS = """CASE
 END"""
 IS_READY = text("ready_ms IS NOT NULL")
 
-_BY_READINESS = Index("enactments_by_readiness", "ready_ms")
+# Each index of the lanes has a condition that only its own queries state. The table fills faster than PostgreSQL
+# samples it, and then its planner takes any index that fits, even one that makes it read every lane.
+IS_HELD = text("held_by <> ''")
+IS_UNHELD = text("held_by = ''")
+IS_UNHELD_BY_SHARE = text("length(held_by) = 0")
 
 
-@event.listens_for(_BY_READINESS, "before_create")
-def _only_the_ready(index: Index, connection: Connection, **_: object) -> None:
-    """Given as `postgresql_where`, this would import that dialect at every start."""
-    index.dialect_options[connection.dialect.name]["where"] = IS_READY
+def _partial_index(name: str, *columns: str, where: TextClause) -> Index:
+    """Given as `postgresql_where`, the condition would import that dialect at every start."""
+
+    def add_condition(index: Index, connection: Connection, **_: object) -> None:
+        index.dialect_options[connection.dialect.name]["where"] = where
+
+    event.listen(index := Index(name, *columns), "before_create", add_condition)
+    return index
 
 
 metadata = MetaData()
@@ -69,7 +78,7 @@ enactments = Table(
     Column("deferred_ms", BigInteger),  # Workers leave it until then, because one could not run it.
     Column("released_ms", BigInteger),  # When a batch last released its lease.
     Column("ready_ms", BigInteger, Computed(READY_MS, persisted=True)),
-    _BY_READINESS,
+    _partial_index("enactments_by_readiness", "ready_ms", where=IS_READY),
     Index("enactments_by_original", "fork_of"),
     Index("enactments_by_id", "id", unique=True),
     Index("enactments_by_owner", "owner"),
@@ -250,9 +259,9 @@ lanes = Table(
     Column("held_by", Text, nullable=False),  # One of its slots, or empty.
     Column("turn", BigInteger, nullable=False),
     Column("tick", BigInteger, nullable=False),
-    Index("lanes_by_turn", "held_by", "needs", "rank", "turn", "tick"),
-    Index("lanes_by_share", "held_by", "needs", "rank", "share", "turn"),
-    Index("lanes_by_tick", "held_by", "rank", "tick"),
+    _partial_index("lanes_by_turn", "needs", "rank", "turn", "tick", where=IS_UNHELD),
+    _partial_index("lanes_by_share", "needs", "rank", "share", "turn", where=IS_UNHELD_BY_SHARE),
+    _partial_index("lanes_by_tick", "held_by", "rank", "tick", where=IS_HELD),
 )
 
 queued = Table(

@@ -14,7 +14,7 @@ from enactor.engine.log.store import ClaimQuery
 from enactor.storage import lanes as sorting
 from enactor.storage.lanes import IN_LANE, NET, NEXT_TURN, PROGRAM, Ticks, peers_of
 from enactor.storage.rows import CRASHES
-from enactor.storage.schema import enactments, holds, lanes, queued
+from enactor.storage.schema import IS_HELD, IS_UNHELD, enactments, holds, lanes, queued
 from enactor.storage.slots import Slots, digest
 
 OVERLOOKED_MS = 61_000
@@ -26,12 +26,10 @@ _row, _lane, _entry = enactments.c, lanes.c, queued.c
 _IN_ORDER = _lane.rank, _lane.turn, _lane.tick
 _IS_NEW = _lane.id.not_in(bindparam("passed", expanding=True))
 
-_FRONT = (
-    select(lanes).where(_lane.held_by == "", _lane.needs == bindparam("needs"), _IS_NEW).order_by(*_IN_ORDER).limit(2)
-)
+_FRONT = select(lanes).where(IS_UNHELD, _lane.needs == bindparam("needs"), _IS_NEW).order_by(*_IN_ORDER).limit(2)
 _NEXT_NET = (
     select(_lane.needs)
-    .where(_lane.held_by == "", _lane.needs > bindparam("after"), _lane.needs < PROGRAM)
+    .where(IS_UNHELD, _lane.needs > bindparam("after"), _lane.needs < PROGRAM)
     .order_by(_lane.needs)
     .limit(1)
 )
@@ -52,7 +50,10 @@ _TO_BACK = update(lanes).where(_ONE).values(turn=NEXT_TURN, held_by="")
 _HOLD = update(lanes).where(_ONE)
 _HOLDS = select(holds.c.slot)
 _HELD = (
-    select(lanes).where(_lane.held_by == bindparam("slot")).order_by(_lane.rank, _lane.tick).limit(bindparam("most"))
+    select(lanes)
+    .where(IS_HELD, _lane.held_by == bindparam("slot"))
+    .order_by(_lane.rank, _lane.tick)
+    .limit(bindparam("most"))
 )
 
 

@@ -11,9 +11,11 @@ from sqlalchemy import func, select
 from enactor.engine.log.commands import CancelEnactment
 from enactor.engine.log.events import Event
 from enactor.engine.log.store import Batch, ClaimQuery, CommitStatus, NewEnactment, Status
+from enactor.storage import lanes, slots
 from enactor.storage.admin import SqlAdmin
 from enactor.storage.schema import queued
 from enactor.storage.store import SqlStore
+from enactor.storage.turns import Turns
 
 ONE, TWO = "1 worker1 elsewhere", "2 worker2 elsewhere"
 NOW_MS = 10**9
@@ -270,3 +272,42 @@ def test_a_claim_costs_no_more_as_the_queue_grows(request, clock, database, size
         return work
 
     assert 0 < cost(size) <= 1.2 * cost(1000)
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("sampled", ["never", "while empty", "while all were held"])
+def test_sorting_and_claiming_read_few_lanes_whatever_the_planner_believes(postgres_url, sampled):
+    store = SqlStore(postgres_url)
+    read = """
+        SELECT sum(pg_stat_get_xact_tuples_returned(oid))::int FROM pg_class
+        WHERE relname = 'lanes' OR starts_with(relname, 'lanes_by_')
+    """
+
+    def run(statement):
+        store.database.write(lambda connection: connection.exec_driver_sql(statement))
+
+    def add_lanes(count, held_by):
+        digest = f"left(md5('{held_by}' || n), 24)"
+        columns = f"{digest}, '{lanes.NET}{slots.digest('jobs')}', 0, {digest}, '', '{held_by}', 9, n"
+        run(f"INSERT INTO lanes SELECT {columns} FROM generate_series(1, {count}) AS n")
+
+    def sort(connection):
+        before = connection.exec_driver_sql(read).scalar()
+        lanes.sort(connection, ticks := lanes.Ticks(connection), [], store.now_ms())
+        demand = ClaimQuery(ONE, 20, ["jobs"], [], store.now_ms(), 2)
+        taken = Turns(connection, demand, ticks, slots.Slots(connection, [], 0)).take()
+        return [row.id for row in taken], connection.exec_driver_sql(read).scalar() - before
+
+    run("ALTER TABLE lanes SET (autovacuum_enabled = off)")
+    if sampled == "while all were held":
+        add_lanes(500, "a slot")
+    if sampled != "never":
+        run("ANALYZE lanes")
+    add_lanes(9000, "")
+    put(store, "a", 5, tenant="t{}")
+    put(store, "urgent", 2, priority=1, tenant="a")
+    put(store, "urgent too", 2, priority=1, tenant="b")
+    taken, lanes_read = store.database.write(sort)
+    store.close()
+    assert taken == ["urgent0", "urgent too0"]
+    assert 0 < lanes_read < 100

@@ -1,7 +1,7 @@
 """Format 2. It only adds tables and indexes, so a store in format 1 can still be read without being upgraded."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, UnicodeText
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, UnicodeText, text
 
 revision = "2"
 down_revision = "1"
@@ -16,6 +16,10 @@ def upgrade() -> None:
     _add_usage_index()
     _add_limits()
     _add_message_ids()
+
+
+def _partial_index(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
 def _add_previews() -> None:
@@ -107,9 +111,9 @@ def _add_limits() -> None:
         Column("held_by", Text, nullable=False),
         Column("turn", BigInteger, nullable=False),
         Column("tick", BigInteger, nullable=False),
-        Index("lanes_by_turn", "held_by", "needs", "rank", "turn", "tick"),
-        Index("lanes_by_share", "held_by", "needs", "rank", "share", "turn"),
-        Index("lanes_by_tick", "held_by", "rank", "tick"),
+        _partial_index("lanes_by_turn", "needs", "rank", "turn", "tick", where="held_by = ''"),
+        _partial_index("lanes_by_share", "needs", "rank", "share", "turn", where="length(held_by) = 0"),
+        _partial_index("lanes_by_tick", "held_by", "rank", "tick", where="held_by <> ''"),
     )
     op.create_table(
         "queued",
