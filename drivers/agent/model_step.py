@@ -16,7 +16,6 @@ from enactor.drivers.agent.race import FlawCheck, Outcome, flaw_in
 from enactor.drivers.agent.request_limits import wait_for_room
 from enactor.drivers.agent.usage import discarded_cost
 from enactor.drivers.models import sizes
-from enactor.drivers.models.http.remote import RemoteModel
 from enactor.drivers.models.model import Delta, ModelError, Preview, Request
 from enactor.drivers.models.scripted import Scripted
 from enactor.drivers.tools.tool import ToolContext
@@ -56,8 +55,8 @@ class ModelStep:
         dialog: seq.Seq[Message] = workitem.peek("dialog")
         self._omitted = omissions.on_record(seq.uncopied(dialog), self._window.start)
         # A script or a custom model is given copies of the messages, since it could change a call's arguments.
-        is_built_in = all(isinstance(each, RemoteModel) for each in model.race.models)
-        self._dialog = seq.uncopied(dialog) if is_built_in else dialog
+        is_remote = all(each.url for each in model.race.models)
+        self._dialog = seq.uncopied(dialog) if is_remote else dialog
         (self._ready_token,) = next(iter(workitem.choice.values())).tokens["ready"]
         self._prompted_ms = self._ready.prompted_ms or self._ready_token.at_ms
         truncating = [each.truncates for each in model.race.models]

@@ -8,11 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from enactor.drivers.agent.prices import Prices
-from enactor.drivers.models.custom import CustomModel
-from enactor.drivers.models.http.remote import RemoteModel
 from enactor.drivers.models.markup import without_markup
-from enactor.drivers.models.model import Delta, Model, ModelError, Preview, Request, ResponseNote
-from enactor.drivers.models.providers import registry
+from enactor.drivers.models.model import CheckedModel, Delta, Model, ModelError, Preview, Request, ResponseNote
 from enactor.drivers.models.scripted import Scripted
 from enactor.engine.errors import BadInput, describe
 from enactor.nets.agent.messages import Message, Usage
@@ -43,7 +40,7 @@ class Outcome:
 class Race:
     """Each model starts `stagger_seconds` after the one before, or as soon as one has failed."""
 
-    models: Sequence[RemoteModel | Scripted | CustomModel]
+    models: Sequence[CheckedModel]
     stagger_seconds: float = 0
 
     def __post_init__(self) -> None:
@@ -56,7 +53,7 @@ class Race:
 
     def output_rates(self, prices: Prices) -> list[tuple[str, float | None]]:
         """Each model's name, and its `Prices.output_rate`."""
-        return [(each.name, prices.output_rate(each.name, _url_of(each))) for each in self.models]
+        return [(each.name, prices.output_rate(each.name, each.url)) for each in self.models]
 
     async def run(
         self,
@@ -143,15 +140,25 @@ class Race:
 
 def race(*models: str | Model | None, stagger_seconds: float = 0) -> Race:
     """Ask several models, and take the first good reply. A stagger hedges: it delays each after the first."""
-    named = [registry.model(each) if each is None or isinstance(each, str) else each for each in models]
-    return Race(
-        [each if isinstance(each, RemoteModel | Scripted) else CustomModel(each) for each in named], stagger_seconds
-    )
+    return Race(list(map(_checked, models)), stagger_seconds)
 
 
 def fallback(*models: str | Model) -> Race:
     """Ask each model only when those before it have failed."""
     return race(*models, stagger_seconds=math.inf)
+
+
+def _checked(model: str | Model | None) -> CheckedModel:
+    """The providers are slow to import, so only a program that names one loads them."""
+    if isinstance(model, CheckedModel):
+        return model
+    if model is None or isinstance(model, str):
+        from enactor.drivers.models.providers import registry
+
+        return registry.model(model)
+    from enactor.drivers.models.custom import CustomModel
+
+    return CustomModel(model)
 
 
 class _PreviewSwitch:
@@ -194,7 +201,7 @@ class _PreviewSwitch:
 class _Entrant:
     """One model's request, with its time and its cost."""
 
-    def __init__(self, model: Model, request: Request, prices: Prices) -> None:
+    def __init__(self, model: CheckedModel, request: Request, prices: Prices) -> None:
         self._model, self._request, self._prices = model, request, prices
         self._usage: Usage | None = None
         self._has_sent = False
@@ -234,17 +241,13 @@ class _Entrant:
         self._usage = usage
 
     def _priced(self, reply: Message) -> Message:
-        cost = self._prices.cost(self._model.name, reply.usage, _url_of(self._model))
+        cost = self._prices.cost(self._model.name, reply.usage, self._model.url)
         return reply if cost is None else reply.model_copy(update={"nano_usd": cost})
 
 
 def _discard_all(losers: list[_Entrant], discard: Callable[[Message], None]) -> None:
     for bill in filter(None, (each.bill() for each in losers)):
         discard(bill)
-
-
-def _url_of(model: Model) -> str | None:
-    return model.url if isinstance(model, RemoteModel) else None
 
 
 def _error(task: asyncio.Task[Message]) -> BaseException | None:

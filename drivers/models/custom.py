@@ -10,8 +10,8 @@ from typing import Any
 from enactor.drivers.http_common.causes import is_passing, status_of
 from enactor.drivers.http_common.credentials import scrub, secrets_in
 from enactor.drivers.models.http.errors import obey_retry_headers, response_error, stream_error
-from enactor.drivers.models.http.reader import BYTES_PER_TOKEN, runnable
-from enactor.drivers.models.model import Delta, Model, ModelError, Preview, Request, limit_problem
+from enactor.drivers.models.model import CheckedModel, Delta, Model, ModelError, Preview, Request, limit_problem
+from enactor.drivers.models.replies import BYTES_PER_TOKEN, runnable
 from enactor.engine.errors import BadInput, EnactorError, describe, locate
 from enactor.nets.agent.messages import Call, Message, Reasoning, Text
 
@@ -42,9 +42,7 @@ def reply_problem(reply: object) -> str | None:
     return None
 
 
-class CustomModel:
-    truncates = False
-
+class CustomModel(CheckedModel):
     def __init__(self, model: Model) -> None:
         if problem := model_problem(model):
             raise BadInput(f"{model!r:.80} is not a model: {problem}. Give PROVIDER:NAME; for several, race(a, b).")

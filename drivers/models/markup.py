@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from enactor.drivers.models.http.call_ids import portable_id
+from enactor.drivers.models.call_ids import portable_id
 from enactor.drivers.models.http.fields import Json, as_object, parse_json
-from enactor.drivers.models.http.reader import empty_reply
 from enactor.drivers.models.model import ModelError, Request
+from enactor.drivers.models.replies import empty_reply
 from enactor.nets.agent.messages import Call, Message, Part, Reasoning, Text
 
 MAX_CALLS_IN_TEXT = 3

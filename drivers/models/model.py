@@ -1,5 +1,6 @@
 """What every model provider is asked, and how it answers or fails."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypedDict
@@ -113,6 +114,26 @@ class Model(Protocol):
 
         It must not change anything in the request, such as a call's `arguments`. Cancelling it closes its connection.
         """
+
+
+class CheckedModel(ABC):
+    """A `Model` that checks its own replies, and classes its own errors. `CustomModel` makes one of a user's model."""
+
+    name: str
+    url: str | None = None
+    """Its server's, if Enactor makes the requests."""
+    truncates = False
+    """Whether its server cuts a dialog that is too long, rather than refusing it."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """What a run records of it."""
+
+    @abstractmethod
+    async def context_tokens(self) -> int | None: ...
+
+    @abstractmethod
+    async def reply(self, request: Request, preview: Preview) -> Message: ...
 
 
 def limit_problem(name: str, limit: object) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, TypeGuard
 
 from pydantic import JsonValue
 
-from enactor.drivers.models.model import Delta, ModelError, Preview, Request, limit_problem
+from enactor.drivers.models.model import CheckedModel, Delta, ModelError, Preview, Request, limit_problem
 from enactor.drivers.models.pairing import PairingCheck
 from enactor.drivers.models.sizes import pages_in
 from enactor.engine.errors import BadInput
@@ -45,7 +45,7 @@ Step: TypeAlias = str | Call | Sequence[Call] | Reply | Exception
 ScriptFunction: TypeAlias = Callable[[Sequence[Message]], Step | Awaitable[Step]]
 
 
-class Scripted:
+class Scripted(CheckedModel):
     """Plays a list of steps in order, or asks a function of the dialog for each one.
 
         Scripted([call("refund", order="17"), "Refunded."])
@@ -56,8 +56,6 @@ class Scripted:
 
     With `context_tokens`, a request of more tokens than that overflows, and spends no step.
     """
-
-    truncates = False
 
     def __init__(
         self, script: Iterable[Step] | ScriptFunction, name: str = "model", *, context_tokens: int | None = None

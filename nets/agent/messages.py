@@ -203,6 +203,8 @@ class Message(Frozen):
     call, in call order.
     """
 
+    model_config = ConfigDict(defer_build=False)  # Every agent's run needs it.
+
     role: Literal["user", "assistant", "tool"]
     parts: tuple[Part, ...]
     model: str | None = sparse(None)

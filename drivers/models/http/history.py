@@ -6,7 +6,7 @@ These are the rules that hold for every vendor, so a wire format only has to ser
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from enactor.drivers.models.http.call_ids import CallIds
+from enactor.drivers.models.call_ids import CallIds
 from enactor.drivers.models.http.vendor_tools import block_in, is_paused
 from enactor.drivers.models.model import Request
 from enactor.nets.agent.messages import Content, Image, Message, Part, Pdf, Result, Text

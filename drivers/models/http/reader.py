@@ -15,15 +15,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
-from enactor.drivers.models.http.call_ids import portable_id
 from enactor.drivers.models.http.errors import stream_error
 from enactor.drivers.models.http.fields import Json, as_object
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.sse import Event
+from enactor.drivers.models.http.vendor_tools import packed_block
 from enactor.drivers.models.model import Delta, ModelError, Preview, ResponseNote
+from enactor.drivers.models.replies import BYTES_PER_TOKEN, runnable, with_problem
 from enactor.nets.agent.messages import Call, Message, Reasoning, Text, Usage
 
-BYTES_PER_TOKEN = 4
 PART_BYTES = 40
 """What the start of a call or a block counts as, so that an endless stream of empty ones hits the limit too."""
 MAX_ARGUMENT_DEPTH = 32
@@ -31,8 +31,6 @@ MAX_ARGUMENT_DEPTH = 32
 _IDENTIFIER = re.compile(r"[!-~]{1,256}")
 _NOTED: tuple[tuple[Literal["id", "model"], str], ...] = (("id", "responseId"), ("model", "modelVersion"))
 """The fields of a response that go into its note, each with Gemini's name for it."""
-
-_CUT_OFF = "The reply reached its output limit before this call was complete. Make a shorter call."
 
 
 @dataclass
@@ -63,18 +61,24 @@ class CallDraft:
         name = fix_surrogates(self.name) or "unnamed"
         call = Call(id=fix_surrogates(self.id), name=name, arguments={}, opaque=self.opaque)
         if not self.name:
-            return _with_problem(call, "The call does not name a tool.")
+            return with_problem(call, "The call does not name a tool.")
         try:
             return call.model_copy(update={"arguments": _parse_arguments("".join(self.pieces) or self.value)})
         except RecursionError:
-            return _with_problem(call, "The arguments are nested too deeply.")
+            return with_problem(call, "The arguments are nested too deeply.")
         except UnicodeError:
-            return _with_problem(call, "The arguments hold text that is not valid Unicode.")
+            return with_problem(call, "The arguments hold text that is not valid Unicode.")
         except ValueError as error:
-            return _with_problem(call, f"The arguments are not a valid JSON object: {error}.")
+            return with_problem(call, f"The arguments are not a valid JSON object: {error}.")
 
 
 Draft = TextDraft | CallDraft
+
+
+def block_draft(block: Json, tool: object = None, arguments: object = None) -> TextDraft:
+    """A block of a vendor's own tool as a part of a reply. If it is a call, the text says what was called."""
+    text = f"{tool} {json.dumps(arguments, ensure_ascii=False) if arguments else ''}".rstrip() if tool else ""
+    return TextDraft("reasoning", [text], packed_block(block))
 
 
 @dataclass
@@ -195,42 +199,9 @@ class Reader(ABC):
         """Whether `stop_reason` means that the output limit was hit. Raises ModelError if the reply is unusable."""
 
 
-def runnable(reply: Message, position: int, *, cut_off: bool) -> Message:
-    """The reply as it is stored, with a distinct id on each call. Raises ModelError if it has no text or call.
-
-    In a reply that the output limit cut off, the last call never runs: some servers close its brackets for it.
-    """
-    kept = list(reply.parts)
-    calls = [(index, part) for index, part in enumerate(kept) if isinstance(part, Call)]
-    if not (calls or reply.text.strip()):
-        raise empty_reply(cut_off=cut_off)
-    ids: set[str] = set()
-    for index, call in calls:
-        if not call.id or call.id in ids:
-            call = call.model_copy(update={"id": portable_id(position, index)})
-        ids.add(call.id)
-        kept[index] = _with_problem(call, _CUT_OFF) if cut_off and index == calls[-1][0] else call
-    return reply.model_copy(update={"parts": tuple(kept), "partial": cut_off})
-
-
 def fix_surrogates(text: str) -> str:
     """Join surrogate pairs that arrived in halves, and replace the halves that have no partner."""
     return text if text.isascii() else _as_utf16(text).decode("utf-16-le", "replace")
-
-
-def empty_reply(*, cut_off: bool) -> ModelError:
-    if not cut_off:
-        return ModelError("empty", "the reply held no text and no call", retryable=True)
-    return ModelError(
-        "empty",
-        "the reply reached its output limit before any text or whole call. "
-        "Raise max_output_tokens, or the server's context window",
-        blames="length",
-    )
-
-
-def _with_problem(call: Call, problem: str) -> Call:
-    return call.model_copy(update={"arguments": {}, "problem": problem})
 
 
 def _parse_arguments(arguments: object) -> Json:

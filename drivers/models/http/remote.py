@@ -15,7 +15,7 @@ from enactor.drivers.models.http.reader import fix_surrogates
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.vendor_tools import through_pauses
 from enactor.drivers.models.http.wire import WireFormat
-from enactor.drivers.models.model import ModelError, Preview, Request
+from enactor.drivers.models.model import CheckedModel, ModelError, Preview, Request
 from enactor.engine.errors import BadInput
 from enactor.nets.agent.messages import Message
 
@@ -69,8 +69,8 @@ class Provider:
     if_overflow: str = "Shorten the dialog, or use a model with a larger context window."
 
 
-class RemoteModel:
-    truncates = False
+class RemoteModel(CheckedModel):
+    url: str
 
     def __init__(self, provider: Provider, settings: Settings, *, follows_environment: bool = False) -> None:
         """`follows_environment` says that the caller gave neither an address nor a key."""

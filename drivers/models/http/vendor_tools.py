@@ -4,13 +4,11 @@ Their calls and results are never the agent's. Each is kept as a part of the rep
 as its opaque data. So it goes back only to the model that made it, as a signature does.
 """
 
-import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from enactor.drivers.models.http.fields import Json, as_object, pack, unpack
-from enactor.drivers.models.http.reader import TextDraft
 from enactor.drivers.models.model import ModelError, Request
 from enactor.nets.agent.messages import Message, Part, Reasoning, Usage
 
@@ -28,10 +26,9 @@ class Paused(ModelError):
         self.so_far = so_far
 
 
-def block_draft(block: Json, tool: object = None, arguments: object = None) -> TextDraft:
-    """The block as a part of a reply. If it is a call, the text tells a reader of the dialog what was called."""
-    text = f"{tool} {json.dumps(arguments, ensure_ascii=False) if arguments else ''}".rstrip() if tool else ""
-    return TextDraft("reasoning", [text], pack({_KEY: block}))
+def packed_block(block: Json) -> str | None:
+    """The block as a part's opaque data."""
+    return pack({_KEY: block})
 
 
 def block_in(part: Part) -> Json:

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from enactor.drivers.models.http.fields import Json, as_count, as_object, as_objects, as_text, pack, parse_json, unpack
 from enactor.drivers.models.http.history import attachments_in, portable, prompted, with_parts, without_final_reasoning
-from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Draft, Reader, TextDraft
+from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Draft, Reader, TextDraft, block_draft
 from enactor.drivers.models.http.settings import Settings
-from enactor.drivers.models.http.vendor_tools import Paused, block_draft, block_in
+from enactor.drivers.models.http.vendor_tools import Paused, block_in
 from enactor.drivers.models.http.wire import WireFormat, bearer, merge_body, versioned_url
 from enactor.drivers.models.model import Delta, ModelError, Request
 from enactor.drivers.models.providers.anthropic_prefix import Prefix, mark_for_cache, plain

@@ -7,8 +7,8 @@ from urllib.parse import quote, urlsplit
 from enactor.drivers.models.http.errors import SignatureRefused
 from enactor.drivers.models.http.fields import Json, as_count, as_object, as_objects, as_text, pack, unpack
 from enactor.drivers.models.http.history import attachments_apart, attachments_in, portable, prompt_in, prompted
-from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Reader, TextDraft
-from enactor.drivers.models.http.vendor_tools import MAX_PAUSES, block_draft, block_in, total
+from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Reader, TextDraft, block_draft
+from enactor.drivers.models.http.vendor_tools import MAX_PAUSES, block_in, total
 from enactor.drivers.models.http.wire import WireFormat, merge_body, versioned_url
 from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.output_schemas import Subset

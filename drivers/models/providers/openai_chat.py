@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from enactor.drivers.models.http.call_ids import portable_id
+from enactor.drivers.models.call_ids import portable_id
 from enactor.drivers.models.http.errors import stream_error
 from enactor.drivers.models.http.fields import Json, as_count, as_object, as_objects, as_text, pack, parse_json, unpack
 from enactor.drivers.models.http.history import alternating, attachments_apart, portable, prompt_in, without_pdfs

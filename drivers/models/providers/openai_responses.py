@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from enactor.drivers.models.http.errors import Rejected, stream_error
 from enactor.drivers.models.http.fields import Json, as_object, as_objects, as_text, pack, unpack
 from enactor.drivers.models.http.history import attachments_in, portable, prompt_in
-from enactor.drivers.models.http.reader import BYTES_PER_TOKEN, PART_BYTES, CallDraft, Draft, Reader, TextDraft
-from enactor.drivers.models.http.vendor_tools import block_draft, block_in
+from enactor.drivers.models.http.reader import PART_BYTES, CallDraft, Draft, Reader, TextDraft, block_draft
+from enactor.drivers.models.http.vendor_tools import block_in
 from enactor.drivers.models.http.wire import merge_body
 from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.openai_common import (
@@ -28,6 +28,7 @@ from enactor.drivers.models.providers.openai_common import (
 )
 from enactor.drivers.models.providers.openrouter import is_claude_at_openrouter
 from enactor.drivers.models.providers.schemas import declaration
+from enactor.drivers.models.replies import BYTES_PER_TOKEN
 from enactor.nets.agent.messages import Call, Content, Image, Message, Pdf, Reasoning, Result, Text
 
 _ITEM_FRAME_BYTES = 200
