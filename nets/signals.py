@@ -11,7 +11,7 @@ from enactor.engine.net.definition import Fragment
 from enactor.engine.net.places import Place, Tokens
 
 
-class Signal(BaseModel, frozen=True):
+class Signal(BaseModel, frozen=True, defer_build=True):
     name: str
     value: JsonValue = None
     key: str | None = None

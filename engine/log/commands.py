@@ -28,7 +28,10 @@ class Verb(StrEnum):
 
 @dataclass(frozen=True)
 class BaseCommand:
-    """The stored form, which is also what `Run.mail` shows. A type takes the fields that it declares again."""
+    """The stored form, which is also what `Run.mail` shows. A type takes the fields that it declares again.
+
+    No type adds a field, so all inherit `==`, `hash` and `repr`, which would be slow to generate for each.
+    """
 
     verb: Verb = field(init=False)
     enactment: str
@@ -52,13 +55,13 @@ class BaseCommand:
         return False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CancelEnactment(BaseCommand):
     verb: Literal[Verb.CANCEL] = Verb.CANCEL
     note: Any = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class NameSnapshot(BaseCommand):
     """Give the name `note` to the state after event `binding["of"]`."""
 
@@ -67,7 +70,7 @@ class NameSnapshot(BaseCommand):
     note: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class OfferCommand(BaseCommand):
     """Posting one claims the offer whose id is `workitem`."""
 
@@ -77,7 +80,7 @@ class OfferCommand(BaseCommand):
     ticket_digest: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StartWork(OfferCommand):
     """A driver outside the runner's process takes the work up. `binding` has its `safety` and `deadline_ms`."""
 
@@ -88,7 +91,7 @@ class StartWork(OfferCommand):
         return work.phase is Phase.OFFERED and work.attempt == self.attempt
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Decision(OfferCommand):
     note: Any = None
 
@@ -96,24 +99,24 @@ class Decision(OfferCommand):
         return work.has_offer and work.attempt == self.attempt
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CompleteWork(Decision):
     verb: Literal[Verb.COMPLETE] = Verb.COMPLETE
     transition: str
     binding: Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RetryWork(Decision):
     verb: Literal[Verb.RETRY] = Verb.RETRY
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FailWork(Decision):
     verb: Literal[Verb.FAIL] = Verb.FAIL
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DeliverResult(BaseCommand):
     """The result of an attempt that outlived its runner or its time limit. It names no offer."""
 
@@ -128,7 +131,7 @@ class DeliverResult(BaseCommand):
         return work.started_as == self.attempt
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SendSignal(BaseCommand):
     """Fire a transition whose role is `SIGNAL`. It takes no token, so this has no rival and claims no offer."""
 
