@@ -17,7 +17,6 @@ from enactor.drivers.agent.race import Race, race
 from enactor.drivers.models.model import Model, Request
 from enactor.drivers.rules.driver import RulesDriver
 from enactor.drivers.rules.examiner import Examiner, require_fitting
-from enactor.drivers.rules.imported_calls import first_memory
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, tool
@@ -35,9 +34,8 @@ from enactor.nets.agent.rules.gate import place_of
 from enactor.nets.agent.rules.rule import Rule
 from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION, NetName, Shape
 from enactor.nets.agent.steering import MAX_SLOTS, SLOTS
-from enactor.nets.schedule import Missed, Overlap
+from enactor.nets.schedule_options import Missed, Overlap, Timing
 from enactor.run import Run, handle_of
-from enactor.schedules import Schedule, Timing
 from enactor.session.answers import AnswerTracker
 from enactor.session.handle import Handle
 from enactor.session.histories import Messages, imported_messages
@@ -51,6 +49,7 @@ if TYPE_CHECKING:
     from enactor.engine.analysis.properties import Property
     from enactor.engine.analysis.report import Report
     from enactor.engine.history.migration.migrator import Migration, Route
+    from enactor.schedules import Schedule
     from enactor.streams import AsyncStream, Stream
 
 
@@ -298,7 +297,7 @@ class Agent(GatedRunnable[AgentDriver]):
         overlap: Overlap = "skip",
         by: str | None = None,
         priority: int = 0,
-    ) -> Schedule:
+    ) -> "Schedule":
         """Have workers queue a run at each tick of a cron line. A call with the same id again updates that schedule.
 
         Args:
@@ -431,8 +430,11 @@ class Agent(GatedRunnable[AgentDriver]):
     def _start(self, prompt: Prompt, labels: Mapping[str, str] | None, history: Messages | None = None) -> Start:
         places, examiner, earlier = self._program.net.places, self._driver.rules.examiner, imported_messages(history)
         tokens = places["dialog"](Seq([*earlier, user_message(prompt)]))
-        for rule in examiner.rules if earlier else ():
-            tokens += places[place_of(rule)](first_memory(rule, earlier, examiner))
+        if earlier and examiner.rules:
+            from enactor.drivers.rules.imported_calls import first_memory
+
+            for rule in examiner.rules:
+                tokens += places[place_of(rule)](first_memory(rule, earlier, examiner))
         return Start(tokens, self._constants, checked_labels(labels))
 
     def _read_answer(self, token: Any) -> Any:

@@ -13,10 +13,7 @@ from enactor.engine.log.store import LEASE_SECONDS, Summary
 from enactor.engine.log.work import is_workitem_id
 from enactor.engine.progress import Progress
 from enactor.inbox import Waiting, rows_of
-from enactor.limits import Limits
 from enactor.run import Run
-from enactor.schedules import Schedule, find_schedule, schedules_in
-from enactor.selection import Selection, select
 from enactor.session.handle import Handle
 from enactor.session.names import MIN_PREFIX_CHARS, is_generated
 from enactor.session.session import Session, open_session
@@ -25,7 +22,10 @@ from enactor.storage.locations import MEMORY, Url, locate
 
 if TYPE_CHECKING:
     from enactor.engine.history.export.reader import Imported
+    from enactor.limits import Limits
     from enactor.retention import Pruned
+    from enactor.schedules import Schedule
+    from enactor.selection import Selection
     from enactor.session.exports import File
     from enactor.session.usage import UsageReport
 
@@ -44,8 +44,10 @@ class Database:
         return self._store.database.path
 
     @property
-    def limits(self) -> Limits:
+    def limits(self) -> "Limits":
         """The limits on runs at once, and on requests to models, that hold over all its workers."""
+        from enactor.limits import Limits
+
         return Limits(self._store)
 
     def get(self, id: str) -> Run:
@@ -71,12 +73,16 @@ class Database:
         filter = RunFilter(status=status, labels=labels or None, net=net, since=since, before=before)
         return self._store.matching(filter, limit)
 
-    def schedules(self) -> list[Schedule]:
+    def schedules(self) -> list["Schedule"]:
         """In the order of their ids. They are not among `runs`."""
+        from enactor.schedules import schedules_in
+
         return schedules_in(self._session)
 
-    def schedule(self, id: str) -> Schedule:
+    def schedule(self, id: str) -> "Schedule":
         """The schedule with this id. Raises UnknownId."""
+        from enactor.schedules import find_schedule
+
         return find_schedule(self._session, _text(id))
 
     def select(
@@ -87,11 +93,13 @@ class Database:
         net: str | None = None,
         since: datetime | None = None,
         before: datetime | None = None,
-    ) -> Selection:
+    ) -> "Selection":
         """The runs that match now, to resume, cancel, delete or export together. Children go with their parents.
 
         Raises BadInput if there is no condition, or an empty one such as `labels={}`.
         """
+        from enactor.selection import select
+
         return select(self._session, RunFilter(status=status, labels=labels, net=net, since=since, before=before))
 
     def prune(

@@ -1,17 +1,13 @@
 """`Net`: the engine's net definition, with drivers for its roles and the methods that run and check it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from enactor.database import Db
 from enactor.drivers.executors import Executors
 from enactor.drivers.functions import FunctionDriver
-from enactor.engine.analysis.checking import Mode, Options, check
-from enactor.engine.analysis.domains import Samples
-from enactor.engine.analysis.properties import Property
-from enactor.engine.analysis.report import Report
+from enactor.engine.analysis import Mode
 from enactor.engine.errors import BadInput
-from enactor.engine.interchange.pnml.writing import write
 from enactor.engine.kernel.driver import Child, Driver, Policy, Program, Start
 from enactor.engine.log.work import Safety
 from enactor.engine.net import definition
@@ -19,12 +15,17 @@ from enactor.engine.net.marking import Marking
 from enactor.engine.net.places import Place, Tokens
 from enactor.engine.net.structure import SILENT
 from enactor.engine.progress import Progress
-from enactor.nets.schedule import Missed, Overlap
+from enactor.nets.schedule_options import Missed, Overlap, Timing
 from enactor.run import Run
 from enactor.runnable import Runnable
-from enactor.schedules import Schedule, Timing
 from enactor.session.names import checked_labels
 from enactor.session.times import When
+
+if TYPE_CHECKING:
+    from enactor.engine.analysis.domains import Samples
+    from enactor.engine.analysis.properties import Property
+    from enactor.engine.analysis.report import Report
+    from enactor.schedules import Schedule
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -164,7 +165,7 @@ class Net(definition.Net, Runnable):
         constants: Mapping[str, Any] | None = None,
         db: Db = None,
         priority: int = 0,
-    ) -> Schedule:
+    ) -> "Schedule":
         """Have workers queue an enactment at each tick of a cron line, as `Agent.schedule` does."""
         start = _start(tokens, constants, labels)
         return self._schedule(id, Timing(cron, timezone, missed, overlap), start, None, priority, db)
@@ -192,16 +193,16 @@ class Net(definition.Net, Runnable):
 
     def check(
         self,
-        *properties: Property,
+        *properties: "Property",
         tokens: Tokens | None = None,
         constants: Mapping[str, Any] | None = None,
-        samples: Samples | None = None,
+        samples: "Samples | None" = None,
         reduce: Mapping[Place[Any] | str, Callable[[Any], Any]] | None = None,
         mode: Mode = "auto",
         defaults: bool = True,
         max_states: int | None = None,
         progress: Progress | None = None,
-    ) -> Report:
+    ) -> "Report":
         """Explore all that a run with this input could do. `net.check(...).require()` is a whole test.
 
         Args:
@@ -211,12 +212,16 @@ class Net(definition.Net, Runnable):
             reduce: For a place, a function that maps its tokens onto fewer values, to keep the space finite.
             defaults: Also claim no deadlock, dead transition, unbounded place or failing body, and that it can finish.
         """
+        from enactor.engine.analysis.checking import Options, check
+
         start = _start(tokens, constants, None)
         options = Options(start, mode, samples or {}, reduce or {}, defaults, None, max_states, progress)
         return check(self, [*self.claims, *properties], options)
 
     def pnml(self) -> str:
         """The net as PNML, to be saved as UTF-8. Raises BadInput, with the causes, unless it is place/transition."""
+        from enactor.engine.interchange.pnml.writing import write
+
         return write(self)
 
     def _own_net(self) -> definition.Net:

@@ -6,11 +6,13 @@ from typing import Any
 
 from enactor.engine.history.diff import Diff
 from enactor.engine.history.lineage import Lineage
-from enactor.engine.history.points import Point
+from enactor.engine.history.points import Point, log_of, state_of
 from enactor.engine.log.reading import Log
 from enactor.engine.log.store import Status
+from enactor.engine.net.definition import Net
 from enactor.nets.agent.marking import AgentMarking
 from enactor.nets.agent.messages import Message, failure_in
+from enactor.session.fork_edits import net_for
 from enactor.session.histories import dialog_of
 
 
@@ -47,3 +49,9 @@ class Past(Point):
     def lineage(self, token_or_place: str, /) -> Lineage:
         """The events that led to a token, or to a place's newest one."""
         return Lineage(self, token_or_place)
+
+
+def net_on_record(point: Point) -> Net | None:
+    net = net_for(point.settings)
+    structure = log_of(point).store.structure(state_of(point).fingerprint)
+    return net if net and net.name == structure["name"] and "pending_call" in structure["places"] else None

@@ -17,11 +17,6 @@ from enactor.engine.control import cancellation
 from enactor.engine.control.edits import name_point
 from enactor.engine.control.forks import fork
 from enactor.engine.errors import BadInput, Refused
-from enactor.engine.history import selection
-from enactor.engine.history.diff import Diff
-from enactor.engine.history.fork_tree import Branch, tree_of
-from enactor.engine.history.lineage import Lineage
-from enactor.engine.history.selection import Names
 from enactor.engine.kernel.driver import Program
 from enactor.engine.kernel.execution import marking_of
 from enactor.engine.log.store import RERUN_NET, RERUN_OF, SCHEDULE_NET, Status, Summary
@@ -35,9 +30,8 @@ from enactor.nets.agent.rules.gate import RULES
 from enactor.nets.agent.rules.recorded import needing_code
 from enactor.nets.agent.steering import SEND, STEER
 from enactor.nets.agent.todos import Todo
-from enactor.past import Past
 from enactor.session import plugins
-from enactor.session.fork_edits import Places, edit_for, net_on_record
+from enactor.session.fork_edits import Places, edit_for
 from enactor.session.handle import Handle
 from enactor.session.histories import dialog_of
 from enactor.session.listing import History, Listing
@@ -48,7 +42,12 @@ if TYPE_CHECKING:
     from enactor.drivers.rerun.report import Rerun
     from enactor.engine.history.audit.admin import Deletion
     from enactor.engine.history.audit.erasure import Erasure, Veto
+    from enactor.engine.history.diff import Diff
+    from enactor.engine.history.fork_tree import Branch
+    from enactor.engine.history.lineage import Lineage
     from enactor.engine.history.replay.findings import Replay
+    from enactor.engine.history.selection import Names
+    from enactor.past import Past
     from enactor.session.auditor import Audit
     from enactor.session.exports import File
     from enactor.session.reruns import App
@@ -182,15 +181,17 @@ class Run:
         self,
         after: int | str = 0,
         *,
-        transition: Names = None,
-        actor: Names = None,
-        kind: Names = None,
+        transition: "Names" = None,
+        actor: "Names" = None,
+        kind: "Names" = None,
         since: datetime | None = None,
         before: datetime | None = None,
         follow: bool = False,
         progress: Progress | None = None,
     ) -> History:
         """Stream the events that meet every condition. With `follow`, wait for more until the run has ended."""
+        from enactor.engine.history import selection
+
         wanted, handle = selection.Selection(transition, actor, kind, since, before), self._handle
         seq = handle.log.point(after) if isinstance(after, str) else after or 0
         if follow:
@@ -199,26 +200,31 @@ class Run:
             stream = selection.select(handle.log, wanted, seq, progress=progress)
         return History(handle.log, stream, lambda: selection.select(handle.log, wanted, seq))
 
-    def at(self, point: int | str | None = None, /) -> Past:
+    def at(self, point: int | str | None = None, /) -> "Past":
         """The run as it was after an event or at a named snapshot, by default the latest."""
+        from enactor.past import Past
+
         return Past(self._handle.log, point, self._handle.read_answer)
 
-    def diff(self, other: "Run") -> Diff:
+    def diff(self, other: "Run") -> "Diff":
         """From this run to another, each as it is now. For earlier points: `run.at(3).diff(run.at(9))`."""
         if not isinstance(other, Run):
             raise BadInput(f"diff takes another run, such as db.get(id), not {other!r:.80}.")
         return self.at().diff(other.at())
 
-    def lineage(self, token_or_place: str, /) -> Lineage:
+    def lineage(self, token_or_place: str, /) -> "Lineage":
         """The events that led to a token, such as `12.0`, or to the last one that a place was given."""
         return self.at().lineage(token_or_place)
 
-    def tree(self) -> Branch:
+    def tree(self) -> "Branch":
         """All the forks that it is related to, from their first ancestor down."""
+        from enactor.engine.history.fork_tree import tree_of
+
         return tree_of(self._store, self.summary)
 
     def replay(self, until: int | str | None = None, *, progress: Progress | None = None) -> "Replay":
         """Run today's net and workflow code over the history, with no tool or model, to find the first difference."""
+        from enactor.past import net_on_record
         from enactor.session.replays import replay_program
 
         if (net := self._handle.net or net_on_record(self.at(until))) is None:
@@ -298,6 +304,8 @@ class Run:
             )
         net = self._handle.net
         if net is None and marking:
+            from enactor.past import net_on_record
+
             net = net_on_record(self.at(at))
         if "examined_call" in self._store.structure(self.summary.fingerprint)["places"]:
             from enactor.drivers.rules.erasure import require_whole_memories

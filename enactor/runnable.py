@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from enactor.database import Database, Db, connect, session_of
 from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.engine.clock import now_ms
-from enactor.engine.control.resuming import could_go_on
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.driver import Program, Start
@@ -21,10 +20,8 @@ from enactor.engine.net.structure import structure_of
 from enactor.engine.progress import Progress
 from enactor.engine.runtime.subscriptions import Subscription
 from enactor.inbox import Waiting
-from enactor.notices import WaitingHook
+from enactor.nets.schedule_options import Timing
 from enactor.run import Run
-from enactor.schedules import Schedule, Timing, define, definition_of, schedule_program
-from enactor.selection import BulkResult, Selection, Skipped, refuse_if_halted, session_behind
 from enactor.session import background
 from enactor.session.handle import Handle
 from enactor.session.names import actor, checked_id, checked_priority
@@ -33,6 +30,9 @@ from enactor.session.program_keys import is_run_of, key_of_program
 if TYPE_CHECKING:
     from enactor.engine.history.migration.migrator import Fit, Migration, Route
     from enactor.engine.history.replay.findings import Replay
+    from enactor.notices import WaitingHook
+    from enactor.schedules import Schedule
+    from enactor.selection import BulkResult, Selection
 
 F = TypeVar("F", bound=Callable[[Any], object])
 N = TypeVar("N", bound=Callable[[Waiting], object])
@@ -99,6 +99,8 @@ class Runnable(ABC):
         It is called again after it raises or its process dies, until it has returned or the row has left the inbox.
         The calls are made by a process that waits for the run, and by workers.
         """
+        from enactor.notices import WaitingHook
+
         config = self._config
         if config.on_waiting:
             config.on_waiting.replace(function)
@@ -152,8 +154,11 @@ class Runnable(ABC):
             hook.publish(session_of(self.db).store, id, events, background.shared_loop())
         return Run(self._handle(self.db, id, migration.program))
 
-    def resume_all(self, selection: Selection, *, progress: Progress | None = None) -> BulkResult:
+    def resume_all(self, selection: "Selection", *, progress: Progress | None = None) -> "BulkResult":
         """Resume its own runs in a selection, one after another. One that fails or pauses again is refused."""
+        from enactor.engine.control.resuming import could_go_on
+        from enactor.selection import Skipped, refuse_if_halted
+
         self._require_own(selection)
         store, key = session_of(self.db).store, key_of_program(self._own_program())
 
@@ -168,15 +173,17 @@ class Runnable(ABC):
 
     def migrate_all(
         self,
-        selection: Selection,
+        selection: "Selection",
         *,
         mapping: Mapping[str, "Route"] | None = None,
         constants: Mapping[str, Any] | None = None,
         allow_stuck: bool = False,
         by: str | None = None,
         progress: Progress | None = None,
-    ) -> BulkResult:
+    ) -> "BulkResult":
         """`migrate` each unended run of this name in a selection. One that does not fit is refused."""
+        from enactor.selection import Skipped
+
         self._require_own(selection)
         self._migration(mapping, constants, allow_stuck)  # A bad argument is one error, and not one for each run.
         by = checked_actor(actor(by))
@@ -202,7 +209,9 @@ class Runnable(ABC):
     @abstractmethod
     def _own_program(self) -> Program: ...
 
-    def _require_own(self, selection: Selection) -> None:
+    def _require_own(self, selection: "Selection") -> None:
+        from enactor.selection import Selection, session_behind
+
         if not (isinstance(selection, Selection) and session_behind(selection) is session_of(self.db)):
             raise BadInput("Give an app a selection from its own store, as in app.db.select(status='failed').")
 
@@ -228,7 +237,9 @@ class Runnable(ABC):
 
     def _schedule(
         self, id: str, timing: Timing, start: Start, by: str | None, priority: int, db: Db = None
-    ) -> Schedule:
+    ) -> "Schedule":
+        from enactor.schedules import define, definition_of
+
         start = replace(start, priority=checked_priority(priority))
         # Checked first, so that bad input creates no store.
         definition = definition_of(id, timing, self._own_program(), start, by, now_ms())
@@ -277,4 +288,6 @@ def program_of(app: Runnable) -> Program:
 
 def scheduler_of(app: Runnable) -> Program:
     """What a worker runs an app's schedules with."""
+    from enactor.schedules import schedule_program
+
     return schedule_program(app._own_program(), app._sent_by)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from enactor.drivers.schedule.cron import Cron
 from enactor.drivers.schedule.driver import RUN_ID_SUFFIX_CHARS, ScheduleDriver, Sending, input_of, last_run
@@ -29,7 +29,8 @@ from enactor.engine.log.commands import SendSignal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.store import LEASE_SECONDS, SCHEDULE_NET, SCHEDULE_PREFIX, CommitStatus, Status, Summary
-from enactor.nets.schedule import NEEDS, SCHEDULER, Change, Definition, Missed, Overlap, Tick, schedule_net
+from enactor.nets.schedule import SCHEDULER, Change, Definition, Tick, schedule_net
+from enactor.nets.schedule_options import NEEDS, Missed, Overlap, Timing
 from enactor.run import Run
 from enactor.session.handle import Handle
 from enactor.session.names import actor, checked_id
@@ -175,15 +176,6 @@ class Schedule:
 
     def _delete(self) -> None:
         _between_ticks(Run(Handle(self._session, self._log_id)).delete)
-
-
-class Timing(NamedTuple):
-    """The arguments of `schedule` that say when runs are queued."""
-
-    cron: str
-    timezone: str
-    missed: Missed
-    overlap: Overlap
 
 
 def definition_of(id: str, timing: Timing, program: Program, start: Start, by: str | None, now_ms: int) -> Definition:

@@ -30,14 +30,15 @@ from enactor.gated import GatedRunnable
 from enactor.nets.agent.messages import Message
 from enactor.nets.agent.rules.rule import Rule
 from enactor.nets.agent.shapes import DEPS
+from enactor.nets.schedule_options import Timing
 from enactor.nets.workflow import WORKFLOW
 from enactor.run import Run
-from enactor.schedules import Schedule, Timing
 from enactor.session.handle import Handle
 from enactor.session.names import checked_labels, is_name
 
 if TYPE_CHECKING:
     from enactor.engine.history.migration.migrator import Migration, Route
+    from enactor.schedules import Schedule
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -137,7 +138,7 @@ class Workflow(GatedRunnable[WorkflowDriver], Generic[P, R]):
         handle, start, _ = self._prepare(args, kwargs)
         return Run(handle.enqueue(start, **options))
 
-    def schedule(self, cron: str, /, *args: Any, **kwargs: Any) -> Schedule:
+    def schedule(self, cron: str, /, *args: Any, **kwargs: Any) -> "Schedule":
         """Have workers queue a run at each tick of a cron line, as `Agent.schedule` does."""
         id, labels, by, priority, *timing = self._take_options(args, kwargs, _SCHEDULE_OPTIONS)
         start = replace(self._start(args, kwargs), labels=checked_labels(labels))

@@ -6,7 +6,6 @@ next tick is paused.
 
 from datetime import datetime
 from functools import cache
-from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
@@ -15,14 +14,10 @@ from enactor.engine.log.store import SCHEDULE_NET
 from enactor.engine.net.arcs import free, optional, read, take, take_all
 from enactor.engine.net.definition import Net
 from enactor.engine.net.places import Tokens
+from enactor.nets.schedule_options import Missed, Overlap
 
 SCHEDULER = "scheduler"
 """The role that queues the runs."""
-NEEDS = "needs"
-"""The setting that holds the key of the code that its runs need."""
-
-Missed = Literal["latest", "skip", "all"]
-Overlap = Literal["skip", "allow"]
 
 
 class RunInput(BaseModel, frozen=True):

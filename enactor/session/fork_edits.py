@@ -7,7 +7,6 @@ from typing import Any
 
 from enactor.engine.control.edits import Edit
 from enactor.engine.errors import BadInput
-from enactor.engine.history.points import Point, log_of, state_of
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.net.definition import Net
@@ -50,12 +49,6 @@ def net_for(settings: Mapping[str, Any]) -> Net | None:
         with suppress(BadInput):  # Any program may have a setting of that name.
             return workflow_net(name, rules)
     return net_for_setting(settings.get("agent"), settings.get(RULES))
-
-
-def net_on_record(point: Point) -> Net | None:
-    net = net_for(point.settings)
-    structure = log_of(point).store.structure(state_of(point).fingerprint)
-    return net if net and net.name == structure["name"] and "pending_call" in structure["places"] else None
 
 
 def _data(net: Net | None, place: str, token: Any) -> Any:

@@ -17,7 +17,7 @@ from enactor.engine.log.reading import Log
 from enactor.engine.log.store import SCHEDULE_NET
 from enactor.engine.net.structure import Json, outline, structure_of
 from enactor.nets.agent.shapes import DEPS, NAME, SYSTEM_FUNCTION
-from enactor.nets.schedule import NEEDS
+from enactor.nets.schedule_options import NEEDS
 from enactor.nets.workflow import WORKFLOW
 
 WITH_DEPS = " with deps"

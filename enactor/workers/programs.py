@@ -15,7 +15,7 @@ from enactor.net import Net
 from enactor.nets.agent.loop import MODEL, TOOLS
 from enactor.nets.agent.rules.gate import RULES
 from enactor.nets.agent.shapes import NetName
-from enactor.nets.schedule import NEEDS
+from enactor.nets.schedule_options import NEEDS
 from enactor.runnable import AppConfig, Runnable, config_of, program_of, scheduler_of
 from enactor.session.program_keys import WITH_DEPS, key_of, key_of_program
 

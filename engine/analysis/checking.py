@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from enactor.engine.analysis import defaults
+from enactor.engine.analysis import Mode, defaults
 from enactor.engine.analysis.domains import Domains, Samples
 from enactor.engine.analysis.ends import Ends
 from enactor.engine.analysis.exact import Exact, has_reservations, marking_of
@@ -26,8 +26,6 @@ from enactor.engine.net.definition import Net, endings_of, seal
 from enactor.engine.net.marking import Marking
 from enactor.engine.net.places import Place, Tokens
 from enactor.engine.progress import Progress
-
-Mode = Literal["auto", "exact", "structural"]
 
 MAX_PLAIN_STATES, MAX_COLOURED_STATES = 2_000_000, 200_000
 FALLBACK_STATES = 2_000

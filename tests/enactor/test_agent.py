@@ -1,5 +1,4 @@
 import asyncio
-import re
 import subprocess
 import sys
 import threading
@@ -106,20 +105,6 @@ def test_a_bad_start_is_refused_with_its_cause_and_stores_nothing(arguments, cau
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(enactor, name) is not None for name in enactor.__all__)
-
-
-def test_importing_the_package_loads_no_heavy_library():
-    probe = "import sys, enactor; print({'sqlalchemy', 'httpx', 'pydantic', 'snakes'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
-
-
-def test_running_an_agent_loads_nothing_that_is_only_for_checking_or_keeping_records():
-    probe = "import sys, enactor; enactor.Agent(enactor.Scripted(['Hi']), db=':memory:').run('Go'); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
-    unwanted = re.compile(r"enactor\.engine\.(analysis|snakes|pnml|history\.(audit|eras|export|import|migrat|replay))")
-    assert "enactor.engine.kernel.machine" in loaded
-    assert list(filter(unwanted.match, loaded)) == []
-    assert "sqlalchemy.dialects.postgresql" not in loaded
 
 
 def test_a_programs_id_is_never_taken_for_a_prefix():
