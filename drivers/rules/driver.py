@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from enactor.drivers.rules.examiner import Examiner
-from enactor.drivers.rules.sources import Record, Sources
 from enactor.drivers.rules.tracked_calls import calls_below, require_inherited_children
 from enactor.drivers.tools.tool import ToolContext, ToolError
 from enactor.engine.kernel.driver import Completion, Policy, Workitem
@@ -23,10 +22,13 @@ from enactor.nets.agent.rules.gate import RULES, place_of
 from enactor.nets.agent.rules.rule import PastCall, Rule, named_apart, remembering
 from enactor.nets.agent.rules.tokens import Cleared, Granted
 
+if TYPE_CHECKING:  # Only an agent with rules traces arguments.
+    from enactor.drivers.rules.sources import Record
+
 POLICY = Policy(Safety.READ_ONLY, concurrency=1, actor=RULES)
 """One at a time, so that the calls of a reply are judged in their order."""
 
-Records = Callable[[], Sequence[Record]]
+Records = Callable[[], Sequence["Record"]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class RulesDriver:
     """In a sub-agent: what its ancestors have been told."""
 
     def complete(self, workitem: Workitem, context: ToolContext, system: str | None) -> Completion:
+        from enactor.drivers.rules.sources import Sources
+
         if workitem.transitions == ("record_sub_agent",):
             return workitem.complete(calls=_all_calls_below(workitem.log, _token(workitem, "mark")[0]))
         pending, free = workitem["pending"], dict[str, Any]()
@@ -54,11 +58,13 @@ class RulesDriver:
             free["problem"] = str(error)
         return workitem.complete(**free)
 
-    def records(self, log: Log, system: str | None) -> Sequence[Record]:
+    def records(self, log: Log, system: str | None) -> Sequence["Record"]:
         """Its ancestors' and its own, for a sub-agent."""
         return self._records(log, system, AgentMarking(log, log.state()).dialog)
 
-    def _records(self, log: Log, system: str | None, dialog: Sequence[Message]) -> Sequence[Record]:
+    def _records(self, log: Log, system: str | None, dialog: Sequence[Message]) -> Sequence["Record"]:
+        from enactor.drivers.rules.sources import Record
+
         return [*self.outer(), Record(system, dialog, self.examiner.trusted_tools, is_sub_agent(log))]
 
     def binding(self, workitem: Workitem, system: str | None) -> "Binding":

@@ -5,11 +5,10 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json, to_json
 
-from enactor.drivers.rules.sources import NOTHING, THE_MODEL, Sources, leaves
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.tool import Invocation, Tool, ToolContext, ToolError
 from enactor.engine.errors import BadInput, describe, locate
@@ -17,6 +16,9 @@ from enactor.nets.agent.calls import same_json
 from enactor.nets.agent.messages import Call, Result
 from enactor.nets.agent.rules.builtin import Allow, Limit, NeverAfter, Requires
 from enactor.nets.agent.rules.rule import CheckedCall, Rule, Source, named_apart, tracked_tools
+
+if TYPE_CHECKING:  # Only an agent with rules traces arguments.
+    from enactor.drivers.rules.sources import Sources
 
 logger = logging.getLogger("enactor")
 
@@ -33,7 +35,7 @@ class Examiner:
         self.trusted_tools = {name for name, tool in toolbox.tools.items() if tool.trusted}
         self._read_by_rules = {name for rule in rules for name, _ in rule.arguments_named()}
 
-    def examine(self, call: Call, context: ToolContext, sources: Sources, *, is_risky: bool = False) -> CheckedCall:
+    def examine(self, call: Call, context: ToolContext, sources: "Sources", *, is_risky: bool = False) -> CheckedCall:
         """Raises ToolError if the call cannot run. It runs the user's code, and may read the store."""
         invocation = self.toolbox.prepare(call, context)
         risky, rules = is_risky or invocation.risky, [rule for rule in self.rules if call.name in rule.tools]
@@ -67,11 +69,13 @@ class Examiner:
 class _Tracer:
     """Finds the sources of one call's arguments."""
 
-    def __init__(self, call: Call, invocation: Invocation, sources: Sources) -> None:
+    def __init__(self, call: Call, invocation: Invocation, sources: "Sources") -> None:
         self._written, self._converted, self._sources = call.arguments, invocation.arguments, sources
         self._schema = invocation.tool.spec.parameters
 
     def source_of(self, name: str) -> Source:
+        from enactor.drivers.rules.sources import NOTHING, THE_MODEL, leaves
+
         written = self._written[name]
         if self._is_default(name, written):
             return Source(trusted=True, where="the tool's default")

@@ -18,8 +18,8 @@ _MAX_BEFORE = 8
 _ADDRESS = re.compile(r"[\w.+'-]+@[\w-]+(\.[\w-]+)+", re.ASCII)
 _LOWER_CASE = str.maketrans(ascii_uppercase, ascii_lowercase)
 """`lower` would also turn look-alikes, such as the Kelvin sign, into ASCII."""
-_CJK = r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-"""These scripts put no space beside an address. The pattern is slow to compile, so that is left to its first use."""
+_CJK = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+"""These scripts put no space beside an address."""
 _GROUPED_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?\b")
 _DIGITS = re.compile(r"-?[0-9]+(?:[.,][0-9]+)*")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
@@ -31,7 +31,7 @@ def holds(text: str, value: str | float) -> bool:
         return False
     text = _with_ibans_joined(text)
     if isinstance(value, str) and _ADDRESS.fullmatch(value):
-        text, value = re.sub(_CJK, " ", text).translate(_LOWER_CASE), value.lower()
+        text, value = _CJK.sub(" ", text).translate(_LOWER_CASE), value.lower()
     return any(_begins(text, start) and _AFTER.match(text, end) for start, end in _occurrences(text, value))
 
 

@@ -13,7 +13,8 @@ LIBRARIES = """
 OWN_MODULES = """
     cli limits notices past retention schedules selection streams views web workers
     drivers.models.custom drivers.models.http.errors drivers.models.http.reader drivers.models.http.remote
-    drivers.models.providers drivers.rerun drivers.rules.imported_calls drivers.schedule drivers.tools.builtin
+    drivers.models.providers drivers.rerun drivers.rules.imported_calls drivers.rules.sources drivers.schedule
+    drivers.tools.builtin
     engine.analysis.* engine.history engine.interchange
     nets.patterns nets.schedule storage.admin storage.postgres.database
 """
