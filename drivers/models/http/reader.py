@@ -17,6 +17,7 @@ from typing import Literal
 
 from enactor.drivers.models.http.errors import stream_error
 from enactor.drivers.models.http.fields import Json, as_object
+from enactor.drivers.models.http.guardrails import GuardrailReport
 from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.sse import Event
 from enactor.drivers.models.http.vendor_tools import packed_block
@@ -102,6 +103,7 @@ class Reader(ABC):
     tokens: float = 0
     """An estimate of what has been written. Any event counts as at least one."""
     note: ResponseNote = field(default_factory=ResponseNote)
+    guardrail: GuardrailReport = field(default_factory=GuardrailReport)
     began: float = field(default_factory=lambda: time.monotonic())
 
     @property
@@ -115,6 +117,7 @@ class Reader(ABC):
         self.ended |= event.data.strip() == "[DONE]"
         if not (self.ended or self._ignores(event.name)) and (chunk := self._chunk_in(event)):
             self._note_response(chunk)
+            self.guardrail.take(chunk)
             self._take(chunk)
         self.tokens += max(1, self.event_bytes / BYTES_PER_TOKEN)
 
@@ -165,9 +168,12 @@ class Reader(ABC):
 
     def message(self) -> Message:
         """The reply, once the body is over. Raises ModelError if there is no usable one."""
+        reply = self.so_far()
+        if refusal := self.guardrail.refusal(self.stop_reason, reply.text):
+            refusal.reply = reply
+            raise refusal
         if not self.complete:
             raise ModelError("broken", "the reply ended without a finish reason", retryable=True)
-        reply = self.so_far()
         try:
             return self._checked(reply)
         except ModelError as error:

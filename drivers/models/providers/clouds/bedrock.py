@@ -2,12 +2,15 @@
 
 import base64
 import json
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from urllib.parse import quote, urlsplit
 
 from enactor.drivers.models.http.addresses import first_value
-from enactor.drivers.models.http.fields import Json, as_object, as_text, unpack
+from enactor.drivers.models.http.fields import Json, as_text, unpack
+from enactor.drivers.models.http.guardrails import TRACE_HEADER
 from enactor.drivers.models.http.remote import Location, Provider
+from enactor.drivers.models.http.settings import Settings
 from enactor.drivers.models.http.sse import Event, EventParser
 from enactor.drivers.models.http.wire import bearer
 from enactor.drivers.models.model import ModelError, Request
@@ -30,6 +33,7 @@ _DOMAINS = {
     "us-isof-": "csp.hci.ic.gov",
 }
 """By how a region's name starts, for the partitions that have a domain of their own."""
+_MANTLE = r"bedrock-mantle\.[\w-]+\.api\.aws"
 _EXTRA = "Install the extra: pip install 'enactor[bedrock]'"
 
 
@@ -65,31 +69,32 @@ def _event_in(headers: Json, payload: bytes) -> Event | None:
     return Event(json.dumps({"error": error}))
 
 
-class GuardedReader(MessagesReader):
-    """A guardrail answers 200, with its own message as the text. Only its trace tells a block from a masked word."""
-
-    _is_blocked = False
-
-    def _take(self, chunk: Json) -> None:
-        self._is_blocked |= _has_block(as_object(chunk.get("amazon-bedrock-trace")))
-        super()._take(chunk)
-        if self._is_blocked:
-            self.stop_reason = "guardrail_intervened"
-
-    def _is_cut_off(self) -> bool:
-        if self._is_blocked:
-            raise ModelError("refused", f"a guardrail blocked the prompt or the reply: {self.so_far().text}")
-        return super()._is_cut_off()
+class BedrockMessagesReader(MessagesReader):
+    @property
+    def complete(self) -> bool:
+        """A guardrail's verdict comes in a stream's last event, after the reason for stopping."""
+        return super().complete and (self.ended or not self.settings.streams)
 
 
-def _has_block(trace: object) -> bool:
-    if isinstance(trace, dict):
-        return trace.get("action") == "BLOCKED" or any(map(_has_block, trace.values()))
-    return isinstance(trace, list) and any(map(_has_block, trace))
+def _names_guardrail(settings: Settings) -> bool:
+    return "x-amzn-bedrock-guardrailidentifier" in map(str.lower, settings.headers)
+
+
+def _trace_header(settings: Settings) -> dict[str, str]:
+    """The trace tells a masked word from a block."""
+    return {TRACE_HEADER: "ENABLED"} if _names_guardrail(settings) else {}
+
+
+def _refuse_guardrail(settings: Settings, where: str) -> None:
+    if _names_guardrail(settings):
+        raise BadInput(
+            f"Bedrock applies no guardrail {where}, so {settings.name} would answer unguarded. "
+            "Use another model, or take the guardrail out of headers."
+        )
 
 
 class BedrockClaude(Messages):
-    reader = GuardedReader
+    reader = BedrockMessagesReader
 
     def url(self) -> str:
         base = urlsplit(self.settings.base_url)
@@ -98,8 +103,7 @@ class BedrockClaude(Messages):
         return base._replace(path=path).geturl()
 
     def headers(self, key: str | None) -> dict[str, str]:
-        has_guardrail = "x-amzn-bedrock-guardrailidentifier" in map(str.lower, self.settings.headers)
-        return bearer(key) | ({"X-Amzn-Bedrock-Trace": "ENABLED"} if has_guardrail else {})
+        return bearer(key) | _trace_header(self.settings)
 
     def body(self, request: Request) -> Json:
         body = {"anthropic_version": ANTHROPIC_VERSION, **super().body(request)}
@@ -115,12 +119,24 @@ class BedrockClaude(Messages):
         return FrameParser() if self.settings.streams else EventParser()
 
 
+@dataclass(frozen=True)
 class BedrockChat(ChatCompletions):
     default_path = "/openai/v1"
 
+    def __post_init__(self) -> None:
+        if re.fullmatch(_MANTLE, urlsplit(self.settings.base_url).hostname or ""):
+            _refuse_guardrail(self.settings, "at its Mantle endpoint")
 
+    def headers(self, key: str | None) -> dict[str, str]:
+        return super().headers(key) | _trace_header(self.settings)
+
+
+@dataclass(frozen=True)
 class BedrockResponses(Responses):
     default_path = "/openai/v1"
+
+    def __post_init__(self) -> None:
+        _refuse_guardrail(self.settings, "to the Responses API")
 
 
 def _locate(region: str | None, project: str | None, session: object) -> Location:
@@ -146,7 +162,7 @@ def _region_of_profile(session: object) -> str | None:
 _CHAT = Provider(
     wire=BedrockChat,
     default_url="",
-    vendor_hosts=r"bedrock-mantle\.[\w-]+\.api\.aws",
+    vendor_hosts=_MANTLE,
     url_variables=("AWS_BEDROCK_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
     key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
     locate=_locate,

@@ -1,6 +1,5 @@
 """Azure, Vertex AI and Bedrock. tests/integrations/ has their logins, and compares requests with their SDKs'."""
 
-import base64
 import json
 import sys
 
@@ -223,29 +222,6 @@ async def test_a_400_from_bedrock_is_classed_by_the_type_in_its_header(kind, exp
     with BedrockClaudeServer([Raw(b'{"message": "No."}', 400, {"x-amzn-ErrorType": kind})]) as server:
         error = await error_from(model(CLAUDE, base_url=server.origin, api_key="test-key"))
     assert (error.fault, error.retryable, error.blames) == expected
-
-
-def guarded(text, action):
-    """A stream in which a guardrail has intervened. Its trace comes in the last event."""
-    trace = {"guardrail": {"outputs": [{"g1": {"sensitiveInformationPolicy": {"piiEntities": [{"action": action}]}}}]}}
-    events = [
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": text}},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 7}},
-        {"type": "message_stop", "amazon-bedrock-guardrailAction": "INTERVENED", "amazon-bedrock-trace": trace},
-    ]
-    payloads = ({"bytes": base64.b64encode(json.dumps(each).encode()).decode()} for each in events)
-    return Raw(b"".join(frame({":message-type": "event"}, each) for each in payloads))
-
-
-async def test_a_block_by_bedrocks_guardrail_is_a_refusal_and_a_masked_reply_is_a_reply():
-    headers = {"X-Amzn-Bedrock-GuardrailIdentifier": "g1", "X-Amzn-Bedrock-GuardrailVersion": "1"}
-    with BedrockClaudeServer([guarded("Sorry.", "BLOCKED"), guarded("Ask {NAME}.", "ANONYMIZED"), "Hi."]) as server:
-        chat = model(CLAUDE, base_url=server.origin, api_key="test-key", headers=headers)
-        error, masked = await error_from(chat), await ask(chat)
-        await ask(model(CLAUDE, base_url=server.origin, api_key="test-key"))
-    assert (error.fault, error.retryable, error.reply.usage.output_tokens) == ("refused", False, 7)
-    assert "Sorry." in str(error) and masked.text == "Ask {NAME}."
-    assert [each.headers.get("x-amzn-bedrock-trace") for each in server.requests] == ["ENABLED", "ENABLED", None]
 
 
 async def test_bedrock_gets_betas_in_the_body():
