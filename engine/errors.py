@@ -136,11 +136,16 @@ def locate(error: BaseException) -> str:
 
 def users_line(error: BaseException) -> str:
     """The last line of the user's own that was running, as ` (file, line 3)`. A library's would tell them little."""
+    libraries = ("<", *library_folders())
+    return _last_of([(file, line) for file, line in _lines(error) if not file.startswith(libraries)])
+
+
+def library_folders() -> tuple[str, ...]:
+    """How the path of a file starts if it is Enactor's, Python's or an installed package's."""
     import sysconfig  # Slow to load, and only errors need it.
 
     folders = (PurePath(__file__).parents[1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
-    libraries = ("<", *(f"{folder}{os.sep}" for folder in folders))
-    return _last_of([(file, line) for file, line in _lines(error) if not file.startswith(libraries)])
+    return tuple(f"{folder}{os.sep}" for folder in folders)
 
 
 def _lines(error: BaseException) -> list[tuple[str, int]]:

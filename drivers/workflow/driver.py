@@ -15,7 +15,7 @@ from enactor.drivers.agent.prices import no_price, no_tokens
 from enactor.drivers.rules.examiner import Examiner
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.tool import Tool
-from enactor.drivers.workflow.instance import Blocked, Diverged, Instance, Outcome, Raised, Stopped
+from enactor.drivers.workflow.instance import Blocked, Diverged, Instance, NotAwaited, Outcome, Raised, Stopped
 from enactor.drivers.workflow.rule_names import require_known_names
 from enactor.engine.errors import ColourMismatch, DriverError, Pause, locate
 from enactor.engine.kernel.driver import Child, Completion, PerRunDriver, Policy, Workitem
@@ -147,6 +147,12 @@ class WorkflowDriver(GateDriver, PerRunDriver):
             raise self._changed(outcome.difference)
         if isinstance(outcome, Stopped):
             raise Pause("rerun", outcome.reason)
+        if isinstance(outcome, NotAwaited):
+            raise Pause(
+                "not_awaited",
+                f"Workflow {self.name!r} never awaited {outcome.call}, so that did not run. Add `await`, and resume. "
+                "To skip it on purpose, close the coroutine or cancel its task.",
+            )
         if isinstance(outcome, Raised):
             raise DriverError(f"Workflow {self.name!r} raised {locate(outcome.error)}") from outcome.error
         if isinstance(outcome, Blocked):

@@ -75,11 +75,13 @@ class WorkflowEventLoop(asyncio.SelectorEventLoop):
             future.set_exception(error)
         return future
 
-    def run_to_end(self, main: Awaitable[Any]) -> Any:
+    def run_to_end(self, main: Awaitable[Any], on_return: Callable[[], None]) -> Any:
         """Then end the other tasks here. Left to the garbage collector, their `finally` blocks would run outside
         the workflow, where calling a tool simply runs it."""
         try:
-            return self.run_until_complete(main)
+            value = self.run_until_complete(main)
+            on_return()
+            return value
         finally:
             self.set_exception_handler(lambda loop, context: None)
             try:

@@ -85,7 +85,7 @@ def _note_refusal(instance: Instance, what: str, colour: Colour, error: Validati
 
 def _take_steps(instance: Instance, kind: str, wait: Wait) -> Any:
     if instance.awaits:
-        return _await_steps(instance, kind, wait)
+        return instance.unawaited.step(kind, lambda: _await_steps(instance, kind, wait))
     try:
         arguments = next(wait)
         while True:

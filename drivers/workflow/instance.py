@@ -27,6 +27,7 @@ from enactor.drivers.tools.context import ToolError, interceptor
 from enactor.drivers.tools.tool import Tool
 from enactor.drivers.workflow.event_loop import WorkflowEventLoop
 from enactor.drivers.workflow.steps import StepTool
+from enactor.drivers.workflow.unawaited import Unawaited
 from enactor.engine.errors import BadInput, locate
 from enactor.nets.agent.calls import same_json
 from enactor.nets.agent.messages import Call, Message, Result
@@ -34,6 +35,9 @@ from enactor.nets.workflow import ASK, CANCEL, RECEIVE, SCHEMA, SLEEP, VALUE
 
 MAX_UNWINDS = 1000
 """A function that catches so many is in an endless loop. Its thread is left blocked, which at least costs no CPU."""
+
+TRACED_SECONDS = 120
+"""How long to wait for a traced replay, which may be stuck on a lock that the run itself holds."""
 
 current: contextvars.ContextVar["Instance | None"] = contextvars.ContextVar("workflow", default=None)
 
@@ -68,7 +72,13 @@ class Stopped:
     reason: str
 
 
-Outcome = Blocked | Returned | Raised | Diverged | Stopped
+@dataclass(frozen=True)
+class NotAwaited:
+    call: str
+    """Its name and line."""
+
+
+Outcome = Blocked | Returned | Raised | Diverged | Stopped | NotAwaited
 
 
 @dataclass
@@ -79,12 +89,20 @@ class Step:
     tool: StepTool | None
     settle: Callable[[Result], object]
     is_cancelled: bool = False
+    task: asyncio.Task[Any] | None = None
+    """The one that awaits it."""
 
 
 class Instance:
     """`advance` and `close` are for the driver. The rest is called by the function."""
 
-    def __init__(self, function: Callable[[], Any], preset: Mapping[str, Sequence[JsonValue]] | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[[], Any],
+        preset: Mapping[str, Sequence[JsonValue]] | None = None,
+        *,
+        is_traced: bool = False,
+    ) -> None:
         """`preset` has, by kind, the values to give before any is made. A rerun has its original's."""
         self.is_rerun = preset is not None
         self._preset = {kind: iter(values) for kind, values in (preset or {}).items()}
@@ -93,7 +111,11 @@ class Instance:
         """Each that the function has called, by name."""
         self.difference: str | None = None
         """How the function has left its record, if it has."""
+        self.unawaited = Unawaited(is_traced=is_traced)
+        self._traced: Instance | None = None
+        """A replay that follows this run once it has dropped a coroutine, to see whether an exception was why."""
         self._function = function
+        self._context = contextvars.Context()
         self._loop: WorkflowEventLoop | None = None
         self._requests: queue.SimpleQueue[tuple[Sequence[Message], Future[Outcome]] | None] = queue.SimpleQueue()
         self._dialog: Sequence[Message] = ()
@@ -114,8 +136,9 @@ class Instance:
         future.set_running_or_notify_cancel()
         self._requests.put((dialog, future))
         if not self._has_started:
-            self._has_started, context = True, contextvars.copy_context()
-            threading.Thread(target=context.run, args=[self._run], name="enactor-workflow", daemon=True).start()
+            self._has_started, self._context = True, contextvars.copy_context()
+            run = self._context.copy().run
+            threading.Thread(target=run, args=[self._run], name="enactor-workflow", daemon=True).start()
         return future
 
     def close(self) -> None:
@@ -146,7 +169,7 @@ class Instance:
     ) -> Any:
         """`read` turns the result into what the function gets. This gives that, or a coroutine that will."""
         if is_async and self.awaits:
-            return self._awaited(name, arguments, read, tool)
+            return self.unawaited.step(name, lambda: self._awaited(name, arguments, read, tool))
         if unread := self._take_unread(name, arguments):
             return read(unread)
         results: list[Result] = []
@@ -195,6 +218,7 @@ class Instance:
                 future.set_result(result)
 
         step = self._begin(name, arguments, tool, settle)
+        step.task = asyncio.current_task()
         try:
             return read(await future)
         except asyncio.CancelledError:
@@ -258,18 +282,22 @@ class Instance:
     def _run(self) -> None:
         current.set(self)
         interceptor.set(self.call_tool)
+        self.unawaited.watch_this_thread()
         with suppress(Unwind):
             self._take_request()
             outcome = self._call()
             while True:
                 self._answer(outcome)
+        if self._traced:
+            self._traced.close()
 
     def _call(self) -> Outcome:
         try:
             value = self._function()
             if inspect.isawaitable(value):
                 self._loop = WorkflowEventLoop(self._on_idle, self._timer)
-                value = self._loop.run_to_end(value)
+                value = self._loop.run_to_end(value, self._note_abandoned_tasks)
+                self.unawaited.note_held()
             for step in list(self.steps.values()):
                 self._cancel(step)
             while self.steps:  # So that every effect is on the record.
@@ -278,6 +306,8 @@ class Instance:
             reply = self._reply()
             if self._position < len(self._dialog):
                 self._compare(reply, "returns")
+            elif self.unawaited.dropped or self._traced:  # The replay may have freed one later than this run did.
+                self._require_awaited(reply)
             return Returned(reply, value)
         except BaseException as error:
             if self._is_closed:
@@ -298,6 +328,8 @@ class Instance:
         """Give a reply, and take a result."""
         self._require_open()
         reply = self._reply()
+        if self.unawaited.dropped and len(self._dialog) <= self._position:
+            self._require_awaited(reply)
         while len(self._dialog) <= self._position:
             self._answer(Blocked(reply))
         self._compare(reply)
@@ -306,6 +338,23 @@ class Instance:
         (result,) = self._dialog[self._position + 1].results
         self._position += 2
         self.steps.pop(result.call_id).settle(result)
+
+    def _note_abandoned_tasks(self) -> None:
+        """The function has returned, and its tasks will be cancelled. One may only just have asked for an effect."""
+        for step in filter(None, (self.steps.get(call.id) for call in self._begun)):
+            if step.tool and not step.tool.read_only and step.task and not step.task.cancelling():
+                self.unawaited.note(step.task.get_coro())
+
+    def _require_awaited(self, reply: Message) -> None:
+        """If an `await` was forgotten, this never returns. The reply is then not recorded, so mended code can go on."""
+        dropped, self.unawaited.dropped = self.unawaited.dropped, []
+        self._traced = self._traced or Instance(self._function, {} if self.is_rerun else None, is_traced=True)
+        replaying = self._context.run(self._traced.advance, [*self._dialog, reply])
+        with suppress(TimeoutError):
+            if isinstance(replaying.result(TRACED_SECONDS), Blocked | Returned):
+                dropped = self._traced.unawaited.dropped
+        while dropped:
+            self._answer(NotAwaited(dropped[0].call))
 
     def _reply(self) -> Message:
         begun, self._begun = self._begun, []

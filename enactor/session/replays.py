@@ -1,7 +1,7 @@
 """Replaying a run: its net and, for a workflow, its function too."""
 
 from enactor.drivers.workflow.driver import WorkflowDriver
-from enactor.drivers.workflow.instance import Diverged, Raised
+from enactor.drivers.workflow.instance import Diverged, NotAwaited, Raised
 from enactor.engine.errors import locate
 from enactor.engine.history.replay.findings import Cause, Divergence, Replay
 from enactor.engine.history.replay.replayer import replay
@@ -26,6 +26,9 @@ def replay_program(
     if isinstance(outcome, Diverged):
         seq = _event_that_added(log, position)
         report.divergence = Divergence(seq, Cause.OTHER_STEP, None, outcome.difference, None, None)
+    elif isinstance(outcome, NotAwaited):
+        explanation = f"The function never awaits {outcome.call}, so the run would pause."
+        report.divergence = Divergence(state.seq, Cause.RAISES, None, explanation, None, None)
     elif isinstance(outcome, Raised) and state.stop and state.stop.status == Status.FAILED:
         report.notes.append(f"The run failed, and would fail again: the function raises {locate(outcome.error)}")
     elif isinstance(outcome, Raised):
