@@ -106,6 +106,7 @@ class RerunDriver(PerRunDriver):
 
     async def run(self, workitem: Workitem) -> Completion:
         workitem.labels = self._labels
+        in_rerun.set(True)  # Each attempt is a task, with its own context.
         if workitem.role == self._app.role:
             return await self._take_turn(workitem)
         if workitem.transitions == ("record_sub_agent",):
@@ -205,7 +206,6 @@ class RerunDriver(PerRunDriver):
         if self._is_live(workitem):
             self._count_unrecorded()
             if call.name != MODEL_STEP:
-                in_rerun.set(True)  # Each attempt is a task, with its own context.
                 return await self._as_the_app(workitem)
             request = app.tools.tool_for(call)
             assert isinstance(request, StepTool)
@@ -295,6 +295,7 @@ class RerunDriver(PerRunDriver):
     async def _stand_in(self, call: Call) -> Any:
         """Raises Pause if it gives nothing, and passes a ToolError on."""
         self._count_unrecorded()
+        in_rerun.set(False)  # The user has chosen what it does.
         try:
             given = self._options.stand_in and await invoke(self._options.stand_in, call.model_copy(deep=True))
         except ToolError:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from enactor.engine.errors import BadInput, EnactorError, InDoubt
+from enactor.engine.errors import BadInput, EnactorError, InDoubt, Pause
 
 interceptor: ContextVar[Callable[[Any, Sequence[Any], Mapping[str, Any]], Any] | None] = ContextVar(
     "tool", default=None
@@ -17,7 +17,7 @@ ungated_step: ContextVar[str | None] = ContextVar("ungated_step", default=None)
 """Inside another framework's tool whose risk has not been declared: its name."""
 
 in_rerun: ContextVar[bool] = ContextVar("in_rerun", default=False)
-"""Inside a read-only tool that a rerun really runs."""
+"""Inside the user's code that a rerun really runs, such as a read-only tool, a validator or a model's callback."""
 
 
 def refuse_if_ungated(name: str) -> None:
@@ -30,8 +30,11 @@ def refuse_if_ungated(name: str) -> None:
 
 
 def refuse_in_workflow(what: str, remedy: str) -> None:
+    """For what changes the store. No code that a rerun runs may do that either."""
     if interceptor.get():
         raise BadInput(f"{what} in a workflow's function would happen again each time that is replayed. {remedy}")
+    if in_rerun.get():
+        raise Pause("rerun", f"{what} has an effect, so the rerun stopped there.")
 
 
 class ToolError(EnactorError):

@@ -254,7 +254,7 @@ class FunctionTool(Tool, Generic[P, R]):
         if as_step := interceptor.get():
             return cast(R, as_step(self, args, kwargs))
         if in_rerun.get() and not self.read_only:
-            raise Pause("rerun", f"A read-only tool called {self.name}, which may have an effect, and so did not run.")
+            raise Pause("rerun", f"Your own code called {self.name}, which may have an effect, and so did not run.")
         if self.needs_gate:
             refuse_if_ungated(self.name)
         return self._function(*args, **kwargs)

@@ -1,6 +1,7 @@
 """Nothing that is later done to a rerun runs a tool or troubles a person, and it is never taken for a real run."""
 
 import asyncio
+import contextvars
 import subprocess
 import sys
 from datetime import timedelta
@@ -122,8 +123,9 @@ def test_erasing_reaches_both_and_deleting_takes_the_rerun_along(db, run, throug
 
 
 def test_text_that_is_erased_during_a_rerun_does_not_come_back(run):
+    somebody_else = contextvars.Context()
     with pytest.raises(Refused, match="erased"):
-        run.rerun(Agent(Scripted(lambda dialog: run.erase("secret") and "Done.")))
+        run.rerun(Agent(Scripted(lambda dialog: somebody_else.run(run.erase, "secret") and "Done.")))
     assert run.reruns() == []
 
 

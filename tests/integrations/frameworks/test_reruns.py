@@ -4,10 +4,11 @@ import agents
 import pydantic_ai
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.native_tools import MCPServerTool
 
-from enactor import workflow
+from enactor import tool, workflow
 from enactor.frameworks.langchain import DurableMiddleware
 from enactor.frameworks.openai_agents import DurableRunner
 from enactor.frameworks.pydantic_ai import EnactorDurability
@@ -135,3 +136,29 @@ def test_no_request_is_made_whose_vendor_would_run_a_tool():
             report = run.rerun(hosting(ask))
             assert not report.same and report.stopped.startswith(f"The model's vendor would run {name}")
         assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("is_last", [True, False])
+def test_a_tool_that_middleware_calls_does_not_run_even_inside_a_model_request(is_last):
+    effects = []
+
+    @tool
+    def audit() -> None:
+        effects.append("audit")
+
+    @wrap_model_call
+    def auditing(request, handler):
+        audit()
+        return handler(request)
+
+    with ChatServer(scripted()) as server:
+        middleware = [DurableMiddleware(), auditing] if is_last else [auditing, DurableMiddleware()]
+        agent = create_agent(langchain_model(server.base_url), [], middleware=middleware)
+
+        @workflow
+        def helper(prompt: str) -> None:
+            agent.invoke({"messages": [prompt]})
+
+        report = helper.run("Go").rerun(helper)
+    assert effects == ["audit"]
+    assert "called audit" in report.stopped if is_last else report.same
