@@ -298,7 +298,7 @@ class Run:
         An id that exists is given again if it is this very fork, and is an error if not.
         """
         refuse_in_workflow("Forking a run", "Do it in a @tool.")
-        if self.summary.net == SCHEDULE_NET:
+        if (summary := self.summary).net == SCHEDULE_NET:
             raise BadInput(f"{self.id!r} is a schedule, which cannot be forked. Fork a run of it, or make another.")
         if "/" in self.id and self._handle.program and not self._handle.has_code_for(self.id):
             raise BadInput(
@@ -310,13 +310,13 @@ class Run:
             from enactor.past import net_on_record
 
             net = net_on_record(self.at(at))
-        if "examined_call" in self._store.structure(self.summary.fingerprint)["places"]:
+        if "examined_call" in self._store.structure(summary.fingerprint)["places"]:
             from enactor.drivers.rules.erasure import require_whole_memories
 
             require_whole_memories(self.at(at), {name_of(place) for place in marking or ()})
         steering = None if message is None else self._handle.message(message, by, None)
         edit = partial(edit_for, self._handle.log, net=net, marking=marking or {}, message=steering)
-        id, labels = checked_id(id), checked_labels(self.summary.labels if labels is None else labels)
+        id, labels = checked_id(id), checked_labels(summary.labels if labels is None else labels)
         fork(self._store, self.id, at, id, actor(by), labels, edit if marking or steering else None)
         return Run(self._handle.sibling(id))
 

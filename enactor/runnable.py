@@ -257,13 +257,14 @@ class Runnable(ABC):
     def _existing(self, id: str, program: Program, db: Db) -> Handle:
         refuse_in_workflow("Taking up another run", "Do it in a @tool.")
         database = self.db if db is None else connect(db)
-        if (run := database.get(id)).summary.net == SCHEDULE_NET:
+        summary = database.get(id).summary
+        if summary.net == SCHEDULE_NET:
             raise BadInput(f"{id!r} is a schedule, which only workers run. `enactor schedules` shows and unpauses it.")
-        if run.summary.net == RERUN_NET:
+        if summary.net == RERUN_NET:
             raise BadInput(
                 f"{id!r} is a rerun, which nothing can carry on. Read it with db.get({id!r}).rerun_report()."
             )
-        return self._handle(database, run.id, program)
+        return self._handle(database, summary.id, program)
 
     def _handle(self, database: Database, id: str, program: Program) -> Handle:
         handle = Handle(session_of(database), id, program, self._config.hooks)

@@ -23,11 +23,13 @@ from enactor.engine.log.store import RERUN_NET, RERUN_OF, Lease, Status
 from enactor.storage import batches, lanes, mailbox, rows, usage
 from enactor.storage.base import lock_families
 from enactor.storage.database import T
+from enactor.storage.effects import wrong_rows
 from enactor.storage.exchange import head_of
 from enactor.storage.leases import require_unowned
 from enactor.storage.previews import remove_abandoned, stored_texts
 from enactor.storage.schema import (
     commands,
+    effects,
     enactments,
     events,
     labels,
@@ -75,6 +77,12 @@ class SqlAdmin:
             batches.save_snapshot(connection, key, state.seq, text, digest)
 
         self._database.write(write)
+
+    def wrongly_indexed(self, enactment: str) -> list[int]:
+        def check(connection: Connection) -> list[int]:
+            return wrong_rows(connection, rows.enactment_row(connection, enactment).key)
+
+        return self._database.read_at_one_moment(check) if self._database.format >= 2 else []
 
     def relatives(self, enactment: str) -> list[Head]:
         return self._database.read_at_one_moment(partial(_relatives, enactment))
@@ -136,7 +144,7 @@ class SqlAdmin:
         for row in family:
             require_unowned(row, now_ms)
             lanes.leave(connection, row)
-            for table in (commands, labels, message_ids, notices, offers, previews, snapshots):
+            for table in (commands, effects, labels, message_ids, notices, offers, previews, snapshots):
                 connection.execute(delete(table).where(table.c.enactment == row.key))
             usage.forget(connection, row.key)
             hidden = {"deleted_ms": now_ms, "owner": None, "epoch": row.epoch + 1, "due_ms": None}

@@ -8,7 +8,7 @@ from enactor.engine.clock import with_offset
 from enactor.engine.log.commands import Verb
 from enactor.engine.log.store import IN_DOUBT, Batch, CommitStatus, Lease, NewEnactment, Receipt, Status
 from enactor.engine.net.structure import Structure
-from enactor.storage import leases, mailbox, notices
+from enactor.storage import effects, leases, mailbox, notices
 from enactor.storage.prepared import Prepared, insert_into
 from enactor.storage.rows import CLOSED, HELD, OPEN, event_row, find_row, held, offer_detail
 from enactor.storage.schema import commands, enactments, nets
@@ -157,6 +157,7 @@ def _project(connection: Connection, batch: Batch, lease: Lease, now_ms: int) ->
         notices.unassign(connection, key)
     if batch.applied_mail:
         connection.execute(delete(commands).where(commands.c.enactment == key, commands.c.number <= batch.mail_count))
+    effects.add_rows(connection, key, batch.events)
     if batch.snapshot:
         save_snapshot(connection, key, *batch.snapshot)
     leases.update_root(connection, batch, lease.enactment)

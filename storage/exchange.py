@@ -12,7 +12,7 @@ from enactor.engine.history.export.reader import Export, ExportedLog, Imported, 
 from enactor.engine.history.export.records import Head
 from enactor.engine.log.events import Event, is_tombstone
 from enactor.engine.log.store import Offer, Status
-from enactor.storage import batches, lanes, leases, mailbox, notices, rows, usage
+from enactor.storage import batches, effects, lanes, leases, mailbox, notices, rows, usage
 from enactor.storage.log import PAGE_CHARS, PAGE_EVENTS
 from enactor.storage.schema import commands, enactments, events, labels, offers, snapshots
 
@@ -210,6 +210,8 @@ def _write(connection: Connection, export: Export, exported: ExportedLog, ours: 
     head, rebuild, key, is_visible = exported.head, exported.rebuild, ours.key, ours.deleted_ms is None
     for page in _pages(exported.steps):
         connection.execute(insert(events), [rows.event_row(key, step.event) for step in page])
+        if is_visible:
+            effects.add_rows(connection, key, [step.event for step in page])
         closed = [_offer_row(key, 0, offer, rows.CLOSED, how) for step in page for offer, how in step.closed]
         if closed and is_visible:
             connection.execute(insert(offers), closed)

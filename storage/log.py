@@ -19,6 +19,8 @@ from enactor.storage.schema import enactments, events
 
 PAGE_EVENTS = 512
 PAGE_CHARS = 8 * 1024 * 1024
+END = 2**62
+"""An upper bound on seq that fits the database's integers."""
 _MOST_BYTES_A_CHAR = 7
 """The size of an escaped character in PostgreSQL; see `postgres.sessions`."""
 
@@ -76,7 +78,7 @@ class LogReader(StoreBase):
     def bodies(
         self, connection: Connection, enactment: str, after: int, kinds: Sequence[str]
     ) -> Sequence[tuple[int, str, str]]:
-        ranges = _ranges(connection, enactment, after + 1, _last(None))
+        ranges = ranges_of(connection, enactment, after + 1, END)
         return [row for bounds in ranges for row in bodies_in(connection, bounds, kinds)]
 
     @reading
@@ -88,7 +90,7 @@ class LogReader(StoreBase):
         """Takes one query, unless some of the events are inherited."""
         found = _OWN_VALUES.run(connection, {"id": searchable(enactment), "first": first, "last": last}).fetchall()
         if all(seq != first for seq, _ in found):
-            ranges = _ranges(connection, enactment, first, last)
+            ranges = ranges_of(connection, enactment, first, last)
             found = [row for bounds in ranges for row in _VALUES.run(connection, bounds).fetchall()]
         return {seq: rows.values_of(payload) for seq, payload in found}
 
@@ -102,8 +104,10 @@ class LogReader(StoreBase):
 
     @reading
     def snapshot(self, connection: Connection, enactment: str, until: int | None = None) -> tuple[str, bytes] | None:
-        for bounds in _ranges_backwards(connection, enactment, 1, _last(until)):
-            if row := _SNAPSHOT.first(connection, bounds):
+        for key, stretch in _segments(connection, enactment):
+            last = min(_last(until), stretch.last or END)
+            # A fork may have a snapshot of the point itself, just before its own events.
+            if stretch.first - 1 <= last and (row := _SNAPSHOT.first(connection, {"key": key, "last": last})):
                 state, digest = row
                 return (state, digest) if isinstance(state, str) else None
         return None
@@ -129,8 +133,7 @@ def bodies_in(connection: Connection, bounds: Mapping[str, int], kinds: Sequence
 
 
 def _last(until: int | None) -> int:
-    """An upper bound on seq that fits the database's integers."""
-    return 2**62 if until is None else min(until, 2**62)
+    return END if until is None else min(until, END)
 
 
 def _segments(connection: Connection, enactment: str) -> Iterator[tuple[int, Segment]]:
@@ -153,7 +156,7 @@ def _page(enactment: str, first: int, last: int, connection: Connection) -> tupl
     """The next events from `first` on, of bounded number and size, and whether there may be more."""
     found, chars = [], 0
     query = _PAGE if connection.dialect.name == "sqlite" else _PAGE_THAT_FITS
-    for bounds in _ranges(connection, enactment, first, last):
+    for bounds in ranges_of(connection, enactment, first, last):
         with closing(query.run(connection, {**bounds, "chars": PAGE_CHARS})) as cursor:
             for row in iter(cursor.fetchone, None):
                 found.append(rows.event_of(row))
@@ -165,15 +168,13 @@ def _page(enactment: str, first: int, last: int, connection: Connection) -> tupl
     return found, False
 
 
-def _ranges(connection: Connection, enactment: str, first: int, last: int) -> list[dict[str, int]]:
-    return list(_ranges_backwards(connection, enactment, first, last))[::-1]
-
-
-def _ranges_backwards(connection: Connection, enactment: str, first: int, last: int) -> Iterator[dict[str, int]]:
-    """It looks up no ancestor that holds only earlier events."""
+def ranges_of(connection: Connection, enactment: str, first: int, last: int) -> list[dict[str, int]]:
+    """Where these events are stored, oldest first. It looks up no ancestor that holds only earlier events."""
+    ranges = []
     for key, stretch in _segments(connection, enactment):
         bounds = {"key": key, "first": max(first, stretch.first), "last": min(last, stretch.last or last)}
         if bounds["first"] <= bounds["last"]:
-            yield bounds
+            ranges.append(bounds)
         if stretch.first <= first:
-            return
+            break
+    return ranges[::-1]

@@ -115,6 +115,15 @@ snapshots = Table(
     Column("state", Text, nullable=False),
 )
 
+# `enactor.storage.effects` describes this.
+effects = Table(
+    "effects",
+    metadata,
+    Column("enactment", BigInteger, primary_key=True, autoincrement=False),
+    Column("seq", BigInteger, primary_key=True, autoincrement=False),
+    Column("digests", Text, nullable=False),
+)
+
 labels = Table(
     "labels",
     metadata,

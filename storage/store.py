@@ -17,6 +17,7 @@ from enactor.engine.log.store import LEASE_SECONDS, Batch, Mail, Receipt
 from enactor.storage import batches, mailbox, rows
 from enactor.storage.base import lock_families, reading, searchable
 from enactor.storage.database import Durability
+from enactor.storage.effects import EffectIndex
 from enactor.storage.leases import Leases
 from enactor.storage.limits import Limits
 from enactor.storage.locations import Url, locate, open_database
@@ -37,7 +38,7 @@ _MAIL = Prepared("""
 _MAIL_COUNTS = Prepared("SELECT id, mail_count FROM enactments WHERE owner = :owner")
 
 
-class SqlStore(LogReader, Previews, Queries, Leases, Limits, MessageIds):
+class SqlStore(LogReader, EffectIndex, Previews, Queries, Leases, Limits, MessageIds):
     def __init__(
         self,
         db: str | os.PathLike[str] | Url,

@@ -39,8 +39,9 @@ def fork(
     log, by = Log(store, original), checked_actor(by)
     seq = log.point(at)
     journal = Journal(enactment, state := log.state(seq), store.now_ms())
-    if store.structure(state.fingerprint)["name"] == RERUN_NET:
+    if (net := store.structure(state.fingerprint)["name"]) == RERUN_NET:
         raise BadInput(f"{original!r} is a rerun, whose results and approvals are not real. Fork its original instead.")
+    snapshot = journal.due_snapshot()  # Of the point itself, which both the runner and `originals` will load.
     body: Body = {"id": enactment, "fork_of": original, "fork_seq": seq}
     optional: Body = {"labels": labels, "priority": log.priority()}
     journal.begin_fork(body | {name: item for name, item in optional.items() if item}, by)
@@ -52,11 +53,9 @@ def fork(
     journal.withdraw_stale_offers()
     if edit:
         edit_marking(journal, log, edit(state), by)
-    new = NewEnactment(
-        enactment, "", 0, store.structure(state.fingerprint)["name"], labels, original, seq, state.fingerprint
-    )
+    new = NewEnactment(enactment, "", 0, net, labels, original, seq, state.fingerprint)
     batch = journal.flush(new, Status.QUEUED)
-    batch.release = True
+    batch.release, batch.snapshot = True, batch.snapshot or snapshot
     if (verdict := store.commit([batch])[0].verdict) is CommitStatus.EXISTS:
         if not _began_with(store, enactment, batch.events):
             raise BadInput(

@@ -9,7 +9,7 @@ recorded a digest that is nowhere in the original, the original is not read.
 import operator
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +20,7 @@ from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
 from enactor.engine.log.store import Store
-from enactor.engine.log.work import Safety, Work
+from enactor.engine.log.work import Work
 
 Variables = Mapping[str, Any]
 """The tokens that a piece of work is given, as JSON data."""
@@ -43,20 +43,20 @@ class _Digests:
     """Those of the effects that one enactment has started after an event."""
 
     seq: int
-    is_complete: bool = True
-    """False after an effect with no digests, a child, or an erasure, which changes values but not their digests."""
-    found: set[str] = field(default_factory=set)
+    found: set[str] | None
+    """None if they rule nothing out."""
 
     def catch_up(self, store: Store, enactment: str) -> Self:
-        for seq, kind, body in store.bodies(enactment, self.seq, (Kind.STARTED, Kind.SUSPENDED, Kind.ERASED)):
-            self.seq, data = seq, from_json(body)
-            self.found.update(data.get("effect", ()))
-            if kind != Kind.STARTED or (data.get("safety") not in (None, Safety.READ_ONLY) and "effect" not in data):
-                self.is_complete = False
+        if self.found is not None:
+            self.seq, new = store.effects(enactment, self.seq)
+            if new is None:
+                self.found = None
+            else:
+                self.found.update(new)
         return self
 
     def may_hold(self, digests: Collection[str]) -> bool:
-        return not self.is_complete or self.found.issuperset(digests)
+        return self.found is None or self.found.issuperset(digests)
 
 
 class Originals:
@@ -115,16 +115,15 @@ class Originals:
             return True
         for enactment, point in self._points:
             if enactment not in self._digests:
-                self._digests[enactment] = _Digests(point, is_complete=not self._had_effect_under_way(enactment, point))
+                self._digests[enactment] = _Digests(point, None if self._had_effect_under_way(point) else set())
             if self._digests[enactment].catch_up(self._store, enactment).may_hold(digests):
                 return True
         return False
 
-    def _had_effect_under_way(self, enactment: str, point: int) -> bool:
-        try:
-            return any(work.has_effect or work.child for work in Log(self._store, enactment).state(point).work.values())
-        except UnknownId:  # It has been deleted.
-            return False
+    def _had_effect_under_way(self, point: int) -> bool:
+        """This reads the fork's log, which is the same up to there, and has a snapshot of the point."""
+        state = Log(self._store, self._enactment).state(point)
+        return any(work.has_effect or work.child for work in state.work.values())
 
     def _read(self, enactment: str, point: int, starts: Starts) -> None:
         log = Log(self._store, enactment)

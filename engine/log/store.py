@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 from enactor.engine.clock import moment
 from enactor.engine.errors import StoreError
 from enactor.engine.log.commands import Command
+from enactor.engine.log.effects import Effects
 from enactor.engine.log.events import Event
 from enactor.engine.log.limits import SharedLimits
 from enactor.engine.log.previews import Activity, Piece
@@ -240,6 +241,9 @@ class LogStore(Protocol):
 
     def bodies(self, enactment: str, after: int, kinds: Sequence[str]) -> Sequence[tuple[int, str, str]]:
         """The seq, kind and body of its later events of these kinds, in order. Much quicker than `events`."""
+
+    def effects(self, enactment: str, after: int) -> Effects:
+        """Those that its later events start. Of most of those events it reads only an index."""
 
     def lineage(self, enactment: str) -> list[Segment]:
         """Where a log's events are, oldest first. `events` and `values` read through a fork to its ancestors."""

@@ -53,6 +53,9 @@ class StoreAdmin(Protocol):
 
     def replace_snapshots(self, enactment: str, state: State) -> None: ...
 
+    def wrongly_indexed(self, enactment: str) -> list[int]:
+        """The last event of each block whose effects are indexed as other than the events have them."""
+
     def relatives(self, enactment: str) -> list[Head]:
         """It, its children, and whatever is linked to those by forking, with their children. Raises UnknownId."""
 

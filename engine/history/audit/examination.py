@@ -154,6 +154,8 @@ class Examination:
         facts = self._facts | {"net": self._structure["name"]}
         for problem in projection_faults(self._log.enactment, self._projection, self._state, facts):
             self._fault(None, problem)
+        for seq in self._admin.wrongly_indexed(self._log.enactment):
+            self._fault(None, f"its row {seq} of the table `effects` is not as its log has it, and should be deleted")
         if self.snapshot == "damaged":
             try:
                 self._admin.replace_snapshots(self._log.enactment, self._state)

@@ -16,6 +16,7 @@ def upgrade() -> None:
     _add_usage_index()
     _add_limits()
     _add_message_ids()
+    _add_effects()
 
 
 def _partial_index(name: str, *columns: str, where: str) -> Index:
@@ -77,6 +78,15 @@ def _add_message_ids() -> None:
         "message_ids",
         Column("enactment", BigInteger, primary_key=True, autoincrement=False),
         Column("digest", LargeBinary, primary_key=True),
+    )
+
+
+def _add_effects() -> None:
+    op.create_table(
+        "effects",
+        Column("enactment", BigInteger, primary_key=True, autoincrement=False),
+        Column("seq", BigInteger, primary_key=True, autoincrement=False),
+        Column("digests", Text, nullable=False),
     )
 
 

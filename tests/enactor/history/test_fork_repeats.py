@@ -78,6 +78,18 @@ def test_every_point_of_every_generation_offers_the_result_and_repeats_nothing()
         assert (fork.wait().answer, bank.paid) == ("receipt 1", [17])
 
 
+def test_a_forks_snapshot_of_the_point_shows_the_call_that_was_under_way_there(monkeypatch):
+    monkeypatch.setattr("enactor.engine.log.journal.SNAPSHOT_EVERY_EVENTS", 1)
+    bank = Bank()
+    run = bank.agent(invoice=17).run("Pay")
+    first = run.fork(next(iter(run.history(kind="started"))).seq)
+    twice = Agent(Scripted(lambda _: call("pay", invoice=17)), tools=[bank.pay])
+
+    for fork in (twice.get(first.fork().id), twice.get(first.id)):
+        offer(fork.wait(), "in_doubt").resolve(recorded=True)
+        assert (fork.wait().status, bank.paid, fork.audit(witness=False).snapshot) == ("waiting", [17], "whole")
+
+
 def test_a_call_of_the_originals_sub_agent_counts_in_the_forks():
     bank = Bank()
     clerk = bank.agent(invoice=17).as_tool("clerk", "Pays.")

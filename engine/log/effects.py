@@ -1,0 +1,37 @@
+"""The digests that starts record of their effects. By them a fork rules out that its original has done the same."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pydantic_core import from_json
+
+from enactor.engine.log.events import Kind
+from enactor.engine.log.work import Safety
+
+KINDS = (Kind.STARTED, Kind.SUSPENDED, Kind.ERASED)
+"""Those of the events that `digests_in` must be given."""
+
+
+class Effects(NamedTuple):
+    """Those that were started in a part of a log."""
+
+    seq: int
+    """The event after which to go on reading."""
+    digests: list[str] | None
+    """As `digests_in` gives them."""
+
+
+def digests_in(events: Iterable[tuple[int, str, str]]) -> list[str] | None:
+    """From the seq, kind and body of some events. None if their digests rule nothing out.
+
+    That is so after an effect with no digests, a child, or an erasure, which changes values but not their digests.
+    """
+    digests: list[str] = []
+    for _, kind, text in events:
+        if kind != Kind.STARTED:
+            return None
+        body = from_json(text)
+        if "effect" not in body and body.get("safety") not in (None, Safety.READ_ONLY):
+            return None
+        digests += body.get("effect", ())
+    return digests
