@@ -10,6 +10,7 @@ that is slow and takes a debugger's place. So a run is not traced. If it drops a
 import functools
 import gc
 import inspect
+import opcode
 import os
 import sys
 import threading
@@ -31,6 +32,8 @@ SEARCH_DEPTH = 5
 
 _CONTAINERS = (list, tuple, set, dict, deque)
 _PACKAGE = f"{PurePath(__file__).parents[2]}{os.sep}"
+_SWAP = opcode.opmap["SWAP"]
+"""From Python 3.12, this starts the code that frees what a comprehension had made when it raised."""
 
 _thread = threading.local()
 
@@ -52,7 +55,8 @@ class Unawaited:
         self.dropped: list[Dropped] = []
         self.is_traced = is_traced
         self._steps: WeakKeyDictionary[Any, None] = WeakKeyDictionary()
-        self._raised_at: Instruction | None = None
+        self._unwinding: set[int] = set()
+        """The ids of the frames that an exception has reached, and that have not come to a handler."""
         self._excused: dict[int, object] = {}
         """The `cr_origin` of each coroutine that an exception passed over, by its id. It outlives weak references."""
 
@@ -81,7 +85,7 @@ class Unawaited:
 
     def note(self, coroutine: Any, at: Instruction | None = None) -> None:
         origin = getattr(coroutine, "cr_origin", None)
-        if not origin or id(origin) in self._excused or (at and at == self._raised_at):
+        if not origin or id(origin) in self._excused or (at and at[0] in self._unwinding):
             return
         file, line, _ = next((each for each in origin if not each[0].startswith(_PACKAGE)), origin[-1])
         # What a library drops of its own is not the user's to mend.
@@ -90,12 +94,15 @@ class Unawaited:
             self.dropped.append(Dropped(f"{name}() ({PurePath(file).name}, line {line})", at))
 
     def _trace(self, frame: FrameType, event: str, arg: Any) -> Any:
-        frame.f_trace_lines = False
+        """The parts of an expression that raises are freed just before that event, or between it and the next line."""
         if event == "exception" and not issubclass(arg[0], StopIteration | StopAsyncIteration):
-            # What is part of an unfinished expression is freed just before or after this, at the same instruction.
-            self._raised_at = id(frame), frame.f_lasti
-            self.dropped = [each for each in self.dropped if each.at != self._raised_at]
+            self._unwinding.add(id(frame))
+            # In place, since `note` is traced too, and may be about to append.
+            self.dropped[:] = [each for each in self.dropped if each.at != (id(frame), frame.f_lasti)]
             self._excused.update((id(each.cr_origin), each.cr_origin) for each in _held_by(frame))
+        elif event != "line" or frame.f_code.co_code[frame.f_lasti] != _SWAP:
+            self._unwinding.discard(id(frame))
+        frame.f_trace_lines = id(frame) in self._unwinding
         return self._trace
 
 

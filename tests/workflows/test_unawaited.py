@@ -140,6 +140,17 @@ def test_the_run_does_not_finish_with_a_call_left_over(function):
     assert (run.status, done) == ("paused", []) and line_of(function, 1) in run.reason
 
 
+def test_an_await_that_is_forgotten_in_a_handler_is_found():
+    @workflow
+    async def fulfil() -> None:
+        try:
+            await look()
+        except LookupError:
+            charge()
+
+    assert "never awaited charge()" in fulfil.run().reason
+
+
 def test_a_child_that_forgets_can_be_mended_under_its_parent():
     def parent_of(function):
         inner = workflow(name="inner")(function)
@@ -205,6 +216,13 @@ async def exception_in_the_same_expression():
         await asyncio.gather(*map(charge, [1, "many"]))
     with suppress(ValueError):
         await asyncio.gather(*[charge(int(each)) for each in "1x"])
+    with suppress(ValueError):
+        await asyncio.gather(
+            *[
+                charge(int(each))  # On a line of its own.
+                for each in "1x"
+            ]
+        )
 
 
 async def timeout():
