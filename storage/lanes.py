@@ -13,11 +13,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, text, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
 from enactor.engine.log.state import MALFORMED
 from enactor.storage.prepared import Prepared
-from enactor.storage.schema import IS_UNHELD, IS_UNHELD_BY_SHARE, enactments, events, holds, lanes, locks, queued
+from enactor.storage.schema import IS_UNHELD, IS_UNHELD_BY_SHARE, enactments, events, holds, lanes, queued
 from enactor.storage.slots import digest, labels_of, slots_needed
 
 TENANT = "tenant"
@@ -31,18 +31,19 @@ CAUSE = "!"
 
 _row, _lane, _other = enactments.c, lanes.c, lanes.alias("other").c
 
-_LOCK = text(
+_LOCK = Prepared(
     "INSERT INTO locks (name, serial) VALUES (:name, 1) ON CONFLICT (name) DO UPDATE SET serial = locks.serial + 1"
 )
-_SERIAL = select(locks.c.serial).where(locks.c.name == bindparam("name"))
-UNSORTED = (
+_SERIAL = Prepared("SELECT serial FROM locks WHERE name = :name")
+_OLDEST_UNSORTED = (
     select(_row.key, _row.net, _row.program, _row.ready_ms)
     # With `IS NULL`, a planner might start from the index of owners, and read every run that has none.
     .where(_row.ready_ms <= bindparam("ready_by_ms"), func.coalesce(_row.owner, "") == "")
     .order_by(_row.ready_ms)
     .limit(bindparam("most"))
 )
-_UNSORTED_LOCKED = UNSORTED.with_for_update(skip_locked=True)
+_UNSORTED = Prepared(_OLDEST_UNSORTED)
+_UNSORTED_LOCKED = Prepared(_OLDEST_UNSORTED.with_for_update(skip_locked=True))
 _FIRST_BODY = (
     select(events.c.body)
     .where(events.c.enactment == _row.key, events.c.seq == func.coalesce(_row.fork_seq, 0) + 1)
@@ -50,7 +51,7 @@ _FIRST_BODY = (
     .scalar_subquery()
 )
 _WITH_PRIORITIES = select(_row.key, _FIRST_BODY).where(_row.key.in_(bindparam("keys", expanding=True)))
-ANY_LANE = select(_lane.id).limit(1)
+_ANY_LANE = Prepared("SELECT id FROM lanes LIMIT 1")
 _EXISTING = select(_lane.id).where(_lane.id.in_(bindparam("ids", expanding=True)))
 _PEERS = select(_other.turn).where(_other.needs == bindparam("its_needs"), _other.rank == bindparam("its_rank"))
 _OF_SHARE = _PEERS.where(IS_UNHELD_BY_SHARE, _other.share == bindparam("its_share"))
@@ -81,14 +82,24 @@ class Ticks:
 
 def lock(connection: Connection, name: str) -> int:
     """Wait for other transactions that have locked this name. Gives how many times it has been locked."""
-    connection.execute(_LOCK, {"name": name})
-    return int(connection.execute(_SERIAL, {"name": name}).scalar_one())
+    _LOCK.run(connection, {"name": name})
+    ((serial,),) = _SERIAL.run(connection, {"name": name}).fetchall()
+    return int(serial)
+
+
+def exist(connection: Connection) -> bool:
+    return _ANY_LANE.first(connection, {}) is not None
+
+
+def unsorted(connection: Connection, ready_by_ms: int, most: int) -> set[int]:
+    """The keys of the longest ready of the runs that have no owner and are in no lane."""
+    return {row.key for row in _UNSORTED.named_rows(connection, {"ready_by_ms": ready_by_ms, "most": most})}
 
 
 def sort(connection: Connection, ticks: Ticks, limited: Collection[str], ready_by_ms: int) -> bool:
     """Put the longest ready of the unsorted runs in their lanes. Says whether there may be more."""
     oldest = {"ready_by_ms": ready_by_ms, "most": SORTED_AT_ONCE}
-    found: Sequence[Any] = connection.execute(_UNSORTED_LOCKED, oldest).all()
+    found = _UNSORTED_LOCKED.named_rows(connection, oldest)
     if not found:
         return False
     keys = [row.key for row in found]

@@ -1,7 +1,7 @@
 """Leases, and the queue from which workers claim enactments.
 
 The queue is the column `ready_ms`. The database computes it from other columns, so no write can forget to update it.
-When more is ready than a worker can take, or there are limits, `lanes` and `turns` decide what it gets.
+`claims` decides which of the ready enactments a worker gets.
 Two more columns hold what workers have learnt about an enactment:
 
     crashes   how many workers in a row died while running it (see `enactor.engine.control.quarantine`).
@@ -13,62 +13,27 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Boolean, Connection, Row, Select, and_, bindparam, case, exists, func, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, case, exists, select, update
 
 from enactor.engine.control.quarantine import MAX_CRASHES
 from enactor.engine.errors import Owned
 from enactor.engine.log.events import Kind
 from enactor.engine.log.owners import describe_owner, is_dead
 from enactor.engine.log.store import DEFER_SECONDS, Batch, Claim, ClaimQuery, Lease, SkipReason, Status
-from enactor.storage import lanes, turns
+from enactor.storage import lanes
 from enactor.storage.base import StoreBase, reading, searchable
-from enactor.storage.lanes import ANY_LANE, CAUSE, UNSORTED, Ticks
+from enactor.storage.claims import Chooser
+from enactor.storage.lanes import CAUSE
 from enactor.storage.mailbox import ENDED, wake_ancestors
 from enactor.storage.prepared import Prepared
-from enactor.storage.rows import CRASHES, HELD, VISIBLE, enactment_row, held
+from enactor.storage.rows import HELD, VISIBLE, enactment_row, held
 from enactor.storage.schema import commands, enactments
-from enactor.storage.slots import Slots, limited_names, owned_under_limits
-from enactor.storage.turns import OVERLOOKED_MS, Turns
 
 IDS_AT_ONCE = 500
 
 _row, _child = enactments.c, enactments.alias("child").c
 
 _CHANGE = Prepared(HELD)
-_IS_FREE = _row.owner.is_(None) | _row.owner.in_(bindparam("dead", expanding=True))
-_IS_TAKEABLE = _IS_FREE | ((_row.lease_until_ms <= bindparam("now_ms")) & bindparam("takes_over", type_=Boolean))
-_IS_WANTED = and_(
-    _row.net.in_(bindparam("nets", expanding=True)),
-    or_(
-        _row.program.is_(None), _row.program.in_(bindparam("programs", expanding=True)), _row.program.startswith(CAUSE)
-    ),
-    _IS_TAKEABLE,
-)
-_IS_OVERLOOKED = and_(_row.program.is_(None), _IS_FREE, _row.ready_ms <= bindparam("overlooked_by_ms"))
-_READY = (
-    select(_row.key, _row.id, _row.epoch, _row.program, CRASHES.label("crashes"))
-    .where(
-        _row.ready_ms <= bindparam("ready_by_ms"),
-        _IS_WANTED | _IS_OVERLOOKED,
-        _row.id.not_in(bindparam("running", expanding=True)),
-    )
-    .order_by(_row.ready_ms)
-    .limit(bindparam("most"))
-)
-_LOCKED = _READY.with_for_update(skip_locked=True, of=enactments)
-_LEFT_BY_OWNERS = _LOCKED.where(func.coalesce(_row.owner, "") != "")
-_ABANDONED = (
-    select(_row.key)
-    .where(_row.ready_ms <= bindparam("ready_by_ms"), func.coalesce(_row.owner, "") != "", _IS_TAKEABLE)
-    .where(_row.id.not_in(bindparam("running", expanding=True)))
-)
-_ABANDONED_LOCKED = _ABANDONED.with_for_update(skip_locked=True)
-_FENCE_OFF = (
-    update(enactments)
-    .where(_row.key.in_(bindparam("keys", expanding=True)))
-    .values(owner=None, epoch=_row.epoch + 1, crashes=CRASHES)
-)
-
 _OWNERS = select(_row.owner).where(_row.owner.is_not(None)).distinct()
 # A subquery, so that the planner starts from the little mail that there is, and not from all that has ever ended.
 _ENDED = select(_row.id).where(_row.key == commands.c.enactment, _row.status.in_(ENDED), VISIBLE).scalar_subquery()
@@ -114,7 +79,7 @@ class Leases(StoreBase):
 
     def claim_ready(self, demand: ClaimQuery) -> list[Claim]:
         def claim(connection: Connection) -> list[Claim] | None:
-            if (found := self._choose(connection, demand)) is None:
+            if (found := self._chooser(connection, demand).choose()) is None:
                 return None
             changes = [
                 self._takeover(row, demand.owner, demand.lease_seconds)
@@ -126,7 +91,7 @@ class Leases(StoreBase):
             return [Claim(Lease(row.id, demand.owner, row.epoch + 1, row.key), max(row.crashes, 0)) for row in found]
 
         # Read first, so that a worker with nothing to do takes no lock.
-        if not self._read(lambda connection: self._has_work(connection, demand)):
+        if not self._read(lambda connection: self._chooser(connection, demand).has_work()):
             return []
         while (claims := self._write(claim)) is None:
             pass
@@ -161,55 +126,14 @@ class Leases(StoreBase):
     def ended_with_mail(self, connection: Connection) -> list[str]:
         return sorted(filter(None, connection.scalars(_ENDED_WITH_MAIL)))
 
-    def _has_work(self, connection: Connection, demand: ClaimQuery) -> bool:
-        def owned() -> list[tuple[Row[Any], list[str]]]:
-            return owned_under_limits(connection, limited_names(connection))
-
-        one = demand._replace(most=1)
-        if self._find(connection, UNSORTED, one):
-            return True
-        abandoned = {row.key for row in self._find(connection, _ABANDONED, demand)}
-        if abandoned and (self._find(connection, _READY, one) or any(row.key in abandoned for row, _ in owned())):
-            return True
-        has_lanes = connection.scalar(ANY_LANE) is not None
-        return has_lanes and turns.has_work(connection, demand, lambda: Slots(connection, owned(), self.real_ms()))
-
-    def _choose(self, connection: Connection, demand: ClaimQuery) -> Sequence[Row[Any]] | None:
-        """Lock the rows to claim. None if it only sorted a part of a backlog, and should be called again."""
-        ticks, limited = Ticks(connection), limited_names(connection)
-        if not (limited or connection.scalar(ANY_LANE)):
-            unsorted = {row.key for row in self._find(connection, UNSORTED, demand._replace(most=demand.most + 1))}
-            found = self._find(connection, _LOCKED, demand) if len(unsorted) <= demand.most else []
-            if unsorted <= {row.key for row in found}:  # It can take all that is ready, so the order does not matter.
-                return _suspect_or_all(found)
-        owned = owned_under_limits(connection, limited)
-        under_limits = {row.key for row, _ in owned}
-        # A dead owner's runs give their slots back, and queue for them again. So any worker can free them.
-        freed = under_limits and under_limits & {row.key for row in self._find(connection, _ABANDONED_LOCKED, demand)}
-        if freed:
-            connection.execute(_FENCE_OFF, {"keys": list(freed)})
-        if lanes.sort(connection, ticks, limited, demand.ready_by_ms):
-            return None
-        if left := [row for row in self._find(connection, _LEFT_BY_OWNERS, demand) if row.key not in under_limits]:
-            return _suspect_or_all(left)
-        slots = Slots(connection, [each for each in owned if each[0].key not in freed], self.real_ms())
-        return Turns(connection, demand, ticks, slots).take()
+    def _chooser(self, connection: Connection, demand: ClaimQuery) -> Chooser:
+        # Nobody could renew a lease during an outage, so just after one, expired leases are not taken over.
+        return Chooser(connection, demand._replace(takes_over=not self.database.has_just_recovered), self.real_ms())
 
     def _takeover(self, row: Row[Any], owner: str, lease_seconds: float) -> dict[str, Any]:
         """The parameters for `HELD` that give this row's lease to a new owner."""
         lease = {"owner": owner, "epoch": row.epoch + 1, "lease_until_ms": self.real_ms() + round(lease_seconds * 1000)}
         return {"handle": row.key, "held_epoch": row.epoch, **lease}
-
-    def _find(self, connection: Connection, query: Select[Any], demand: ClaimQuery) -> Sequence[Row[Any]]:
-        # Nobody could renew a lease during an outage, so just after one, expired leases are not taken over.
-        demand = demand._replace(takes_over=not self.database.has_just_recovered)
-        times = {"now_ms": self.real_ms(), "overlooked_by_ms": demand.ready_by_ms - OVERLOOKED_MS}
-        return connection.execute(query, demand._asdict() | times).all()
-
-
-def _suspect_or_all(found: Sequence[Row[Any]]) -> Sequence[Row[Any]]:
-    """The first run whose last worker died, since it must run alone. If there is none, all the runs."""
-    return [row for row in found if row.crashes > 0][:1] or found
 
 
 def is_owned(row: Row[Any], now_ms: int) -> bool:

@@ -11,11 +11,12 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from enactor.engine.log.limits import Label, Limit
 from enactor.engine.log.owners import is_worker
 from enactor.engine.log.store import Status
+from enactor.storage.prepared import Prepared
 from enactor.storage.schema import enactments, labels, run_limits
 
 KEYS_AT_ONCE = 500
@@ -26,7 +27,7 @@ _OWNED = select(_row.key, _row.id, _row.owner, _row.status, _row.lease_until_ms,
     _row.owner < ":",
 )
 _LABELS = select(labels).where(labels.c.enactment.in_(bindparam("keys", expanding=True)))
-_NEXT_NAME = select(func.min(run_limits.c.name)).where(run_limits.c.name > bindparam("after"))
+_NEXT_NAME = Prepared("SELECT name FROM run_limits WHERE name > :after ORDER BY name LIMIT 1")
 _LIMITS = select(run_limits).where(run_limits.c.slot.in_(bindparam("keys", expanding=True)))
 
 
@@ -42,8 +43,8 @@ def slot_of(name: str, value: str | None) -> str:
 def limited_names(connection: Connection) -> list[str]:
     """One look-up for each name, however many of its values have limits of their own."""
     names = [""]
-    while name := connection.scalar(_NEXT_NAME, {"after": names[-1]}):
-        names.append(name)
+    while found := _NEXT_NAME.first(connection, {"after": names[-1]}):
+        names.append(found[0])
     return names[1:]
 
 

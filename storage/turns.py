@@ -6,15 +6,17 @@ then only as many lanes return as could use the room. So a claim reads neither t
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from enactor.engine.log.store import ClaimQuery
 from enactor.storage import lanes as sorting
 from enactor.storage.lanes import IN_LANE, NET, NEXT_TURN, PROGRAM, Ticks, peers_of
+from enactor.storage.prepared import Prepared
 from enactor.storage.rows import CRASHES
-from enactor.storage.schema import IS_HELD, IS_UNHELD, enactments, holds, lanes, queued
+from enactor.storage.schema import IS_HELD, IS_UNHELD, enactments, holds, lanes
 from enactor.storage.slots import Slots, digest
 
 OVERLOOKED_MS = 61_000
@@ -22,39 +24,31 @@ OVERLOOKED_MS = 61_000
 PASSED_AT_ONCE = 100
 """How many lanes one claim holds or removes at most, so that it keeps the lock only briefly."""
 
-_row, _lane, _entry = enactments.c, lanes.c, queued.c
-_IN_ORDER = _lane.rank, _lane.turn, _lane.tick
-_IS_NEW = _lane.id.not_in(bindparam("passed", expanding=True))
+_Lane = SimpleNamespace
+"""A row of `lanes`."""
 
-_FRONT = select(lanes).where(IS_UNHELD, _lane.needs == bindparam("needs"), _IS_NEW).order_by(*_IN_ORDER).limit(2)
-_NEXT_NET = (
-    select(_lane.needs)
-    .where(IS_UNHELD, _lane.needs > bindparam("after"), _lane.needs < PROGRAM)
-    .order_by(_lane.needs)
-    .limit(1)
+_row = enactments.c
+
+_FRONT = Prepared(f"SELECT * FROM lanes WHERE {IS_UNHELD} AND needs = :needs ORDER BY rank, turn, tick LIMIT :most")
+_HELD = Prepared(f"SELECT * FROM lanes WHERE {IS_HELD} AND held_by = :slot ORDER BY rank, tick LIMIT :most")
+_NEXT_NET = Prepared(
+    f"SELECT needs FROM lanes WHERE {IS_UNHELD} AND needs > :after AND needs < :before ORDER BY needs LIMIT 1"
 )
-_OLDEST_ENTRIES = (
-    select(_entry.enactment)
-    .where(_entry.lane == bindparam("lane"), _entry.ready_ms <= bindparam("ready_by_ms"))
-    .order_by(_entry.ready_ms, _entry.enactment)
-    .limit(bindparam("most"))
-)
+_OLDEST_ENTRIES = Prepared("""
+    SELECT enactment FROM queued WHERE lane = :lane AND ready_ms <= :ready_by_ms
+    ORDER BY ready_ms, enactment LIMIT :most
+""")
 _RUNS = (
     select(_row.key, _row.id, _row.epoch, _row.program, _row.ready_ms, _row.deferred_ms, CRASHES.label("crashes"))
     .where(_row.key.in_(bindparam("keys", expanding=True)))
     .with_for_update(skip_locked=True)
 )
-_ONE = _lane.id == bindparam("lane")
-_REMOVE_IF_EMPTY = delete(lanes).where(_ONE, ~exists().where(_entry.lane == bindparam("lane")))
-_TO_BACK = update(lanes).where(_ONE).values(turn=NEXT_TURN, held_by="")
-_HOLD = update(lanes).where(_ONE)
-_HOLDS = select(holds.c.slot)
-_HELD = (
-    select(lanes)
-    .where(IS_HELD, _lane.held_by == bindparam("slot"))
-    .order_by(_lane.rank, _lane.tick)
-    .limit(bindparam("most"))
+_REMOVE_IF_EMPTY = Prepared(
+    "DELETE FROM lanes WHERE id = :lane AND NOT EXISTS (SELECT 1 FROM queued WHERE lane = :lane)"
 )
+_TO_BACK = Prepared(update(lanes).where(lanes.c.id == bindparam("lane")).values(turn=NEXT_TURN, held_by=""))
+_HOLD = Prepared("UPDATE lanes SET held_by = :slot WHERE id = :lane")
+_HOLDS = Prepared("SELECT slot FROM holds")
 
 
 def needs_met(demand: ClaimQuery) -> list[str]:
@@ -63,13 +57,14 @@ def needs_met(demand: ClaimQuery) -> list[str]:
 
 def has_work(connection: Connection, demand: ClaimQuery, count_slots: Callable[[], Slots]) -> bool:
     """Whether taking turns could give or change anything. It only reads."""
+    if not sorting.exist(connection):
+        return False
     if any(_front(connection, needs) for needs in needs_met(demand)):
         return True
     for needs in _other_nets(connection, demand):
-        oldest = {"ready_by_ms": demand.ready_by_ms - OVERLOOKED_MS, "most": 1}
-        if any(connection.scalar(_OLDEST_ENTRIES, oldest | {"lane": each.id}) for each in _front(connection, needs)):
+        if any(_oldest(connection, lane, 1, demand.ready_by_ms - OVERLOOKED_MS) for lane in _front(connection, needs)):
             return True
-    if held := connection.scalars(_HOLDS).all():
+    if held := _holds(connection):
         (slots := count_slots()).read_limits(held)
         return any(map(slots.room, held))
     return False
@@ -85,7 +80,7 @@ class Turns:
         """The lanes that could give nothing, and are still in the order."""
         self._passes = 0
         self._has_met_suspect = False
-        self._holds = set(connection.scalars(_HOLDS))
+        self._holds = _holds(connection)
 
     def take(self) -> list[Row[Any]]:
         self._release_holds()
@@ -103,7 +98,7 @@ class Turns:
         self._slots.read_limits(self._holds)
         for slot in sorted(self._holds):
             if room := self._slots.room(slot, self._demand.most):
-                held = self._connection.execute(_HELD, {"slot": slot, "most": room + 1}).all()
+                held = _HELD.named_rows(self._connection, {"slot": slot, "most": room + 1})
                 for lane in held[:room]:
                     self._send_to_back(lane)
                 if len(held) <= room:
@@ -121,7 +116,7 @@ class Turns:
             if self._wanted:
                 fronts[lane.needs] = _front(self._connection, lane.needs, self._passed)
 
-    def _take_from(self, lane: Row[Any], most: int, ready_by_ms: int) -> bool:
+    def _take_from(self, lane: _Lane, most: int, ready_by_ms: int) -> bool:
         slots = lane.slots.split()
         for slot in slots:
             if not (most := self._slots.room(slot, most)):
@@ -130,17 +125,16 @@ class Turns:
         runs, has_dropped = self._leave(lane, most, ready_by_ms)
         self._taken += runs
         self._slots.take(slots, len(runs))
-        if not self._connection.execute(_REMOVE_IF_EMPTY, {"lane": lane.id}).rowcount:
+        if not _REMOVE_IF_EMPTY.run(self._connection, {"lane": lane.id}).rowcount:
             if runs:
                 self._send_to_back(lane)
             elif not has_dropped:
                 self._passed.append(lane.id)
         return bool(runs)
 
-    def _leave(self, lane: Row[Any], most: int, ready_by_ms: int) -> tuple[list[Row[Any]], bool]:
+    def _leave(self, lane: _Lane, most: int, ready_by_ms: int) -> tuple[list[Row[Any]], bool]:
         """Take out a lane's oldest runs. Also says whether any entry was out of date, and so was dropped."""
-        oldest = {"lane": lane.id, "ready_by_ms": ready_by_ms, "most": most}
-        keys = self._connection.scalars(_OLDEST_ENTRIES, oldest).all()
+        keys = _oldest(self._connection, lane, most, ready_by_ms)
         rows: list[Any] = list(self._connection.execute(_RUNS, {"keys": keys}))
         rows.sort(key=lambda row: keys.index(row.key))
         stale = [row for row in rows if row.ready_ms != IN_LANE]
@@ -152,23 +146,35 @@ class Turns:
         sorting.drop(self._connection, [row.key for row in (*stale, *runs)])
         return runs, bool(stale)
 
-    def _hold(self, lane: Row[Any], slot: str) -> None:
-        self._connection.execute(_HOLD, {"lane": lane.id, "held_by": slot})
+    def _hold(self, lane: _Lane, slot: str) -> None:
+        _HOLD.run(self._connection, {"lane": lane.id, "slot": slot})
         if slot not in self._holds:
             self._connection.execute(insert(holds), {"slot": slot})
             self._holds.add(slot)
 
-    def _send_to_back(self, lane: Row[Any]) -> None:
-        self._connection.execute(_TO_BACK, {"lane": lane.id, "tick": self._ticks.next(), **peers_of(lane._asdict())})
+    def _send_to_back(self, lane: _Lane) -> None:
+        _TO_BACK.run(self._connection, {"lane": lane.id, "tick": self._ticks.next(), **peers_of(vars(lane))})
 
 
-def _front(connection: Connection, needs: str, passed: Sequence[str] = ()) -> Sequence[Row[Any]]:
+def _front(connection: Connection, needs: str, passed: Sequence[str] = ()) -> Sequence[_Lane]:
     """The first two lanes that need this code."""
-    return connection.execute(_FRONT, {"needs": needs, "passed": passed}).all()
+    found = _FRONT.named_rows(connection, {"needs": needs, "most": len(passed) + 2})
+    return [lane for lane in found if lane.id not in passed][:2]
+
+
+def _oldest(connection: Connection, lane: _Lane, most: int, ready_by_ms: int) -> list[int]:
+    """The keys of a lane's first runs."""
+    found = _OLDEST_ENTRIES.run(connection, {"lane": lane.id, "ready_by_ms": ready_by_ms, "most": most})
+    return [key for (key,) in found.fetchall()]
+
+
+def _holds(connection: Connection) -> set[str]:
+    """The slots that lanes wait for."""
+    return {slot for (slot,) in _HOLDS.run(connection, {}).fetchall()}
 
 
 def _other_nets(connection: Connection, demand: ClaimQuery) -> Iterator[str]:
     needs, met = NET, needs_met(demand)
-    while found := connection.scalar(_NEXT_NET, {"after": needs}):
-        if (needs := found) not in met:
+    while found := _NEXT_NET.first(connection, {"after": needs, "before": PROGRAM}):
+        if (needs := found[0]) not in met:
             yield needs

@@ -202,6 +202,23 @@ def test_a_model_is_given_so_many_requests_in_any_minute(store, other, clock):
     assert [store.admit_request("m"), store.admit_request("m")] == [0, 10_000]
 
 
+def test_with_no_limits_a_claim_takes_a_few_statements_however_many_runs_it_gives():
+    store, statements = SqlStore(":memory:"), []
+    store.database._raw.set_trace_callback(statements.append)
+
+    def cost(most):
+        """Less the one update of each run that it gives."""
+        statements.clear()
+        taken = claim(store, most, running=["mine"])
+        assert not any("FROM labels" in each for each in statements)
+        return len(statements) - len(taken)
+
+    assert cost(9) == 3
+    put(store, "a", 99)
+    store.sort_queue()
+    assert cost(1) == cost(50) <= 22
+
+
 def work_of(store, action):
     """SQLite's instructions, or the rows and index entries that PostgreSQL reads."""
     database, work = store.database, [0]

@@ -88,8 +88,7 @@ def test_queueing_leaves_no_backlog_for_a_claim_to_sort(db, monkeypatch):
     agent, store = Agent(Scripted([])), store_of(db)
     for _ in range(12):
         agent.enqueue("Go")
-    unsorted = {"ready_by_ms": store.now_ms(), "most": 99}
-    assert len(store.database.read(lambda connection: connection.execute(lanes.UNSORTED, unsorted).all())) == 2
+    assert len(store.database.read(lambda connection: lanes.unsorted(connection, store.now_ms(), 99))) == 2
 
 
 def test_a_worker_takes_an_agents_urgent_run_first(db):
