@@ -22,6 +22,7 @@ from enactor.storage.leases import Leases
 from enactor.storage.limits import Limits
 from enactor.storage.locations import Url, locate, open_database
 from enactor.storage.log import LogReader
+from enactor.storage.mail_summary import MailSummary
 from enactor.storage.message_ids import MessageIds
 from enactor.storage.prepared import Prepared
 from enactor.storage.previews import Previews
@@ -38,7 +39,7 @@ _MAIL = Prepared("""
 _MAIL_COUNTS = Prepared("SELECT id, mail_count FROM enactments WHERE owner = :owner")
 
 
-class SqlStore(LogReader, EffectIndex, Previews, Queries, Leases, Limits, MessageIds):
+class SqlStore(LogReader, EffectIndex, Previews, Queries, Leases, Limits, MailSummary, MessageIds):
     def __init__(
         self,
         db: str | os.PathLike[str] | Url,

@@ -37,7 +37,7 @@ class Scene:
 
     def __init__(self, run: Run, summary: Summary, at: int | None) -> None:
         self.is_past = at is not None
-        self.mail: Sequence[Command] = handle_of(run).mail if at is None else ()
+        self._mail: Sequence[Command] = handle_of(run).store.mail_sample(summary.id) if at is None else ()
         self.point = point = run.at(summary.seq if at is None else at)
         self.log, self.state = log_of(point), state_of(point)
         self.structure = self.log.store.structure(self.state.fingerprint)
@@ -105,7 +105,7 @@ class Scene:
         """The messages that an agent has been sent, and that its model has not been given yet."""
         if not self.is_agent or self.status.ended:
             return []
-        return [clipped_message(each.message.model_dump(mode="json")) for each in self._marking.queued(self.mail)]
+        return [clipped_message(each.message.model_dump(mode="json")) for each in self._marking.queued(self._mail)]
 
     @property
     def todos(self) -> list[Json]:
@@ -113,7 +113,7 @@ class Scene:
 
     def standing(self, awaited: Sequence[str]) -> Json:
         """`awaited` has the kinds of the workitems that are open, in it or in its children."""
-        decisions = [each for each in self.mail if each.verb is not Verb.NAME]
+        decisions = [each for each in self._mail if each.verb is not Verb.NAME]
         return {
             "status": self.status,
             "labels": list(dict.fromkeys(self._labels(awaited))),

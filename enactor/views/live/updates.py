@@ -151,7 +151,7 @@ class View:
     def _version(self, summary: Summary, heads: Mapping[str, int], awaited: Sequence[Offer], at: int | None) -> str:
         """A digest that is cheap to compute, so that polling an unchanged run folds no log."""
         offers = [each.id for each in awaited]
-        mail = self._store.mail(summary.id).count
+        mail = self._store.mail_count(summary.id)
         return _digest(
             [
                 heads,

@@ -1,4 +1,6 @@
+import cProfile
 import json
+import pstats
 import time
 
 import pytest
@@ -51,6 +53,30 @@ def test_a_page_that_follows_has_what_a_new_one_is_sent(db):
             page.refresh(at)
             (fresh := Page(db, "t")).refresh(at)
             assert page.state == fresh.state
+
+
+def calls_made(action):
+    (profile := cProfile.Profile()).runcall(action)
+    return pstats.Stats(profile).total_calls
+
+
+def test_an_update_costs_no_more_as_decisions_wait_to_be_applied(db):
+    net = Net("review", db=db)
+    todo, done = net.place("todo", int), net.place("done", int)
+
+    @net.transition(puts=[done], role="reviewer")
+    def review(case=take(todo)):
+        return done(case)
+
+    run = net.run(todo(*range(250)), id="t")
+    rows, costs = iter(run.waiting), []
+    for names in (["bob", "ann"], ["ann", "bob"] * 100 + ["cy"]):
+        for name in names:
+            next(rows).complete(by=name)
+        (page := Page(db, "t")).refresh()
+        assert page.state["standing"]["deciders"] == ["bob", "ann", "cy"][: 2 + len(costs)]
+        costs.append([calls_made(Page(db, "t").refresh), calls_made(page.refresh)])
+    assert all(many <= few for few, many in zip(*costs, strict=True))
 
 
 def test_an_update_holds_only_what_changed_however_long_the_log(db):
