@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, StaticPool, create_engine, event, inspect
+from sqlalchemy import URL, Connection, StaticPool, create_engine, event, inspect
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 
@@ -133,7 +133,9 @@ class Sqlite(Database):
         self._file_locks: locks.FileLocks | None = None
         self._identity: Identity | None = None
         self._view = ReadOnlyView(self.path) if self.path and self.is_read_only else None
-        self._engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool, paramstyle="named")
+        self._engine = create_engine(
+            URL.create("sqlite"), creator=self._connect, poolclass=StaticPool, paramstyle="named"
+        )
         event.listen(self._engine, "handle_error", _stay_connected)
         try:
             self._connection = self._engine.execution_options(isolation_level="AUTOCOMMIT").connect()
