@@ -18,6 +18,15 @@ ASK_AGAIN = "ask again"
 NEXT_STEP = "next step"
 """These two are kinds of recorded value, which mean nothing to a reader."""
 
+_PROVIDERS = {
+    **dict.fromkeys(("gemini", "google_genai"), "google"),
+    **dict.fromkeys(("google-cloud", "google_vertexai", "vertex_ai", "vertexai"), "vertex"),
+    **dict.fromkeys(("amazon_bedrock", "bedrock_converse"), "bedrock"),
+    "azureopenai": "azure",
+    "ollama_chat": "ollama",
+}
+"""By what Pydantic AI, LangChain, LiteLLM and any-llm call them."""
+
 
 class Reply(Frozen):
     """The result of a model step."""
@@ -35,7 +44,8 @@ class Reply(Frozen):
 
 
 def model_name(provider: object, name: object) -> str | None:
-    """As `provider:name`, as far as a framework says."""
+    """As `provider:name`, as far as a framework says. A provider that Enactor has too gets Enactor's name."""
+    provider = _PROVIDERS.get(str(provider), provider)
     return ":".join(each for each in (provider, name) if each and isinstance(each, str)) or None
 
 

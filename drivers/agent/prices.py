@@ -3,7 +3,7 @@
 Costs are recorded and added up as whole billionths of a US dollar, so that every sum is exact.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -94,6 +94,11 @@ class Prices:
         fresh = max(usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens, 0)
         cached = usage.cached_tokens * price.cache_read + usage.cache_write_tokens * price.cache_write
         return round((fresh * price.input + cached + usage.output_tokens * price.output) * (NANO // 10**6))
+
+    def first_cost(self, names: Sequence[str], usage: Usage | None) -> int | None:
+        """By the first of one model's names that has a price. The user's own prices come before the list."""
+        own = [name for name in names if name in self._own]
+        return next((cost for name in own or names if (cost := self.cost(name, usage)) is not None), None)
 
     def output_rate(self, model: str, url: str | None = None) -> float | None:
         """About what one more token of a reply costs, in the same unit. None if the model has no known price."""

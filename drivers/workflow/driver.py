@@ -11,10 +11,11 @@ from pydantic_core import from_json
 
 from enactor.drivers.agent.budget import UNKNOWN_COST, Budget
 from enactor.drivers.agent.gate_driver import GateDriver
-from enactor.drivers.agent.prices import no_price, no_tokens
+from enactor.drivers.agent.prices import no_price, no_tokens, price_list
 from enactor.drivers.rules.examiner import Examiner
 from enactor.drivers.tools.driver import Toolbox
 from enactor.drivers.tools.tool import Tool
+from enactor.drivers.workflow.admission import Admission
 from enactor.drivers.workflow.instance import Blocked, Diverged, Instance, NotAwaited, Outcome, Raised, Stopped
 from enactor.drivers.workflow.rule_names import require_known_names
 from enactor.engine.errors import ColourMismatch, DriverError, Pause, locate
@@ -28,7 +29,7 @@ from enactor.engine.runtime.threads import in_thread
 from enactor.nets.agent.loop import TOOLS
 from enactor.nets.agent.messages import Call, Message, Output, Spent
 from enactor.nets.agent.rules.rule import Rule
-from enactor.nets.model_steps import MODEL_STEP
+from enactor.nets.model_steps import MODEL_STEP, UNNAMED_MODEL
 from enactor.nets.workflow import FUNCTION, workflow_net
 
 _FUNCTION_POLICY = Policy(Safety.READ_ONLY, reserves=False, actor=FUNCTION)
@@ -111,20 +112,24 @@ class WorkflowDriver(GateDriver, PerRunDriver):
         return await self._run_step(workitem)
 
     async def _ask_model(self, workitem: Workitem) -> Completion | Child:
-        """Another framework's model request, which is priced and counted against budgets as an agent's is."""
+        """Another framework's model request, which is limited, priced and counted against budgets as an agent's is."""
         account = await self._account(workitem) if self.account or self.max_cost else None
         left = [each.remaining(budget) for each, budget in self.ancestors]
         if account:
             left.append(self.budget.remaining(account.total, 0))
-        outcome = await self._run_step(workitem)
+        admission = Admission(workitem.store, self.prices, left)
+        if admission.has_cost_limit and self.prices.must_load_list(UNNAMED_MODEL):
+            await in_thread(price_list)
+        outcome = await admission.run(self._run_step(workitem))
         if isinstance(outcome, Child) or not (isinstance(output := outcome.free["result"], Output) and output.billed):
             return outcome
         model, usage = output.billed
-        price = partial(self.prices.cost, model, usage)
-        cost = await in_thread(price) if self.prices.must_load_list(model) else price()
-        if cost is None and any(each.nano_usd for each in left):  # Only its reply names the framework's model.
+        names = model, admission.model or model  # A reply may name a dated version of the model that was asked.
+        price = partial(self.prices.first_cost, names, usage)
+        cost = await in_thread(price) if any(map(self.prices.must_load_list, names)) else price()
+        if cost is None and admission.has_cost_limit:
             workitem.discarded.append(outcome)
-            is_priced = self.prices.output_rate(model) is not None
+            is_priced = any(self.prices.output_rate(each) is not None for each in names)
             raise Pause(UNKNOWN_COST, no_tokens(model) if is_priced else no_price(model))
         spent = Spent(steps=1, tokens=usage.input_tokens + usage.output_tokens if usage else 0, nano_usd=cost or 0)
         if account:

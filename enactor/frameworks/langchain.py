@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler, BaseCallbackManager
 from langchain_core.messages import (
     BaseMessage,
     HumanMessage,
@@ -13,11 +14,13 @@ from langchain_core.messages import (
     message_to_dict,
     messages_from_dict,
 )
+from langchain_core.tracers.context import register_configure_hook
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
+from enactor.drivers.workflow.admission import admission
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.doubt import outcome_is_unknown
 from enactor.frameworks.steps import (
@@ -38,6 +41,10 @@ __all__ = ["DurableMiddleware"]
 
 Handler = Callable[[Any], Any]
 
+_admitter: ContextVar[BaseCallbackHandler | None] = ContextVar("admitter", default=None)
+"""Set inside a model step. LangChain adds it to the callbacks of each model that is called there, fallbacks too."""
+register_configure_hook(_admitter, inheritable=True)
+
 
 class DurableMiddleware(AgentMiddleware[Any, Any]):
     """Middleware, to put last. `tools` has options of `enactor.tool`, by the name of the tool."""
@@ -49,13 +56,18 @@ class DurableMiddleware(AgentMiddleware[Any, Any]):
         """The tools that a model has been shown, which other middleware may have added."""
 
     def wrap_model_call(self, request: ModelRequest, handler: Handler) -> Any:
+        def run(_: object) -> Any:
+            _admitter.set(_Admitter())
+            return handler(request)
+
         if not self._is_step(request):
             return handler(request)
-        job = _model_job(request, lambda _: handler(request))
+        job = _model_job(request, run)
         return _response(data_of(perform_sync(job)), request)
 
     async def awrap_model_call(self, request: ModelRequest, handler: Handler) -> Any:
         async def run(_: object) -> Any:
+            _admitter.set(_AsyncAdmitter())
             return await handler(request)
 
         if not self._is_step(request):
@@ -134,6 +146,26 @@ class _Once(BaseCallbackHandler):
     def _handled(self, error: Exception) -> Any:
         self._error, handler = self._error or error, self._on_error
         return handler(error) if callable(handler) else handler if isinstance(handler, str) else str(error)
+
+
+class _Admitter(BaseCallbackHandler):
+    raise_error = run_inline = True
+
+    def on_chat_model_start(self, *args: Any, metadata: dict[str, Any] | None = None, **kwargs: Any) -> None:
+        if admitted := admission.get():
+            admitted.admit_sync(_name_in(metadata or {}))
+
+
+class _AsyncAdmitter(AsyncCallbackHandler):
+    raise_error = run_inline = True
+
+    async def on_chat_model_start(self, *args: Any, metadata: dict[str, Any] | None = None, **kwargs: Any) -> None:
+        if admitted := admission.get():
+            await admitted.admit(_name_in(metadata or {}))
+
+
+def _name_in(metadata: dict[str, Any]) -> str | None:
+    return model_name(metadata.get("ls_provider"), metadata.get("ls_model_name"))
 
 
 def _model_job(request: ModelRequest, run: Handler) -> Job:

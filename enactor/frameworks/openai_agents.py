@@ -19,6 +19,7 @@ from openai.types.responses import ResponseOutputItemDoneEvent
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import from_json, to_jsonable_python
 
+from enactor.drivers.workflow.admission import admission
 from enactor.drivers.workflow.instance import current
 from enactor.engine.errors import BadInput
 from enactor.frameworks.openai_sessions import DurableSession
@@ -208,6 +209,8 @@ class _Model(Model):
         self, system_instructions: Any, input: Any, model_settings: Any, tools: Any, *args: Any, **kwargs: Any
     ) -> ModelResponse:
         async def run(_: object = None) -> ModelResponse:
+            if admitted := admission.get():
+                await admitted.admit(_name_of(self._model))
             return await self._model.get_response(system_instructions, input, model_settings, tools, *args, **kwargs)
 
         if not in_workflow():
@@ -228,12 +231,11 @@ class _Model(Model):
         data = {each.name: getattr(response, each.name) for each in fields(response) if each.init}
         data["output"] = [_dumped(each) for each in response.output]
         data["usage"] = _USAGE.dump_python(usage := response.usage, mode="json")
-        name = getattr(self._model, "model", None)
         return Reply(
             kind="reply",
             data=data,
             prompt=_prompt(input),
-            model=model_name("openai" if isinstance(self._model, _OPENAI_MODELS) else None, name),
+            model=_name_of(self._model),
             usage=Usage(
                 input_tokens=usage.input_tokens,
                 output_tokens=usage.output_tokens,
@@ -242,6 +244,14 @@ class _Model(Model):
                 reasoning_tokens=usage.output_tokens_details.reasoning_tokens or 0,
             ),
         ).output("".join(_text(each) for each in data["output"] if each.get("type") == "message"))
+
+
+def _name_of(model: Model) -> str | None:
+    """The SDK's extensions, for LiteLLM and any-llm, name a model as `provider/name`."""
+    name = getattr(model, "model", None)
+    if type(model).__module__.startswith("agents.extensions.") and "/" in str(name):
+        return model_name(*str(name).split("/", 1))
+    return model_name("openai" if isinstance(model, _OPENAI_MODELS) else None, name)
 
 
 def _dumped(item: Any) -> Any:

@@ -25,10 +25,13 @@ from pydantic_ai.durable_exec import (
     ToolsetValidateToolArgumentsId,
     durable_unit_scope,
 )
+from pydantic_ai.models import Model
 from pydantic_core import to_jsonable_python
 
+from enactor.drivers.workflow.admission import admission
 from enactor.drivers.workflow.instance import Unwind, current
 from enactor.engine.errors import InDoubt
+from enactor.frameworks.pydantic_models import AdmittedModel, names_in
 from enactor.frameworks.steps import (
     INLINE,
     Declarations,
@@ -47,7 +50,6 @@ from enactor.nets.model_steps import Reply, model_name
 __all__ = ["EnactorDurability"]
 
 _READ_ONLY = (
-    ModelCompactMessagesId,
     ModelCountTokensId,
     ToolsetGetInstructionsId,
     ToolsetGetToolsId,
@@ -88,6 +90,9 @@ class EnactorDurability(BaseDurabilityCapability[Any]):
 
     def get_durable_operation_backend(self) -> "_Backend":
         return _Backend(self._tools, self.name, JournalOperationNamer(self.name, default_model_id="default"))
+
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        return AdmittedModel(model, admitted) if (admitted := admission.get()) else None
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         await super().before_run(ctx)
@@ -142,6 +147,11 @@ class _Operation:
         async def run(_: object) -> Any:
             return await self._run(params)
 
+        async def compact(_: object) -> Any:
+            if admitted := admission.get():  # `get_wrapper_model` does not apply to a summary.
+                await admitted.admit(names_in(params.request_context.model)[0])
+            return await self._run(params)
+
         kind, codec = self.operation.operation_id, self.operation.result_codec
         if not current.get():
             return await self._run(params)
@@ -150,7 +160,11 @@ class _Operation:
         if isinstance(kind, ModelRequestId):
             vendors = {"tools": [each.kind for each in params.model_request_parameters.native_tools]}
             settings = vendors, params.model_settings, params.run_context.model
-            job = model_job(self.backend.agent, run, lambda result: self._reply(result, params), settings)
+            job = model_job(
+                self.backend.agent, run, lambda result: self._reply(result, params.messages[-1].parts), settings
+            )
+        elif isinstance(kind, ModelCompactMessagesId):
+            job = model_job(self.backend.agent, compact, lambda result: self._reply(result, ()))
         else:
             name, options = self.backend.namer.operation_name(kind), {"read_only": isinstance(kind, _READ_ONLY)}
             job = Job(name, {}, run, lambda result: Outcome("", codec.dump(result)).output(), options)
@@ -207,9 +221,10 @@ class _Operation:
         text = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
         return Outcome(text, data, is_error="result" not in data)
 
-    def _reply(self, result: Any, params: Any) -> Output:
+    def _reply(self, result: Any, answered: Sequence[object]) -> Output:
+        """`answered` is the parts of the request's last message."""
         response: ModelResponse = getattr(result, "response", result)  # A stream's result has its events too.
-        asked = [part.content for part in params.messages[-1].parts if isinstance(part, UserPromptPart)]
+        asked = [part.content for part in answered if isinstance(part, UserPromptPart)]
         texts = [each for content in asked for each in ([content] if isinstance(content, str) else content)]
         return Reply(
             kind="reply",

@@ -24,6 +24,7 @@ from pydantic_core import from_json, to_json
 from enactor.drivers.tools.context import ToolContext, ToolError, in_rerun, interceptor, ungated_step
 from enactor.drivers.tools.tool import Arguments, FunctionTool, known_names
 from enactor.drivers.workflow import exceptions
+from enactor.drivers.workflow.admission import admission
 from enactor.drivers.workflow.guards import refuse_if_handed_off
 from enactor.drivers.workflow.instance import Instance, current, require_instance
 from enactor.drivers.workflow.steps import StepTool
@@ -192,7 +193,10 @@ def in_workflow() -> bool:
 def model_job(
     agent: str | None, run: Callable[[dict[str, Any]], Any], record: Callable[[Any], Output], settings: object = None
 ) -> Job:
-    """The request is not compared in a replay, since frameworks put ids and times in it."""
+    """`run` must have the step's `admission` admit each request that it sends.
+
+    The request is not compared in a replay, since frameworks put ids and times in it.
+    """
     return Job(MODEL_STEP, {"agent": agent} if agent else {}, run, record, {"read_only": True}, model_settings=settings)
 
 
@@ -292,7 +296,8 @@ class _Step(StepTool):
         self.has_run, variables, run = True, self._variables.copy(), self.job.run
         ungated = None if "risky" in self.job.options or context.approver else self.name
         values: dict[contextvars.ContextVar[Any], Any]
-        values = {current: None, interceptor: None, _context: context, ungated_step: ungated, in_rerun: in_rerun.get()}
+        values = {current: None, interceptor: None, _context: context, ungated_step: ungated}
+        values |= {in_rerun: in_rerun.get(), admission: admission.get()}
         for variable, value in values.items():
             variables.run(variable.set, value)
         if inspect.iscoroutinefunction(run):
