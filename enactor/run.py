@@ -19,7 +19,7 @@ from enactor.engine.control.forks import fork
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.kernel.driver import Program
 from enactor.engine.kernel.execution import marking_of
-from enactor.engine.log.store import RERUN_NET, RERUN_OF, SCHEDULE_NET, Status, Summary
+from enactor.engine.log.store import RERUN_NET, RERUN_OF, Status, Summary
 from enactor.engine.net.marking import Marking
 from enactor.engine.net.places import name_of
 from enactor.engine.progress import Progress
@@ -298,8 +298,7 @@ class Run:
         An id that exists is given again if it is this very fork, and is an error if not.
         """
         refuse_in_workflow("Forking a run", "Do it in a @tool.")
-        if (summary := self.summary).net == SCHEDULE_NET:
-            raise BadInput(f"{self.id!r} is a schedule, which cannot be forked. Fork a run of it, or make another.")
+        summary = self.summary
         if "/" in self.id and self._handle.program and not self._handle.has_code_for(self.id):
             raise BadInput(
                 f"{self.id!r} is a child that ran other code, and its fork would run with this app's model and tools. "

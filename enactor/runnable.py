@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from enactor.database import Database, Db, connect, session_of
 from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.engine.clock import now_ms
+from enactor.engine.control.internal_nets import require_ordinary_run
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput
 from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import RERUN_NET, SCHEDULE_NET, Status, Summary
+from enactor.engine.log.store import Status, Summary
 from enactor.engine.net import drawing
 from enactor.engine.net.definition import Net
 from enactor.engine.net.structure import structure_of
@@ -257,13 +258,7 @@ class Runnable(ABC):
     def _existing(self, id: str, program: Program, db: Db) -> Handle:
         refuse_in_workflow("Taking up another run", "Do it in a @tool.")
         database = self.db if db is None else connect(db)
-        summary = database.get(id).summary
-        if summary.net == SCHEDULE_NET:
-            raise BadInput(f"{id!r} is a schedule, which only workers run. `enactor schedules` shows and unpauses it.")
-        if summary.net == RERUN_NET:
-            raise BadInput(
-                f"{id!r} is a rerun, which nothing can carry on. Read it with db.get({id!r}).rerun_report()."
-            )
+        require_ordinary_run(summary := database.get(id).summary)
         return self._handle(database, summary.id, program)
 
     def _handle(self, database: Database, id: str, program: Program) -> Handle:

@@ -25,11 +25,12 @@ from enactor.drivers.rerun.report import RERUN, Basis, Rerun, Reruns, report_of,
 from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.drivers.workflow.driver import WorkflowDriver
 from enactor.engine.control.cancellation import cancel
+from enactor.engine.control.internal_nets import require_ordinary_run
 from enactor.engine.errors import BadInput, Refused, no_enactment
 from enactor.engine.kernel.driver import Program, Start
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
-from enactor.engine.log.store import RERUN_NET, RERUN_OF, Summary
+from enactor.engine.log.store import RERUN_OF, Summary
 from enactor.engine.net.seq import Seq
 from enactor.engine.runtime.runtime import Runtime
 from enactor.engine.runtime.threads import in_thread
@@ -130,8 +131,7 @@ class Rerunner:
         if (summary := log.store.summary(log.enactment)) is None:
             raise no_enactment(log.enactment)
         after = 0 if at is None else log.point(at)
-        if summary.net == RERUN_NET:
-            raise BadInput(f"{summary.id!r} is a rerun. Rerun its original, {summary.labels.get(RERUN_OF)!r}.")
+        require_ordinary_run(summary)
         if (theirs := _kind(log.settings(log.state()))) != (ours := _kind(self.program.settings)):
             raise BadInput(f"{summary.id!r} is a run of {theirs}, so {ours} cannot rerun it.")
         record = Record(log)

@@ -11,13 +11,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from enactor.engine.control.edits import Edit, edit_marking
+from enactor.engine.control.internal_nets import require_ordinary_run
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.log.events import Body, Event, Kind
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
-from enactor.engine.log.store import RERUN_NET, CommitStatus, NewEnactment, Status, Store
+from enactor.engine.log.store import CommitStatus, NewEnactment, Status, Store
 from enactor.engine.log.work import Phase, Safety
 
 UNDER_WAY = "This was under way at the point of the fork, and may have had its effect in the original."
@@ -37,10 +38,10 @@ def fork(
     Safe to repeat: if that very fork exists, nothing is written.
     """
     log, by = Log(store, original), checked_actor(by)
+    require_ordinary_run(store.summary(original))
     seq = log.point(at)
     journal = Journal(enactment, state := log.state(seq), store.now_ms())
-    if (net := store.structure(state.fingerprint)["name"]) == RERUN_NET:
-        raise BadInput(f"{original!r} is a rerun, whose results and approvals are not real. Fork its original instead.")
+    net = store.structure(state.fingerprint)["name"]
     snapshot = journal.due_snapshot()  # Of the point itself, which both the runner and `originals` will load.
     body: Body = {"id": enactment, "fork_of": original, "fork_seq": seq}
     optional: Body = {"labels": labels, "priority": log.priority()}

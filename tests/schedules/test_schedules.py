@@ -234,6 +234,13 @@ def test_a_schedule_is_not_a_run_to_filters_and_forks():
         agent.db.get("schedule:s").fork()
     with pytest.raises(BadInput, match="only workers run"):
         agent.resume("schedule:s")
+    with pytest.raises(BadInput, match="is a schedule"):
+        agent.db.get("schedule:s").rerun(agent)
+    with pytest.raises(BadInput, match="is a schedule"):
+        agent.migrate("schedule:s")
+    for edit in ({"message": "Go"}, {"marking": {"next_tick": []}}):
+        with pytest.raises(BadInput, match="is a schedule"):
+            agent.db.get("schedule:s").fork(**edit)
     agent.db.get("schedule:s").cancel()
     assert agent.db.schedules() == []
     assert not agent.schedule("0 9 * * *", "Report", id="s").paused

@@ -15,6 +15,7 @@ from enactor.engine.analysis.checking import Options, outlook
 from enactor.engine.analysis.findings import Finding, Verdict
 from enactor.engine.analysis.properties import Property, can_finish
 from enactor.engine.control.edits import Draft, edit_log
+from enactor.engine.control.internal_nets import require_ordinary_run
 from enactor.engine.control.validation import checked_actor
 from enactor.engine.errors import BadInput, ColourMismatch, FiringError, Refused, locate
 from enactor.engine.history.migration.adjustment import Adjustment
@@ -116,6 +117,7 @@ def migrate(store: Store, enactment: str, migration: Migration, by: str) -> Sequ
 
 class _Migrator:
     def __init__(self, journal: Journal, log: Log, mail: Sequence[Command], migration: Migration) -> None:
+        require_ordinary_run(log.store.summary(log.enactment))
         self._journal, self._state, self._log, self._migration = journal, journal.state, log, migration
         self._net: Net = migration.program.net
         self._old, self._new = log.store.structure(self._state.fingerprint), structure_of(self._net)
