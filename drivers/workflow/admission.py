@@ -53,8 +53,8 @@ class Admission:
 
     def require_price(self, model: str | None) -> None:
         """Raises Pause if there is a `max_cost` and the model has no price, or if the step was refused earlier."""
-        if self.has_cost_limit and self._prices.output_rate(model := model or UNNAMED_MODEL) is None:
-            self._refusal = self._refusal or Pause(UNKNOWN_COST, no_price(model))
+        if self.has_cost_limit and self._prices.output_rate(name := model or UNNAMED_MODEL) is None:
+            self._refusal = self._refusal or Pause(UNKNOWN_COST, no_price(name))
         if self._refusal:
             raise self._refusal
 
