@@ -13,6 +13,7 @@ from typing import Any
 
 from enactor.database import Db, connect, find_run, session_of
 from enactor.drivers.models.model import ToolSpec
+from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.drivers.tools.memory import memory_spec
 from enactor.drivers.tools.tool import Tool, ToolContext, ToolError
 from enactor.engine.control import mailbox
@@ -139,6 +140,7 @@ class Board:
     def _submit(
         self, arguments: Arguments, key: str | None, by: str | None, cancelled: threading.Event | None = None
     ) -> Receipt:
+        refuse_in_workflow("Changing a board")
         state, key = (self._recent, secrets.token_hex(12)) if key is None else (self._state, key)
         if not (isinstance(key, str) and key and key.isprintable()):
             raise BadInput(f"A request's key is printable text, not {key!r:.80}.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.log.run_filter import RunFilter
 from enactor.engine.log.store import LEASE_SECONDS, Summary
@@ -181,6 +182,7 @@ class Database:
         """
         from enactor.session import exports
 
+        refuse_in_workflow("Importing runs")
         with exports.checked(source, progress) as reading:
             return self._store.receive(reading)
 

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.drivers.tools.results import storable
 from enactor.engine.clock import iso, moment
 from enactor.engine.control import mailbox, outside_work
@@ -157,6 +158,7 @@ class Waiting:
         self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None, by: str | None = None
     ) -> None:
         """Fire a transition with this free binding. Name it if the binding would suit more than one."""
+        refuse_in_workflow("Deciding")
         complete_offer(self._store, self._offer, transition, {} if binding is None else binding, actor(by))
 
     def start(
@@ -170,6 +172,7 @@ class Waiting:
 
         If the time passes with no result it is in doubt or, given that it is read-only or idempotent, offered again.
         """
+        refuse_in_workflow("Claiming work")
         if safety not in list(Safety):
             raise BadInput(f"There is no safety {safety!r}. Choose from {', '.join(Safety)}.")
         return Started(self._store, self.workitem, actor(by), start_work(self, Safety(safety), timeout_seconds, by))
@@ -188,6 +191,7 @@ class Waiting:
         A tool's `result` is what it would have returned. `fail` may be the reason.
         A tool that fails gives the model an error; other work fails its run.
         """
+        refuse_in_workflow("Deciding")
         if [retry, result is not ANY, fail is not False, recorded].count(True) != 1:
             raise BadInput("Resolve with exactly one of retry, result, fail and recorded.")
         if retry and self.kind == IN_DOUBT and self.approvals_needed > 1:
@@ -374,10 +378,12 @@ class Started:
 
     def complete(self, binding: Mapping[str, Any] | None = None, *, transition: str | None = None) -> None:
         """After the deadline, this resolves the doubt. If it raises Stale, the result is still recorded, as late."""
+        refuse_in_workflow("Finishing claimed work")
         outside_work.complete(self._store, self._offer, transition, {} if binding is None else binding, self._by)
 
     def fail(self, reason: str, *, retry: bool = False) -> None:
         """Say that it has stopped without a result. Its run fails or, with `retry`, it is offered again."""
+        refuse_in_workflow("Finishing claimed work")
         outside_work.fail(self._store, self._offer, reason, self._by, retry=retry)
 
 

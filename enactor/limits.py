@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 
+from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.engine.control.edits import MAX_NAME_CHARS
 from enactor.engine.errors import BadInput, UnknownId
 from enactor.engine.log.limits import Limit, LimitKind
@@ -33,6 +34,7 @@ class Limits:
 
         With a `value`, the limit is for that one, in place of the label's. Zero holds everything back.
         """
+        refuse_in_workflow("Changing a limit")
         limit = checked_limit(label, value, runs, model, requests_per_minute)
         self._store.set_limit(limit.kind, limit.name, limit.value, limit.most)
         if model and ":" not in model:  # It cannot be refused, since a model of the user's own may have any name.
@@ -41,6 +43,7 @@ class Limits:
 
     def remove(self, *, label: str | None = None, value: str | None = None, model: str | None = None) -> None:
         """Raises UnknownId if there is no such limit."""
+        refuse_in_workflow("Changing a limit")
         kind, name = _subject(label, value, model)
         if not self._store.set_limit(kind, name, value, None):
             subject = f"the model {name!r}" if model else f"the label {name if value is None else f'{name}={value}'!r}"

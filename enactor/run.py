@@ -241,7 +241,7 @@ class Run:
 
     def cancel(self, note: str | None = None, *, by: str | None = None) -> None:
         """End it and its children for good, from any process. Raises Stale if it has ended already."""
-        refuse_in_workflow("Cancelling a run", "Do it in a @tool.")
+        refuse_in_workflow("Cancelling a run")
         cancellation.cancel(self._store, self.id, actor(by), note)
 
     def send(self, message: Prompt, *, by: str | None = None, deps: Any = None) -> Self:
@@ -259,7 +259,7 @@ class Run:
 
     def interrupt(self, *, by: str | None = None) -> Self:
         """End a conversation's turn: stop its tools, drop its waiting calls, and keep the text written so far."""
-        refuse_in_workflow("Interrupting a run", "Do it in a @tool.")
+        refuse_in_workflow("Interrupting a run")
         if not complete_standing_offer(self._store, self.id, INTERRUPT, {}, by):
             raise Refused(f"Enactment {self.id!r} is {self.status}, with no turn of a conversation to interrupt.")
         return self
@@ -270,13 +270,13 @@ class Run:
         This is durable, works from any process, and runs nothing by itself. Of the signals with one name and `key`,
         only the first counts. Raises Stale if the run has ended.
         """
-        refuse_in_workflow("Sending a signal", "Do it in a @tool.")
+        refuse_in_workflow("Sending a signal")
         send_signal(self._store, self.id, name, value, key, by)
         return self
 
     def snapshot(self, name: str, *, at: int | str | None = None, by: str | None = None) -> int:
         """Name the present point, or an earlier one, to look at or fork from later. Gives its event's number."""
-        refuse_in_workflow("Taking a snapshot", "Do it in a @tool.")
+        refuse_in_workflow("Taking a snapshot")
         return name_point(self._store, self.id, name, at, actor(by))
 
     def fork(
@@ -297,7 +297,7 @@ class Run:
 
         An id that exists is given again if it is this very fork, and is an error if not.
         """
-        refuse_in_workflow("Forking a run", "Do it in a @tool.")
+        refuse_in_workflow("Forking a run")
         summary = self.summary
         if "/" in self.id and self._handle.program and not self._handle.has_code_for(self.id):
             raise BadInput(
@@ -404,7 +404,7 @@ class Run:
         from enactor.session.auditor import veto_colour_mismatch
         from enactor.storage.admin import SqlAdmin
 
-        refuse_in_workflow("Erasing text", "Do it in a @tool.")
+        refuse_in_workflow("Erasing text")
         if (text is None) == (ref is None):
             raise BadInput("Give either the text to erase, or the reference of a value that is that text.")
         vetoes: list[Veto] = [keep_approved_calls_exact, partial(keep_memories, self._store)]
@@ -417,7 +417,7 @@ class Run:
         """Remove it, its children and its reruns for good. Raises Refused if it is running, or has an unended fork."""
         from enactor.storage.admin import SqlAdmin
 
-        refuse_in_workflow("Deleting a run", "Do it in a @tool.")
+        refuse_in_workflow("Deleting a run")
         read_ahead(self._store, self.id)
         return SqlAdmin(self._store).delete(self.id)
 

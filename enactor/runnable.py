@@ -149,6 +149,7 @@ class Runnable(ABC):
         """
         from enactor.engine.history.migration import migrator
 
+        refuse_in_workflow("Migrating a run")
         migration = self._migration(mapping, constants, allow_stuck)
         events = migrator.migrate(session_of(self.db).store, id, migration, actor(by))
         for hook in self._config.hooks:
@@ -160,6 +161,7 @@ class Runnable(ABC):
         from enactor.engine.control.resuming import could_go_on
         from enactor.selection import Skipped, refuse_if_halted
 
+        refuse_in_workflow("Changing a selection of runs")
         self._require_own(selection)
         store, key = session_of(self.db).store, key_of_program(self._own_program())
 
@@ -185,6 +187,7 @@ class Runnable(ABC):
         """`migrate` each unended run of this name in a selection. One that does not fit is refused."""
         from enactor.selection import Skipped
 
+        refuse_in_workflow("Changing a selection of runs")
         self._require_own(selection)
         self._migration(mapping, constants, allow_stuck)  # A bad argument is one error, and not one for each run.
         by = checked_actor(actor(by))
@@ -256,7 +259,7 @@ class Runnable(ABC):
         return self._handle(self.db if db is None else connect(db), id, program)
 
     def _existing(self, id: str, program: Program, db: Db) -> Handle:
-        refuse_in_workflow("Taking up another run", "Do it in a @tool.")
+        refuse_in_workflow("Taking up another run")
         database = self.db if db is None else connect(db)
         require_ordinary_run(summary := database.get(id).summary)
         return self._handle(database, summary.id, program)

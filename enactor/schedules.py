@@ -91,7 +91,7 @@ class Schedule:
 
     def remove(self) -> None:
         """Delete it for good. Its runs are kept."""
-        refuse_in_workflow("Removing a schedule", "Do it in a @tool.")
+        refuse_in_workflow("Removing a schedule")
         self._summary()
         self._delete()
 
@@ -154,7 +154,7 @@ class Schedule:
     def _change(
         self, transition: str, changed: Callable[[Change], Change], by: str | None, program: Program | None = None
     ) -> None:
-        refuse_in_workflow("Changing a schedule", "Do it in a @tool.")
+        refuse_in_workflow("Changing a schedule")
         by = checked_actor(actor(by))
         # Nothing is started here, but without any driver a tick that is due would go to the inbox.
         program = program or Program(schedule_net(), {SCHEDULER: _NO_APP})
@@ -198,7 +198,7 @@ def definition_of(id: str, timing: Timing, program: Program, start: Start, by: s
 
 def define(session: Session, definition: Definition, program: Program) -> Schedule:
     """Make the schedule, or bring it up to date. Nothing is written if it is so already."""
-    refuse_in_workflow("Making a schedule", "Do it in a @tool.")
+    refuse_in_workflow("Making a schedule")
     schedule = Schedule(session, definition.id)
     if not schedule._create(definition, program):
         schedule._redefine(definition, program)

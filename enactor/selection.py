@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from enactor.drivers.agent.prices import Amount
+from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.engine.control.cancellation import apply_final_mail
 from enactor.engine.control.resuming import HALTED, requeue
 from enactor.engine.control.validation import as_json, checked_actor
@@ -169,6 +170,7 @@ class Selection:
         return reports
 
     def _changing(self, action: Callable[[Run], object], progress: Progress | None) -> BulkResult:
+        refuse_in_workflow("Changing a selection of runs")
         self._store.database.require_writable()
         return self.each(action, progress=progress)
 

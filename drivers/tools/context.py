@@ -29,7 +29,7 @@ def refuse_if_ungated(name: str) -> None:
         )
 
 
-def refuse_in_workflow(what: str, remedy: str) -> None:
+def refuse_in_workflow(what: str, remedy: str = "Do it in a @tool.") -> None:
     """For what changes the store. No code that a rerun runs may do that either."""
     if interceptor.get():
         raise BadInput(f"{what} in a workflow's function would happen again each time that is replayed. {remedy}")

@@ -159,7 +159,7 @@ class Handle:
 
     def send(self, transition: str, prompt: Prompt, by: str | None, deps: Any) -> Self:
         """Queue a message for an agent, and give a handle for that message's answer. Raises Refused."""
-        refuse_in_workflow("Sending a message", "Do it in a @tool.")
+        refuse_in_workflow("Sending a message")
         if transition == STEER and self._is_being_interrupted():
             transition = SEND  # As steering it would join the turn that is ending, and get no answer.
         before, binding = self.summary.seq, {"message": self.message(prompt, by, deps)}
@@ -253,6 +253,7 @@ class Handle:
         self, start: Start | None, stay: bool, revive: bool, on_open: Callable[[], None] | None = None
     ) -> None:
         """Run the enactment on the running event loop. To `revive` is to resume it if it has failed or paused."""
+        refuse_in_workflow("Taking up another run")
         if self.program is None:
             raise BadInput(f"Running {self.id!r} needs its code. Call resume({self.id!r}) on its Agent or Net.")
         if "/" in self.id:

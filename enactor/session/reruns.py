@@ -81,7 +81,7 @@ class Rerunner:
         has_model: bool = True,
     ) -> "Rerunner":
         """Raises BadInput."""
-        refuse_in_workflow("A rerun", "Do it in a @tool.")
+        refuse_in_workflow("A rerun")
         program = app._own_program() if hasattr(app, "_own_program") else None
         if not (program and isinstance(driver := program.drivers.get(TOOLS), GateDriver)):
             raise BadInput(f"A rerun takes an Agent or a workflow, not {app!r:.80}.")

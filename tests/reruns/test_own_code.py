@@ -1,8 +1,10 @@
 """The user's code that a rerun does run has no effect through Enactor."""
 
+from datetime import UTC, datetime
+
 import pytest
 
-from enactor import Agent, Scripted, call, connect, receive, tool, workflow
+from enactor import Agent, Board, Net, Scripted, ask, call, connect, receive, take, tool, workflow
 from tests.support.reruns import FIND, agent, effects, find, refund
 
 __all__ = ["effects"]
@@ -20,6 +22,11 @@ def waits() -> None:
     receive("go")
 
 
+@workflow
+def asks() -> None:
+    ask("Well?", str)
+
+
 def test_a_system_function_or_a_model_calls_no_tool_that_has_an_effect(run, effects):
     for app in (agent("No.", system=lambda context: refund("9", 1)), Agent(Scripted(lambda dialog: refund("9", 1)))):
         assert "called refund" in run.rerun(app).stopped
@@ -31,33 +38,82 @@ def test_a_stand_in_may_call_any_tool(run, effects):
     assert (report.rerun.answer, effects) == ("Paid.", ["refund 9"])
 
 
-CHANGES = {
-    "Starting a run": lambda other: waits.run(),
-    "Sending a signal": lambda other: other.signal("go"),
-    "Cancelling a run": lambda other: other.cancel(),
-    "Interrupting a run": lambda other: other.interrupt(),
-    "Taking a snapshot": lambda other: other.snapshot("here"),
-    "Erasing text": lambda other: other.erase("go"),
-    "Deleting a run": lambda other: other.delete(),
-}
+class Others:
+    """What else is in the store, for a hook to change."""
+
+    def __init__(self, folder):
+        self.db, self.export = connect(), folder / "gone.jsonl"
+        gone = waits.run()
+        gone.export(self.export)
+        gone.delete()
+        self.run, self.board = waits.run(labels={"is": "other"}), Board("board")
+        self.row, self.selection = asks.run().waiting[0], self.db.select(labels={"is": "other"})
+        self.claimed = outside_job().run().waiting[0].start()
+        self.db.limits.set(label="tenant", runs=1)
+
+    def state(self):
+        runs = [(each.id, each.seq, each.status) for each in self.db.runs()]
+        return sorted(runs), list(self.db.limits), [row.workitem for row in self.db.inbox()]
 
 
-@pytest.mark.parametrize("what", CHANGES)
-def test_neither_a_read_only_tool_nor_a_workflows_function_changes_another_run(run, what):
-    @tool(read_only=True)
-    def check() -> None:
-        CHANGES[what](other)
+def outside_job():
+    net = Net("job")
+    ready, done = net.place("ready", int, initial=[1]), net.place("done", int)
 
-    def version(hook):
+    @net.transition(puts=[done], role="clerk")
+    def work(number: int = take(ready)):
+        return done(number)
+
+    return net
+
+
+CHANGES = [
+    ("Starting a run", lambda others: waits.run()),
+    ("Taking up another run", lambda others: others.run.wait()),
+    ("Taking up another run", lambda others: others.run.start()),
+    ("Sending a signal", lambda others: others.run.signal("go")),
+    ("Cancelling a run", lambda others: others.run.cancel()),
+    ("Interrupting a run", lambda others: others.run.interrupt()),
+    ("Taking a snapshot", lambda others: others.run.snapshot("here")),
+    ("Erasing text", lambda others: others.run.erase("go")),
+    ("Deleting a run", lambda others: others.run.delete()),
+    ("Migrating a run", lambda others: waits.migrate(others.run.id)),
+    ("Deciding", lambda others: others.row.answer("Yes.")),
+    ("Deciding", lambda others: others.row.resolve(fail=True)),
+    ("Claiming work", lambda others: others.row.start()),
+    ("Finishing claimed work", lambda others: others.claimed.complete()),
+    ("Finishing claimed work", lambda others: others.claimed.fail("No.")),
+    ("Changing a selection", lambda others: others.selection.cancel()),
+    ("Changing a selection", lambda others: others.selection.delete()),
+    ("Changing a selection", lambda others: waits.resume_all(others.selection)),
+    ("Changing a selection", lambda others: waits.migrate_all(others.selection)),
+    ("Changing a selection", lambda others: others.db.prune(before=datetime(2100, 1, 1, tzinfo=UTC))),
+    ("Importing runs", lambda others: others.db.import_(others.export)),
+    ("Changing a limit", lambda others: others.db.limits.set(label="tenant", runs=2)),
+    ("Changing a limit", lambda others: others.db.limits.remove(label="tenant")),
+    ("Changing a board", lambda others: others.board.append("a", "Do it")),
+]
+
+
+def test_neither_a_read_only_tool_nor_a_workflows_function_changes_the_store(run, tmp_path):
+    def checking(change):
+        @tool(read_only=True)
+        def check() -> None:
+            change(others)
+
+        return Agent(Scripted([call("check")]), tools=[check])
+
+    def hooked(change):
         @workflow(name="hooked")
-        def hooked() -> None:
-            hook()
+        def function() -> None:
+            change(others)
             find("17")
 
-        return hooked
+        return function
 
-    other, hooked = waits.run(), version(lambda: None).run()
-    before = other.summary.seq, len(connect().runs())
-    assert what in run.rerun(Agent(Scripted([call("check")]), tools=[check]), run_read_only=True).stopped
-    assert what in hooked.rerun(version(lambda: CHANGES[what](other))).stopped
-    assert (other.wait().summary.seq, len(connect().runs())) == before
+    others, recorded = Others(tmp_path), hooked(lambda others: None).run()
+    before = others.state()
+    for what, change in CHANGES:
+        assert what in run.rerun(checking(change), run_read_only=True).stopped
+        assert what in recorded.rerun(hooked(change)).stopped
+        assert others.state() == before, what
