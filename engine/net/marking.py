@@ -97,8 +97,8 @@ class Binding:
 
     def __init__(self, transition: Transition, tokens: Bound, constants: Mapping[str, Value]) -> None:
         self.transition, self.tokens, self.constants = transition, tokens, constants
-        self.taken: list[Token] = []
-        self.read: list[Token] = []
+        self.taken: tuple[Token, ...] = ()
+        self.read: tuple[Token, ...] = ()
         for name in transition.consuming:
             self.taken += tokens[name]
         for name in transition.reading:

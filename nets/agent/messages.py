@@ -26,8 +26,16 @@ def optional_count() -> Any:
     return Field(default=None, exclude_if=lambda count: count is None)
 
 
+_field_sets: dict[frozenset[str], set[str]] = {}
+
+
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def model_post_init(self, context: Any, /) -> None:
+        """Share the set in which pydantic notes the fields that were given. It is a third of an instance's size."""
+        given = self.__pydantic_fields_set__
+        object.__setattr__(self, "__pydantic_fields_set__", _field_sets.setdefault(frozenset(given), given))
 
 
 class Text(Frozen):
