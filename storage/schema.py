@@ -52,6 +52,7 @@ def _partial_index(name: str, *columns: str, where: TextClause) -> Index:
     return index
 
 
+# A table of short rows has `sqlite_with_rowid=False` where its format allows. Its key then needs no separate index.
 metadata = MetaData()
 
 enactments = Table(
@@ -169,6 +170,7 @@ notices = Table(
     Index("notices_by_enactment", "enactment", "due_ms"),
     Index("notices_by_owner", "owner"),
     Index("notices_by_program", "program", "due_ms"),
+    sqlite_with_rowid=False,
 )
 
 commands = Table(
@@ -206,6 +208,7 @@ usage_counts = Table(
     Column("model", Text, primary_key=True),
     Column("tool", Text, primary_key=True),
     *(Column(name, BigInteger, nullable=False) for name in USAGE_COUNTS),
+    sqlite_with_rowid=False,
 )
 
 usage_marks = Table(
@@ -222,6 +225,7 @@ message_ids = Table(
     metadata,
     Column("enactment", BigInteger, primary_key=True, autoincrement=False),
     Column("digest", LargeBinary, primary_key=True),
+    sqlite_with_rowid=False,
 )
 
 # PostgreSQL's planner keeps samples of each column. For users' data, those would be copies that erasing misses.
@@ -238,6 +242,7 @@ run_limits = Table(
     Column("value", Text),
     Column("most", BigInteger, nullable=False),
     Index("run_limits_by_name", "name"),
+    sqlite_with_rowid=False,
 )
 
 model_limits = Table(
@@ -245,6 +250,7 @@ model_limits = Table(
     metadata,
     Column("model", Text, primary_key=True),
     Column("most", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 model_requests = Table(
@@ -254,6 +260,7 @@ model_requests = Table(
     Column("serial", BigInteger, primary_key=True, autoincrement=False),
     Column("at_ms", BigInteger, nullable=False),
     Index("model_requests_by_age", "model", "at_ms"),
+    sqlite_with_rowid=False,
 )
 
 # The order in which workers take runs. `enactor.storage.lanes` and `enactor.storage.turns` explain these.
@@ -280,15 +287,17 @@ queued = Table(
     Column("lane", Text, nullable=False),
     Column("ready_ms", BigInteger, nullable=False),
     Index("queued_by_lane", "lane", "ready_ms", "enactment"),
+    sqlite_with_rowid=False,
 )
 
-holds = Table("holds", metadata, Column("slot", Text, primary_key=True))
+holds = Table("holds", metadata, Column("slot", Text, primary_key=True), sqlite_with_rowid=False)
 
 locks = Table(
     "locks",
     metadata,
     Column("name", Text, primary_key=True),
     Column("serial", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # The last write of each writer whose connection can break. `enactor.storage.database` says why.

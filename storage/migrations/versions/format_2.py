@@ -49,6 +49,7 @@ def _add_notices() -> None:
         Index("notices_by_enactment", "enactment", "due_ms"),
         Index("notices_by_owner", "owner"),
         Index("notices_by_program", "program", "due_ms"),
+        sqlite_with_rowid=False,
     )
 
 
@@ -64,6 +65,7 @@ def _add_usage_index() -> None:
         Column("model", Text, primary_key=True),
         Column("tool", Text, primary_key=True),
         *(Column(name, BigInteger, nullable=False) for name in counts),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "usage_marks",
@@ -78,6 +80,7 @@ def _add_message_ids() -> None:
         "message_ids",
         Column("enactment", BigInteger, primary_key=True, autoincrement=False),
         Column("digest", LargeBinary, primary_key=True),
+        sqlite_with_rowid=False,
     )
 
 
@@ -98,11 +101,13 @@ def _add_limits() -> None:
         Column("value", Text),
         Column("most", BigInteger, nullable=False),
         Index("run_limits_by_name", "name"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "model_limits",
         Column("model", Text, primary_key=True),
         Column("most", BigInteger, nullable=False),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "model_requests",
@@ -110,6 +115,7 @@ def _add_limits() -> None:
         Column("serial", BigInteger, primary_key=True, autoincrement=False),
         Column("at_ms", BigInteger, nullable=False),
         Index("model_requests_by_age", "model", "at_ms"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "lanes",
@@ -131,10 +137,12 @@ def _add_limits() -> None:
         Column("lane", Text, nullable=False),
         Column("ready_ms", BigInteger, nullable=False),
         Index("queued_by_lane", "lane", "ready_ms", "enactment"),
+        sqlite_with_rowid=False,
     )
-    op.create_table("holds", Column("slot", Text, primary_key=True))
+    op.create_table("holds", Column("slot", Text, primary_key=True), sqlite_with_rowid=False)
     op.create_table(
         "locks",
         Column("name", Text, primary_key=True),
         Column("serial", BigInteger, nullable=False),
+        sqlite_with_rowid=False,
     )
