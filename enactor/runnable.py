@@ -259,7 +259,6 @@ class Runnable(ABC):
         return self._handle(self.db if db is None else connect(db), id, program)
 
     def _existing(self, id: str, program: Program, db: Db) -> Handle:
-        refuse_in_workflow("Taking up another run")
         database = self.db if db is None else connect(db)
         require_ordinary_run(summary := database.get(id).summary)
         return self._handle(database, summary.id, program)

@@ -2,7 +2,7 @@
 
 There the call cannot be a step, so the tool would simply run: past the gate, and again at each replay. Python has no
 hook for this, so the standard library's ways to start a thread or a process, and to give a pool a job, are wrapped.
-Outside a workflow's function they do just what they did.
+The same wrappers keep work that a rerun's code hands off inside that rerun. Anywhere else they change nothing.
 """
 
 import contextvars
@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from enactor.drivers.tools.context import interceptor
+from enactor.drivers.tools.context import in_rerun, interceptor
 from enactor.drivers.workflow.instance import current
 from enactor.engine.errors import BadInput
 
@@ -47,8 +47,10 @@ def _guard_start(kind: Any) -> None:
 
     @functools.wraps(start)
     def guarded(self: Any) -> None:
-        if interceptor.get():
-            vars(self)["run"] = functools.partial(_without_tools, self.run)
+        guard = _guard_here()
+        # Enactor's own threads outlive the rerun that happened to start them, and serve real runs.
+        if guard and not (guard is _in_rerun and self.name.startswith("enactor-")):
+            vars(self)["run"] = functools.partial(guard, self.run)
         start(self)
 
     kind.start = guarded
@@ -60,16 +62,32 @@ def _guard_jobs(kind: Any, name: str, keyword: str | None = None) -> None:
 
     @functools.wraps(method)
     def guarded(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not interceptor.get():
+        if (guard := _guard_here()) is None:
             return method(pool, *args, **kwargs)
         if args:
-            args = (functools.partial(_without_tools, args[0]), *args[1:])
+            args = (functools.partial(guard, args[0]), *args[1:])
         elif keyword in kwargs:
-            kwargs[keyword] = functools.partial(_without_tools, kwargs[keyword])
+            kwargs[keyword] = functools.partial(guard, kwargs[keyword])
         # In an empty context, since a worker that the pool starts now may later serve others.
         return contextvars.Context().run(method, pool, *args, **kwargs)
 
     setattr(kind, name, guarded)
+
+
+def _guard_here() -> Callable[..., Any] | None:
+    """What a job that is handed off from here must run inside, if anything."""
+    if interceptor.get():
+        return _without_tools
+    return _in_rerun if in_rerun.get() else None
+
+
+def _in_rerun(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    install_guards()
+    token = in_rerun.set(True)
+    try:
+        return job(*args, **kwargs)
+    finally:
+        in_rerun.reset(token)
 
 
 def _without_tools(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -24,6 +24,7 @@ from enactor.drivers.rerun.record import Record
 from enactor.drivers.rerun.report import RERUN, Basis, Rerun, Reruns, report_of, side_of
 from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.drivers.workflow.driver import WorkflowDriver
+from enactor.drivers.workflow.guards import install_guards
 from enactor.engine.control.cancellation import cancel
 from enactor.engine.control.internal_nets import require_ordinary_run
 from enactor.engine.errors import BadInput, Refused, no_enactment
@@ -92,6 +93,7 @@ class Rerunner:
         options = Options(stand_in, run_read_only, checked_max_cost(max_cost), has_model)
         if has_model and isinstance(driver, AgentDriver):
             _require_fit_models(driver, options)
+        install_guards()
         return cls(program, driver, options, driver.deps if deps is None else Deps.of(deps))
 
     def why_not_its_own(self, log: Log) -> str | None:

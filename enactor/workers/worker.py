@@ -13,6 +13,7 @@ from itertools import chain
 from typing import Self
 
 from enactor.database import Database, Db, connect, session_of
+from enactor.drivers.tools.context import refuse_in_workflow
 from enactor.engine.errors import BadInput, Refused
 from enactor.engine.log.store import LEASE_SECONDS
 from enactor.engine.runtime import hook_threads, worker
@@ -141,6 +142,7 @@ class Worker:
         await self._task.drained()
 
     def _begin(self, loop: asyncio.AbstractEventLoop | None) -> "_WorkerTask":
+        refuse_in_workflow("Starting a worker")
         with self._lock:
             if self._task and not self._task.done.done():
                 raise Refused("This worker is running already. Make another, or raise its concurrency.")

@@ -1,10 +1,14 @@
 """The user's code that a rerun does run has no effect through Enactor."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
 
-from enactor import Agent, Board, Net, Scripted, ask, call, connect, receive, take, tool, workflow
+from enactor import Agent, Board, Net, Scripted, Worker, ask, call, connect, receive, take, tool, workflow
+from enactor.engine.errors import Pause
 from tests.support.reruns import FIND, agent, effects, find, refund
 
 __all__ = ["effects"]
@@ -31,6 +35,34 @@ def test_a_system_function_or_a_model_calls_no_tool_that_has_an_effect(run, effe
     for app in (agent("No.", system=lambda context: refund("9", 1)), Agent(Scripted(lambda dialog: refund("9", 1)))):
         assert "called refund" in run.rerun(app).stopped
     assert effects == []
+
+
+def test_nor_does_a_thread_that_it_hands_the_call_to(run, effects):
+    def try_to_refund():
+        with suppress(Pause):
+            refund("9", 1)
+
+    def system(context):
+        (thread := threading.Thread(target=try_to_refund)).start()
+        thread.join()
+        return pool.submit(refund, "9", 1).result()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert "called refund" in run.rerun(agent("No.", system=system)).stopped
+        assert effects == []
+        pool.submit(refund, "8", 1).result()
+    assert effects == ["refund 8"]
+
+
+def test_it_may_read_a_board_and_another_run(run):
+    def system(context):
+        seen.append((Board("board").read_scratchpad(), agent().get("t").answer))
+        return "Be brief."
+
+    seen = []
+    Board("board").write_scratchpad("Notes")
+    assert run.rerun(agent(FIND, "Found.", system=system)).same
+    assert set(seen) == {("Notes", "Found.")}
 
 
 def test_a_stand_in_may_call_any_tool(run, effects):
@@ -71,6 +103,8 @@ CHANGES = [
     ("Starting a run", lambda others: waits.run()),
     ("Taking up another run", lambda others: others.run.wait()),
     ("Taking up another run", lambda others: others.run.start()),
+    ("Taking up another run", lambda others: waits.resume(others.run.id)),
+    ("Starting a worker", lambda others: Worker(waits).start()),
     ("Sending a signal", lambda others: others.run.signal("go")),
     ("Cancelling a run", lambda others: others.run.cancel()),
     ("Interrupting a run", lambda others: others.run.interrupt()),
