@@ -7,6 +7,7 @@ One that an exception made the function drop is no mistake, but only a trace fun
 that is slow and takes a debugger's place. So a run is not traced. If it drops a coroutine, a replay of it is.
 """
 
+import asyncio
 import functools
 import gc
 import inspect
@@ -17,6 +18,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import CoroutineType, FrameType
@@ -100,6 +102,8 @@ class Unawaited:
             # In place, since `note` is traced too, and may be about to append.
             self.dropped[:] = [each for each in self.dropped if each.at != (id(frame), frame.f_lasti)]
             self._excused.update((id(each.cr_origin), each.cr_origin) for each in _held_by(frame))
+            if issubclass(arg[0], Exception):  # A `gather` that raises leaves its other tasks running.
+                self._excused.update((id(origin), origin) for origin in _origins_of_tasks_from(frame))
         elif event != "line" or frame.f_code.co_code[frame.f_lasti] != _SWAP:
             self._unwinding.discard(id(frame))
         frame.f_trace_lines = id(frame) in self._unwinding
@@ -139,6 +143,17 @@ def _held_by(frame: FrameType) -> Iterator[Any]:
         yield from filter(_is_unstarted, found)
         holders = {id(each): each for each in found if type(each) in _CONTAINERS or _is_unstarted(each)}
         found = gc.get_referents(*holders.values())
+
+
+def _origins_of_tasks_from(frame: FrameType) -> Iterator[object]:
+    """The `cr_origin` of each unfinished task whose coroutine was made by this async function, or in a call of its."""
+    code = frame.f_code
+    if code.co_flags & inspect.CO_COROUTINE and not code.co_filename.startswith(_PACKAGE):
+        with suppress(RuntimeError):  # No loop is running.
+            for task in asyncio.all_tasks():
+                origin = getattr(task.get_coro(), "cr_origin", None) or ()
+                if any(name == code.co_name and file == code.co_filename for file, _, name in origin):
+                    yield origin
 
 
 def _is_unstarted(value: object) -> bool:

@@ -151,6 +151,24 @@ def test_an_await_that_is_forgotten_in_a_handler_is_found():
     assert "never awaited charge()" in fulfil.run().reason
 
 
+@pytest.mark.parametrize("gathers_again", [False, True])
+def test_the_tasks_of_a_gather_that_raised_were_awaited(gathers_again):
+    @workflow
+    async def fulfil() -> None:
+        async def in_turn(call):
+            async with turn:
+                await call()
+
+        turn = asyncio.Semaphore(1)
+        with suppress(LookupError):
+            await asyncio.gather(*[in_turn(each) for each in (look, charge, charge)])
+        if gathers_again:
+            asyncio.gather(charge())
+
+    run = fulfil.run()
+    assert "never awaited charge()" in run.reason if gathers_again else run.status == "finished"
+
+
 def test_a_child_that_forgets_can_be_mended_under_its_parent():
     def parent_of(function):
         inner = workflow(name="inner")(function)
