@@ -16,7 +16,7 @@ from enactor.drivers.models.http.wire import bearer
 from enactor.drivers.models.model import ModelError, Request
 from enactor.drivers.models.providers.anthropic import Messages, MessagesReader
 from enactor.drivers.models.providers.clouds import logins
-from enactor.drivers.models.providers.openai_chat import ChatCompletions
+from enactor.drivers.models.providers.openai_chat import ChatCompletions, ChatReader
 from enactor.drivers.models.providers.openai_responses import Responses
 from enactor.engine.errors import BadInput, describe
 
@@ -76,6 +76,14 @@ class BedrockMessagesReader(MessagesReader):
         return super().complete and (self.ended or not self.settings.streams)
 
 
+class BedrockChatReader(ChatReader):
+    @property
+    def complete(self) -> bool:
+        """A guardrail's verdict may come with the usage, after the reason for stopping."""
+        awaits_verdict = self.settings.streams and _names_guardrail(self.settings)
+        return super().complete and (self.ended or self.usage is not None or not awaits_verdict)
+
+
 def _names_guardrail(settings: Settings) -> bool:
     return "x-amzn-bedrock-guardrailidentifier" in map(str.lower, settings.headers)
 
@@ -121,7 +129,7 @@ class BedrockClaude(Messages):
 
 @dataclass(frozen=True)
 class BedrockChat(ChatCompletions):
-    default_path = "/openai/v1"
+    reader, default_path = BedrockChatReader, "/openai/v1"
 
     def __post_init__(self) -> None:
         if re.fullmatch(_MANTLE, urlsplit(self.settings.base_url).hostname or ""):

@@ -113,6 +113,14 @@ async def test_a_stream_that_ends_before_the_guardrails_verdict_is_no_reply():
     assert (error.fault, error.retryable) == ("broken", True)
 
 
+async def test_nor_is_a_chat_completion_that_ends_before_it():
+    cut = events({"choices": [{"delta": {"content": TEXT}, "finish_reason": "stop"}]})
+    with BedrockChatServer([cut, chat(True, {}, None)]) as server:
+        guarded = model_at(server, OSS, headers=NAMED)
+        error, reply = await error_from(guarded), await ask(guarded)
+    assert (error.fault, error.retryable, reply.text) == ("broken", True, TEXT)
+
+
 @pytest.mark.parametrize("spec", [CLAUDE, OSS])
 async def test_the_trace_of_a_named_guardrail_is_asked_for(spec):
     with ROUTES[spec][0](["Hi.", "Hi."]) as server:
