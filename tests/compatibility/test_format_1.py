@@ -12,6 +12,7 @@ from enactor import Board, Worker, connect
 from enactor.run import handle_of
 from tests.compatibility import apps, kept
 from tests.compatibility.reference import ROOT
+from tests.support.cli import enactor
 from tests.support.staging import until
 
 EXPECTED = json.loads(kept.EXPECTED.read_text())
@@ -91,6 +92,16 @@ def test_a_store_that_is_only_read_gives_every_run_and_is_not_upgraded(tmp_path)
         assert within(EXPECTED, kept.contents(db)) == EXPECTED
 
     assert path.read_bytes() == kept.STORE.read_bytes()
+
+
+def test_an_audit_and_an_export_leave_the_store_to_the_release_that_wrote_it(tmp_path):
+    store, export = kept.copy_to(tmp_path / "store.db"), str(tmp_path / "runs.jsonl")
+    before = store.read_bytes()
+    for command in (["audit", "parent"], ["export", "--status", "waiting"], ["export", "--all", "-o", export]):
+        assert enactor(*command, "--db", str(store)).code == 0
+        assert store.read_bytes() == before
+    with closing(connect(":memory:")) as copy:
+        assert sorted(copy.import_(export).added) == sorted(EXPECTED)
 
 
 def test_every_run_goes_on_to_its_end_and_repeats_nothing(db, monkeypatch):

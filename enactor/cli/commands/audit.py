@@ -25,7 +25,7 @@ def audit(
     from enactor.cli.loader import stored_run
     from enactor.cli.text.audit import show_audit
 
-    run = stored_run(cli, id, app)
+    run = stored_run(cli, id, app, read_only=True)
     with progress_on(cli.err, "Auditing") as progress:
         report = run.audit(head, witness=witness, progress=progress)
     cli.respond(report, show_audit)

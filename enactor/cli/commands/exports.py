@@ -34,9 +34,10 @@ def export(
         raise BadInput("Say which runs to export: either by their ids, or with --all or filters such as --label.")
     if cli.json and output == STREAM and not chosen.dry_run:
         raise BadInput("With --json, stdout is for the report. Name a file for the export with -o.")
+    database = cli.reader()
     selection = chosen.select(cli) if is_filtered else None
     if selection is None:
-        result = BulkResult([cli.get_run(id).id for id in ids] if ids else [each.id for each in cli.database().runs()])
+        result = BulkResult([cli.get_run(id).id for id in ids] if ids else [each.id for each in database.runs()])
     elif selection:
         bulk.announce(cli, bulk.EXPORT, selection)
         result = BulkResult([each.id for each in selection])
@@ -48,7 +49,7 @@ def export(
     # Progress would be drawn into the very text that is going to the terminal.
     with progress_on(cli.err, "Exporting", shown=not (output == STREAM and cli.out.is_terminal)) as progress:
         if selection is None:
-            cli.database().export(result.done, to, format=format, progress=progress)
+            database.export(result.done, to, format=format, progress=progress)
         else:
             result = selection.export(to, format=format, progress=progress)
     bulk.show_exceptions(cli, result)
