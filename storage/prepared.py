@@ -23,6 +23,7 @@ class Prepared:
 
     The parameters that the SQL does not name fill in `{columns}` and `{values}`, as in an INSERT, or `{changes}`, as in
     an UPDATE. A closing FOR UPDATE is left out on SQLite, where a transaction has the whole database to itself.
+    The SQL must hold no other colon or brace, and no percent sign: it is not parsed.
     """
 
     def __init__(self, statement: str | ClauseElement) -> None:
@@ -74,4 +75,6 @@ def _render(statement: str | ClauseElement, dialect: Dialect, names: list[str]) 
         values=", ".join(f":{name}" for name in columns),
         changes=", ".join(f"{name} = :{name}" for name in columns),
     )
-    return sql.removesuffix(" FOR UPDATE") if dialect.name == "sqlite" else _PARAMETER.sub(r"%(\1)s", sql), {}
+    if dialect.name == "sqlite":
+        return sql.removesuffix(" FOR UPDATE"), {}
+    return _PARAMETER.sub(r"%(\1)s", sql), {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic_core import from_json
 
 from enactor.engine.log.events import Kind
+from enactor.engine.log.state import MALFORMED
 from enactor.engine.log.work import Safety
 
 KINDS = (Kind.STARTED, Kind.SUSPENDED, Kind.ERASED)
@@ -25,13 +26,19 @@ def digests_in(events: Iterable[tuple[int, str, str]]) -> list[str] | None:
     """From the seq, kind and body of some events. None if their digests rule nothing out.
 
     That is so after an effect with no digests, a child, or an erasure, which changes values but not their digests.
+    It is also so if a body is damaged. Every commit may come here, so that is left for a reader of the log to report.
     """
     digests: list[str] = []
     for _, kind, text in events:
-        if kind != Kind.STARTED:
+        if kind != Kind.STARTED or (more := _digests_of_start(text)) is None:
             return None
-        body = from_json(text)
-        if "effect" not in body and body.get("safety") not in (None, Safety.READ_ONLY):
-            return None
-        digests += body.get("effect", ())
+        digests += more
     return digests
+
+
+def _digests_of_start(text: str) -> list[str] | None:
+    try:
+        body = from_json(text)
+        return [] if body["safety"] == Safety.READ_ONLY else [*body["effect"]]
+    except MALFORMED:  # This includes the KeyError for an effect with no digests.
+        return None

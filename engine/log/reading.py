@@ -14,7 +14,7 @@ from enactor.engine.errors import BadInput, UnknownId, no_enactment
 from enactor.engine.log.commands import NameSnapshot
 from enactor.engine.log.events import Body, Event
 from enactor.engine.log.packing import Unpacker
-from enactor.engine.log.state import BadEvent, State
+from enactor.engine.log.state import MALFORMED, BadEvent, State
 from enactor.engine.log.store import Store
 from enactor.engine.log.work import Phase, workitem_id
 from enactor.engine.net.structure import Json
@@ -102,8 +102,11 @@ class Log:
         return {name: self.values.get(ref) for name, ref in state.settings.items()}
 
     def first_structure(self) -> Json:
-        """That of the net which the run began with."""
-        return self.store.structure(self.state(1, use_snapshot=False).fingerprint)
+        """That of the net which the run began with. It does not fold the first event, which may put many tokens."""
+        try:
+            return self.store.structure(from_json(self.event(1).body)["net"])
+        except MALFORMED as error:
+            raise BadEvent(1, f"is malformed ({error!r})") from error
 
     def priority(self) -> int:
         """A fork's first event repeats its original's."""

@@ -134,7 +134,7 @@ class Work:
         return {each for ids in bound for each in ([ids] if isinstance(ids, str) else ids)}
 
     def changes(self) -> dict[str, Any]:
-        """The fields that differ from their defaults."""
+        """The fields that differ from their defaults. A snapshot holds only these, so the format fixes the defaults."""
         return {name: value for name, default in _DEFAULTS.items() if (value := getattr(self, name)) != default}
 
 

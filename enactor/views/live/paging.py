@@ -6,8 +6,6 @@ A page either `continues` what the reader has, or starts afresh and says how to 
 from operator import itemgetter
 from typing import Any
 
-from pydantic_core import from_json
-
 from enactor.engine.clock import iso
 from enactor.engine.log.events import Kind, position
 from enactor.engine.log.reading import Entry, Log
@@ -49,8 +47,7 @@ def firings_page(log: Log, until: int, known: int | None = None) -> Json:
     """The last firings up to an event, with the other events that a reader would miss, such as a failure."""
     continues = known is not None and 0 <= until - known <= EVENTS_A_PAGE
     after = known if known is not None and continues else max(0, until - EVENTS_A_PAGE)
-    # Not `first_structure`, which folds the first event, and so every token that the run began with.
-    calls, structure = Calls(log), log.store.structure(from_json(log.event(1).body)["net"])
+    calls, structure = Calls(log), log.first_structure()
     events = (event for event in log.events(after, until) if event.kind not in _BOOKKEEPING)
     rows = [_row(log.entry(event), calls.about(event), structure) for event in events]
     return {"items": rows, "continues": continues, "earlier": None if continues else after or None}
