@@ -43,7 +43,6 @@ from enactor.storage.store import SqlStore
 
 CUT_SHORT = "It was deleted. Only what its forks need is kept."
 
-_LOCKED = rows.BY_ID.with_for_update()
 _TEXTS: dict[Table, Sequence[Column[Any]]] = {
     events: (events.c.payload, events.c.body, events.c.actor),
     commands: (commands.c.command,),
@@ -133,8 +132,8 @@ class SqlAdmin:
         now_ms = self._database.real_ms()
         _lock(connection, enactment, check)
         rows.enactment_row(connection, enactment)
-        for above in _ancestors(enactment):  # The rules of any ancestor may have yet to read this log.
-            parent = connection.execute(rows.BY_ID, {"id": above}).first()
+        for above in reversed(rows.ancestors(enactment)):  # The rules of any ancestor may have yet to read this log.
+            parent = rows.find_row(connection, above)
             if parent and parent.status not in mailbox.ENDED:
                 raise Refused(f"{enactment!r} is a child of {parent.id!r}, which has not ended. Cancel or delete that.")
         own = (enactments.c.id == enactment) | rows.below(enactment) | _is_rerun_of(enactment)
@@ -152,17 +151,18 @@ class SqlAdmin:
         ids = [row.id for row in family]
         for each in ids:
             self._drop_unneeded(connection, each)
-        return Deletion(ids, [each for each in ids if connection.execute(rows.BY_ID, {"id": each}).first()])
+        return Deletion(ids, [each for each in ids if rows.find_row(connection, each)])
 
     def _drop_unneeded(self, connection: Connection, enactment: str | None) -> None:
         """Drop what no fork needs of a hidden enactment, and then of its hidden ancestors."""
         # Without the lock, two transactions that delete its last two forks would each keep it for the other fork.
-        while (row := connection.execute(_LOCKED, {"id": enactment}).first()) and row.deleted_ms is not None:
+        while enactment and (row := rows.find_row(connection, enactment, lock=True)) and row.deleted_ms is not None:
             needed = connection.scalar(select(func.max(enactments.c.fork_seq)).where(enactments.c.fork_of == row.id))
             if needed is not None:
                 self._truncate(connection, row, needed)
                 return
-            connection.execute(delete(events).where(events.c.enactment == row.key))
+            for table in (events, effects, snapshots):  # An erasure writes to a hidden enactment as to any other.
+                connection.execute(delete(table).where(table.c.enactment == row.key))
             connection.execute(delete(enactments).where(enactments.c.key == row.key))
             enactment = row.fork_of
 
@@ -194,19 +194,13 @@ def _is_rerun_of(enactment: str) -> ColumnElement[bool]:
 
 def _lock(connection: Connection, enactment: str, check: Callable[[], object]) -> None:
     lock_families(connection, [enactment])
-    connection.execute(_LOCKED, {"id": enactment}).close()
+    rows.find_row(connection, enactment, lock=True)
     check()
-
-
-def _ancestors(enactment: str) -> Iterator[str]:
-    while enactment := enactment.rpartition("/")[0]:
-        yield enactment
 
 
 def _require_no_unended_fork(enactment: str, connection: Connection) -> None:
     """A fork reads the logs of its original, of that one's children and of its originals, so all those count."""
-    original = enactments.c.fork_of
-    of_family = original.in_([enactment, *_ancestors(enactment)]) | rows.starts_with(original, f"{enactment}/")
+    of_family = _is_fork_within(enactment) | enactments.c.fork_of.in_(rows.ancestors(enactment))
     forks, seen = list(connection.execute(select(enactments).where(of_family))), {enactment}
     while forks:
         if (fork := forks.pop()).deleted_ms is None and fork.status not in mailbox.ENDED:
@@ -216,7 +210,12 @@ def _require_no_unended_fork(enactment: str, connection: Connection) -> None:
             )
         if fork.id not in seen:
             seen.add(fork.id)
-            forks += connection.execute(select(enactments).where(original == fork.id))
+            forks += connection.execute(select(enactments).where(_is_fork_within(fork.id)))
+
+
+def _is_fork_within(enactment: str) -> ColumnElement[bool]:
+    """Whether a row is of a fork of this enactment, or of one of its descendants."""
+    return (enactments.c.fork_of == enactment) | rows.starts_with(enactments.c.fork_of, f"{enactment}/")
 
 
 def _projection(enactment: str, connection: Connection) -> Projection:
@@ -270,7 +269,7 @@ def _relatives(enactment: str, connection: Connection) -> list[Head]:
 def _redact(connection: Connection, redactions: Sequence[Redaction], at_ms: int) -> bool:
     planned = [each.head for each in redactions]
     lock_families(connection, [head.id for head in planned])
-    locked = [row for head in planned for row in connection.execute(rows.BY_ID.with_for_update(), {"id": head.id})]
+    locked = [row for head in planned if (row := rows.find_row(connection, head.id, lock=True))]
     for row in locked:
         require_unowned(row, at_ms)  # An owner has the text in memory, and would write it again.
     present = _relatives(planned[0].id, connection)

@@ -78,7 +78,7 @@ def receive(connection: Connection, export: Export, now_ms: int) -> Imported:
     """Add what the store lacks, inside a transaction. Raises BadExport or Owned."""
     imported, erasures = Imported([], [], []), _Erasures()
     for exported in export.logs():
-        ours = connection.execute(rows.BY_ID.with_for_update(), {"id": exported.head.id}).first()
+        ours = rows.find_row(connection, exported.head.id, lock=True)
         if ours is None:
             ours, outcome = _create(connection, exported), imported.added
             _write(connection, export, exported, ours)
@@ -117,14 +117,14 @@ def head_of(row: Row[Any], mail: Iterable[Row[Any]]) -> Head:
     )
 
 
-def _create(connection: Connection, exported: ExportedLog) -> Row[Any]:
+def _create(connection: Connection, exported: ExportedLog) -> Any:
     """Make an enactment's row, with its labels. `_write` fills in the other columns."""
     head, rebuild = exported.head, exported.rebuild
     known = {name: getattr(head, name) for name in ("id", "fork_of", "fork_seq", "deleted_ms")}
     blanks = dict.fromkeys(("net", "fingerprint", "status"), "")
     zeroes = dict.fromkeys(("updated_ms", "seq", "epoch", "lease_until_ms", "mail_count"), 0)
     connection.execute(insert(enactments), known | blanks | zeroes | {"created_ms": rebuild.created_ms})
-    row = connection.execute(rows.BY_ID, {"id": head.id}).one()
+    row = rows.find_row(connection, head.id)
     if head.deleted_ms is None:
         for name, value in rebuild.first_body.get("labels", {}).items():
             connection.execute(insert(labels), {"enactment": row.key, "name": name, "value": value})

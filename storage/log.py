@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, tuple_
 
@@ -24,7 +24,7 @@ END = 2**62
 _MOST_BYTES_A_CHAR = 7
 """The size of an escaped character in PostgreSQL; see `postgres.sessions`."""
 
-_LINK = Prepared("SELECT key, fork_of, fork_seq FROM enactments WHERE id = :id")
+_LINK = Prepared("SELECT key, fork_of, coalesce(fork_seq, 0) FROM enactments WHERE id = :id")
 _IN_RANGE = "FROM events WHERE enactment = :key AND seq BETWEEN :first AND :last"
 _EVENTS = f"SELECT enactment, seq, kind, at_ms, actor, body, hash, payload {_IN_RANGE}"
 _ONE_PAGE = f"ORDER BY seq LIMIT {PAGE_EVENTS}"
@@ -61,6 +61,14 @@ _SNAPSHOT = Prepared(
 _STRUCTURE = Prepared("SELECT structure FROM nets WHERE fingerprint = :fingerprint")
 
 
+class _Link(NamedTuple):
+    id: str
+    key: int
+    fork_of: str | None
+    fork_seq: int
+    """0 if it is no fork."""
+
+
 class LogReader(StoreBase):
     @cached_property
     def _structures(self) -> dict[str, Json]:
@@ -84,6 +92,15 @@ class LogReader(StoreBase):
     @reading
     def lineage(self, connection: Connection, enactment: str) -> list[Segment]:
         return [stretch for _, stretch in _segments(connection, enactment)][::-1]
+
+    @reading
+    def fork_points(self, connection: Connection, enactment: str) -> list[tuple[str, int]]:
+        points, shared = [], END
+        for link in _links(connection, enactment):
+            if link.fork_of is not None:
+                shared = min(shared, link.fork_seq)
+                points.append((link.fork_of, shared))
+        return points[::-1]
 
     @reading
     def values(self, connection: Connection, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]:
@@ -138,18 +155,23 @@ def _last(until: int | None) -> int:
 
 def _segments(connection: Connection, enactment: str) -> Iterator[tuple[int, Segment]]:
     """The runs of events that make up a log, newest first, each with the key of the enactment that stores it."""
+    last: int | None = None
+    for link in _links(connection, enactment):
+        if last is None or link.fork_seq < last:
+            yield link.key, Segment(link.id, link.fork_seq + 1, last)
+            last = link.fork_seq
+
+
+def _links(connection: Connection, enactment: str) -> Iterator[_Link]:
+    """The enactment's, then its original's, and so on."""
     seen = set()
     holder: str | None = searchable(enactment)
-    last: int | None = None
-    while holder is not None and (link := _LINK.first(connection, {"id": holder})):
+    while holder is not None and (row := _LINK.first(connection, {"id": holder})):
         if holder in seen:
             raise DamagedLog(f"Enactment {holder!r} is recorded as its own ancestor. Restore the store from a backup.")
         seen.add(holder)
-        key, original, inherited = link[0], link[1], link[2] or 0
-        if last is None or inherited < last:
-            yield key, Segment(holder, inherited + 1, last)
-            last = inherited
-        holder = original
+        yield (link := _Link(holder, *row))
+        holder = link.fork_of
 
 
 def _page(enactment: str, first: int, last: int, connection: Connection) -> tuple[list[Event], bool]:

@@ -21,7 +21,6 @@ _BETWEEN_VALUES = ",\n"
 _DETAIL = ("work", "attempt", "took", "needs", "options", "reason", "started_as")
 
 KEY_OF_ID = select(enactments.c.key).where(enactments.c.id == bindparam("id")).scalar_subquery()
-BY_ID = select(enactments).where(enactments.c.id == bindparam("id"))
 _ROW = "SELECT * FROM enactments WHERE id = :id"
 _BY_ID, _LOCKED_BY_ID = Prepared(_ROW), Prepared(f"{_ROW} FOR UPDATE")
 HELD = "UPDATE enactments SET {changes} WHERE key = :handle AND epoch = :held_epoch"

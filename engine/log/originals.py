@@ -1,6 +1,7 @@
 """The work with effects that a fork's original has started since the point, so that the fork does not repeat it.
 
-The original's own originals count too, and so do the children of each. They may all still be running.
+The original's own originals count too, and so do the children of each. A child's originals are those of its top-level
+enactment. They may all still be running.
 
 Reading all that an original did takes time. So a start may record digests of its effect. If the same work would have
 recorded a digest that is nowhere in the original, the original is not read.
@@ -64,7 +65,8 @@ class Originals:
 
     def __init__(self, store: Store, enactment: str) -> None:
         self._store, self._enactment, self._lock = store, enactment, threading.Lock()
-        self._states: dict[str, State] = {}
+        self._progress: dict[str, tuple[State, Starts]] = {}
+        """For each log, how far it has been read, and where its starts are noted."""
         self._theirs: Starts = {}
         self._ours: Starts = {}
         self._digests: dict[str, _Digests] = {}
@@ -82,9 +84,9 @@ class Originals:
         `digests` are those that any start of the same work has recorded, if it has recorded any.
         """
         with self._lock:
-            if digests and self._points and not self._may_have_started(digests):
+            if digests and not self._may_have_started(digests):
                 return None
-            for enactment, seq in self._points:
+            for enactment, seq in (*self._outer_points, *self._points):
                 self._read(enactment, seq, self._theirs)
             if not self._theirs:
                 return None
@@ -94,7 +96,7 @@ class Originals:
                 return [start for start, by, given in starts.values() if by == role and is_same(ours, given)]
 
             if len(theirs := same_in(self._theirs)) > 1:
-                self._read(self._enactment.partition("/")[0], self._points[0][1], self._ours)
+                self._read(top_level(self._enactment), 0 if self._outer_points else self._points[0][1], self._ours)
                 for precedent, start in zip(theirs, same_in(self._ours), strict=False):
                     if (start.enactment, start.work) == (self._enactment, key):
                         return precedent
@@ -102,16 +104,21 @@ class Originals:
 
     @cached_property
     def _points(self) -> list[tuple[str, int]]:
-        """Each original, oldest first, with the last event that this one shares. A child's are its ancestor's."""
-        points: list[tuple[str, int]] = []
-        summary = self._store.summary(self._enactment.partition("/")[0])
-        while summary and summary.fork_of and summary.fork_seq:
-            points.insert(0, (summary.fork_of, min([summary.fork_seq, *(seq for _, seq in points)])))
-            summary = self._store.summary(summary.fork_of)
-        return points
+        return self._store.fork_points(top_level(self._enactment))
+
+    @cached_property
+    def _outer_points(self) -> list[tuple[str, int]]:
+        """If the oldest original is a child, these are its originals. The fork shares no event with them."""
+        outer: list[tuple[str, int]] = []
+        points, seen = self._points, set[str]()  # A fork may have been given the id of a deleted parent.
+        while points and "/" in (oldest := points[0][0]) and oldest not in seen:
+            seen.add(oldest)
+            points = self._store.fork_points(top_level(oldest))
+            outer[:0] = points
+        return outer
 
     def _may_have_started(self, digests: Collection[str]) -> bool:
-        if "/" in self._enactment:  # The same work would be in a child of the original.
+        if "/" in self._enactment or self._outer_points:  # The same work would be in a child of an original.
             return True
         for enactment, point in self._points:
             if enactment not in self._digests:
@@ -127,11 +134,14 @@ class Originals:
 
     def _read(self, enactment: str, point: int, starts: Starts) -> None:
         log = Log(self._store, enactment)
-        if (state := self._states.get(enactment)) is None:
+        if enactment in self._progress:  # The fork's log may name a child of an original, whose starts stay theirs.
+            state, starts = self._progress[enactment]
+        else:
             try:
-                state = self._states[enactment] = log.state(point) if point else State()
+                state = log.state(point) if point else State()
             except UnknownId:  # It has been deleted.
                 return
+            self._progress[enactment] = state, starts
             for key in state.work:
                 _note(log, state, key, starts)
         children = {work.child for work in state.work.values() if work.child}
@@ -143,6 +153,10 @@ class Originals:
                 children.add(from_json(event.body)["child"])
         for child in sorted(children):
             self._read(child, 0, starts)
+
+
+def top_level(enactment: str) -> str:
+    return enactment.partition("/")[0]
 
 
 def _note(log: Log, state: State, key: str, starts: Starts) -> None:
@@ -164,7 +178,7 @@ def variables_of(log: Log, state: State, work: Work) -> Variables:
 
 def recorded_result(log: Log, key: str) -> tuple[str, dict[str, Any]] | None:
     """For work in doubt: the transition and free binding that the same work gave in an original, if it gave any."""
-    summary = log.store.summary(log.enactment.partition("/")[0])
+    summary = log.store.summary(top_level(log.enactment))
     if not (summary and summary.fork_of) or (work := (state := log.state()).work.get(key)) is None:
         return None
     if work.repeats:

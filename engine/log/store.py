@@ -248,6 +248,9 @@ class LogStore(Protocol):
     def lineage(self, enactment: str) -> list[Segment]:
         """Where a log's events are, oldest first. `events` and `values` read through a fork to its ancestors."""
 
+    def fork_points(self, enactment: str) -> list[tuple[str, int]]:
+        """A fork's originals, deleted or not, oldest first, each with the last event that the fork shares with it."""
+
     def values(self, enactment: str, first: int, last: int) -> Mapping[int, Sequence[str]]: ...
 
     def values_at(self, events: Collection[tuple[str, int]]) -> Mapping[tuple[str, int], Sequence[str]]:

@@ -8,7 +8,7 @@ from sqlalchemy import delete, select, update
 from enactor import Agent, Scripted, call, connect, tool
 from enactor.database import session_of
 from enactor.engine.log.effects import KINDS, digests_in
-from enactor.storage.schema import effects
+from enactor.storage.schema import effects, events, snapshots
 
 
 @pytest.fixture(autouse=True)
@@ -27,13 +27,13 @@ def pay(invoice: int) -> str:
     return "paid"
 
 
-def payer(db, invoices):
+def payer(db, invoices, **options):
     """It pays the invoice for each turn that the dialog has not had yet."""
 
     def script(dialog):
         return call("pay", invoice=invoices[turn]) if (turn := len(dialog) // 2) < len(invoices) else "Done."
 
-    return Agent(Scripted(script), tools=[pay], db=db)
+    return Agent(Scripted(script), tools=[pay], db=db, **options)
 
 
 def after_turn(run, turn):
@@ -115,3 +115,29 @@ def test_the_audit_finds_a_changed_row(db):
     execute(db, update(effects).where(effects.c.seq == 16).values(digests="[]"))
     (fault,) = run.audit(witness=False).faults
     assert "row 16 of the table `effects`" in fault.problem
+
+
+@pytest.mark.parametrize("body", ["{", "[]", "{}", '{"safety":"unsafe","effect":5}'])
+def test_a_damaged_start_rules_nothing_out_and_stops_no_commit(db, monkeypatch, body):
+    monkeypatch.setattr("enactor.storage.effects.BLOCK_EVENTS", 32)
+    monkeypatch.setattr("enactor.engine.log.journal.SNAPSHOT_EVERY_EVENTS", 1)
+    run = payer(db, range(12), max_steps=4).run("Pay")
+    first = next(iter(run.history(kind="started"))).seq  # Loading does not meet it, as a snapshot comes later.
+    execute(db, update(events).where(events.c.seq == first).values(body=body))
+
+    assert payer(db, range(12), max_steps=99).resume(run.id).answer == "Done."
+    assert rows_in(db)[0] == (32, "null")
+
+
+def test_what_an_erasure_adds_to_a_deleted_original_goes_with_its_last_fork(db, monkeypatch):
+    monkeypatch.setattr("enactor.storage.effects.BLOCK_EVENTS", 1)
+    monkeypatch.setattr("enactor.engine.log.journal.SNAPSHOT_EVERY_EVENTS", 1)
+    run = payer(db, []).run("Pay Annabel")
+    fork = run.fork()
+    fork.cancel()
+    run.delete()
+    fork.erase("Annabel")
+    fork.delete()
+
+    assert rows_in(db) == []
+    assert session_of(db).store.database.read(lambda connection: connection.execute(select(snapshots)).all()) == []

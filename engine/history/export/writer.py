@@ -14,6 +14,7 @@ from enactor.engine.errors import DamagedLog, Refused, no_enactment
 from enactor.engine.history.export.records import EventRecord, Head, Header, NetRecord, Record, Trailer
 from enactor.engine.history.tombstones import UnsealedTombstones
 from enactor.engine.log.events import GENESIS, Event, Kind
+from enactor.engine.log.originals import top_level
 from enactor.engine.log.state import BadEvent, State
 from enactor.engine.log.store import Catalog, LogStore
 from enactor.engine.progress import Progress
@@ -41,10 +42,16 @@ def gather(store: ExportSource, ids: Iterable[str], *, ancestors: bool) -> list[
 
     for enactment in sorted(ids):
         add(enactment, wanted=True)
-    while ancestors and (missing := {head.fork_of for head in found.values() if head.fork_of} - found.keys()):
+    while ancestors and (missing := _originals(store, found.values()) - found.keys()):
         for enactment in sorted(missing):
             add(enactment, wanted=False)
     return [found[each] for each in sorted(found)]
+
+
+def _originals(store: ExportSource, heads: Iterable[Head]) -> set[str]:
+    """For a fork of a child, also the child's top-level enactment, if that is a fork: its originals count too."""
+    direct = {head.fork_of for head in heads if head.fork_of}
+    return direct | {top for each in direct if (top := top_level(each)) != each and store.fork_points(top)}
 
 
 def records(store: ExportSource, ids: Iterable[str], progress: Progress | None) -> Iterator[Record]:
