@@ -17,6 +17,7 @@ from enactor.engine.history.export.records import Head
 from enactor.engine.log.commands import Command
 from enactor.engine.log.events import Kind, position
 from enactor.engine.log.journal import Journal
+from enactor.engine.log.originals import top_level
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import MALFORMED, State
 from enactor.engine.log.store import RERUN_NET, RERUN_OF, Lease, Status
@@ -154,17 +155,17 @@ class SqlAdmin:
         return Deletion(ids, [each for each in ids if rows.find_row(connection, each)])
 
     def _drop_unneeded(self, connection: Connection, enactment: str | None) -> None:
-        """Drop what no fork needs of a hidden enactment, and then of its hidden ancestors."""
+        """Drop what no fork needs of a hidden enactment, and then of the hidden ones that were kept for it."""
         # Without the lock, two transactions that delete its last two forks would each keep it for the other fork.
         while enactment and (row := rows.find_row(connection, enactment, lock=True)) and row.deleted_ms is not None:
             needed = connection.scalar(select(func.max(enactments.c.fork_seq)).where(enactments.c.fork_of == row.id))
-            if needed is not None:
-                self._truncate(connection, row, needed)
+            if needed is not None or _leads_to_originals(connection, row):
+                self._truncate(connection, row, needed or 0)
                 return
             for table in (events, effects, snapshots):  # An erasure writes to a hidden enactment as to any other.
                 connection.execute(delete(table).where(table.c.enactment == row.key))
             connection.execute(delete(enactments).where(enactments.c.key == row.key))
-            enactment = row.fork_of
+            enactment = row.fork_of or top_level(row.id)
 
     def _truncate(self, connection: Connection, row: Row[Any], needed: int) -> None:
         own = events.c.enactment == row.key
@@ -218,6 +219,13 @@ def _is_fork_within(enactment: str) -> ColumnElement[bool]:
     return (enactments.c.fork_of == enactment) | rows.starts_with(enactments.c.fork_of, f"{enactment}/")
 
 
+def _leads_to_originals(connection: Connection, row: Row[Any]) -> bool:
+    """Whether it is a fork, and a fork of one of its descendants finds further originals through its row."""
+    # An older fork is of the child of a deleted run that had the same id.
+    forks = select(enactments.c.key).where(_is_fork_within(row.id), enactments.c.created_ms >= row.created_ms)
+    return row.fork_of is not None and connection.scalar(forks.limit(1)) is not None
+
+
 def _projection(enactment: str, connection: Connection) -> Projection:
     row = rows.enactment_row(connection, enactment)
     first, last = (
@@ -250,13 +258,13 @@ def _mail(connection: Connection, row: Row[Any]) -> Sequence[Row[Any]]:
 
 
 def _relatives(enactment: str, connection: Connection) -> list[Head]:
-    """The enactment, and all that are linked to it as descendants, forks, reruns or originals."""
+    """The enactment, and all that are linked to it as descendants, forks, reruns, originals or deleted parents."""
     unexplored = [rows.enactment_row(connection, enactment)]
     found = {enactment: unexplored[0]}
     while unexplored:
         row = unexplored.pop()
         linked = rows.below(row.id) | (enactments.c.fork_of == row.id) | (enactments.c.id == (row.fork_of or row.id))
-        linked |= _is_rerun_of(row.id)
+        linked |= _is_rerun_of(row.id) | ((enactments.c.id == top_level(row.id)) & ~rows.VISIBLE)
         if row.net == RERUN_NET:
             original = select(labels.c.value).where(labels.c.enactment == row.key, labels.c.name == RERUN_OF)
             linked |= enactments.c.id.in_(original)

@@ -130,7 +130,7 @@ class Originals:
     def _had_effect_under_way(self, point: int) -> bool:
         """This reads the fork's log, which is the same up to there, and has a snapshot of the point."""
         state = Log(self._store, self._enactment).state(point)
-        return any(work.has_effect or work.child for work in state.work.values())
+        return any(work.has_effect or work.child for work in _live_work(state).values())
 
     def _read(self, enactment: str, point: int, starts: Starts) -> None:
         log = Log(self._store, enactment)
@@ -142,13 +142,14 @@ class Originals:
             except UnknownId:  # It has been deleted.
                 return
             self._progress[enactment] = state, starts
-            for key in state.work:
-                _note(log, state, key, starts)
-        children = {work.child for work in state.work.values() if work.child}
+            for key, work in _live_work(state).items():
+                _note(log, state, key, work, starts)
+        children = {work.child for work in _live_work(state).values() if work.child}
         for event in log.events(state.seq):
             state.replay(event)
             if event.kind == Kind.STARTED or (event.kind == Kind.DOUBTED and starts is self._ours):
-                _note(log, state, from_json(event.body)["work"], starts)
+                key = from_json(event.body)["work"]
+                _note(log, state, key, state.work[key], starts)
             elif event.kind == Kind.SUSPENDED:
                 children.add(from_json(event.body)["child"])
         for child in sorted(children):
@@ -159,8 +160,13 @@ def top_level(enactment: str) -> str:
     return enactment.partition("/")[0]
 
 
-def _note(log: Log, state: State, key: str, starts: Starts) -> None:
-    if (work := state.work[key]).has_effect and (log.enactment, key) not in starts:
+def _live_work(state: State) -> dict[str, Work]:
+    """After the end, the work that was cut off, which a fork takes up."""
+    return state.work or state.cut_off
+
+
+def _note(log: Log, state: State, key: str, work: Work, starts: Starts) -> None:
+    if work.has_effect and (log.enactment, key) not in starts:
         start = Precedent(log.enactment, state.seq, key)
         starts[log.enactment, key] = start, work.role, variables_of(log, state, work)
 

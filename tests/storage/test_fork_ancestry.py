@@ -3,10 +3,12 @@
 from contextlib import closing
 
 import pytest
+from sqlalchemy import select
 
 from enactor import Agent, Refused, Scripted, call, connect, tool
 from enactor.database import session_of
 from enactor.engine.log.originals import Originals
+from enactor.storage.schema import enactments
 from tests.support.samples.jobs import offer
 
 
@@ -43,6 +45,11 @@ class Bank:
 def only_child(db, run):
     (child,) = (each.details["child"] for each in run.history(kind="suspended"))
     return db.get(child)
+
+
+def stored_ids(db):
+    """Those of deleted runs too."""
+    return session_of(db).store.database.read(lambda connection: connection.scalars(select(enactments.c.id)).all())
 
 
 @pytest.mark.parametrize("is_imported", [False, True])
@@ -105,6 +112,10 @@ def test_a_sub_agents_fork_may_take_the_id_of_the_deleted_parent(db):
     parent.delete()
     assert (bank.clerk(17).resume(first.fork(1, id="job").id).status, bank.paid) == ("finished", [17])
 
+    db.get("job").delete()
+    first.delete()
+    assert stored_ids(db) == []
+
 
 def test_no_call_is_missed_that_the_originals_sub_agent_starts_in_the_course_of_a_search(db):
     bank = Bank(db, risky=True)
@@ -127,3 +138,60 @@ def test_no_call_is_missed_that_the_originals_sub_agent_starts_in_the_course_of_
 
     assert find(17, pay_next) and bank.paid == [17, 17, 18]
     assert find(18, dict)
+
+
+def test_a_fork_of_a_cancelled_run_heeds_the_sub_agent_that_was_cut_off(db):
+    bank = Bank(db, risky=True)
+    run = bank.manager("Pay", 17, 18).run("Go")
+    run.waiting[0].approve()
+    run.wait().cancel()
+    fork = run.fork()
+    offer(fork, "in_doubt").resolve(retry=True)
+    fork.wait().waiting[0].approve()
+
+    assert (offer(fork.wait(), "in_doubt").recorded, bank.paid) == ({"result": "receipt 1"}, [17])
+
+
+def test_a_fork_of_a_cancelled_run_heeds_the_call_that_was_cut_off(db):
+    bank = Bank(db)
+
+    @tool
+    def pay(invoice: int) -> str:
+        bank.paid.append(invoice)
+        raise ConnectionResetError
+
+    run = bank.agent([call("pay", invoice=17)] * 2, pay).run("Pay")
+    run.cancel()
+    fork = run.fork()
+    offer(fork, "in_doubt").resolve(fail="Unknown")
+
+    assert offer(fork.wait(), "in_doubt") and bank.paid == [17]
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_deleting_a_sub_agents_parent_hides_nothing_that_its_original_did(db, is_imported, tmp_path):
+    bank = Bank(db)
+    second = bank.manager("Pay nothing").resume(bank.manager("Pay", 17).run("Go").fork(1).id)
+    ended = bank.clerk().resume(only_child(db, second).fork(1).id)
+    second.delete()
+    fork = ended.fork(1)
+    with closing(connect(tmp_path / "other.db")) as other:
+        if is_imported:
+            fork.export(tmp_path / "fork.jsonl")
+            other.import_(tmp_path / "fork.jsonl")
+            bank.db = other
+
+        assert (bank.clerk(17).resume(fork.id).status, bank.paid) == ("waiting", [17])
+
+
+def test_a_parent_that_is_kept_for_a_sub_agents_fork_is_erased_and_deleted_with_it(db):
+    bank = Bank(db)
+    first = bank.manager("Pay").run("Go, Annabel")
+    second = bank.manager("Pay Annabel").resume(first.fork(1).id)
+    fork = bank.clerk().resume(only_child(db, second).fork(1).id)
+    first.delete()
+    second.delete()
+
+    assert not fork.erase("Annabel").elsewhere
+    fork.delete()
+    assert stored_ids(db) == []
