@@ -102,8 +102,8 @@ class Unawaited:
             # In place, since `note` is traced too, and may be about to append.
             self.dropped[:] = [each for each in self.dropped if each.at != (id(frame), frame.f_lasti)]
             self._excused.update((id(each.cr_origin), each.cr_origin) for each in _held_by(frame))
-            if issubclass(arg[0], Exception):  # A `gather` that raises leaves its other tasks running.
-                self._excused.update((id(origin), origin) for origin in _origins_of_tasks_from(frame))
+            if frame.f_code.co_flags & inspect.CO_COROUTINE:
+                self._excused.update((id(origin), origin) for origin in _origins_of_tasks_left_by(arg[1]))
         elif event != "line" or frame.f_code.co_code[frame.f_lasti] != _SWAP:
             self._unwinding.discard(id(frame))
         frame.f_trace_lines = id(frame) in self._unwinding
@@ -145,15 +145,26 @@ def _held_by(frame: FrameType) -> Iterator[Any]:
         found = gc.get_referents(*holders.values())
 
 
-def _origins_of_tasks_from(frame: FrameType) -> Iterator[object]:
-    """The `cr_origin` of each unfinished task whose coroutine was made by this async function, or in a call of its."""
-    code = frame.f_code
-    if code.co_flags & inspect.CO_COROUTINE and not code.co_filename.startswith(_PACKAGE):
-        with suppress(RuntimeError):  # No loop is running.
-            for task in asyncio.all_tasks():
-                origin = getattr(task.get_coro(), "cr_origin", None) or ()
-                if any(name == code.co_name and file == code.co_filename for file, _, name in origin):
-                    yield origin
+def _origins_of_tasks_left_by(error: BaseException) -> Iterator[object]:
+    """The `cr_origin` of each task that a `gather` left running when it raised this error."""
+    with suppress(RuntimeError):  # No loop is running.
+        for task in asyncio.all_tasks():
+            waiters = list(_waiters_for(task))
+            for each in waiters:
+                waiters += [waiter for waiter in _waiters_for(each) if waiter not in waiters]
+            if any(getattr(each, "_exception", None) is error for each in waiters):
+                yield getattr(task.get_coro(), "cr_origin", None)
+
+
+def _waiters_for(future: "asyncio.Future[Any]") -> Iterator["asyncio.Future[Any]"]:
+    """The tasks that await it, and the futures of `gather`, `shield` and `wait` that it is a part of.
+
+    Before Python 3.14, only its callbacks tell.
+    """
+    for callback, _ in getattr(future, "_callbacks", None) or ():
+        held = [getattr(callback, "__self__", None), *getattr(callback, "args", ())]
+        held += gc.get_referents(*getattr(callback, "__closure__", None) or ())
+        yield from (each for each in held if isinstance(each, asyncio.Future) and each is not future)
 
 
 def _is_unstarted(value: object) -> bool:

@@ -169,6 +169,54 @@ def test_the_tasks_of_a_gather_that_raised_were_awaited(gathers_again):
     assert "never awaited charge()" in run.reason if gathers_again else run.status == "finished"
 
 
+@pytest.mark.parametrize("within", [asyncio.gather, asyncio.shield, lambda call: asyncio.wait_for(call, 3600)])
+def test_so_were_the_tasks_that_those_tasks_wait_for(within):
+    @workflow
+    async def fulfil() -> None:
+        async def charge_later():
+            await failed.wait()
+            await charge()
+
+        async def branch():
+            await within(charge_later())
+
+        failed = asyncio.Event()
+        with suppress(LookupError):
+            await asyncio.gather(look(), branch())
+        failed.set()
+
+    assert fulfil.run().status == "finished"
+
+
+@pytest.mark.parametrize("forget", [asyncio.create_task, asyncio.gather])
+def test_an_exception_that_has_nothing_to_do_with_a_task_does_not_excuse_it(forget):
+    @workflow
+    async def fulfil() -> None:
+        forget(charge())
+        with suppress(ValueError):
+            int("none")
+
+    run = fulfil.run()
+    assert run.status == "paused" and "never awaited charge()" in run.reason
+
+
+def test_nor_does_a_gather_that_it_was_no_part_of():
+    @workflow
+    async def fulfil() -> None:
+        async def charge_later():
+            await failed.wait()
+            await charge()
+
+        failed = asyncio.Event()
+        asyncio.create_task(charge_later())  # noqa: RUF006
+        with suppress(LookupError):
+            await asyncio.gather(look())
+        failed.set()
+
+    run = fulfil.run()
+    assert run.status == "paused" and "never awaited charge_later()" in run.reason
+
+
 def test_a_child_that_forgets_can_be_mended_under_its_parent():
     def parent_of(function):
         inner = workflow(name="inner")(function)
