@@ -86,7 +86,7 @@ class Cli:
         if (location := self.location) is None or isinstance(location, Path):
             return location is not None and location.exists()
         try:
-            return bool(self._database or connect(location, create=False))
+            return bool(self._database or connect(location, read_only=True))
         except NoStore:
             return False
 
@@ -105,6 +105,21 @@ class Cli:
         if self._database is None:
             self._database = connect(self._chosen_db, read_only=self.location is not None)
         return self._database
+
+    def reopen_for_writing(self) -> bool:
+        """From here on, `database` can write. False, with nothing changed, if that is denied or needs an upgrade."""
+        from enactor.database import connect, session_of
+        from enactor.engine.errors import BadInput, StoreError
+        from enactor.storage.migrations import FORMAT
+
+        store = session_of(self.reader()).store
+        if self.location is None or store.database.format < FORMAT:
+            return False
+        try:
+            self._database = connect(store.location, create=False)
+        except (BadInput, StoreError):
+            return False
+        return True
 
     def get_run(self, id: str, *, read_only: bool = False) -> "Run":
         """The run with this id, or with this prefix of a generated id."""

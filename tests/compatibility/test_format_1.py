@@ -13,6 +13,7 @@ from enactor.run import handle_of
 from tests.compatibility import apps, kept
 from tests.compatibility.reference import ROOT
 from tests.support.cli import enactor
+from tests.support.servers import postgres
 from tests.support.staging import until
 
 EXPECTED = json.loads(kept.EXPECTED.read_text())
@@ -102,6 +103,23 @@ def test_an_audit_and_an_export_leave_the_store_to_the_release_that_wrote_it(tmp
         assert store.read_bytes() == before
     with closing(connect(":memory:")) as copy:
         assert sorted(copy.import_(export).added) == sorted(EXPECTED)
+
+
+def test_a_damaged_snapshot_does_not_make_an_audit_upgrade_the_store(tmp_path):
+    store = kept.copy_to(tmp_path / "store.db")
+    with closing(sqlite3.connect(store, isolation_level=None)) as raw:
+        raw.execute("UPDATE snapshots SET state = 'junk'")
+    before = store.read_bytes()
+    assert enactor("audit", "snapshot", "--json", "--db", str(store)).json["snapshot"] == "damaged"
+    assert store.read_bytes() == before
+
+
+@pytest.mark.postgres
+def test_looking_for_a_store_on_a_server_does_not_upgrade_it(postgres_url):
+    connect(postgres_url).close()
+    postgres.sql(postgres_url, "UPDATE enactor.enactor_version SET version_num = '1'")
+    assert enactor("draw", "tests.compatibility.apps:missing", "--db", postgres_url).err.count("does not exist") == 1
+    assert postgres.sql(postgres_url, "TABLE enactor.enactor_version") == [("1",)]
 
 
 def test_every_run_goes_on_to_its_end_and_repeats_nothing(db, monkeypatch):

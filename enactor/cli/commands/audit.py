@@ -3,7 +3,7 @@
 import getpass
 import sys
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +12,9 @@ from enactor.cli.context import Cli, Exit
 from enactor.cli.progress import progress_on
 from enactor.drivers.terminal.streams import is_terminal
 from enactor.engine.errors import BadInput
+
+if TYPE_CHECKING:
+    from enactor.session.auditor import Audit
 
 
 def audit(
@@ -24,12 +27,22 @@ def audit(
     """Check a run's record, and show who did what and who approved each risky call."""
     from enactor.cli.loader import stored_run
     from enactor.cli.text.audit import show_audit
+    from enactor.database import session_of
+    from enactor.run import Run, handle_of
+    from enactor.session.handle import Handle
 
     run = stored_run(cli, id, app, read_only=True)
     with progress_on(cli.err, "Auditing") as progress:
         report = run.audit(head, witness=witness, progress=progress)
+        if _has_damaged_snapshot(report) and cli.reopen_for_writing():  # An audit that can write rebuilds it.
+            run = Run(Handle(session_of(cli.database()), run.id, handle_of(run).program))
+            report = run.audit(head, witness=witness, progress=progress)
     cli.respond(report, show_audit)
     return Exit.DONE if report.ok else Exit.FAILED
+
+
+def _has_damaged_snapshot(report: "Audit") -> bool:
+    return report.snapshot == "damaged" or any(map(_has_damaged_snapshot, report.children))
 
 
 def erase(

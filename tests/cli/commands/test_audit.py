@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from enactor import Agent, Scripted, call
+from enactor.engine.log import journal
 from tests.support.cli import enactor
+from tests.support.tampering import sql
 
 pytestmark = pytest.mark.filterwarnings("ignore:the imp module:DeprecationWarning")
 
@@ -26,6 +29,19 @@ def test_audit_shows_the_approver_and_fails_at_the_first_bad_event(gated):
     failed, seq = enactor("audit", "job", "--json"), report["calls"][0]["decision"]["seq"]
     assert (failed.code, failed.json["ok"], failed.json["first_bad_event"]) == (1, False, seq)
     assert f"event {seq} does not match its hash" in enactor("audit", "job").out
+
+
+@pytest.mark.stores("sqlite", "postgres")
+@pytest.mark.parametrize("first_or_last", ["min", "max"])
+def test_audit_rebuilds_a_damaged_snapshot_of_a_run_or_its_child(first_or_last, monkeypatch):
+    monkeypatch.setattr(journal, "SNAPSHOT_EVERY_EVENTS", 2)
+    clerk = Agent(Scripted(["Done."]), steering_slots=1).as_tool("ask", "Ask.")
+    Agent(Scripted([call("ask", task="Go"), "Done."]), tools=[clerk], steering_slots=1).run("Go", id="job")
+    sql(f"UPDATE snapshots SET state = 'junk' WHERE enactment = (SELECT {first_or_last}(enactment) FROM snapshots)")
+
+    for expected in ({"rebuilt", "whole"}, {"whole"}):
+        report = enactor("audit", "job", "--json").json
+        assert {each["snapshot"] for each in (report, *report["children"])} == expected
 
 
 def test_a_nets_run_is_witnessed_when_its_app_is_named(refunds):
