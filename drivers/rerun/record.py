@@ -15,7 +15,7 @@ from pydantic_core import from_json
 
 from enactor.drivers.rules.past_calls import CALL_PLACES
 from enactor.engine.errors import BadInput
-from enactor.engine.history.audit.erasure import MARK
+from enactor.engine.log.erased import MARK
 from enactor.engine.log.events import Body, Event, Kind, is_tombstone
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import taken_by

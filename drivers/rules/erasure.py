@@ -6,8 +6,9 @@ from pydantic_core import from_json
 
 from enactor.drivers.rules.tracked_calls import calls_below
 from enactor.engine.errors import Refused
-from enactor.engine.history.audit.erasure import MARK, Prospect
+from enactor.engine.history.audit.erasure import Prospect
 from enactor.engine.history.points import Point, log_of, state_of
+from enactor.engine.log.erased import MARK
 from enactor.engine.log.events import is_tombstone, position
 from enactor.engine.log.packing import references
 from enactor.engine.log.reading import Log

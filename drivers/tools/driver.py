@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
+from hashlib import sha256
 from typing import Any
 from weakref import WeakValueDictionary
-from zlib import crc32
 
 from enactor.drivers.models.model import ToolSpec
 from enactor.drivers.tools.stringified import decoded, may_be_stringified
@@ -178,8 +178,8 @@ def _digest(tool: str, name: str, value: str | float) -> str:
     """The same for all the spellings of a number, such as 17, 17.0 and "17"."""
     with suppress(ValueError, OverflowError):
         value = float(value.replace("_", "") if isinstance(value, str) else value) + 0.0  # The sum is never -0.0.
-    checksum = crc32(f"{tool} {name} {value}".encode(errors="replace"))
-    return f"{checksum:08x}"
+    # Not a CRC: this outlasts an erasure, and a CRC can be solved for the text.
+    return sha256(f"{tool} {name} {value}".encode(errors="replace")).hexdigest()[:8]
 
 
 _NO_TOOL = Policy(Safety.READ_ONLY, on_failure=_as_error)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Self
 from pydantic_core import from_json
 
 from enactor.engine.errors import UnknownId
+from enactor.engine.log.erased import MARK, restored
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
 from enactor.engine.log.state import State
@@ -70,6 +71,7 @@ class Originals:
         self._theirs: Starts = {}
         self._ours: Starts = {}
         self._digests: dict[str, _Digests] = {}
+        self._has_erasure = False
 
     def find(
         self,
@@ -101,6 +103,28 @@ class Originals:
                     if (start.enactment, start.work) == (self._enactment, key):
                         return precedent
             return next(iter(theirs), None)
+
+    def find_erased(
+        self,
+        role: str,
+        variables: Callable[[], Variables],
+        is_same: Callable[[Variables, Variables], bool],
+        digests: Collection[str],
+    ) -> Precedent | None:
+        """A start that may have been of the same work before a text was erased. It searches what `find` has read."""
+        with self._lock:
+            if not self._has_erasure:
+                return None
+            ours = variables()
+            needed = () if MARK in str(ours) else digests  # Digests are of the text before any erasure.
+            for start, by, given in self._theirs.values():
+                if by == role and is_same(ours, restored(given, like=ours)) and self._may_hold(start, needed):
+                    return start
+            return None
+
+    def _may_hold(self, start: Precedent, digests: Collection[str]) -> bool:
+        body = from_json(Log(self._store, start.enactment).event(start.seq).body)
+        return body.get("work") != start.work or "effect" not in body or set(digests) <= set(body["effect"])
 
     @cached_property
     def _points(self) -> list[tuple[str, int]]:
@@ -152,6 +176,8 @@ class Originals:
                 _note(log, state, key, state.work[key], starts)
             elif event.kind == Kind.SUSPENDED:
                 children.add(from_json(event.body)["child"])
+            elif event.kind == Kind.ERASED:
+                self._has_erasure = True
         for child in sorted(children):
             self._read(child, 0, starts)
 

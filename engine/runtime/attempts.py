@@ -232,15 +232,21 @@ class AttemptTask:
     async def _as_repeat(self, originals: Originals) -> Report | None:
         """In a fork, work that its original has already done is put in doubt instead of being run."""
         attempt, workitem = self._attempt, self._attempt.workitem
+        work = workitem.role, workitem.data, attempt.policy.is_same, attempt.digests
+
+        def search() -> Report | None:
+            if found := originals.find(workitem.work_key, *work):
+                reason = f"It has not run here, because {found.enactment!r} did the same since the point of the fork."
+                return Doubted(attempt, f"{reason} Use the recorded result, or run it again.", found)
+            if found := originals.find_erased(*work):
+                reason = f"It has not run here, because {found.enactment!r} may have done the same at event {found.seq}"
+                return Doubted(attempt, f"{reason}, whose text is partly erased. Give its result, or run it again.")
+            return None
+
         try:
-            find = partial(originals.find, workitem.work_key, workitem.role, workitem.data)
-            found = await in_thread(lambda: find(attempt.policy.is_same, attempt.digests))
+            return await in_thread(search)
         except Exception as error:
             return Doubted(attempt, f"This fork's original may have done this, and cannot be read: {describe(error)}")
-        if found is None:
-            return None
-        reason = f"It has not run here, because {found.enactment!r} did the same since the point of the fork."
-        return Doubted(attempt, f"{reason} Use the recorded result, or run it again.", found)
 
     def _returned(self, outcome: object) -> Report:
         attempt = self._attempt

@@ -23,6 +23,7 @@ from enactor.engine.history.export.records import Head
 from enactor.engine.history.export.writer import net_of
 from enactor.engine.history.tombstones import ErasureRecords, tombstone_digest
 from enactor.engine.log.commands import Command, CompleteWork, DeliverResult, NameSnapshot, SendSignal, StartWork
+from enactor.engine.log.erased import MARK, MIN_CHARS
 from enactor.engine.log.events import POSITION, Body, Kind, is_tombstone, legible, position, tombstone
 from enactor.engine.log.journal import Journal
 from enactor.engine.log.packing import Unpacker
@@ -31,9 +32,6 @@ from enactor.engine.log.state import State
 from enactor.engine.log.store import Lease, Store
 from enactor.engine.log.work import Phase
 from enactor.engine.net.structure import Json
-
-MARK = "[erased]"
-MIN_CHARS = 4
 
 
 class Secret:
