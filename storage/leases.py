@@ -31,6 +31,8 @@ from enactor.storage.schema import commands, enactments
 
 IDS_AT_ONCE = 500
 
+_PROGRAM_CHANGES = frozenset({Kind.CONFIGURED, Kind.ERASED})
+
 _row, _child = enactments.c, enactments.alias("child").c
 
 _CHANGE = Prepared(HELD)
@@ -146,7 +148,7 @@ def require_unowned(row: Row[Any], now_ms: int) -> None:
 
 
 def may_change_program(batch: Batch) -> bool:
-    return bool(batch.structure) or any(event.kind in (Kind.CONFIGURED, Kind.ERASED) for event in batch.events)
+    return bool(batch.structure) or not _PROGRAM_CHANGES.isdisjoint([event.kind for event in batch.events])
 
 
 def cleared_by(batch: Batch) -> dict[str, Any]:

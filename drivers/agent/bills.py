@@ -28,18 +28,20 @@ def bill_in(log: Log, event: Event, result: Body) -> Bill | None:
     """A reply whose cost was not recorded is given the list price of its time, if there is one."""
     if (reply := _reply_in(log, event, result)) is None:
         return None
-    model, counts, cost = str(reply.get("model") or event.actor), Counter(requests=1), reply.get("nano_usd")
+    model, cost, counts = str(reply.get("model") or event.actor), reply.get("nano_usd"), {"requests": 1}
     if (usage := _usage_in(reply)) is not None:
-        counts.update(vars(usage), replies=1)
+        counts |= vars(usage) | {"replies": 1}
     if not isinstance(cost, int):
-        cost = listed_cost(model, usage, at=moment(event.at_ms))
-    counts.update({"nano_usd": cost} if cost is not None and 0 <= cost <= MAX_DOLLARS * NANO else {"unpriced": 1})
-    return Bill(model, counts)
+        cost = listed_cost(model, usage, at=moment(event.at_ms)) if usage else None
+    counts |= {"nano_usd": cost} if cost is not None and 0 <= cost <= MAX_DOLLARS * NANO else {"unpriced": 1}
+    return Bill(model, Counter(counts))
 
 
 def _usage_in(reply: dict[str, Any]) -> Usage | None:
+    if "usage" not in reply:
+        return None
     try:
-        usage = Usage.model_validate(reply.get("usage"))
+        usage = Usage.model_validate(reply["usage"])
     except ValueError:
         return None
     return usage if is_plausible(usage) else None

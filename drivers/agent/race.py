@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from enactor.drivers.agent.prices import Prices
@@ -212,7 +212,8 @@ class _Entrant:
     async def reply(self, preview: Preview) -> Message:
         await self._request.admit(self._model.name)  # Here, so that every kind of model keeps to its limit.
         response, began = ResponseNote(), time.monotonic()
-        request = replace(self._request, note_response=response.update, note_usage=self._note_usage, admit=self._admit)
+        own = {"note_response": response.update, "note_usage": self._note_usage, "admit": self._admit}
+        request = Request(**vars(self._request) | own)  # `dataclasses.replace` takes three times as long.
         try:
             self.written = self._priced(without_markup(await self._model.reply(request, preview), request))
         except ModelError as error:

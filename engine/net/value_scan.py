@@ -74,10 +74,12 @@ class ValueScan:
             self.has_set = True
         size = 1
         for name, child in children:
+            if (kind := type(child)) in _SCALARS and type(name) is str:  # Most fields, so they are let through first.
+                size += 2
+                continue
             try:
                 if type(name) is not str and type(name) is not int:
                     self._check_zone(name)
-                kind = type(child)
                 if kind is str:
                     size += 1 + len(child)
                 elif kind in _SCALARS or (kind is tuple and not child):

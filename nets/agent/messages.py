@@ -32,13 +32,17 @@ _field_sets: dict[frozenset[str], set[str]] = {}
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
+
+class _InDialog(Frozen):
+    """A run keeps every one of these, so they are made small."""
+
     def model_post_init(self, context: Any, /) -> None:
         """Share the set in which pydantic notes the fields that were given. It is a third of an instance's size."""
         given = self.__pydantic_fields_set__
         object.__setattr__(self, "__pydantic_fields_set__", _field_sets.setdefault(frozenset(given), given))
 
 
-class Text(Frozen):
+class Text(_InDialog):
     type: Literal["text"] = "text"
     text: str
     opaque: str | None = sparse(None)
@@ -113,13 +117,13 @@ _StoredAttachment = Annotated[
 ]
 
 
-class Reasoning(Frozen):
+class Reasoning(_InDialog):
     type: Literal["reasoning"] = "reasoning"
     text: str
     opaque: str | None = sparse(None)
 
 
-class Call(Frozen):
+class Call(_InDialog):
     type: Literal["call"] = "call"
     id: str
     name: str
@@ -157,7 +161,7 @@ class Spent(Frozen):
     nano_usd: SkipJsonSchema[int] = sparse(0)
 
 
-class Usage(Frozen):
+class Usage(_InDialog):
     """Tokens billed for one reply. Cached tokens count as input, and reasoning tokens as output."""
 
     input_tokens: int = 0
@@ -186,7 +190,7 @@ class Output(Frozen):
         return cls(content=(Text(text=text),), is_error=True)
 
 
-class Result(Frozen):
+class Result(_InDialog):
     type: Literal["result"] = "result"
     call_id: str
     content: tuple[Content, ...]
@@ -204,7 +208,7 @@ class Result(Frozen):
 Part = Annotated[Text | _StoredAttachment | Reasoning | Call | Result, Field(discriminator="type")]
 
 
-class Message(Frozen):
+class Message(_InDialog):
     """One entry in a dialog.
 
     An assistant message with calls is followed by one tool message, which holds a result for each
