@@ -13,6 +13,8 @@ from enactor.storage.prepared import Prepared, insert_into
 from enactor.storage.rows import CLOSED, HELD, OPEN, event_row, find_row, held, offer_detail
 from enactor.storage.schema import commands, enactments, nets
 
+_ACCEPTED = (CommitStatus.WRITTEN, CommitStatus.MORE_MAIL)
+
 _APPEND = insert_into("events")
 _CREATE = insert_into("enactments")
 _OFFER = insert_into("offers")
@@ -44,7 +46,7 @@ def write(connection: Connection, batch: Batch, real_ms: int) -> Receipt:
         status, lease = _create(connection, batch, batch.lease, real_ms)
     else:
         status, lease = _fence(connection, batch, batch.lease, now_ms), batch.lease
-    if isinstance(lease, Lease) and status in (CommitStatus.WRITTEN, CommitStatus.MORE_MAIL):
+    if isinstance(lease, Lease) and status in _ACCEPTED:
         _APPEND.run_many(connection, [event_row(lease.handle, event) for event in batch.events])
         _project(connection, batch, lease, now_ms)
     return Receipt(status, lease)

@@ -173,7 +173,8 @@ class WorkflowDriver(GateDriver, PerRunDriver):
 
     async def _risky(self, workitem: Workitem, calls: Sequence[Call]) -> tuple[int, ...]:
         tools = [tool for call in calls if (tool := self.tools.tool_for(call))]
-        require_known_names(self.rules.examiner.rules, tools)
+        if rules := self.rules.examiner.rules:
+            require_known_names(rules, tools)
         context = await self.context(workitem) if any(tool.has_predicate for tool in tools) else None
         return tuple(int(call.id) for call in calls if self.tools.is_risky(call, context))
 

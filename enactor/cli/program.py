@@ -35,7 +35,6 @@ from enactor.cli.context import Cli, Exit
 from enactor.cli.diagnostics import logging_to
 from enactor.cli_agent.options import flag
 from enactor.engine.errors import BadInput, EnactorError, locate
-from enactor.engine.runtime.hook_threads import hold_exit
 
 COMMANDS: dict[str, Callable[..., int | None]] = {
     "run": runs.run,
@@ -162,6 +161,8 @@ def _with_shared_options(command: Callable[..., int | None], cli: Cli) -> Callab
     groups = [each for each in parameters if is_dataclass(each.annotation)]
 
     def call(*, context: typer.Context, db: DbOption = None, json: JsonOption = False, **own: Any) -> int | None:
+        from enactor.engine.runtime.hook_threads import hold_exit  # It imports asyncio, which --help does not need.
+
         cli.db = cli.db if db is None else db
         cli.json = json or context.find_root().params["json"]
         for group in groups:

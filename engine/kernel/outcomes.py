@@ -21,6 +21,7 @@ from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.journal import ENGINE, about
 from enactor.engine.log.work import Options, Phase, Safety
 from enactor.engine.net.colours import Colour
+from enactor.engine.net.colours import Colour
 from enactor.engine.net.marking import Binding
 from enactor.engine.net.value_scan import brief
 
@@ -302,7 +303,8 @@ def checked(attempt: Attempt, completion: Completion) -> Result:
             raise BadInput("A free binding gives each variable by its name.")
         if not (isinstance(actor, str) and actor.isprintable()):
             raise BadInput(f"The actor must be a printable name, not {brief(actor)}.")
-        values = bind_free(choice[completion.transition].transition, free)
+        transition = choice[completion.transition].transition
+        values = bind_free(transition, free, Colour.accept_trusted if transition.trusted else Colour.accept)
     except BadInput as error:
         raise BadInput(f"{describe(error).removesuffix('.')}. The driver gave {brief(free, 2000)}.") from error
     return Result(completion.transition, values, actor, _storable(completion.notes))

@@ -93,7 +93,9 @@ class Packer:
 
     def _plain(self, value: Value) -> Packed:
         pieces: dict[str, str] = {}
-        return Packed(value, self._intern(self._split(value.text, pieces), pieces), pieces)
+        if len(text := value.text) >= SHARED_FROM_CHARS or '"@' in text:
+            text = self._split(text, pieces)
+        return Packed(value, self._intern(text, pieces), pieces)
 
     def _sequence(self, value: Value) -> Packed:
         base, start, pieces = "null", 0, SequencePieces()

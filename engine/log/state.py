@@ -163,16 +163,16 @@ class State:
         inherited.difference_update(took)
 
     def _move_tokens(self, event: Event, body: Body) -> None:
-        took = body.get("took", ())
-        for token_id in (*took, *body.get("read", ())):
-            if token_id not in self.tokens:
-                raise BadEvent(event.seq, f"uses token {token_id}, which was not there")
+        tokens, seq, took = self.tokens, event.seq, body.get("took", ())
+        for token_id in (*took, *body["read"]) if "read" in body else took:
+            if token_id not in tokens:
+                raise BadEvent(seq, f"uses token {token_id}, which was not there")
         for token_id in took:
-            del self.tokens[token_id]
+            del tokens[token_id]
         born = body.get("born")  # A migrated token keeps its time.
         at_ms = max(event.at_ms, self.not_before_ms)
         for index, (place, ref) in enumerate(body.get("put", ())):
-            self.tokens[f"{event.seq}.{index}"] = Placed(place, ref, born[index] if born else at_ms)
+            tokens[f"{seq}.{index}"] = Placed(place, ref, born[index] if born else at_ms)
 
     def _apply_to_work(self, event: Event, body: Body) -> None:
         key, kind, move = body["work"], event.kind, MOVES[event.kind]

@@ -7,6 +7,7 @@ a live run and a resumed one work on the same thing, and the writer keeps no way
 import json
 import re
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -140,6 +141,15 @@ class Colour:
         except Exception as error:
             raise _mismatch(where, error) from None
 
+    def accept_trusted(self, python: Any, where: str) -> Value:
+        """`accept`, for a colour that has no sets or times. An instance of its very class needs only the round trip."""
+        if type(python) is self.annotation and self._plain is None:
+            with suppress(Exception):  # `accept` says why.
+                text, back = self._round_trip(python, strict=True)
+                if not _may_be_too_deep(text):
+                    return Value(self, back, text.decode(), frozen=False)
+        return self.accept(python, where)
+
     def parse(self, data: Any, where: str) -> Value:
         """Like `accept`, for JSON data."""
         try:
@@ -162,8 +172,16 @@ class Colour:
     def _converted(self, python: Any) -> Value:
         if type(python) is self._plain:
             return self._write(python, None)
+        if type(python) is tuple and not python and (empty := self._empty_tuple):
+            return empty
         scan, valid = ValueScan(python), self.adapter.validator.validate_python(python)
         return self._write(valid, None, scan if valid is python else None)
+
+    @cached_property
+    def _empty_tuple(self) -> Value | None:
+        """If the colour is a bare `tuple[T, ...]`. Drivers often give one, and no validator can look at it."""
+        is_bare = get_origin(self.annotation) is tuple and get_args(self.annotation)[1:] == (...,)
+        return Value(self, (), "[]", frozen=True) if is_bare else None
 
     def _checked(self, python: Any, known: Known | None) -> Value:
         value = known.get(id(python)) if known else None
@@ -175,7 +193,7 @@ class Colour:
         if (value := known.get(id(python))) and value.colour is self:
             return value
         text = self._dump(python)
-        if len(text) > MAX_TOKEN_BYTES or text.count(b"{") + text.count(b"[") >= MAX_DEPTH:
+        if len(text) > MAX_TOKEN_BYTES or _may_be_too_deep(text):
             return self._write(python, known)
         return Value(self, python, text.decode(), frozen=False)
 
@@ -365,6 +383,10 @@ def _plain_member(annotation: Any) -> type | None:
     if get_origin(annotation) in (Union, UnionType):
         return str if get_args(annotation)[0] is str else None
     return next((each for each in _PLAIN if each is (annotation or type(None))), None)
+
+
+def _may_be_too_deep(text: bytes) -> bool:
+    return text.count(b"{") + text.count(b"[") >= MAX_DEPTH
 
 
 def _literal(plain: Any) -> str | None:

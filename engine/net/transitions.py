@@ -48,7 +48,8 @@ class Transition:
     """Set on such a failure transition, which is never offered to a driver or a person."""
     trusted: bool = False
     """Its body is Enactor's own: it changes no input, and builds its outputs from checked values with validating
-    constructors. So it is given no copies, and what it returns is not taken to JSON and back."""
+    constructors. So it is given no copies, and what it returns is not taken to JSON and back. Its colours hold
+    no sets or times."""
 
     @property
     def offered_as(self) -> "Transition":

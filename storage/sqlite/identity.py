@@ -18,40 +18,43 @@ class Identity:
         """`descriptors` are open on the files, by suffix. Without them, a copy over the file is not noticed."""
         self._path, self._descriptors = path, descriptors
         self._inodes = {name: inode for suffix in SUFFIXES if (inode := _inode(name := f"{path}{suffix}"))}
-        self._log = f"{path}-wal"
+        self._file, self._log = str(path), f"{path}-wal"
         self.log_bytes = 0
         """The size of the write-ahead log, as the last `change` found it."""
         self._seen: tuple[int, bytes] = (0, b"")
         self._content: bytes | None = None
         self._commits = 0
-        self._is_overwritten()
+        self.change()
 
     def change(self) -> str | None:
         """What has happened to the files, if anything."""
+        modified_ns = 0
         for name, inode in self._inodes.items():
             if not (found := _stat(name)) or found.st_ino != inode:
                 return f"{Path(name).name} was {'replaced' if found else 'deleted or moved'}"
             if name == self._log:
                 self.log_bytes = found.st_size
-        return f"{self._path.name} was overwritten" if self._is_overwritten() else None
+            elif name == self._file:
+                modified_ns = found.st_mtime_ns
+        return f"{self._path.name} was overwritten" if self._is_overwritten(modified_ns) else None
 
     @property
     def has_lost_a_file(self) -> bool:
         """Whether one is gone, and no other connection can have begun a log of its own."""
         changed = {name: found for name, inode in self._inodes.items() if (found := _inode(name)) != inode}
-        return bool(changed) and not any(found for name, found in changed.items() if name != str(self._path))
+        return bool(changed) and not any(found for name, found in changed.items() if name != self._file)
 
-    def _is_overwritten(self) -> bool:
+    def _is_overwritten(self, modified_ns: int) -> bool:
         """The log's index counts commits, and records each checkpoint. Nothing else may change the file."""
         if sys.platform == "win32" or len(self._descriptors) < 2:
             return False
         file, (_, before) = self._descriptors[""], self._seen
-        modified, index = os.fstat(file).st_mtime_ns, self._index()
+        index = self._index()
         if index[:48] == index[48:96]:  # Its header is kept twice, and the two differ while it is being written.
             if (commits := int.from_bytes(index[8:12], sys.byteorder)) < self._commits:
                 return True
             self._commits = commits
-        seen = modified, _checkpoints(index)
+        seen = modified_ns, _checkpoints(index)
         if seen == self._seen:
             return False
         content, checkpoints = os.pread(file, _COMPARED_BYTES, 0), seen[1]
