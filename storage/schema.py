@@ -25,9 +25,10 @@ Text = UnicodeText().with_variant(UnicodeText(collation="C"), "postgresql")
 
 # When a worker should claim the enactment; NULL for never. Those with an owner come first, once that owner has died.
 # Queued ones follow, oldest first, less a minute in case the writer's clock is fast. A child is run by its parent.
+# No list has over two items, since SQLite would build a table for it at each commit. Older stores have one of four.
 READY_MS = """CASE
     WHEN deleted_ms IS NOT NULL OR replace(id, '/', '') <> id THEN NULL
-    WHEN status NOT IN ('queued', 'running', 'waiting', 'idle') THEN NULL
+    WHEN status NOT IN ('queued', 'running') AND status NOT IN ('waiting', 'idle') THEN NULL
     WHEN deferred_ms IS NOT NULL THEN deferred_ms
     WHEN owner IS NOT NULL THEN 0
     WHEN status IN ('queued', 'running') THEN coalesce(released_ms, created_ms) - 60000

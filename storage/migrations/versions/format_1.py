@@ -11,7 +11,7 @@ Text = UnicodeText().with_variant(UnicodeText(collation="C"), "postgresql")
 
 READY_MS = """CASE
     WHEN deleted_ms IS NOT NULL OR replace(id, '/', '') <> id THEN NULL
-    WHEN status NOT IN ('queued', 'running', 'waiting', 'idle') THEN NULL
+    WHEN status NOT IN ('queued', 'running') AND status NOT IN ('waiting', 'idle') THEN NULL
     WHEN deferred_ms IS NOT NULL THEN deferred_ms
     WHEN owner IS NOT NULL THEN 0
     WHEN status IN ('queued', 'running') THEN coalesce(released_ms, created_ms) - 60000
