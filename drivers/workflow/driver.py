@@ -1,6 +1,5 @@
 """The driver of a workflow's roles. Each run gets one of its own, which holds that run's function while it is here."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -77,7 +76,7 @@ class WorkflowDriver(GateDriver, PerRunDriver):
         instance = self._instance_for(dialog)
         try:
             if len(dialog) > 1:
-                await asyncio.wrap_future(instance.advance(dialog))
+                await instance.advance_async(dialog)
         except BaseException:
             instance.close()
             raise
@@ -147,7 +146,7 @@ class WorkflowDriver(GateDriver, PerRunDriver):
 
     async def take_turn(self, workitem: Workitem) -> Completion:
         assert self.instance
-        outcome: Outcome = await asyncio.wrap_future(self.instance.advance(seq.uncopied(workitem.peek("dialog"))))
+        outcome = await self.instance.advance_async(seq.uncopied(workitem.peek("dialog")))
         if isinstance(outcome, Diverged):
             raise self._changed(outcome.difference)
         if isinstance(outcome, Stopped):

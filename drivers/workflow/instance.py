@@ -19,6 +19,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 from pydantic import JsonValue
@@ -29,6 +30,7 @@ from enactor.drivers.workflow.event_loop import WorkflowEventLoop
 from enactor.drivers.workflow.steps import StepTool
 from enactor.drivers.workflow.unawaited import Unawaited
 from enactor.engine.errors import BadInput, locate
+from enactor.engine.runtime import threads
 from enactor.nets.agent.calls import same_json
 from enactor.nets.agent.messages import Call, Message, Result
 from enactor.nets.workflow import ASK, CANCEL, RECEIVE, SCHEMA, SLEEP, VALUE
@@ -79,6 +81,7 @@ class NotAwaited:
 
 
 Outcome = Blocked | Returned | Raised | Diverged | Stopped | NotAwaited
+OnOutcome = Callable[[Outcome], None]
 
 
 @dataclass
@@ -117,11 +120,11 @@ class Instance:
         self._function = function
         self._context = contextvars.Context()
         self._loop: WorkflowEventLoop | None = None
-        self._requests: queue.SimpleQueue[tuple[Sequence[Message], Future[Outcome]] | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[tuple[Sequence[Message], OnOutcome] | None] = queue.SimpleQueue()
         self._dialog: Sequence[Message] = ()
         self._position = 1
         """Of the next reply or result in the dialog."""
-        self._waiting: Future[Outcome] | None = None
+        self._on_outcome: OnOutcome | None = None
         self._begun: list[Call] = []
         self._unread: list[tuple[JsonValue, Result]] = []
         """The signals, with their names, that were given to a task which was cancelled before it saw them."""
@@ -133,13 +136,20 @@ class Instance:
     def advance(self, dialog: Sequence[Message]) -> Future[Outcome]:
         """Run the function to the end of this dialog, and on until it waits, returns or raises."""
         future = Future[Outcome]()
-        future.set_running_or_notify_cancel()
-        self._requests.put((dialog, future))
+        self._request(dialog, future.set_result)
+        return future
+
+    def advance_async(self, dialog: Sequence[Message]) -> asyncio.Future[Outcome]:
+        future: asyncio.Future[Outcome] = (loop := asyncio.get_running_loop()).create_future()
+        self._request(dialog, lambda outcome: threads.call_on(loop, partial(threads.settle, future, outcome)))
+        return future
+
+    def _request(self, dialog: Sequence[Message], on_outcome: OnOutcome) -> None:
+        self._requests.put((dialog, on_outcome))
         if not self._has_started:
             self._has_started, self._context = True, contextvars.copy_context()
             run = self._context.copy().run
             threading.Thread(target=run, args=[self._run], name="enactor-workflow", daemon=True).start()
-        return future
 
     def close(self) -> None:
         self._requests.put(None)
@@ -392,16 +402,16 @@ class Instance:
 
     def _answer(self, outcome: Outcome) -> None:
         """Give the driver an outcome, and wait for its next request."""
-        if self._waiting:
-            self._waiting.set_result(outcome)
+        if self._on_outcome:
+            self._on_outcome(outcome)
         self._take_request()
 
     def _take_request(self) -> None:
-        self._waiting = None
+        self._on_outcome = None
         if self._is_closed or (request := self._requests.get()) is None:
             self._is_closed = True
             raise Unwind
-        self._dialog, self._waiting = request
+        self._dialog, self._on_outcome = request
 
 
 def require_instance(what: str) -> Instance:

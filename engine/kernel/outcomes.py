@@ -21,7 +21,6 @@ from enactor.engine.log.events import Body, Kind
 from enactor.engine.log.journal import ENGINE, about
 from enactor.engine.log.work import Options, Phase, Safety
 from enactor.engine.net.colours import Colour
-from enactor.engine.net.colours import Colour
 from enactor.engine.net.marking import Binding
 from enactor.engine.net.value_scan import brief
 
