@@ -212,8 +212,8 @@ class _Entrant:
     async def reply(self, preview: Preview) -> Message:
         await self._request.admit(self._model.name)  # Here, so that every kind of model keeps to its limit.
         response, began = ResponseNote(), time.monotonic()
-        own = {"note_response": response.update, "note_usage": self._note_usage, "admit": self._admit}
-        request = Request(**vars(self._request) | own)  # `dataclasses.replace` takes three times as long.
+        own: dict[str, Any] = {"note_response": response.update, "note_usage": self._note_usage, "admit": self._admit}
+        request = Request(**vars(self._request) | own)  # Quicker than `dataclasses.replace`.
         try:
             self.written = self._priced(without_markup(await self._model.reply(request, preview), request))
         except ModelError as error:
