@@ -1,5 +1,6 @@
 """Timing operations on one store: in Python, at the command line and over the HTTP API."""
 
+import gc
 import io
 import time
 from collections.abc import Callable
@@ -41,9 +42,13 @@ class Timer:
         """`whole` says that the operation is about all that there is, and so is proportional to the size."""
         taken: list[float] = []
         while len(taken) < repeats and sum(taken) < ENOUGH_SECONDS:
-            began = time.process_time()
-            action()
-            taken.append(time.process_time() - began)
+            gc.disable()  # One full collection takes longer than most operations, and falls on any of them.
+            try:
+                began = time.process_time()
+                action()
+                taken.append(time.process_time() - began)
+            finally:
+                gc.enable()
         self.timings[name] = Timing(1000 * median(taken), whole)
 
     def once(self, name: str, action: Callable[[], object], *, whole: bool = False) -> None:
