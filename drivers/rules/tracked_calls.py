@@ -7,6 +7,7 @@ from pydantic_core import from_json
 from enactor.engine.errors import Pause
 from enactor.engine.log.events import Kind
 from enactor.engine.log.reading import Log
+from enactor.engine.log.store import Store
 from enactor.nets.agent.rules.rule import CheckedCall, PastCall, is_success
 from enactor.nets.agent.rules.tokens import Finished
 
@@ -20,13 +21,19 @@ def require_inherited_children(log: Log, after: int) -> None:
     """Pause a fork if a sub-agent that its original started after this event is gone: its calls would not count."""
     unread = [child for child in _children(log, after) if not child.startswith(f"{log.enactment}/")]
     while unread:
-        if not log.store.summary(child := unread.pop()):
+        if _is_gone(log.store, child := unread.pop()):
             raise Pause(
                 "sub_agent_deleted",
                 f"The original's sub-agent {child} is not in the store, so the rules cannot know what it did. "
                 "Import it again and resume, or fork from before it was called.",
             )
         unread += _children(Log(log.store, child), 0)
+
+
+def _is_gone(store: Store, child: str) -> bool:
+    """While its parent goes on, a child cannot be deleted. One that is missing then is yet to be created."""
+    parent = store.summary(child.rpartition("/")[0])
+    return (parent is None or parent.status.ended) and not store.summary(child)
 
 
 def _children(log: Log, after: int) -> list[str]:

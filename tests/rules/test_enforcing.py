@@ -346,6 +346,18 @@ def test_a_fork_does_not_forget_what_its_deleted_originals_sub_agent_did(office,
     assert (fork.wait().status, "cannot know what it did" in fork.reason, len(office.done)) == ("paused", True, 1)
 
 
+def test_a_fork_does_not_take_a_sub_agent_that_is_yet_to_be_created_for_a_deleted_one(office, monkeypatch):
+    tools = [office.refund, clerk(office, call("wire", cents=1))]
+    run = office.agent([limit("refund", 1)], call("clerk", task="Go"), call("refund"), tools=tools).run("Go")
+    child, summary = run.waiting[0].enactment, run._store.summary
+    fork = run.fork().wait()
+    monkeypatch.setattr(run._store, "summary", lambda id: None if id == child else summary(id))
+
+    fork.waiting[0].resolve(fail=True)
+
+    assert (fork.wait().status, len(office.did("refund"))) == ("finished", 1)
+
+
 def test_no_log_can_be_deleted_before_an_ancestors_rules_have_read_it(office):
     middle = Agent(playing(call("clerk", task="Go")), tools=[clerk(office, call("refund"), call("wire", cents=1))])
     agent = office.agent([limit("refund", 1)], call("middle", task="Go"), tools=[middle.as_tool("middle", "Asks.")])
