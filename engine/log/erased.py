@@ -15,8 +15,9 @@ def restored(data: Any, like: Any) -> Any:
     if type(data) is list and type(like) is list and len(data) == len(like):
         return list(map(restored, data, like))
     if type(data) is dict and type(like) is dict:
-        names = {name: next((each for each in like if _could_have_been(name, each)), name) for name in data}
-        return {name: restored(data[old_name], like.get(name)) for old_name, name in names.items()}
+        missing = [key for key in like if key not in data]
+        keys = [next((each for each in missing if _could_have_been(key, each)), key) for key in data]
+        return {key: restored(value, like.get(key)) for key, value in zip(keys, data.values(), strict=True)}
     return like if _could_have_been(data, like) else data
 
 

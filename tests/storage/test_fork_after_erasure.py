@@ -40,6 +40,7 @@ def fork_after_erasing(db, text, first, second):
         ("4111", {"to": "Bob", "card": 41112222}),
         ("Annabel", {"to": "Bob", "copies": ["Carl", "Annabel"]}),
         ("Annabel", {"to": "Bob", "notes": {"Carl": "first", "for Annabel": "second"}}),
+        ("Annabel", {"to": "Bob", "notes": {"Carl": "first", "Annabel": "second"}}),
     ],
 )
 def test_the_same_call_is_in_doubt_with_no_result_to_take(db, text, arguments):
