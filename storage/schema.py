@@ -25,7 +25,8 @@ Text = UnicodeText().with_variant(UnicodeText(collation="C"), "postgresql")
 
 # When a worker should claim the enactment; NULL for never. Those with an owner come first, once that owner has died.
 # Queued ones follow, oldest first, less a minute in case the writer's clock is fast. A child is run by its parent.
-# No list has over two items, since SQLite would build a table for it at each commit. Older stores have one of four.
+# The NOT IN is split in two: for a list of three or more, SQLite builds a temporary table at each commit.
+# Older stores have it as one list, which gives the same values.
 READY_MS = """CASE
     WHEN deleted_ms IS NOT NULL OR replace(id, '/', '') <> id THEN NULL
     WHEN status NOT IN ('queued', 'running') AND status NOT IN ('waiting', 'idle') THEN NULL

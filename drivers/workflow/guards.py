@@ -2,7 +2,7 @@
 
 There the call cannot be a step, so the tool would simply run: past the gate, and again at each replay. Python has no
 hook for this, so the standard library's ways to start a thread or a process, and to give a pool a job, are wrapped.
-The same wrappers keep work that a rerun's code hands off inside that rerun. Anywhere else they change nothing.
+In a rerun, the wrappers apply its restrictions to such work too. Anywhere else they change nothing.
 """
 
 import contextvars

@@ -26,7 +26,7 @@ def digests_in(events: Iterable[tuple[int, str, str]]) -> list[str] | None:
     """From the seq, kind and body of some events. None if their digests rule nothing out.
 
     That is so after an effect with no digests, a child, or an erasure, which changes values but not their digests.
-    It is also so if a body is damaged. Every commit may come here, so that is left for a reader of the log to report.
+    A damaged body gives None too. Commits call this, and must not fail because of an earlier event.
     """
     digests: list[str] = []
     for _, kind, text in events:

@@ -118,11 +118,12 @@ class Originals:
             ours = variables()
             needed = () if MARK in str(ours) else digests  # Digests are of the text before any erasure.
             for start, by, given in self._theirs.values():
-                if by == role and is_same(ours, restored(given, like=ours)) and self._may_hold(start, needed):
+                if by == role and is_same(ours, restored(given, like=ours)) and self._may_have_digests(start, needed):
                     return start
             return None
 
-    def _may_hold(self, start: Precedent, digests: Collection[str]) -> bool:
+    def _may_have_digests(self, start: Precedent, digests: Collection[str]) -> bool:
+        """False only if the start recorded digests, and one of these is not among them."""
         body = from_json(Log(self._store, start.enactment).event(start.seq).body)
         return body.get("work") != start.work or "effect" not in body or set(digests) <= set(body["effect"])
 
@@ -132,7 +133,7 @@ class Originals:
 
     @cached_property
     def _outer_points(self) -> list[tuple[str, int]]:
-        """If the oldest original is a child, these are its originals. The fork shares no event with them."""
+        """If the oldest original is a child: the originals of that child's top-level enactment."""
         outer: list[tuple[str, int]] = []
         points, seen = self._points, set[str]()  # A fork may have been given the id of a deleted parent.
         while points and "/" in (oldest := points[0][0]) and oldest not in seen:
@@ -187,7 +188,7 @@ def top_level(enactment: str) -> str:
 
 
 def _live_work(state: State) -> dict[str, Work]:
-    """After the end, the work that was cut off, which a fork takes up."""
+    """The work that is open or under way. If the enactment has ended, what was so at that moment."""
     return state.work or state.cut_off
 
 

@@ -54,7 +54,7 @@ class Status(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self in ("finished", "cancelled")
+        return self in (Status.FINISHED, Status.CANCELLED)
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ class Colour:
             raise _mismatch(where, error) from None
 
     def accept_trusted(self, python: Any, where: str) -> Value:
-        """`accept`, for a colour that has no sets or times. An instance of its very class needs only the round trip."""
+        """`accept`, for a colour that has no sets or times. An instance of the colour's class skips `ValueScan`."""
         if type(python) is self.annotation and self._plain is None:
             with suppress(Exception):  # `accept` says why.
                 text, back = self._round_trip(python, strict=True)
@@ -179,7 +179,7 @@ class Colour:
 
     @cached_property
     def _empty_tuple(self) -> Value | None:
-        """If the colour is a bare `tuple[T, ...]`. Drivers often give one, and no validator can look at it."""
+        """The value `()`, if the colour is a bare `tuple[T, ...]`. It has no item to check, so it is made once."""
         is_bare = get_origin(self.annotation) is tuple and get_args(self.annotation)[1:] == (...,)
         return Value(self, (), "[]", frozen=True) if is_bare else None
 

@@ -24,7 +24,7 @@ class Identity:
         self._seen: tuple[int, bytes] = (0, b"")
         self._content: bytes | None = None
         self._commits = 0
-        self.change()
+        self.change()  # This notes the state that later calls compare with.
 
     def change(self) -> str | None:
         """What has happened to the files, if anything."""
